@@ -1,0 +1,2 @@
+# The training simulator: nothing differs from the model.
+format: 1

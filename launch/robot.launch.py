@@ -1,0 +1,9 @@
+"""The runtime on a real robot: config:=DEPLOYMENT."""
+
+from launch import LaunchDescription
+
+from sim2real_ros.nodes.launch_actions import describe
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(simulated=False)

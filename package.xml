@@ -1,0 +1,27 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>sim2real_ros</name>
+  <version>0.1.0</version>
+  <description>Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.</description>
+  <maintainer email="maintainers@users.noreply.sim2realros.example">The sim2real_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <!-- The Python libraries come from pip; setup.py lists them. -->
+  <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+
+  <test_depend>python3-pytest</test_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

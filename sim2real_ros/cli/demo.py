@@ -1,0 +1,90 @@
+"""sim2real demo"""
+
+import json
+import signal
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sim2real_ros.cli import common
+from sim2real_ros.files.shipped import shipped
+
+if TYPE_CHECKING:
+    from sim2real_ros.analysis.statistics import Trial
+    from sim2real_ros.nodes.story import Stage, Story
+
+# Whatever happens, no attempt begins after this many seconds from the start.
+_DEADLINE = 340.0
+_TITLES = {
+    "base": "1/4 base policy",
+    "search": "2/4 base with a spiral search",
+    "learning": "3/4 learning from the camera",
+    "residual": "4/4 with the residual, frozen",
+}
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="The run's folder is made below this one.")
+    ] = Path("runs"),
+    as_json: common.JsonOption = False,
+) -> None:
+    """The whole story on a simulated, miscalibrated arm, live over ROS 2, in under six minutes."""
+    deadline = time.monotonic() + _DEADLINE
+
+    from sim2real_ros.analysis.statistics import summarise
+    from sim2real_ros.nodes.graph import prepare_demo
+    from sim2real_ros.nodes.remote import Remote
+    from sim2real_ros.nodes.story import InterruptError, Stage, Story, StoryError
+    from sim2real_ros.nodes.supervisor import Supervisor
+
+    graph = prepare_demo(shipped("insertion.yaml"), shipped("sites/hard.yaml"), output)
+    log = graph.run / "nodes.log"
+    common.messages.print(
+        "A policy trained in simulation meets an arm that is 1.8 mm out of calibration.\n"
+        "The arm is simulated, and DDS stays on this machine.\n"
+        f"To stop: Ctrl-C, or {graph.terminal_command('stop')}"
+    )
+    stages = [
+        Stage("base", "off", search=False, trials=9),
+        Stage("search", "off", search=True, trials=14),
+        Stage("learning", "learn", search=True, seconds=110),
+        Stage("residual", "frozen", search=True, trials=30),
+    ]
+    try:
+        with (
+            log.open("wb") as stream,
+            Supervisor(graph, stream) as supervisor,
+            Remote(graph.namespace) as remote,
+        ):
+            story = Story(graph, supervisor, remote)
+            story.wait_for_nodes()
+            trials = {stage.name: _play(story, stage, deadline) for stage in stages}
+    except InterruptError:
+        common.messages.print(f"Stopped. What was recorded is in {graph.run}")
+        raise typer.Exit(128 + (supervisor.interrupted or signal.SIGINT)) from None
+    except StoryError as error:
+        common.messages.print(f"The demo failed: {error}. See {log}")
+        raise typer.Exit(1) from None
+
+    picture = graph.run / "demo.png"
+    story.timeline.draw(picture)
+    results = {name: summarise(each, delay=0.0) for name, each in trials.items()}
+    if as_json:
+        print(json.dumps(results | {"picture": str(picture), "run": str(graph.run)}))
+        return
+    rows = {"base": "base", "base with search": "search", "residual": "residual"}
+    common.print_results({label: results[name] for label, name in rows.items()})
+    print(f"The learning curve and the camera's view: {picture}")
+    print(f"The bag and the learned weights: {graph.run}")
+
+
+def _play(story: "Story", stage: "Stage", deadline: float) -> "list[Trial]":
+    with common.progress(_TITLES[stage.name]) as update:
+
+        def report(trials: "list[Trial]", seconds: float) -> None:
+            update(max(len(trials) / stage.trials, seconds / stage.seconds), common.tally(trials))
+
+        return story.play(stage, deadline, report)

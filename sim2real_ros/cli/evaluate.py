@@ -1,0 +1,58 @@
+"""sim2real eval"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sim2real_ros.cli import common
+
+
+def evaluate(
+    deployment: common.DeploymentArgument,
+    site: common.SiteOption = None,
+    episodes: Annotated[int, typer.Option(min=1, max=1_000_000, help="Trials to run.")] = 200,
+    seed: common.SeedOption = 0,
+    residual: Annotated[
+        str,
+        typer.Option(
+            metavar="none|search|DIR",
+            help="The base policy alone, with the search, or as deployed with learned weights.",
+        ),
+    ] = "none",
+    as_json: common.JsonOption = False,
+) -> None:
+    """Run lock-step trials in the simulator, through the same tick and guard, without ROS."""
+    from sim2real_ros.control.setup import load_setup
+    from sim2real_ros.errors import InputError
+    from sim2real_ros.residual.weights import load_weights
+    from sim2real_ros.sim import evaluation
+    from sim2real_ros.sim.site import load_site
+
+    setup = load_setup(deployment)
+    conditions = load_site(site, setup.model.joints)
+    task, weights = setup.deployment.task, None
+    name = {"none": "base", "search": "base with search"}.get(residual, "residual")
+    search = residual == "search"
+    if name == "residual":
+        weights = load_weights(Path(residual), setup.bundle.sha256)
+        search = bool(task and task.search)
+        if setup.deployment.residual is None:
+            raise InputError(
+                f"{deployment}: has no residual. Add 'residual: {{learner: hindsight}}'."
+            )
+    with common.progress(name) as update:
+        summary = evaluation.evaluate(
+            setup,
+            conditions,
+            episodes,
+            seed,
+            search,
+            weights,
+            lambda trials: update(len(trials) / episodes, common.tally(trials)),
+        )
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        common.print_results({name: summary})

@@ -1,0 +1,52 @@
+"""The `sim2real` command. Each command imports what it needs as it runs, so `stop` is quick."""
+
+import sys
+
+import typer
+
+from sim2real_ros.cli import demo, evaluate, learn, operate, train, up
+from sim2real_ros.errors import InputError
+
+_ROS = "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
+_EXTRAS = "Install it: pip install '.[demo]' in a checkout."
+_OPTIONAL = dict.fromkeys(("rclpy", "rcl_interfaces", "diagnostic_msgs"), _ROS) | dict.fromkeys(
+    ("torch", "mujoco", "matplotlib", "scipy", "onnxruntime"), _EXTRAS
+)
+
+app = typer.Typer(
+    help="Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(up.up)
+app.command()(operate.enable)
+app.command()(operate.stop)
+app.command()(operate.reset)
+app.command("eval")(evaluate.evaluate)
+app.command()(learn.learn)
+app.command()(train.train)
+
+
+def main() -> None:
+    try:
+        app(prog_name="sim2real")
+    except InputError as error:
+        _refuse(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _OPTIONAL:
+            raise
+        _refuse(f"this command needs {error.name}, which is missing. {_OPTIONAL[error.name]}")
+
+
+def _refuse(message: str) -> None:
+    # A user's text must not steer the terminal.
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    print(f"error: {printable}", file=sys.stderr)
+    sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

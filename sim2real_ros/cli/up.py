@@ -1,0 +1,40 @@
+"""sim2real up"""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from sim2real_ros.cli import common
+from sim2real_ros.nodes.names import NAMESPACE
+
+_BAD_INPUT = 2
+
+
+def up(
+    deployment: common.DeploymentArgument,
+    site: common.SiteOption = None,
+    namespace: common.NamespaceOption = NAMESPACE,
+    autostart: Annotated[
+        bool, typer.Option("--autostart", help="Enable as soon as the self-test passes.")
+    ] = False,
+) -> None:
+    """Start the graph on the robot, or with --site on the simulated one. Ctrl-C stops it."""
+    from sim2real_ros.nodes.graph import prepare_graph
+    from sim2real_ros.nodes.supervisor import Supervisor
+
+    graph = prepare_graph(deployment, site, namespace, autostart)
+    common.messages.print(graph.greeting())
+    exited: dict[str, int] = {}
+    with Supervisor(graph, sys.stderr) as supervisor:
+        # The others outlive a lost node: it is they who hold the robot and record why.
+        while not supervisor.interrupted and len(exited) < len(graph.processes):
+            time.sleep(0.1)
+            for name, status in supervisor.exited().items():
+                if name not in exited:
+                    exited[name] = status
+                    common.messages.print(f"The {name} node ended with status {status}.")
+            if _BAD_INPUT in exited.values():
+                raise typer.Exit(_BAD_INPUT)
+    raise typer.Exit(int(any(exited.values())))

@@ -1,0 +1,1 @@
+"""A deployment, and the tick that runs it."""

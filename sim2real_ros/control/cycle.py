@@ -1,0 +1,55 @@
+"""The way from one attempt to the next: back out, ask for a part, go to its start."""
+
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.control.deployment import InsertionTask
+from sim2real_ros.control.moves import Move
+from sim2real_ros.robot.model import displacement
+
+# The tool is clear of the part once it has come this close (m) to the end of the way out.
+_CLEAR = 0.008
+# Steps that spread successive starts evenly over a square, with no random state.
+_SPREAD = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+class Changeover:
+    """Its `phase` goes from backing_out through waiting and travelling to ready."""
+
+    def __init__(
+        self, task: InsertionTask, period: float, number: int, target: pin.SE3, clear: pin.SE3
+    ) -> None:
+        """The tool backs along its own axis from `target` until it is level with `clear`."""
+        self._task = task
+        self._period = period
+        self.number = number
+        self.phase = "backing_out"
+        self.mouth: pin.SE3 | None = None
+        back = min(target.actInv(clear.translation)[2], 0.0)
+        self._move = self._line(target, target * displacement(np.array([0, 0, back])))
+
+    def offer(self, mouth: pin.SE3) -> None:
+        """Only a pose that comes after the request can be of the new part."""
+        if self.phase == "waiting":
+            self.mouth = mouth
+
+    def advance(self, tool: pin.SE3) -> pin.SE3:
+        """The tool's next target."""
+        if self._move.done:
+            self._next_phase(tool)
+        return self._move.advance()
+
+    def _next_phase(self, tool: pin.SE3) -> None:
+        here = self._move.end
+        if self.phase == "backing_out" and here.actInv(tool.translation)[2] < _CLEAR:
+            self.phase = "waiting"
+        elif self.phase == "waiting" and self.mouth is not None:
+            # Varied starts show the camera the hole from many sides.
+            sideways = self._task.scatter * (2 * ((0.5 + self.number * _SPREAD) % 1) - 1)
+            start = self.mouth * displacement(np.r_[sideways, -self._task.standoff])
+            self._move, self.phase = self._line(here, start), "travelling"
+        elif self.phase == "travelling":
+            self.phase = "ready"
+
+    def _line(self, start: pin.SE3, end: pin.SE3) -> Move:
+        return Move(start, end, self._task.travel_speed, self._period)

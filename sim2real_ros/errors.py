@@ -1,0 +1,16 @@
+"""The one exception that stands for a user's mistake."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad input. The message names the file, the cause and the fix; commands exit with 2."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The closing words of an error about a name that is not among `known`."""
+    names = list(known)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
+    listing = f"Known: {', '.join(names)}."
+    return f"Did you mean '{nearest[0]}'? {listing}" if nearest else listing

@@ -1,0 +1,1 @@
+"""Undoing the delays of commands and images."""

@@ -1,0 +1,1 @@
+"""Thin rclpy shells, and the graph that they form."""

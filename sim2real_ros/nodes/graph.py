@@ -1,0 +1,120 @@
+"""The one description of the graph, which `sim2real up`, the demo and the launch files start."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sim2real_ros.control.setup import Setup, load_setup
+from sim2real_ros.control.tick import PolicyLoop
+from sim2real_ros.errors import InputError
+from sim2real_ros.nodes import isolation
+from sim2real_ros.nodes.names import NAMESPACE, absolute_namespace
+from sim2real_ros.nodes.remote import Remote
+from sim2real_ros.records.run_folder import default_record_dir, new_run_folder
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    arguments: list[str]
+
+    @property
+    def executable(self) -> str:
+        return f"{self.name}_node"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`environment` is what another terminal must set to reach it; this process has it already."""
+
+    setup: Setup
+    namespace: str
+    run: Path
+    processes: list[Process]
+    environment: Mapping[str, str] = field(default_factory=dict)
+    remappings: Mapping[str, str] = field(default_factory=dict)
+
+    def terminal_command(self, verb: str) -> str:
+        words = [f"{name}={value}" for name, value in self.environment.items()]
+        words += ["sim2real", verb]
+        return " ".join(words + ["--namespace", self.namespace] * (self.namespace != NAMESPACE))
+
+    def greeting(self) -> str:
+        return (
+            f"Recording to {self.run}\n"
+            f"To move the robot: {self.terminal_command('enable')}\n"
+            f"To stop it: Ctrl-C, or {self.terminal_command('stop')}"
+        )
+
+
+def prepare_graph(
+    config: Path, site: Path | None, namespace: str = NAMESPACE, autostart: bool = False
+) -> Graph:
+    """Check every file, so that a mistake is reported once and nothing starts."""
+    namespace = absolute_namespace(namespace)
+    setup = _checked_setup(config, site)
+    shared_domain = isolation.stated_domain() is not None
+    environment = isolation.isolate() if site else {}
+    if site and shared_domain:
+        _refuse_live_robot(setup)
+    record_dir = setup.deployment.record.dir or default_record_dir(config)
+    run = new_run_folder(record_dir)
+    # Two files, so that a reset in simulation cannot clear the real robot's fault.
+    memory = run.parent / ("guard.sim.yaml" if site else "guard.yaml")
+    return Graph(
+        setup, namespace, run, _processes(setup, site, run, memory, autostart), environment
+    )
+
+
+def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
+    """A graph that shares no command topic or service with any robot, even one on this machine."""
+    setup = _checked_setup(config, site)
+    shared_domain = isolation.stated_domain() is not None
+    environment = isolation.isolate()
+    run = new_run_folder(record_dir)
+    private = f"{NAMESPACE}_demo_{os.getpid()}"
+    remappings = {topic: f"{private}/robot{topic}" for topic in setup.deployment.topics}
+    processes = _processes(setup, site, run, run / "guard.sim.yaml", autostart=False)
+    namespace = private if shared_domain else NAMESPACE
+    return Graph(setup, namespace, run, processes, environment, remappings)
+
+
+def _checked_setup(config: Path, site: Path | None) -> Setup:
+    setup = load_setup(config.absolute())
+    PolicyLoop(setup)
+    if setup.deployment.residual and not importlib.util.find_spec("torch"):
+        raise InputError(
+            f"{config}: its residual learns in PyTorch. Install that: pip install torch"
+        )
+    if site:
+        # Imported here, so that a real robot needs no MuJoCo.
+        from sim2real_ros.sim.cell import Cell, Purpose
+        from sim2real_ros.sim.site import load_site
+
+        Cell(setup, load_site(site, setup.model.joints), Purpose.LIVE.seed(0), with_camera=False)
+    return setup
+
+
+def _refuse_live_robot(setup: Setup) -> None:
+    topic = setup.deployment.robot.joint_states
+    with Remote(NAMESPACE) as remote:
+        if remote.hears_joint_states(topic):
+            raise InputError(
+                f"a robot is already publishing {topic} in this ROS_DOMAIN_ID, and a simulated "
+                "graph would command it. Unset ROS_DOMAIN_ID, or choose another."
+            )
+
+
+def _processes(
+    setup: Setup, site: Path | None, run: Path, memory: Path, autostart: bool
+) -> list[Process]:
+    own: dict[str, list[str]] = {"guard": ["--memory", str(memory), *["--autostart"] * autostart]}
+    own |= {"watchdog": [], "policy": [], "recorder": []}
+    if setup.deployment.residual:
+        own["residual"] = []
+    if site:
+        own["sim"] = ["--site", str(site.absolute())]
+    shared = ["--config", str(setup.path), "--run", str(run)]
+    return [Process(name, shared + arguments) for name, arguments in own.items()]

@@ -1,0 +1,19 @@
+"""What the launchers share with the nodes, without importing ROS."""
+
+import re
+import signal
+
+from sim2real_ros.errors import InputError
+
+PACKAGE = "sim2real_ros"
+NAMESPACE = "/sim2real"
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def absolute_namespace(namespace: str) -> str:
+    absolute = "/" + namespace.strip("/")
+    if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]{0,63}){1,3}", absolute):
+        raise InputError(
+            f"the namespace '{namespace}' is not valid. Use letters, digits and _, as in {NAMESPACE}."
+        )
+    return absolute

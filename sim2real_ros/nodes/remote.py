@@ -1,0 +1,88 @@
+"""A short-lived node through which a terminal, or the demo, talks to a running graph."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import rclpy
+from rcl_interfaces.srv import SetParametersAtomically
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
+
+from sim2real_ros.nodes.topics import SENSOR, Topic
+
+# An answer is lost if it is sent before discovery has finished both ways, so requests repeat.
+_RETRY_SECONDS = 1.0
+_DISCOVERY_SECONDS = 1.5
+
+
+class Remote:
+    """A context manager."""
+
+    def __init__(self, namespace: str) -> None:
+        self._context = rclpy.Context()
+        rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
+        name = f"remote_{os.getpid()}"
+        self.node = rclpy.create_node(
+            name, context=self._context, namespace=namespace, start_parameter_services=False
+        )
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self._clients: dict[str, Any] = {}
+
+    def __enter__(self) -> "Remote":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._executor.shutdown()
+        self.node.destroy_node()
+        rclpy.shutdown(context=self._context)
+
+    def listen(self, topic: Topic, callback: Callable[[Any], object]) -> None:
+        self.node.create_subscription(topic.type, topic.name, callback, topic.qos)
+
+    def wait(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Take messages until the condition holds; False if the time runs out first."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if time.monotonic() >= deadline:
+                return False
+            self._executor.spin_once(timeout_sec=0.02)
+        return True
+
+    def ask_guard(self, verb: str, seconds: float) -> tuple[bool, str] | None:
+        """Whether it agreed, with its new state or its reason; None if it did not answer."""
+        answer = self._call(Trigger, f"guard/{verb}", Trigger.Request(), seconds)
+        return None if answer is None else (answer.success, answer.message)
+
+    def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
+        """None once they are set; otherwise why not."""
+        parameters = [Parameter(name, value=v).to_parameter_msg() for name, v in values.items()]
+        request = SetParametersAtomically.Request(parameters=parameters)
+        answer = self._call(
+            SetParametersAtomically, "policy/set_parameters_atomically", request, seconds
+        )
+        if answer is None:
+            return "the policy node did not answer"
+        return None if answer.result.successful else str(answer.result.reason)
+
+    def hears_joint_states(self, topic: str) -> bool:
+        """Judged by messages: a killed publisher stays in the graph for 20 s."""
+        heard: list[JointState] = []
+        self.listen(Topic(topic, JointState, SENSOR), heard.append)
+        return self.wait(lambda: heard, _DISCOVERY_SECONDS)
+
+    def _call(self, service: Any, name: str, request: Any, seconds: float) -> Any:
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(service, name)
+        client, deadline = self._clients[name], time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if self.wait(client.service_is_ready, deadline - time.monotonic()):
+                answer = client.call_async(request)
+                if self.wait(answer.done, _RETRY_SECONDS):
+                    return answer.result()
+        return None

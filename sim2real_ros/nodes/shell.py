@@ -1,0 +1,112 @@
+"""What every node shares: its command line, its life cycle and its line on /diagnostics."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+from rclpy.utilities import remove_ros_args
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.names import NAMESPACE, STOP_SIGNALS
+from sim2real_ros.nodes.topics import Topic
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+Status = tuple[bytes, str, Mapping[str, object]]
+
+
+class Shell(Node):  # type: ignore[misc]
+    def __init__(self, name: str) -> None:
+        super().__init__(name, namespace=NAMESPACE)
+        self._diagnostics = self.advertise(topics.DIAGNOSTICS)
+        self.create_timer(1.0, self.publish_status)
+
+    def status(self) -> Status:
+        """The level, the summary and the values that go to /diagnostics."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Runs on every exit but SIGKILL, while messages can still be sent."""
+
+    def advertise(self, topic: Topic) -> Any:
+        return self.create_publisher(topic.type, topic.name, topic.qos)
+
+    def listen(self, topic: Topic, callback: Callable[[Any], object], raw: bool = False) -> Any:
+        return self.create_subscription(topic.type, topic.name, callback, topic.qos, raw=raw)
+
+    def listen_matched(
+        self, topic: Topic, callback: Callable[[Any], object], raw: bool = False
+    ) -> None:
+        """Reliable whenever every publisher is, since best effort loses most large images."""
+        subscription = self.listen(topic, callback, raw)
+
+        def match() -> None:
+            nonlocal subscription
+            offers = self.get_publishers_info_by_topic(subscription.topic_name)
+            offered = {offer.qos_profile.reliability for offer in offers}
+            wanted = topics.NEWEST if offered == {ReliabilityPolicy.RELIABLE} else topic.qos
+            if offers and wanted.reliability != subscription.qos_profile.reliability:
+                self.destroy_subscription(subscription)
+                subscription = self.listen(Topic(topic.name, topic.type, wanted), callback, raw)
+
+        self.create_timer(1.0, match)
+
+    def publish_status(self) -> None:
+        level, summary, values = self.status()
+        status = DiagnosticStatus(
+            level=level, name=self.get_fully_qualified_name(), message=summary
+        )
+        status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        header = convert.header(time.time_ns())
+        self._diagnostics.publish(DiagnosticArray(header=header, status=[status]))
+
+
+def run_node(build: Callable[[argparse.Namespace], Shell]) -> None:
+    """Spin until a signal arrives or the supervisor is gone, then let the node finish."""
+    signals: list[int] = []
+    # With rclpy's own handlers the context dies first, and the guard's last stop is lost.
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda received, _: signals.append(received))
+    options = _parse(remove_ros_args(sys.argv)[1:])
+    rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = build(options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    # Later collections then skip all that start-up made, and stay far shorter than a tick.
+    gc.freeze()
+    try:
+        while not signals and options.supervisor in (None, os.getppid()):
+            executor.spin_once(timeout_sec=0.05)
+    finally:
+        node.close()
+        node.destroy_node()
+        rclpy.shutdown()
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="One node; 'sim2real up' starts them all.")
+    parser.add_argument("--config", type=Path, required=True, help="the deployment")
+    parser.add_argument(
+        "--run", type=Path, required=True, help="the folder that this run writes to"
+    )
+    parser.add_argument("--site", type=Path, help="sim: its site")
+    parser.add_argument("--memory", type=Path, help="guard: the file that remembers a fault")
+    parser.add_argument("--autostart", action="store_true", help="guard: enable when ready")
+    parser.add_argument("--supervisor", type=int, help="exit when this parent process is gone")
+    return parser.parse_args(arguments)

@@ -1,0 +1,37 @@
+"""The runtime's own topics, relative to its namespace, and the delivery that each one needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Bool, Float64, String, UInt8MultiArray, UInt32
+
+# A best-effort subscription matches a publisher of either reliability.
+SENSOR = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+NEWEST = QoSProfile(depth=1)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+STREAM = QoSProfile(depth=256)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    type: Any
+    qos: QoSProfile
+
+
+STATE = Topic("guard/state", String, LATCHED)
+COMMAND_COPY = Topic("guard/command", JointState, STREAM)
+# The seconds of silence after which the watchdog must stop the robot; zero while it is at rest.
+GUARD_HEARTBEAT = Topic("guard/heartbeat", Float64, NEWEST)
+# True while the watchdog is stopping the robot.
+WATCHDOG_HEARTBEAT = Topic("watchdog/heartbeat", Bool, NEWEST)
+SETPOINT = Topic("policy/setpoint", JointState, NEWEST)
+TICK = Topic("policy/tick", String, STREAM)
+EXPERIENCE = Topic("policy/experience", UInt8MultiArray, STREAM)
+PART_REQUEST = Topic("task/part_request", UInt32, NEWEST)
+OUTCOME = Topic("task/outcome", String, STREAM)
+WEIGHTS = Topic("residual/weights", UInt8MultiArray, LATCHED)
+DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, STREAM)

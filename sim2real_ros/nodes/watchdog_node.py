@@ -1,0 +1,94 @@
+"""Stops the robot when the guard goes silent. It loads no model and no policy."""
+
+import argparse
+import math
+import time
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Bool, Float64, String
+
+from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.files import schema
+from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.shell import ERROR, OK, Shell, Status, run_node
+from sim2real_ros.nodes.topics import NEWEST, SENSOR, Topic
+from sim2real_ros.robot.signals import Vector
+from sim2real_ros.safety.hold import Hold
+
+_CHECK_SECONDS = 0.01
+_SEND_SECONDS = 0.05
+
+
+class WatchdogNode(Shell):
+    def __init__(self, options: argparse.Namespace) -> None:
+        super().__init__("watchdog")
+        robot = schema.load(options.config, Deployment).robot
+        self._lease, self._heard_at = 0.0, -math.inf
+        self._last_command: JointState | None = None
+        self._position: Vector | None = None
+        self._position_at = -math.inf
+        self._hold: Hold | None = None
+        self._state: Any = None
+        self._command = self.advertise(Topic(robot.command.topic, JointState, NEWEST))
+        self._copy = self.advertise(topics.COMMAND_COPY)
+        self._heartbeat = self.advertise(topics.WATCHDOG_HEARTBEAT)
+        self.listen(topics.GUARD_HEARTBEAT, self._on_heartbeat)
+        self.listen(topics.COMMAND_COPY, self._on_command)
+        self.listen(Topic(robot.joint_states, JointState, SENSOR), self._on_joints)
+        self.create_timer(_CHECK_SECONDS, self._check)
+        self.create_timer(_SEND_SECONDS, self._send)
+
+    def _on_heartbeat(self, lease: Float64) -> None:
+        self._lease, self._heard_at = lease.data, time.monotonic()
+        if self._hold and not self._lease:
+            # The guard is back and at rest. A latched "fault" must not outlive its next state.
+            self.destroy_publisher(self._state)
+            self._hold = None
+
+    def _on_command(self, command: JointState) -> None:
+        self._last_command = command
+
+    def _on_joints(self, message: JointState) -> None:
+        sample = self._last_command and convert.to_joints(message, self._last_command.name)
+        if sample and np.isfinite(sample.position).all():
+            self._position, self._position_at = sample.position, time.monotonic()
+
+    def _measured(self) -> Vector | None:
+        return self._position if time.monotonic() - self._position_at <= self._lease else None
+
+    def _check(self) -> None:
+        now = time.monotonic()
+        if self._hold or not self._last_command or not 0 < self._lease < now - self._heard_at:
+            return
+        measured = self._measured()
+        self._hold = Hold(
+            np.array(self._last_command.position) if measured is None else measured, now
+        )
+        self._send()
+        self._state = self.advertise(topics.STATE)
+        self._state.publish(String(data="fault"))
+        self.get_logger().error("the guard is silent: holding the robot where it is")
+
+    def _send(self) -> None:
+        command = self._hold and self._hold.command(self._measured(), time.monotonic())
+        if command and self._last_command:
+            message = convert.from_joints(time.time_ns(), self._last_command.name, command.position)
+            self._command.publish(message)
+            self._copy.publish(message)
+        self._heartbeat.publish(Bool(data=self._hold is not None))
+
+    def status(self) -> Status:
+        values = {"guard_age_s": round(time.monotonic() - self._heard_at, 4)}
+        if self._hold:
+            return ERROR, "silent_guard: holding the robot", values | {"fault": "silent_guard"}
+        return OK, "watching", values
+
+
+def main() -> None:
+    run_node(WatchdogNode)
+
+
+if __name__ == "__main__":
+    main()

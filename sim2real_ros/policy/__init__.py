@@ -1,0 +1,1 @@
+"""A bundle, and the base policy that it describes."""

@@ -1,0 +1,1 @@
+"""The correction that is learned on the robot."""

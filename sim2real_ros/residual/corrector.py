@@ -1,0 +1,70 @@
+"""The residual inside a tick: from wrist images to a bounded shift of the goal."""
+
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.latency.pairing import JointHistory
+from sim2real_ros.residual.actor import Actor
+from sim2real_ros.residual.experience import Arrival, Experience, Sighting
+from sim2real_ros.residual.view import is_blank, to_view
+from sim2real_ros.residual.weights import Weights
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import Frame, Vector
+
+# Each new image moves the correction this share of the way to what it shows.
+_FOLLOW = 0.5
+# The part was in place at least this long (s) before the attempt, while the arm travelled to it.
+_START_GRACE = 0.1
+
+
+class Corrector:
+    """`correction` (2,) is in metres, in the frame of the part's estimate.
+
+    It starts each attempt at zero and stays as it is while there is no usable image.
+    """
+
+    def __init__(self, model: RobotModel, bound: float, camera_delay: float | None) -> None:
+        self._model = model
+        self._bound = bound
+        self._actor = Actor()
+        self._frame: tuple[Frame, float] | None = None
+        self.history = JointHistory(camera_delay)
+        self.weights: Weights | None = None
+        self.enabled = True
+        self.blank = False
+        self.begin(0, pin.SE3.Identity(), 0.0)
+
+    def begin(self, attempt: int, mouth: pin.SE3, now: float) -> None:
+        self._attempt, self._mouth, self._began = attempt, mouth, now
+        self.correction: Vector = np.zeros(2)
+        self.version_used = 0
+
+    def see(self, frame: Frame, now: float) -> None:
+        self._frame = (frame, now)
+
+    def look(self) -> list[Experience]:
+        """Use the newest image, if it has not been used, and give it to the learner too."""
+        if self._frame is None:
+            return []
+        (frame, arrival), self._frame = self._frame, None
+        taken, position = self.history.moment(frame.stamp, arrival)
+        view = to_view(frame.pixels)
+        self.blank = is_blank(view)
+        # An image from before the attempt may show the previous part.
+        if self.blank or min(taken, arrival) < self._began - _START_GRACE:
+            return []
+        tool = self._mouth.actInv(self._model.tool_pose(position))
+        if self.weights and self.enabled:
+            offset = self._actor.offset(self.weights.parameters, view, -tool.translation[2])
+            self._follow(tool.act(np.r_[offset, 0.0])[:2])
+            self.version_used = self.weights.version
+        return [Sighting(self._attempt, view, tool.homogeneous)]
+
+    def arrive(self, tool: pin.SE3) -> list[Experience]:
+        return [Arrival(self._attempt, self._mouth.actInv(tool.translation))]
+
+    def _follow(self, hole: Vector) -> None:
+        distance = float(np.linalg.norm(hole))
+        if np.isfinite(distance):
+            bounded = hole * self._bound / max(distance, self._bound)
+            self.correction = self.correction + _FOLLOW * (bounded - self.correction)

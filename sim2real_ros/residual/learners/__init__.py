@@ -1,0 +1,1 @@
+"""Learners, in PyTorch. No control process imports them."""

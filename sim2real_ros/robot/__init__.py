@@ -1,0 +1,1 @@
+"""The robot's model, and the signals that every other part shares."""

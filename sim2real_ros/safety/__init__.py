@@ -1,0 +1,1 @@
+"""The guard's logic, free of clocks, files and ROS."""

@@ -1,0 +1,121 @@
+"""The one gate between setpoints and the actuators. It reads no clock: each call is told `now`."""
+
+import math
+
+import numpy as np
+
+from sim2real_ros.robot.model import RobotModel, displacement
+from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, Wrench
+from sim2real_ros.safety.faults import Fault
+from sim2real_ros.safety.hold import Hold
+from sim2real_ros.safety.limits import SafetyLimits, Shaper
+from sim2real_ros.safety.machine import Event, State, after
+from sim2real_ros.safety.monitor import Monitor
+
+RAMP_SECONDS = 0.3
+# A stop under more force than this (N) gives way along it by this distance (m).
+_CONTACT_N = 3.0
+_BACK_OFF = 0.003
+
+
+class Guard:
+    """Feed it with `sense` and `follow`, and call `poll` often. Send whatever they return."""
+
+    def __init__(self, limits: SafetyLimits, model: RobotModel, fault: Fault | None = None) -> None:
+        """`fault` is one left over from an earlier run."""
+        self._limits = limits
+        self._model = model
+        self.monitor = Monitor(limits, model)
+        self.shaper = Shaper(limits, model)
+        self.fault = fault
+        self.state = State.FAULT if fault else State.STOPPED
+        self._position: Vector = np.full(len(limits.lower), np.nan)
+        self._enabled_at = self._sent_at = -math.inf
+        self._hold: Hold | None = None
+
+    def sense(self, signal: JointSample | Wrench, now: float) -> JointTargets | None:
+        if isinstance(signal, JointSample):
+            self.monitor.hear_joints(signal, now)
+        else:
+            self.monitor.hear_wrench(signal, now)
+        return self.poll(now)
+
+    def follow(self, setpoint: JointTargets, now: float) -> JointTargets | None:
+        usable = self.monitor.hear_setpoint(setpoint, now)
+        stop = self.poll(now)
+        if not (usable and self.state.enabled):
+            return stop
+        # Time saved up by a late setpoint must not buy a jump.
+        seconds = min(now - self._sent_at, self._limits.period)
+        ramp = min((now - self._enabled_at) / RAMP_SECONDS, 1.0)
+        self._position = self.shaper.shape(self._position, setpoint.position, ramp * seconds)
+        self._sent_at = now
+        return JointTargets(setpoint.stamp, self._position)
+
+    def poll(self, now: float) -> JointTargets | None:
+        """Look for faults, and give the stop whenever it is due."""
+        if self.state.enabled and (fault := next(self.monitor.faults(now), None)):
+            self.trip(fault, now)
+        if now - self._enabled_at >= RAMP_SECONDS:
+            self.state = after(self.state, Event.STARTED)
+        # The stop is repeated in case a message is lost; then the robot is left to its driver.
+        if self._hold and self._hold.settled(now):
+            self._hold = None
+        if self._hold is None or now - self._sent_at < self._limits.period:
+            return None
+        self._sent_at = now
+        return self._hold.command(None, now)
+
+    def enable(self, now: float) -> str | None:
+        """Start from the measured pose, or give the reason for refusing."""
+        if self.fault:
+            return f"A fault is latched; reset it first. {self.fault}"
+        if self.state.enabled:
+            return None
+        problem, joints = self.monitor.self_test(now), self.monitor.joints
+        if problem or joints is None:
+            return f"The self-test failed. {problem}"
+        self.state = after(self.state, Event.ENABLE)
+        self._position = joints.position
+        self._enabled_at = self._sent_at = now
+        self._hold = None
+        return None
+
+    def stop(self, now: float) -> None:
+        self._halt(Event.STOP, now)
+
+    def trip(self, fault: Fault, now: float) -> None:
+        if self.state.enabled:
+            self.fault = fault
+        self._halt(Event.FAULT, now)
+
+    def reset(self, now: float) -> str | None:
+        """Clear the latched fault, or give the reason for refusing."""
+        for present in self.monitor.faults(now):
+            if self.fault and present.reason is self.fault.reason:
+                return f"Its cause is still there. {present}"
+        self.fault = None
+        self.state = after(self.state, Event.RESET)
+        return None
+
+    def _halt(self, event: Event, now: float) -> None:
+        if not self.state.enabled:
+            return
+        # The plainest stop is in place first, in case working out a better one fails.
+        self.state = after(self.state, event)
+        self._hold, self._sent_at = Hold(self._position, now), -math.inf
+        # An old or broken measurement could be anywhere; the last command is known to be legal.
+        if joints := self.monitor.usable_joints(now):
+            reach = self._limits.silence + self._limits.period
+            rest = self.shaper.shape(self._position, self._backed_off(joints.position, now), reach)
+            self._hold = Hold(rest, now)
+
+    def _backed_off(self, position: Vector, now: float) -> Vector:
+        wrench = self.monitor.wrench
+        if wrench is None or self.monitor.ages(now)["wrench"] > self._limits.silence:
+            return position
+        magnitude = math.hypot(*wrench.force)
+        if not _CONTACT_N < magnitude < math.inf:
+            return position
+        away = displacement(wrench.force / magnitude * _BACK_OFF)
+        return self._model.reach(self._model.tool_pose(position) * away, position)

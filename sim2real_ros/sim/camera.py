@@ -1,0 +1,73 @@
+"""A wrist camera drawn by casting rays, so that it needs no GPU and no OpenGL."""
+
+import math
+
+import mujoco
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.robot.signals import Pixels, Vector
+from sim2real_ros.sim.physics import Physics
+from sim2real_ros.sim.scene import VISIBLE_GROUP
+
+SIDE = 96
+RATE = 20.0
+# In the tool's frame, in m: beside the gripper, looking just past the tip of the peg.
+_POSITION = np.array([0.034, 0.022, -0.05])
+_LOOKS_AT = np.array([0.0, 0.0, 0.011])
+_FIELD_OF_VIEW = math.radians(40)
+_AMBIENT = 0.25
+_NOISE_LEVELS = 2.0
+_FURTHEST = 1.0
+
+
+class Camera:
+    def __init__(self, physics: Physics, rng: np.random.Generator) -> None:
+        self._physics = physics
+        self._rng = rng
+        forward = _unit(_LOOKS_AT - _POSITION)
+        right = _unit(np.cross([0, 0, 1], forward))
+        down = np.cross(forward, right)
+        axis = math.tan(_FIELD_OF_VIEW / 2) * np.linspace(-1, 1, SIDE)
+        across, along = (each.reshape(-1, 1) for each in np.meshgrid(axis, axis))
+        self._rays = forward + across * right + along * down
+        self._groups = (np.arange(6) == VISIBLE_GROUP).astype(np.uint8)
+        self._geoms = np.zeros(SIDE * SIDE, np.int32)
+        self._distances = np.zeros(SIDE * SIDE)
+        self._normals = np.zeros(3 * SIDE * SIDE)
+        self._brightness = 1.0
+        self._to_lamp = np.array([0.0, 0.0, 1.0])
+
+    def relight(self, darkest: float, brightest: float) -> None:
+        """A range of light changes its direction as well as its strength."""
+        self._brightness = self._rng.uniform(darkest, brightest)
+        lean = self._rng.uniform(-0.3, 0.3, 2) * (brightest > darkest)
+        self._to_lamp = _unit(self._physics.mouth.rotation @ np.r_[lean, -1.0])
+
+    def capture(self, wrist: pin.SE3, offset: Vector) -> Pixels:
+        """`offset` is the error of the mount, in the tool's frame."""
+        model = self._physics.model
+        mujoco.mj_multiRay(
+            model,
+            self._physics.data,
+            wrist.act(_POSITION + offset),
+            (self._rays @ wrist.rotation.T).ravel(),
+            self._groups,
+            True,
+            -1,
+            self._geoms,
+            self._distances,
+            self._normals,
+            len(self._geoms),
+            _FURTHEST,
+        )
+        facing = np.maximum(self._normals.reshape(-1, 3) @ self._to_lamp, 0)
+        shade = 255 * self._brightness * (_AMBIENT + (1 - _AMBIENT) * facing) * (self._geoms >= 0)
+        noise = _NOISE_LEVELS * self._rng.standard_normal((len(shade), 1))
+        colours = model.geom_rgba[self._geoms, :3] * shade[:, None] + noise
+        return np.asarray(colours.clip(0, 255), np.uint8).reshape(SIDE, SIDE, 3)
+
+
+def _unit(vector: Vector) -> Vector:
+    unit: Vector = vector / np.linalg.norm(vector)
+    return unit

@@ -1,0 +1,107 @@
+"""The MuJoCo model of an insertion cell: the user's arm, a peg at its tool, and a part."""
+
+import mujoco
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.control.deployment import InsertionTask
+from sim2real_ros.errors import InputError
+from sim2real_ros.policy.bundle import Servo
+from sim2real_ros.robot.model import RobotModel, displacement
+
+TIMESTEP = 0.002
+VISIBLE_GROUP = 2
+PEG, PART, PAYLOAD, WRIST = "sim_peg", "sim_part", "sim_payload", "sim_wrist"
+
+_WALL = 0.011
+_SPARE_DEPTH = 0.005
+_SPARE_PEG = 0.02
+_TABLE_HALF_SIZE = (0.15, 0.15, 0.01)
+_FRICTION = 0.25
+_CONTACT_TIME_CONSTANT = 0.008
+_HOME_CLEARANCE = 0.015
+_GRIP_STIFFNESS, _GRIP_DAMPING, _GRIP_MASS = 10_000.0, 60.0, 0.2
+
+
+def nominal_mouth(model: RobotModel, servo: Servo, task: InsertionTask) -> pin.SE3:
+    """The middle of the area where parts lie: straight ahead of the tool at its default pose."""
+    ahead = np.array([0, 0, task.standoff + _HOME_CLEARANCE])
+    return model.tool_pose(servo.home) * displacement(ahead)
+
+
+def build_scene(model: RobotModel, servo: Servo, task: InsertionTask) -> mujoco.MjModel:
+    try:
+        spec = mujoco.MjSpec.from_string(model.urdf)
+        spec.compiler.fusestatic = False
+        spec.option.timestep = TIMESTEP
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        # A pyramid would make friction depend on the direction of sliding.
+        spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+        for geom in spec.geoms:
+            geom.conaffinity = 0
+        _add_tool(spec, model.tool, task)
+        for body in spec.bodies[1:]:
+            body.gravcomp = float(servo.gravity_compensation and body.name != PAYLOAD)
+        _add_part(spec, task)
+        for name, effort in zip(model.joints, model.effort_limit, strict=True):
+            actuator = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+            actuator.forcerange = [-effort, effort] if np.isfinite(effort) else [0, 0]
+        compiled = spec.compile()
+    except ValueError as error:
+        raise InputError(
+            f"{model.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
+            "Every moving link needs a mass and an inertia."
+        ) from None
+    grip = compiled.joint(PEG)
+    grip.stiffness[0], grip.damping[0], grip.armature[0] = (
+        _GRIP_STIFFNESS,
+        _GRIP_DAMPING,
+        _GRIP_MASS,
+    )
+    return compiled
+
+
+def _add_tool(spec: mujoco.MjSpec, tool: str, task: InsertionTask) -> None:
+    peg = spec.body(tool).add_body(name=PEG)
+    # A gripper gives a little along the peg. No encoder sees it.
+    peg.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=[0, 0, 1], name=PEG)
+    half_length = (task.depth + _SPARE_PEG) / 2
+    half_size = (task.peg_width / 2, task.peg_width / 2, half_length)
+    _add_box(peg, (0, 0, -half_length), half_size, (0.85, 0.65, 0.25)).conaffinity = 0
+    peg.add_site(name=WRIST)
+    for kind in (mujoco.mjtSensor.mjSENS_FORCE, mujoco.mjtSensor.mjSENS_TORQUE):
+        spec.add_sensor(type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=WRIST)
+    spec.body(tool).add_body(name=PAYLOAD, mass=1e-6, inertia=[1e-9] * 3, explicitinertial=True)
+
+
+def _add_part(spec: mujoco.MjSpec, task: InsertionTask) -> None:
+    """Its frame is the mouth of the hole, with z pointing in. Four boxes make sharp edges."""
+    part = spec.worldbody.add_body(name=PART, mocap=True)
+    hole = task.peg_width / 2 + task.play
+    outer = hole + _WALL
+    half_depth = (task.depth + _SPARE_DEPTH) / 2
+    steel = (0.7, 0.72, 0.75)
+    for middle in (hole + _WALL / 2, -hole - _WALL / 2):
+        _add_box(part, (middle, 0, half_depth), (_WALL / 2, outer, half_depth), steel)
+        _add_box(part, (0, middle, half_depth), (outer, _WALL / 2, half_depth), steel)
+    table = (0, 0, 2 * half_depth + _TABLE_HALF_SIZE[2])
+    _add_box(part, table, _TABLE_HALF_SIZE, (0.2, 0.3, 0.35))
+
+
+def _add_box(
+    body: mujoco.MjsBody,
+    centre: tuple[float, ...],
+    half_size: tuple[float, ...],
+    colour: tuple[float, ...],
+) -> mujoco.MjsGeom:
+    return body.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_BOX,
+        pos=centre,
+        size=half_size,
+        rgba=[*colour, 1],
+        group=VISIBLE_GROUP,
+        friction=[_FRICTION, 0.005, 0.0001],
+        solref=[_CONTACT_TIME_CONSTANT, 1],
+        solimp=[0.99, 0.99, 0.001, 0.5, 2],
+    )

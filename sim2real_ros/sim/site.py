@@ -1,0 +1,78 @@
+"""A site: what the stand-in gets wrong compared with the model. docs/files.md has each key."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from sim2real_ros.files import schema
+from sim2real_ros.files.schema import File, NonNegative, Number, Section, per_joint
+
+Seconds = Annotated[Number, Field(ge=0, le=1)]
+Offset = Annotated[Number, Field(ge=-0.05, le=0.05)]
+Added = Annotated[Number, Field(ge=0, le=1000)]
+Strength = Annotated[Number, Field(gt=0, le=2)]
+_PER_JOINT_KEYS = ("joint_friction", "joint_damping", "armature", "motor_strength")
+
+
+class Delays(Section):
+    command: Seconds = 0.0
+    state: Seconds = 0.0
+    camera: Seconds = 0.0
+    jitter: Seconds = 0.0
+
+
+class Conditions(Section):
+    delay: Delays = Delays()
+    drop_rate: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    payload: Added = 0.0
+    joint_friction: Added | dict[str, Added] = 0.0
+    joint_damping: Added | dict[str, Added] = 0.0
+    armature: Added | dict[str, Added] = 0.0
+    motor_strength: Strength | dict[str, Strength] = 1.0
+    actuator_lag: Seconds = 0.0
+    sensor_noise: Added = 0.0
+    goal_bias: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)
+    goal_noise: Annotated[Offset, Field(ge=0)] = 0.0
+    goal_yaw_noise: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    light: tuple[Added, Added] = (1.0, 1.0)
+    camera_offset: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)
+
+    @field_validator("light")
+    @classmethod
+    def _a_range(cls, light: tuple[float, float]) -> tuple[float, float]:
+        if light[0] > light[1]:
+            raise ValueError("should give the dimmest light first")
+        return light
+
+
+class Change(Conditions):
+    at: NonNegative
+
+
+class Site(Conditions, File):
+    changes: list[Change] = Field(default_factory=list)
+
+    def timeline(self) -> list[tuple[float, Conditions]]:
+        """The conditions in force from each second on; a change keeps what it does not name."""
+        current: Conditions = self
+        timeline = [(0.0, current)]
+        for change in sorted(self.changes, key=lambda change: change.at):
+            update = {key: getattr(change, key) for key in change.model_fields_set - {"at"}}
+            delays = change.delay.model_dump(exclude_unset=True)
+            update["delay"] = current.delay.model_copy(update=delays)
+            current = current.model_copy(update=update)
+            timeline.append((change.at, current))
+        return timeline
+
+
+def load_site(path: Path | None, joints: Sequence[str]) -> Site:
+    """With no path, the site is the training simulator."""
+    if path is None:
+        return Site(format=1)
+    site = schema.load(path, Site)
+    for conditions in [site, *site.changes]:
+        for key in _PER_JOINT_KEYS:
+            per_joint(getattr(conditions, key), joints, f"{path}: {key}", default=0.0)
+    return site

@@ -1,0 +1,1 @@
+"""Training a base policy in the nominal simulator."""

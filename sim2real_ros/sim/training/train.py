@@ -1,0 +1,69 @@
+"""From a recipe to a bundle."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+
+from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.errors import InputError
+from sim2real_ros.files import schema
+from sim2real_ros.files.disk import make_empty_folder
+from sim2real_ros.policy.bundle import Layout, save_bundle
+from sim2real_ros.policy.session import serialise
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.sim.training.environment import InsertionEnvironment
+from sim2real_ros.sim.training.ppo import Ppo, Progress
+from sim2real_ros.sim.training.recipe import Recipe
+
+_ENVIRONMENTS = 32
+
+
+def train(
+    recipe: Recipe, source: Path, output: Path, report: Callable[[Progress], None]
+) -> Progress:
+    """`source` is the recipe's file, for errors to name."""
+    deployment = schema.load(recipe.deployment, Deployment)
+    task, ceiling = deployment.task, deployment.limits.force
+    if task is None or ceiling is None:
+        raise InputError(f"{recipe.deployment}: has no task to train for. Add one.")
+    layout = recipe.policy
+    model = RobotModel(deployment.robot.model, layout.joints, deployment.robot.tool)
+    servo = layout.servo(source)
+    environments = [
+        InsertionEnvironment(recipe, model, servo, task, ceiling, np.random.default_rng(seed))
+        for seed in np.random.SeedSequence(recipe.seed).spawn(_ENVIRONMENTS)
+    ]
+    make_empty_folder(output)
+    torch.set_num_threads(1)
+    torch.manual_seed(recipe.seed)
+    ppo = Ppo(environments, layout.action_size)
+    for progress in ppo.train(recipe.steps):
+        report(progress)
+    save_bundle(output, layout, export(ppo.actor, layout))
+    return progress
+
+
+def export(actor: nn.Sequential, layout: Layout) -> bytes:
+    """The actor's mean as ONNX. Written node by node: torch's exporter needs more packages."""
+    nodes, weights = [], []
+    current = "obs"
+    for index, layer in enumerate(actor):
+        output = "actions" if index == len(actor) - 1 else f"layer{index}"
+        if isinstance(layer, nn.Linear):
+            names = [f"weight{index}", f"bias{index}"]
+            for name, tensor in zip(names, (layer.weight, layer.bias), strict=True):
+                weights.append(numpy_helper.from_array(tensor.detach().numpy(), name))
+            nodes.append(helper.make_node("Gemm", [current, *names], [output], transB=1))
+        else:
+            nodes.append(helper.make_node("Tanh", [current], [output]))
+        current = output
+    seen, acted = (
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size])
+        for name, size in (("obs", layout.observation_size), ("actions", layout.action_size))
+    )
+    return serialise(helper.make_graph(nodes, "policy", [seen], [acted], weights))

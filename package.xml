@@ -7,7 +7,6 @@
   <license>Apache-2.0</license>
 
   <!-- The Python libraries come from pip; setup.py lists them. -->
-  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>

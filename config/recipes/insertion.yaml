@@ -2,7 +2,7 @@
 format: 1
 deployment: ../insertion.yaml
 seed: 0
-steps: 500000
+steps: 250000
 policy:
   rate: 20
   joints: [shoulder_pan, shoulder_lift, elbow, wrist_1, wrist_2, wrist_3]

@@ -27,7 +27,7 @@ class Timeline:
         figure.suptitle(
             "A simulated, miscalibrated arm learns its correction from the wrist camera"
         )
-        charts, strips = figure.subfigures(2, 1, height_ratios=(2.3, 1))
+        charts, strips = figure.subfigures(2, 1, squeeze=False, height_ratios=(2.3, 1)).flat
         attempts, errors = charts.subplots(1, 2, width_ratios=(3, 2))
         self._draw_attempts(attempts)
         self._draw_errors(errors)
@@ -56,6 +56,6 @@ class Timeline:
         time, learned, uncorrected = np.reshape(self.errors, (-1, 3)).T
         axes.plot(time, 1000 * uncorrected, color=_COLOURS["base"], label="the cell's estimate")
         axes.plot(time, 1000 * learned, color=_COLOURS["residual"], label="the camera's, learned")
-        axes.set(title="Learning curve, on attempts not yet learned from", xlabel="robot time (s)")
-        axes.set(ylabel="distance from where the peg went in (mm)", ylim=(0, None))
+        axes.set(title="Learning curve, on unseen attempts", xlabel="robot time (s)")
+        axes.set(ylabel="error of the hole's position (mm)", ylim=(0, None))
         axes.legend(loc="upper right")

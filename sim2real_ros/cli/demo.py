@@ -48,9 +48,9 @@ def demo(
         f"To stop: Ctrl-C, or {graph.terminal_command('stop')}"
     )
     stages = [
-        Stage("base", "off", search=False, trials=9),
+        Stage("base", "off", search=False, trials=12),
         Stage("search", "off", search=True, trials=14),
-        Stage("learning", "learn", search=True, seconds=110),
+        Stage("learning", "learn", search=True, seconds=90),
         Stage("residual", "frozen", search=True, trials=30),
     ]
     try:

@@ -15,6 +15,7 @@ from sim2real_ros.robot.signals import Vector
 SEATED_SHARE = 0.8
 # Force further above the part than this (m) is not the part's surface.
 _NEAR_SURFACE = 0.005
+_TICK_JITTER = 0.01
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Attempt:
         x, y, depth = self.mouth.actInv(tool.translation)
         seconds = now - self.started
         seated = depth >= SEATED_SHARE * self._task.depth
-        if not seated and seconds < self._task.seconds:
+        if not seated and seconds < self._task.seconds - _TICK_JITTER:
             return None
         over_part = max(abs(x), abs(y)) < 2 * self._task.peg_width
         return Outcome(

@@ -37,7 +37,8 @@ def _from_file(value: Any, info: ValidationInfo) -> Path:
     if isinstance(value, bool) or not isinstance(value, str | int | Path) or "\0" in str(value):
         raise ValueError("should be a path")
     folder = info.context["folder"] if info.context else Path.cwd()
-    return Path(os.path.realpath(folder / os.path.expanduser(str(value))))
+    # These two leave an unknown ~user or a loop of links for the reader to report; pathlib raises.
+    return Path(os.path.realpath(folder / os.path.expanduser(str(value))))  # noqa: PTH111
 
 
 Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_truth_value)]

@@ -16,7 +16,11 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.robot.signals import Frame, Goal, JointSample, JointTargets, Vector, Wrench
 
 # For each encoding: bytes a pixel, and which of them are red, green and blue.
-_ENCODINGS = {"rgb8": (3, slice(None)), "bgr8": (3, slice(None, None, -1)), "mono8": (1, [0, 0, 0])}
+_ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
+    "rgb8": (3, slice(None)),
+    "bgr8": (3, slice(None, None, -1)),
+    "mono8": (1, [0, 0, 0]),
+}
 
 
 def nanoseconds(stamp: Time) -> int:

@@ -1,10 +1,11 @@
 """A message type's definition as a bag embeds it, read from the installed .msg files."""
 
+import importlib
 import re
 from pathlib import Path
 from typing import Any
 
-from ament_index_python.packages import get_package_share_directory
+from sim2real_ros.errors import InputError
 
 _NESTED_TYPE = re.compile(r"^\s*(?:(\w+)/)?([A-Z]\w*)(?:\[[^\]]*\])?\s+\w", re.MULTILINE)
 
@@ -19,10 +20,18 @@ def definition(message_type: Any) -> str:
     types = [(package, name)]
     sections: list[str] = []
     for package, name in types:
-        path = Path(get_package_share_directory(package), "msg", f"{name}.msg")
-        text = path.read_text(encoding="utf-8")
+        text = _source(package, name)
         sections.append(f"{'=' * 80}\nMSG: {package}/{name}\n{text}" if sections else text)
         for owner, nested in _NESTED_TYPE.findall(text):
             if (owner or package, nested) not in types:
                 types.append((owner or package, nested))
     return "\n".join(sections)
+
+
+def _source(package: str, name: str) -> str:
+    """Looked for above the Python module, since the rclpy wheels set up no ament index."""
+    for prefix in Path(str(importlib.import_module(package).__file__)).parents:
+        path = prefix / "share" / package / "msg" / f"{name}.msg"
+        if path.is_file():
+            return path.read_text(encoding="utf-8")
+    raise InputError(f"{package} is installed without {name}.msg. Install that package again.")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +39,8 @@ class Graph:
 
     def terminal_command(self, verb: str) -> str:
         words = [f"{name}={value}" for name, value in self.environment.items()]
-        words += ["sim2real", verb]
+        # ./run names itself here, since its sim2real is on no other terminal's PATH.
+        words += [shlex.quote(os.environ.get("SIM2REAL_COMMAND", "sim2real")), verb]
         return " ".join(words + ["--namespace", self.namespace] * (self.namespace != NAMESPACE))
 
     def greeting(self) -> str:

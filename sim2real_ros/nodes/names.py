@@ -14,6 +14,7 @@ def absolute_namespace(namespace: str) -> str:
     absolute = "/" + namespace.strip("/")
     if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]{0,63}){1,3}", absolute):
         raise InputError(
-            f"the namespace '{namespace}' is not valid. Use letters, digits and _, as in {NAMESPACE}."
+            f"the namespace '{namespace}' is not valid. Use letters, digits and _, "
+            f"as in {NAMESPACE}."
         )
     return absolute

@@ -56,7 +56,7 @@ class Story:
         self._reporting: set[str] = set()
         self._nodes = {process.name for process in graph.processes}
         self._outcomes: deque[Outcome] = deque()
-        self._inserting = False
+        self._inserting = self._learning = False
         self._frames: list[Image] = []
         remote.listen(topics.STATE, self._on_state)
         remote.listen(topics.OUTCOME, self._on_outcome)
@@ -76,6 +76,7 @@ class Story:
         settings = {MODE: stage.mode, SEARCH: stage.search}
         if refusal := self._remote.set_policy_parameters(settings, _ANSWER_SECONDS):
             raise StoryError(refusal)
+        self._learning = stage.mode == "learn"
         # On a stalled machine the next attempt may have begun under the old settings.
         straddles = self._inserting
         began, trials = time.monotonic(), list[Trial]()
@@ -156,6 +157,6 @@ class Story:
             self._reporting.add(status.name.rpartition("/")[2])
             values = {pair.key: pair.value for pair in status.values}
             self._fault = values.get("fault", self._fault)
-            if "held_out_error_m" in values:
+            if "held_out_error_m" in values and self._learning:
                 errors = float(values["held_out_error_m"]), float(values["uncorrected_error_m"])
                 self.timeline.errors.append((time.monotonic() - self._began, *errors))

@@ -95,7 +95,8 @@ def load_bundle(folder: Path) -> Bundle:
     source = folder / DESCRIPTION_FILE
     if not source.is_file():
         raise InputError(
-            f"{folder}: not a policy bundle. Give a folder with {DESCRIPTION_FILE} and {MODEL_FILE}."
+            f"{folder}: not a policy bundle. "
+            f"Give a folder with {DESCRIPTION_FILE} and {MODEL_FILE}."
         )
     description = schema.load(source, Description)
     stated = description.sha256["policy.onnx"].lower()

@@ -56,7 +56,7 @@ class BagWriter:
 
     def close(self) -> None:
         with self._stream:
-            self._writer.finish()  # type: ignore[no-untyped-call]
+            self._writer.finish()
         self._write_metadata()
 
     def _write_metadata(self) -> None:

@@ -49,7 +49,10 @@ class Actor:
 
     def offset(self, parameters: Arrays, view: Pixels, height: float) -> Vector:
         """(2,) from the tool to the hole, in m, in the tool's axes; `height` is in m."""
-        inputs = {"view": standardise(view[None]), "height": np.float32([[height / UNIT]])}
+        inputs = {
+            "view": standardise(view[None]),
+            "height": np.full((1, 1), height / UNIT, np.float32),
+        }
         return np.asarray(self._session.run(None, parameters | inputs)[0][0], np.float64) * UNIT
 
 

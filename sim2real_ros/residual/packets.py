@@ -1,4 +1,4 @@
-"""Named arrays as bytes, for topics and for disk. The format is safetensors, which holds no code."""
+"""Named arrays as bytes, for topics and for disk. They are safetensors, which hold no code."""
 
 from typing import Any
 

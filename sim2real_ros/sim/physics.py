@@ -28,6 +28,7 @@ class Physics:
         self._task = task
         self._index = np.array([self.model.joint(name).dofadr[0] for name in robot.joints])
         self._peg = self.model.body(scene.PEG).id
+        self._grip = scene.grip_joints(self.model)
         self._nominal_mouth = scene.nominal_mouth(robot, servo, task)
         self._nominal = {
             name: getattr(self.model, name).copy()
@@ -80,15 +81,14 @@ class Physics:
     def step(self, steps: int) -> None:
         """Advance with the servo chasing `targets`, noting the largest force at any step."""
         model, data = self.model, self.data
-        force = data.sensordata[:3]
         if self._follow == 1:
             data.ctrl[:] = self.targets
         for _ in range(steps):
             if self._follow < 1:
                 data.ctrl += self._follow * (self.targets - data.ctrl)
-            mujoco.mj_step(model, data)
+            mujoco.mj_step(model, data, scene.SUBSTEPS)
             if data.ncon:
-                self.peak_force = max(self.peak_force, math.hypot(*force))
+                self.peak_force = max(self.peak_force, math.hypot(*self._force()))
 
     @property
     def position(self) -> Vector:
@@ -104,10 +104,14 @@ class Physics:
 
     @property
     def wrench(self) -> Wrench:
-        """MuJoCo gives what the wrist applies to the peg; a driver gives the reverse, tared."""
+        """MuJoCo gives the torque on the peg, weight and all; a driver gives the reverse, tared."""
         weight = self.tool.rotation.T @ self.model.opt.gravity * self.model.body_mass[self._peg]
         moment = np.cross(self.model.body_ipos[self._peg], weight)
-        return Wrench(-self.data.sensordata[:3] - weight, -self.data.sensordata[3:] - moment)
+        return Wrench(self._force(), -self.data.sensordata - moment)
+
+    def _force(self) -> Vector:
+        """What reaches the wrist is what the grip's springs and dampers carry."""
+        return -(self.data.qfrc_spring[self._grip] + self.data.qfrc_damper[self._grip])
 
     def peg_depth(self) -> float:
         """How far the tip truly is inside the hole, in m; zero when it is anywhere else."""

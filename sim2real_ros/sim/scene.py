@@ -10,6 +10,9 @@ from sim2real_ros.policy.bundle import Servo
 from sim2real_ros.robot.model import RobotModel, displacement
 
 TIMESTEP = 0.002
+# MuJoCo pushes overlapping boxes apart the shortest way, so whatever depth an impact reaches acts
+# as a chamfer. Short steps and a stiff contact keep it under a tenth of a millimetre.
+SUBSTEPS = 4
 VISIBLE_GROUP = 2
 PEG, PART, PAYLOAD, WRIST = "sim_peg", "sim_part", "sim_payload", "sim_wrist"
 
@@ -18,9 +21,10 @@ _SPARE_DEPTH = 0.005
 _SPARE_PEG = 0.02
 _TABLE_HALF_SIZE = (0.15, 0.15, 0.01)
 _FRICTION = 0.25
-_CONTACT_TIME_CONSTANT = 0.008
+_CONTACT_TIME_CONSTANT = 2 * TIMESTEP / SUBSTEPS
 _HOME_CLEARANCE = 0.015
-_GRIP_STIFFNESS, _GRIP_DAMPING, _GRIP_MASS = 10_000.0, 60.0, 0.2
+# Of the peg in the gripper, sideways and along it: N/m, N s/m and kg.
+_GRIP_STIFFNESS, _GRIP_DAMPING, _GRIP_MASS = (20_000.0, 20_000.0, 10_000.0), 40.0, 0.05
 
 
 def nominal_mouth(model: RobotModel, servo: Servo, task: InsertionTask) -> pin.SE3:
@@ -33,15 +37,15 @@ def build_scene(model: RobotModel, servo: Servo, task: InsertionTask) -> mujoco.
     try:
         spec = mujoco.MjSpec.from_string(model.urdf)
         spec.compiler.fusestatic = False
-        spec.option.timestep = TIMESTEP
+        spec.option.timestep = TIMESTEP / SUBSTEPS
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         # A pyramid would make friction depend on the direction of sliding.
         spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
         for geom in spec.geoms:
             geom.conaffinity = 0
-        _add_tool(spec, model.tool, task)
         for body in spec.bodies[1:]:
-            body.gravcomp = float(servo.gravity_compensation and body.name != PAYLOAD)
+            body.gravcomp = float(servo.gravity_compensation)
+        _add_tool(spec, model.tool, task)
         _add_part(spec, task)
         for name, effort in zip(model.joints, model.effort_limit, strict=True):
             actuator = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
@@ -53,25 +57,31 @@ def build_scene(model: RobotModel, servo: Servo, task: InsertionTask) -> mujoco.
             f"{model.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
             "Every moving link needs a mass and an inertia."
         ) from None
-    grip = compiled.joint(PEG)
-    grip.stiffness[0], grip.damping[0], grip.armature[0] = (
-        _GRIP_STIFFNESS,
-        _GRIP_DAMPING,
-        _GRIP_MASS,
-    )
+    grip = grip_joints(compiled)
+    compiled.jnt_stiffness[grip] = _GRIP_STIFFNESS
+    compiled.dof_damping[grip] = _GRIP_DAMPING
+    compiled.dof_armature[grip] = _GRIP_MASS
     return compiled
 
 
+def grip_joints(compiled: mujoco.MjModel) -> slice:
+    """The three slides between the gripper and the peg, along the tool's axes."""
+    first = compiled.body(PEG).dofadr[0]
+    return slice(first, first + 3)
+
+
 def _add_tool(spec: mujoco.MjSpec, tool: str, task: InsertionTask) -> None:
-    peg = spec.body(tool).add_body(name=PEG)
-    # A gripper gives a little along the peg. No encoder sees it.
-    peg.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=[0, 0, 1], name=PEG)
+    # Weightless, so that the force on it reads as from a tared sensor.
+    peg = spec.body(tool).add_body(name=PEG, gravcomp=1)
+    # A gripper gives a little, which no encoder sees.
+    for axis in np.eye(3):
+        peg.add_joint(type=mujoco.mjtJoint.mjJNT_SLIDE, axis=axis)
     half_length = (task.depth + _SPARE_PEG) / 2
     half_size = (task.peg_width / 2, task.peg_width / 2, half_length)
     _add_box(peg, (0, 0, -half_length), half_size, (0.85, 0.65, 0.25)).conaffinity = 0
     peg.add_site(name=WRIST)
-    for kind in (mujoco.mjtSensor.mjSENS_FORCE, mujoco.mjtSensor.mjSENS_TORQUE):
-        spec.add_sensor(type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=WRIST)
+    torque = mujoco.mjtSensor.mjSENS_TORQUE
+    spec.add_sensor(type=torque, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=WRIST)
     spec.body(tool).add_body(name=PAYLOAD, mass=1e-6, inertia=[1e-9] * 3, explicitinertial=True)
 
 
@@ -103,5 +113,5 @@ def _add_box(
         group=VISIBLE_GROUP,
         friction=[_FRICTION, 0.005, 0.0001],
         solref=[_CONTACT_TIME_CONSTANT, 1],
-        solimp=[0.99, 0.99, 0.001, 0.5, 2],
+        solimp=[0.9999, 0.9999, 0.001, 0.5, 2],
     )

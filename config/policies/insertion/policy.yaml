@@ -21,4 +21,4 @@ action:
   axes: [x, y, z, rz]
   scale: [0.002, 0.002, 0.003, 0.015]
   clip: 1.0
-sha256: {policy.onnx: 173012b0e79a77a2f4187dc4302548c0959dce5c1c5a25bc8d5217e794a06f11}
+sha256: {policy.onnx: bf51a28014ac04554cb20d56f7f7e0978ebd6e1779cd4c3e4497dafa4d3755b8}

@@ -20,7 +20,7 @@ from sim2real_ros.residual.weights import Weights
 from sim2real_ros.robot.signals import Pixels, Vector
 
 # The same pace live and in lock-step, well within what one core makes.
-UPDATES_PER_SECOND = 40
+UPDATES_PER_SECOND = 20
 _BATCH = 32
 _LEARNING_RATE = 3e-3
 # What is published is a running average of the trained weights, which is steadier.

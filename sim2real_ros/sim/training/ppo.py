@@ -89,7 +89,7 @@ class Ppo:
             value = self._value(seen)
             surprise = _tensor([step.reward for step in steps]) + _DISCOUNT * future - value
             ended = [step.succeeded or step.timed_out for step in steps]
-            for index in np.flatnonzero(ended):
+            for index in np.flatnonzero(ended).tolist():
                 outcomes.append(steps[index].succeeded)
                 following[index] = _tensor(self._environments[index].reset())
             rows.append((seen, actions, policy.log_prob(actions).sum(-1), value, surprise, ended))

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import numpy as np
+
+from sim2real_ros.residual.actor import parameter_shapes
+from sim2real_ros.residual.weights import Weights
+from sim2real_ros.sim.site import Site, load_site
+
+ROOT = Path(__file__).resolve().parents[1]
+CONFIG = ROOT / "config"
+
+
+def merged(data, changes):
+    result = dict(data)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(data.get(key), dict)
+        result[key] = merged(data[key], value) if nested else value
+    return result
+
+
+def site(**keys):
+    return Site(format=1, **keys)
+
+
+def shipped_site(name):
+    return load_site(CONFIG / "sites" / f"{name}.yaml", ())
+
+
+def random_weights(base, scale=0.3, version=1):
+    rng = np.random.default_rng(0)
+    shapes = parameter_shapes().items()
+    parameters = {name: (scale * rng.normal(size=shape)).astype("f4") for name, shape in shapes}
+    return Weights(version, base, parameters)

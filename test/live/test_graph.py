@@ -1,0 +1,149 @@
+import json
+import os
+import signal
+
+import numpy as np
+import pytest
+from helpers import CONFIG
+from live_graph import PATIENCE, RELAXED, alive, sim2real
+from rosbags.highlevel import AnyReader
+from sensor_msgs.msg import JointState
+
+from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
+from sim2real_ros.residual.weights import load_weights
+
+pytestmark = pytest.mark.live
+HARD = CONFIG / "sites" / "hard.yaml"
+COMMANDS = Topic("/joint_command", JointState, STREAM)
+
+
+@pytest.fixture
+def plain(deployment):
+    """The shipped arm with no learner, which starts sooner."""
+    path = deployment(limits=RELAXED, residual=None, record={"dir": "runs"})
+    return "up", path, "--site", HARD
+
+
+def pretend_robot(remote, setup, position):
+    publisher = remote.node.create_publisher(JointState, "/joint_states", NEWEST)
+    message = convert.from_joints(1, setup.model.joints, position, np.zeros(6))
+    return remote.node.create_timer(0.02, lambda: publisher.publish(message))
+
+
+def test_the_graph_learns_takes_the_weights_and_writes_a_bag(start, deployment, setup, tmp_path):
+    path = deployment(limits=RELAXED, autostart=True, record={"dir": "runs"})
+    graph = start("up", path, "--site", HARD)
+    outcomes = graph.collect(topics.OUTCOME)
+
+    def corrected_success():
+        results = [json.loads(message.data) for message in outcomes]
+        return any(each["success"] and each["residual_version"] for each in results)
+
+    graph.until(corrected_success)
+    assert "fault" not in graph.states
+    assert "one of off" in graph.remote.set_policy_parameters({"residual.mode": "x"}, PATIENCE)
+    assert graph.remote.set_policy_parameters({"residual.mode": False}, PATIENCE) is None
+    graph.until(lambda: json.loads(outcomes[-1].data)["residual_version"] == 0)
+    nodes = graph.nodes()
+    assert len(nodes) == 6
+    assert graph.end() == 0
+    assert not any(map(alive, nodes.values()))
+
+    (run,) = (tmp_path / "runs").glob("*/bag")
+    assert load_weights(run.parent / "residual", setup.bundle.sha256).version > 0
+    with AnyReader([run]) as bag:
+        last = {c.topic: bag.deserialize(data, c.msgtype) for c, _, data in bag.messages()}
+        assert set(last) == set(bag.topics)
+    assert "/joint_command" not in last
+    assert last["/sim2real/guard/command"].name == list(setup.model.joints)
+    assert last["/wrist/image_raw"].data.std() > 10
+    assert len(last["/sim2real/residual/weights"].data) > 10_000
+
+
+def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plain, remote, setup):
+    graph = start(*plain)
+    commands = graph.collect(COMMANDS)
+    graph.until_ready()
+    assert commands == []
+    assert sim2real("enable").stdout == "starting\n"
+    graph.until_state("active")
+    graph.until(lambda: len(commands) > 20)
+    assert sim2real("stop").returncode == 0
+    graph.until_state("stopped")
+
+    assert remote.ask_guard("enable", PATIENCE)[0]
+    broken = pretend_robot(remote, setup, np.full(6, np.nan))
+    graph.until_state("fault")
+    broken.cancel()
+    refused = sim2real("enable")
+    assert refused.returncode == 1
+    assert "non_finite_joint_state" in refused.stderr
+    assert sim2real("reset").stdout == "stopped\n"
+    assert np.isfinite([command.position for command in commands]).all()
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_the_watchdog_holds_the_robot_when_the_guard_is_gone(start, plain, blow):
+    graph = start(*plain, "--autostart")
+    commands = graph.collect(COMMANDS)
+    joints = graph.collect(Topic("/joint_states", JointState, NEWEST))
+    graph.until(lambda: len(commands) > 20 and joints)
+    guard = graph.nodes()["guard"]
+    os.kill(guard, blow)
+    graph.until_state("fault")
+    commands.clear()
+    graph.until(lambda: len(commands) > 40)
+    assert len({tuple(command.position) for command in commands[-30:]}) == 1
+    np.testing.assert_allclose(joints[-1].position, commands[-1].position, atol=0.003)
+
+    if blow == signal.SIGSTOP:
+        os.kill(guard, signal.SIGCONT)
+        reason = "silent_guard"
+    else:
+        assert graph.end() == 1
+        graph, reason = start(*plain, "--autostart"), "unclean_exit"
+    accepted, message = graph.remote.ask_guard("enable", PATIENCE)
+    assert not accepted
+    assert reason in message
+    assert graph.remote.ask_guard("reset", PATIENCE)[0]
+    graph.until_ready()
+    assert graph.remote.ask_guard("enable", PATIENCE)[0]
+    graph.until_state("active")
+
+
+def test_a_dead_policy_is_a_fault_and_a_dead_supervisor_leaves_no_node(start, plain):
+    graph = start(*plain, "--autostart")
+    graph.until_state("active")
+    nodes = graph.nodes()
+    os.kill(nodes["policy"], signal.SIGKILL)
+    graph.until(lambda: graph.statuses["guard"].message.startswith("stale_setpoint"))
+    graph.end(signal.SIGKILL)
+    graph.until(lambda: not any(map(alive, nodes.values())))
+
+
+def test_a_simulated_graph_refuses_to_start_beside_a_robot(start, plain, remote, setup):
+    pretend_robot(remote, setup, setup.bundle.servo.home)
+    graph = start(*plain, "--autostart")
+    graph.until(lambda: graph.process.poll() is not None)
+    assert graph.process.returncode == 2
+    assert "already publishing /joint_states" in graph.output
+
+
+def test_the_demo_never_reaches_a_robot_and_ctrl_c_ends_it(start, remote, setup, tmp_path):
+    pretend_robot(remote, setup, setup.bundle.servo.home)
+    graph = start("demo", "-o", tmp_path)
+    commands, setpoints = graph.collect(COMMANDS), graph.collect(topics.SETPOINT)
+    graph.until(lambda: "succeeded" in graph.output)
+    nodes = graph.nodes()
+    assert graph.end() == 130
+    assert len(nodes) == 6
+    assert not any(map(alive, nodes.values()))
+    assert commands == setpoints == graph.states == []
+    assert "Traceback" not in graph.output
+
+
+def test_a_terminal_says_when_no_guard_answers(remote):
+    result = sim2real("stop", "--timeout", 1)
+    assert result.returncode == 1
+    assert "No guard answered" in result.stderr

@@ -1,0 +1,101 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from helpers import CONFIG, shipped_site, site
+
+from sim2real_ros.analysis.statistics import exact_interval
+from sim2real_ros.control.setup import load_setup
+from sim2real_ros.control.tick import PolicyLoop
+from sim2real_ros.errors import InputError
+from sim2real_ros.robot.signals import Goal
+from sim2real_ros.sim.cell import Purpose
+from sim2real_ros.sim.evaluation import evaluate
+from sim2real_ros.sim.lockstep import Lockstep
+
+
+def test_the_base_policy_succeeds_in_its_own_simulator_and_eval_repeats(cli):
+    arguments = ("eval", CONFIG / "insertion.yaml", "--episodes", "20", "--seed", "3", "--json")
+    status, output, _ = cli(*arguments)
+    result = json.loads(output)
+    assert (status, result["episodes"], result["successes"], result["faults"]) == (0, 20, 20, {})
+    assert result["mean_cycle_s"] < 1
+    assert cli(*arguments)[1] == output
+
+
+def test_on_the_hard_site_the_base_fails_and_the_search_helps(setup):
+    base, search = (evaluate(setup, shipped_site("hard"), 16, 0, each) for each in (False, True))
+    assert base["successes"] <= 4
+    assert search["successes"] >= 10
+    assert base["faults"] == search["faults"] == {}
+
+
+@pytest.mark.parametrize("ceiling", [15, 40])
+def test_a_blocked_peg_presses_within_the_ceiling(deployment, ceiling):
+    setup = load_setup(deployment(limits={"force": ceiling}))
+    result = evaluate(setup, site(goal_bias=[0.008, 0, 0], delay={"command": 0.02}), 2, 0, False)
+    assert (result["successes"], result["mean_cycle_s"], result["faults"]) == (0, None, {})
+    assert 0.2 * ceiling < result["metrics"]["peak_force_n"] < ceiling
+
+
+def test_eval_sees_through_a_success_that_only_the_encoders_believe(setup):
+    # With the part thought 9 mm higher, "seated" is 3 mm into the hole.
+    result = evaluate(setup, site(goal_bias=[0, 0, 0.009]), 3, 0, search=False)
+    assert (result["successes"], result["metrics"]["misjudged"]) == (0, 3)
+
+
+def test_a_fault_fails_its_trial_and_the_trials_go_on(setup):
+    outage = site(changes=[{"at": 1, "drop_rate": 1}, {"at": 2, "drop_rate": 0}])
+    result = evaluate(setup, outage, 3, 0, search=False)
+    assert (result["successes"], result["faults"]) == (2, {"stale_joint_state": 1})
+
+
+def test_a_robot_that_never_answers_ends_each_trial(setup):
+    assert evaluate(setup, site(drop_rate=1), 2, 0, False)["faults"] == {"stale_joint_state": 2}
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_policy_that_is_not_finite_faults(setup, value):
+    model = onnx.load_from_string(setup.bundle.model)
+    bias = model.graph.initializer[-1]
+    bias.CopyFrom(onnx.numpy_helper.from_array(np.full(4, value, np.float32), bias.name))
+    broken = replace(setup, bundle=replace(setup.bundle, model=model.SerializeToString()))
+    assert evaluate(broken, site(), 1, 0, search=False)["faults"] == {"invalid_setpoint": 1}
+
+
+def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(setup):
+    run = Lockstep(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
+    while run.cell.physics.peg_depth() < 0.006:
+        run.guard.enable(run.cell.time)
+        run.step()
+    run.guard.stop(run.cell.time)
+    for _ in range(300):
+        run.step()
+    assert run.cell.physics.peg_depth() > 0.004
+    trial = run.trial()
+    assert trial.success
+    assert trial.peak_force_n < 10
+
+
+@pytest.mark.parametrize(
+    ("position", "quaternion", "frame", "words"),
+    [
+        ([0.5, 0.1, 0.1], [1, 0, 0, 0], "camera", "not fixed to the base"),
+        ([0.5, np.nan, 0.1], [1, 0, 0, 0], "", "finite"),
+        ([0.5, 0.1, 0.1], [0, 0, 0, 0], "", "length 1"),
+        ([5, 0.1, 0.1], [1, 0, 0, 0], "base_link", "workspace"),
+    ],
+)
+def test_an_unusable_goal_is_refused(setup, position, quaternion, frame, words):
+    with pytest.raises(InputError, match=words):
+        PolicyLoop(setup).sense(Goal(np.array(position), np.array(quaternion), frame), 0)
+
+
+@pytest.mark.parametrize(
+    ("successes", "trials", "interval"),
+    [(198, 200, (0.9643, 0.9988)), (10, 10, (0.6915, 1)), (0, 10, (0, 0.3085))],
+)
+def test_intervals_are_clopper_pearson(successes, trials, interval):
+    assert exact_interval(successes, trials) == pytest.approx(interval, abs=1e-4)

@@ -1,0 +1,39 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sim2real_ros.robot.model import RobotModel, displacement
+from sim2real_ros.sim.physics import Physics
+
+small = st.lists(st.floats(-1, 1), min_size=6, max_size=6).map(np.array)
+
+
+@given(small)
+def test_reach_arrives_at_a_nearby_pose(setup, step):
+    model, home = setup.model, setup.bundle.servo.home
+    wanted = model.tool_pose(home) * displacement(0.02 * step[:3], 0.1 * step[3:])
+    reached = model.tool_pose(model.reach(wanted, home))
+    np.testing.assert_allclose(reached.homogeneous, wanted.homogeneous, atol=1e-5)
+
+
+@given(small)
+def test_the_order_of_joints_is_the_caller_s(setup, position):
+    order = [3, 0, 5, 1, 4, 2]
+    model = setup.model
+    shuffled = RobotModel(model.path, [model.joints[i] for i in order])
+    assert shuffled.tool == "tool"
+    assert shuffled.tool_pose(position[order]).isApprox(model.tool_pose(position))
+    np.testing.assert_allclose(
+        shuffled.tool_jacobian(position[order]), model.tool_jacobian(position)[:, order]
+    )
+    np.testing.assert_allclose(
+        shuffled.inertia(position[order]), model.inertia(position)[np.ix_(order, order)]
+    )
+    np.testing.assert_array_equal(shuffled.effort_limit, model.effort_limit[order])
+
+
+def test_pinocchio_and_mujoco_agree_on_where_the_tool_is(setup):
+    physics = Physics(setup.model, setup.bundle.servo, setup.deployment.task)
+    position = np.array([0.3, -1.0, 1.2, -0.4, 0.5, 2.0])
+    physics.place_arm(position)
+    assert physics.tool.isApprox(setup.model.tool_pose(position), 1e-7)

@@ -17,7 +17,8 @@ from sim2real_ros.nodes.topics import SENSOR, Topic
 
 # An answer is lost if it is sent before discovery has finished both ways, so requests repeat.
 _RETRY_SECONDS = 1.0
-_DISCOVERY_SECONDS = 1.5
+# Discovery can take one whole period of announcements, which is 3 s in Fast DDS.
+_DISCOVERY_SECONDS = 4.0
 
 
 class Remote:

@@ -31,6 +31,7 @@ class WatchdogNode(Shell):
         self._position_at = -math.inf
         self._hold: Hold | None = None
         self._state: Any = None
+        self._was_silent = False
         self._command = self.advertise(Topic(robot.command.topic, JointState, NEWEST))
         self._copy = self.advertise(topics.COMMAND_COPY)
         self._heartbeat = self.advertise(topics.WATCHDOG_HEARTBEAT)
@@ -60,7 +61,10 @@ class WatchdogNode(Shell):
 
     def _check(self) -> None:
         now = time.monotonic()
-        if self._hold or not self._last_command or not 0 < self._lease < now - self._heard_at:
+        silent = 0 < self._lease < now - self._heard_at
+        # After a stall of this process a heartbeat may lie unread, so silence must be seen twice.
+        confirmed, self._was_silent = silent and self._was_silent, silent
+        if self._hold or not self._last_command or not confirmed:
             return
         measured = self._measured()
         self._hold = Hold(

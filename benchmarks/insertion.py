@@ -53,7 +53,9 @@ def main() -> None:
     for site in ("mild", "hard"):
         cases += [(site, "base", None), (site, "base with search", None)]
         cases += [(site, "residual", seed) for seed in LEARNING_SEEDS]
-    print("| Site | Method | Success | 95% interval | Mean cycle | Peak force | Faults | Misjudged |")
+    print(
+        "| Site | Method | Success | 95% interval | Mean cycle | Peak force | Faults | Misjudged |"
+    )
     print("|---" * 8 + "|")
     with ThreadPoolExecutor(jobs) as pool:
         for line in pool.map(lambda case: row(*case), cases):

@@ -206,3 +206,13 @@ def test_what_a_restart_remembers(tmp_path, state, fault, recalled):
 def test_a_damaged_memory_is_a_fault(tmp_path):
     (tmp_path / "guard.yaml").write_text("form")
     assert FaultMemory(tmp_path / "guard.yaml").recall() == Fault(Reason.unclean_exit)
+
+
+def test_a_guard_that_wakes_from_a_freeze_leaves_the_robot_to_the_watchdog(setup):
+    bench = Bench(setup).activate()
+    bench.commands.clear()
+    bench.steps += 500
+    bench.guard.trip(Fault(Reason.silent_guard), bench.now)
+    bench.position = bench.home + 0.1
+    bench.run(1)
+    assert (bench.guard.state, bench.commands) == (State.FAULT, [])

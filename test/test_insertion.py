@@ -10,7 +10,7 @@ from sim2real_ros.analysis.statistics import exact_interval
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
-from sim2real_ros.robot.signals import Goal
+from sim2real_ros.robot.signals import Goal, Wrench
 from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.evaluation import evaluate
 from sim2real_ros.sim.lockstep import Lockstep
@@ -86,6 +86,8 @@ def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(setup):
         ([0.5, np.nan, 0.1], [1, 0, 0, 0], "", "finite"),
         ([0.5, 0.1, 0.1], [0, 0, 0, 0], "", "length 1"),
         ([5, 0.1, 0.1], [1, 0, 0, 0], "base_link", "workspace"),
+        ([0.5, 0.1, 0.1], [0, 0, 0, 1], "", "point into the hole"),
+        ([0.5, 0.1, 0.24], [1, 0, 0, 0], "", "workspace"),
     ],
 )
 def test_an_unusable_goal_is_refused(setup, position, quaternion, frame, words):
@@ -99,3 +101,43 @@ def test_an_unusable_goal_is_refused(setup, position, quaternion, frame, words):
 )
 def test_intervals_are_clopper_pearson(successes, trials, interval):
     assert exact_interval(successes, trials) == pytest.approx(interval, abs=1e-4)
+
+
+def run_for(run, seconds):
+    end = run.cell.time + seconds
+    while run.cell.time < end:
+        run.step()
+
+
+def test_a_loaded_arm_sinks_no_further_with_each_start_and_stop(setup):
+    run = Lockstep(setup, site(payload=2), Purpose.EVALUATION.seed(0), with_camera=False)
+    heights = []
+    for _ in range(3):
+        run_for(run, 1.2)
+        assert run.guard.enable(run.cell.time) is None
+        run_for(run, 0.31)
+        run.guard.stop(run.cell.time)
+        heights.append(run.cell.physics.tool.translation[2])
+    assert np.ptp(heights) < 0.001
+
+
+def test_an_untared_wrist_sensor_begins_no_attempt(setup, monkeypatch):
+    run = Lockstep(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
+    untared = Wrench(np.array([0, 15.0, 0]), np.zeros(3))
+    monkeypatch.setattr(type(run.cell.physics), "wrench", untared)
+    ticks = []
+    run.on_tick = ticks.append
+    assert run.trial(until=4) is None
+    assert "Tare it" in ticks[-1].problem
+    assert "inserting" not in {tick.phase for tick in ticks}
+
+
+def test_an_attempt_waits_for_a_slow_arm_to_arrive(deployment):
+    setup = load_setup(deployment(limits={"tool_speed": 0.02}))
+    run = Lockstep(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
+    starts = []
+    run.on_tick = lambda tick: tick.phase == "inserting" and starts.append(run.cell.physics.tool)
+    run.trial()
+    x, y, z = run.cell.physics.mouth.actInv(starts[0].translation)
+    assert max(abs(x), abs(y)) < 0.009
+    assert z == pytest.approx(-0.025, abs=0.001)

@@ -62,6 +62,10 @@ def demo(
             story = Story(graph, supervisor, remote)
             story.wait_for_nodes()
             trials = {stage.name: _play(story, stage, deadline) for stage in stages}
+            if empty := [name for name, each in trials.items() if not each]:
+                raise StoryError(f"no time was left for the '{empty[0]}' stage")
+            if not story.residual_version:
+                raise StoryError("no weights beat the uncorrected goal")
     except InterruptError:
         common.messages.print(f"Stopped. What was recorded is in {graph.run}")
         raise typer.Exit(128 + (supervisor.interrupted or signal.SIGINT)) from None

@@ -42,6 +42,9 @@ def evaluate(
             raise InputError(
                 f"{deployment}: has no residual. Add 'residual: {{learner: hindsight}}'."
             )
+        if weights is None:
+            name = "base with search" if search else "base"
+            common.messages.print(f"{residual} holds no learned weights, so this is the {name}.")
     with common.progress(name) as update:
         summary = evaluation.evaluate(
             setup,

@@ -48,7 +48,8 @@ def _ask(verb: str, namespace: str, timeout: int, as_json: bool) -> None:
         answer = remote.ask_guard(verb, timeout)
     success, message = answer or (
         False,
-        f"No guard answered in {namespace} on ROS_DOMAIN_ID {domain}, so nothing has changed. "
+        f"No guard answered in {namespace} on ROS_DOMAIN_ID {domain}, so the robot's state is "
+        "unknown. "
         "Use the command that the graph printed when it started.",
     )
     if as_json:

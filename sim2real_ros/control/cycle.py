@@ -1,16 +1,40 @@
 """The way from one attempt to the next: back out, ask for a part, go to its start."""
 
+import itertools
+import math
+
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.control.deployment import InsertionTask
+from sim2real_ros.control.insertion import SEATED_SHARE
 from sim2real_ros.control.moves import Move
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.errors import InputError
 from sim2real_ros.robot.model import displacement
 
 # The tool is clear of the part once it has come this close (m) to the end of the way out.
 _CLEAR = 0.008
 # Steps that spread successive starts evenly over a square, with no random state.
 _SPREAD = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+def check_part(setup: Setup, task: InsertionTask, mouth: pin.SE3) -> None:
+    """Refuse a part's pose unless the arm can do the whole attempt there."""
+    model, home = setup.model, setup.bundle.servo.home
+    tilt = math.acos(np.clip(mouth.rotation[:, 2] @ model.tool_pose(home).rotation[:, 2], -1, 1))
+    if tilt > task.max_tilt:
+        raise InputError(
+            f"its z axis is {tilt:.2f} rad from the tool's at the default pose, and task.max_tilt "
+            f"is {task.max_tilt:g}. Its z must point into the hole."
+        )
+    corners = itertools.product((-task.scatter, task.scatter), repeat=2)
+    points = [(0, 0, SEATED_SHARE * task.depth), *((x, y, -task.standoff) for x, y in corners)]
+    for point in (mouth.act(np.array(each, dtype=float)) for each in points):
+        if setup.limits.beyond_workspace(point) > 0:
+            raise InputError(f"its attempt would pass {point.round(3)}, outside limits.workspace.")
+    if not model.can_reach(mouth, home):
+        raise InputError(f"the arm cannot reach {mouth.translation.round(3)} turned that way.")
 
 
 class Changeover:

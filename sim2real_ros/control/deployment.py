@@ -81,6 +81,7 @@ class InsertionTask(Section):
     standoff: Annotated[Number, Field(ge=0.01, le=0.2)] = 0.025
     scatter: Annotated[Number, Field(ge=0, le=0.1)] = 0.008
     travel_speed: Annotated[Number, Field(ge=0.01, le=1)] = 0.12
+    max_tilt: Annotated[Positive, Field(le=3.2)] = 0.5
     search: bool = True
 
 

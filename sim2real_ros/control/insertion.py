@@ -7,7 +7,7 @@ import pinocchio as pin
 
 from sim2real_ros.control.deployment import InsertionTask
 from sim2real_ros.control.search import Spiral
-from sim2real_ros.control.tool_controller import PRESS_SHARE
+from sim2real_ros.control.tool_controller import TOUCH_SHARE
 from sim2real_ros.robot.model import displacement
 from sim2real_ros.robot.signals import Vector
 
@@ -46,7 +46,7 @@ class Attempt:
         self.started = now
         self.residual_version = 0
         self._task = task
-        self._touch = PRESS_SHARE * force_ceiling / 2
+        self._touch = TOUCH_SHARE * force_ceiling
         self._spiral = spiral
         self._peak_force = 0.0
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.control.cycle import Changeover
+from sim2real_ros.control.cycle import Changeover, check_part
 from sim2real_ros.control.deployment import InsertionTask
 from sim2real_ros.control.insertion import Attempt, Outcome
 from sim2real_ros.control.search import Spiral
 from sim2real_ros.control.setup import Setup
-from sim2real_ros.control.tool_controller import ToolController
+from sim2real_ros.control.tool_controller import TOUCH_SHARE, ToolController
 from sim2real_ros.errors import InputError
 from sim2real_ros.latency.predictor import Predictor
 from sim2real_ros.policy.observer import Observer
@@ -24,6 +24,8 @@ from sim2real_ros.robot.signals import Frame, Goal, JointSample, JointTargets, S
 
 # A joint state this share of a period early still starts the tick; the next would be later.
 _EARLY = 0.1
+# A move waits while the guard's command is further than this (rad) behind its target.
+_FOLLOWED = 1e-3
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Tick:
     action: Vector | None = None
     correction: Vector | None = None
     part: int | None = None
+    problem: str | None = None
     outcome: Outcome | None = None
     experience: list[Experience] = field(default_factory=list)
 
@@ -46,6 +49,7 @@ class PolicyLoop:
         self._setup = setup
         self._model = setup.model
         self._period = bundle.layout.period
+        self._ceiling = deployment.limits.force or math.inf
         self._network = BaseNetwork(bundle)
         self._observer = Observer(bundle.layout, setup.model)
         self._controller = ToolController(setup.model, bundle.servo, deployment.limits.force)
@@ -60,6 +64,7 @@ class PolicyLoop:
                 self.corrector.weights = load_weights(residual.weights, bundle.sha256)
         self.search = bool(deployment.task and deployment.task.search)
         self._force: Vector = np.zeros(3)
+        self._commanded: Vector | None = None
         self._goal: pin.SE3 | None = None
         self._stage: Changeover | Attempt | None = None
         self._attempts = 0
@@ -68,9 +73,16 @@ class PolicyLoop:
 
     def set_active(self, active: bool) -> None:
         """Follow the guard. Whatever was under way when it left `active` is dropped."""
-        self._active = active
-        if not active:
+        if self._active and not active:
             self._running, self._stage = False, None
+            if self._setup.deployment.task is None:
+                self._goal = None
+        self._active = active
+
+    def note_command(self, position: Vector, now: float) -> None:
+        """What the guard really sent."""
+        self._commanded = position
+        self.predictor.note_command(position, now)
 
     def sense(self, signal: Signal, now: float) -> Tick | None:
         """A joint state starts a tick when one is due. A refused goal raises InputError."""
@@ -89,12 +101,14 @@ class PolicyLoop:
 
     def _sense_goal(self, goal: Goal) -> None:
         pose = self._model.goal_pose(goal)
-        if self._setup.limits.beyond_workspace(pose.translation) > 0:
+        if task := self._setup.deployment.task:
+            check_part(self._setup, task, pose)
+            if isinstance(self._stage, Changeover):
+                self._stage.offer(pose)
+        elif self._setup.limits.beyond_workspace(pose.translation) > 0:
             raise InputError(f"{pose.translation.round(3)} is outside limits.workspace.")
-        if self._setup.deployment.task is None:
+        else:
             self._goal = pose
-        elif isinstance(self._stage, Changeover):
-            self._stage.offer(pose)
 
     def _sense_joints(self, joints: JointSample, now: float) -> Tick | None:
         if not joints.finite:
@@ -105,16 +119,20 @@ class PolicyLoop:
             return None
         on_time = now - self._due < self._period / 2
         self._due = (self._due if on_time else now) + self._period
-        tick = Tick(JointTargets(joints.stamp, joints.position))
+        tick = Tick(JointTargets(joints.stamp, self._held(joints)))
         if self._active:
             self._run(tick, joints, now)
             tick.setpoint = JointTargets(joints.stamp, self._controller.joint_targets)
         return tick
 
+    def _held(self, joints: JointSample) -> Vector:
+        """Not the measurement: a loaded arm that is sent to where it is sinks a little further."""
+        return joints.position if self._commanded is None else self._commanded
+
     def _run(self, tick: Tick, joints: JointSample, now: float) -> None:
         if not self._running:
             self._running = True
-            self._controller.reset(joints.position)
+            self._controller.reset(self._held(joints))
             self._observer.reset()
             self.predictor.reset()
         predicted = self.predictor.predict(joints, now)
@@ -134,10 +152,15 @@ class PolicyLoop:
         if self._stage is None or tick.outcome:
             self._stage = self._begin_changeover(task)
         if isinstance(self._stage, Changeover):
-            self._controller.move_to(self._stage.advance(tool))
+            behind = self._controller.joint_targets - self._held(predicted)
+            if self._stage.phase == "backing_out" or np.abs(behind).max() < _FOLLOWED:
+                self._controller.move_to(self._stage.advance(tool))
             tick.phase = self._stage.phase
             tick.part = self._stage.number if tick.phase == "waiting" else None
             if tick.phase != "ready":
+                return
+            if (force := np.linalg.norm(self._force)) > TOUCH_SHARE * self._ceiling:
+                tick.problem = f"the wrist sensor reads {force:.1f} N before an attempt. Tare it"
                 return
             self._stage = self._begin_attempt(task, self._stage, now)
         tick.phase, tick.correction = "inserting", np.zeros(2)
@@ -161,8 +184,7 @@ class PolicyLoop:
         if self.corrector:
             self.corrector.begin(changeover.number, self._goal, now)
         spiral = Spiral(task.play, self._period) if self.search else None
-        ceiling = self._setup.limits.force or math.inf
-        return Attempt(changeover.number, self._goal, task, ceiling, spiral, now)
+        return Attempt(changeover.number, self._goal, task, self._ceiling, spiral, now)
 
     def _act(self, tick: Tick, predicted: JointSample, goal: pin.SE3) -> None:
         tick.observation = self._observer.observe(predicted.position, predicted.velocity, goal)

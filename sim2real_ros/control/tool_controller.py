@@ -10,9 +10,12 @@ from sim2real_ros.robot.signals import Vector
 # Shares of the force ceiling: the steady press, and what the servo may store before contact.
 PRESS_SHARE = 0.2
 LEAD_SHARE = 0.45
+TOUCH_SHARE = PRESS_SHARE / 2
 # The share of a force error that one tick removes; below one half it bears two ticks of delay.
 _FORCE_GAIN = 0.35
 _SENSOR_FLOOR_N = 2.0
+# A force that lasts through this much retreat (m) is no contact that retreating will end.
+_MAX_RETREAT = 0.02
 # How far the target may run from a tool that does not follow it, in m and rad.
 _MAX_LEAD = np.array([0.02, 0.02, 0.02, 0.1, 0.1, 0.1])
 
@@ -28,6 +31,7 @@ class ToolController:
 
     def reset(self, position: Vector) -> None:
         self.joint_targets = position
+        self._retreated: Vector = np.zeros(3)
         self.target: pin.SE3 = self._model.tool_pose(position)
 
     def move_to(self, pose: pin.SE3) -> None:
@@ -57,5 +61,7 @@ class ToolController:
         # Axis by axis: friction tilts the force, and following it would rock the tool sideways.
         into = -np.sign(force) * (np.abs(force) > _SENSOR_FLOOR_N)
         allowed = _FORCE_GAIN * (PRESS_SHARE * ceiling - np.abs(force)) * compliance
+        allowed = np.maximum(allowed, self._retreated - _MAX_RETREAT)
+        self._retreated = np.where(allowed > 0, 0.0, self._retreated - allowed)
         limited: Vector = shift - into * np.maximum(into * shift - allowed, 0.0)
         return limited

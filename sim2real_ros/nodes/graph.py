@@ -11,6 +11,7 @@ from sim2real_ros.control.setup import Setup, load_setup
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import isolation
+from sim2real_ros.nodes.claims import claim
 from sim2real_ros.nodes.names import NAMESPACE, absolute_namespace
 from sim2real_ros.nodes.remote import Remote
 from sim2real_ros.records.run_folder import default_record_dir, new_run_folder
@@ -59,12 +60,15 @@ def prepare_graph(
     setup = _checked_setup(config, site)
     shared_domain = isolation.stated_domain() is not None
     environment = isolation.isolate() if site else {}
+    for name in (namespace, setup.deployment.robot.command.topic):
+        claim(name).close()
     if site and shared_domain:
         _refuse_live_robot(setup)
     record_dir = setup.deployment.record.dir or default_record_dir(config)
     run = new_run_folder(record_dir)
-    # Two files, so that a reset in simulation cannot clear the real robot's fault.
-    memory = run.parent / ("guard.sim.yaml" if site else "guard.yaml")
+    # A reset in simulation, or of another robot, must not clear this robot's fault.
+    owner = "" if namespace == NAMESPACE else namespace.replace("/", "-")
+    memory = run.parent / f"guard{owner}{'.sim' if site else ''}.yaml"
     return Graph(
         setup, namespace, run, _processes(setup, site, run, memory, autostart), environment
     )

@@ -13,6 +13,7 @@ from std_srvs.srv import Trigger
 
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.claims import claim
 from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status, run_node
 from sim2real_ros.nodes.topics import NEWEST, SENSOR, Topic
 from sim2real_ros.records.fault_memory import FaultMemory
@@ -33,6 +34,8 @@ class GuardNode(Shell):
         super().__init__("guard")
         setup = load_setup(options.config)
         robot = setup.deployment.robot
+        owned = (self.get_namespace(), self.resolve_topic_name(robot.command.topic))
+        self._claims = [claim(name) for name in owned]
         self._joints, self._limits = setup.model.joints, setup.limits
         self._memory = FaultMemory(options.memory or options.run.parent / "guard.yaml")
         self._guard = Guard(setup.limits, setup.model, self._memory.recall())

@@ -38,6 +38,7 @@ class PolicyNode(Shell):
         self._refusals: dict[str, str] = {}
         self._ticks = self._ticks_reported = 0
         self._phase = "holding"
+        self._problem: str | None = None
         self._heard: dict[str, float] = {}
         self._phase_since = self._reported_at = self._started_at = time.monotonic()
         self._setpoint = self.advertise(topics.SETPOINT)
@@ -81,7 +82,7 @@ class PolicyNode(Shell):
 
     def _on_command(self, message: JointState) -> None:
         command = convert.to_targets(message, self._setup.model.joints)
-        self._loop.predictor.note_command(command.position, time.monotonic())
+        self._loop.note_command(command.position, time.monotonic())
 
     def _on_joints(self, message: JointState) -> None:
         sample = convert.to_joints(message, self._setup.model.joints)
@@ -102,6 +103,7 @@ class PolicyNode(Shell):
 
     def _report(self, tick: Tick, learning: bool) -> None:
         self._ticks += 1
+        self._problem = tick.problem
         if tick.phase != self._phase:
             self._phase, self._phase_since = tick.phase, time.monotonic()
         if tick.part is not None:
@@ -137,7 +139,7 @@ class PolicyNode(Shell):
             "residual_mode": self._settings.mode,
             "residual_version": self._version,
         }
-        problems = list(self._refusals.values())
+        problems = list(filter(None, [*self._refusals.values(), self._problem]))
         if self._phase == "waiting" and now - self._phase_since > _OVERDUE:
             problems.append(f"waiting for a part's pose on {deployment.inputs.pose}")
         if self._loop.corrector and (camera := deployment.robot.camera):

@@ -13,7 +13,8 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from sim2real_ros.nodes.topics import SENSOR, Topic
+from sim2real_ros.nodes.topics import SENSOR, STATE, Topic
+from sim2real_ros.nodes.transport import use_shipped_profile
 
 # An answer is lost if it is sent before discovery has finished both ways, so requests repeat.
 _RETRY_SECONDS = 1.0
@@ -25,6 +26,7 @@ class Remote:
     """A context manager."""
 
     def __init__(self, namespace: str) -> None:
+        use_shipped_profile()
         self._context = rclpy.Context()
         rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
         name = f"remote_{os.getpid()}"
@@ -43,8 +45,8 @@ class Remote:
         self.node.destroy_node()
         rclpy.shutdown(context=self._context)
 
-    def listen(self, topic: Topic, callback: Callable[[Any], object]) -> None:
-        self.node.create_subscription(topic.type, topic.name, callback, topic.qos)
+    def listen(self, topic: Topic, callback: Callable[[Any], object]) -> Any:
+        return self.node.create_subscription(topic.type, topic.name, callback, topic.qos)
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         """Take messages until the condition holds; False if the time runs out first."""
@@ -57,8 +59,18 @@ class Remote:
 
     def ask_guard(self, verb: str, seconds: float) -> tuple[bool, str] | None:
         """Whether it agreed, with its new state or its reason; None if it did not answer."""
-        answer = self._call(Trigger, f"guard/{verb}", Trigger.Request(), seconds)
-        return None if answer is None else (answer.success, answer.message)
+        states: list[str] = []
+        watch = self.listen(STATE, lambda message: states.append(message.data))
+
+        def took_effect() -> bool:
+            # Repeating an enable that was obeyed could undo someone's stop.
+            return verb == "enable" and not {"starting", "active"}.isdisjoint(states)
+
+        answer = self._call(Trigger, f"guard/{verb}", Trigger.Request(), seconds, took_effect)
+        self.node.destroy_subscription(watch)
+        if answer is None:
+            return (True, states[-1]) if took_effect() else None
+        return answer.success, answer.message
 
     def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
         """None once they are set; otherwise why not."""
@@ -77,7 +89,9 @@ class Remote:
         self.listen(Topic(topic, JointState, SENSOR), heard.append)
         return self.wait(lambda: heard, _DISCOVERY_SECONDS)
 
-    def _call(self, service: Any, name: str, request: Any, seconds: float) -> Any:
+    def _call(
+        self, service: Any, name: str, request: Any, seconds: float, moot: Callable[[], bool] = bool
+    ) -> Any:
         if name not in self._clients:
             self._clients[name] = self.node.create_client(service, name)
         client, deadline = self._clients[name], time.monotonic() + seconds
@@ -86,4 +100,6 @@ class Remote:
                 answer = client.call_async(request)
                 if self.wait(answer.done, _RETRY_SECONDS):
                     return answer.result()
+                if moot():
+                    break
         return None

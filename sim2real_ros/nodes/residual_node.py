@@ -17,7 +17,7 @@ from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.records.run_folder import RESIDUAL
 from sim2real_ros.residual.experience import decode
 from sim2real_ros.residual.learners.hindsight import UPDATES_PER_SECOND, HindsightLearner
-from sim2real_ros.residual.weights import load_weights, save_weights
+from sim2real_ros.residual.weights import DESCRIPTION_FILE, load_weights, save_weights
 
 # With no experience for this long (s), more updates would only memorise what is there.
 _IDLE_AFTER = 10.0
@@ -28,10 +28,13 @@ class ResidualNode(Shell):
         super().__init__("residual")
         deployment = schema.load(options.config, Deployment)
         base = load_bundle(deployment.policy).sha256
+        self._folder = options.run / RESIDUAL
         stored = deployment.residual.weights if deployment.residual else None
+        if (self._folder / DESCRIPTION_FILE).exists():
+            # This node was restarted within its run.
+            stored = self._folder
         start = load_weights(stored, base) if stored else None
         self._learner = HindsightLearner(base, seed=0, start=start)
-        self._folder = options.run / RESIDUAL
         make_folder(self._folder)
         save_weights(self._folder, start)
         self._heard_at = -math.inf

@@ -22,6 +22,7 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.names import NAMESPACE, STOP_SIGNALS
 from sim2real_ros.nodes.topics import Topic
+from sim2real_ros.nodes.transport import use_shipped_profile
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Status = tuple[bytes, str, Mapping[str, object]]
@@ -80,6 +81,7 @@ def run_node(build: Callable[[argparse.Namespace], Shell]) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     options = _parse(remove_ros_args(sys.argv)[1:])
+    use_shipped_profile()
     rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = build(options)

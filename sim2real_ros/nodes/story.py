@@ -23,6 +23,7 @@ from sim2real_ros.nodes.topics import SENSOR, Topic
 
 _START_SECONDS = 90.0
 _ANSWER_SECONDS = 20.0
+_START_UP_SECONDS = 3.0
 _LONGEST_ATTEMPT = 60.0
 
 
@@ -56,7 +57,8 @@ class Story:
         self._reporting: set[str] = set()
         self._nodes = {process.name for process in graph.processes}
         self._outcomes: deque[Outcome] = deque()
-        self._inserting = self._learning = False
+        self._inserting = self._learning = self._enabled_once = False
+        self.residual_version = 0
         self._frames: list[Image] = []
         remote.listen(topics.STATE, self._on_state)
         remote.listen(topics.OUTCOME, self._on_outcome)
@@ -96,6 +98,8 @@ class Story:
         return trials
 
     def _next_trial(self) -> Trial:
+        if self._state == "stopped" and self._enabled_once:
+            raise InterruptError
         if self._state != "active":
             self._enable()
         self._wait(
@@ -103,6 +107,7 @@ class Story:
         )
         if self._outcomes:
             outcome = self._outcomes.popleft()
+            self.residual_version = max(self.residual_version, outcome.residual_version)
             return Trial(outcome.success, outcome.seconds, outcome.peak_force_n)
         if self._state == "stopped":
             raise InterruptError
@@ -116,8 +121,11 @@ class Story:
         while time.monotonic() < deadline:
             self._remote.ask_guard("reset", 1.0)
             answer = self._remote.ask_guard("enable", 1.0)
-            if self._remote.wait(lambda: self._state == "active", 1.0):
+            if answer and answer[0]:
+                self._enabled_once = True
+                self._remote.wait(lambda: self._state == "active", _START_UP_SECONDS)
                 return
+            self._remote.wait(lambda: False, 1.0)
             self._check()
         raise StoryError(f"the guard did not start: {answer[1] if answer else 'no answer'}")
 

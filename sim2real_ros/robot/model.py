@@ -12,6 +12,7 @@ from sim2real_ros.robot.urdf import read_urdf
 
 _IK_ITERATIONS = 4
 _IK_TOLERANCE = 1e-6
+_WAYPOINTS = 4
 _IK_DAMPING = 1e-5 * np.eye(6)
 
 
@@ -89,6 +90,13 @@ class RobotModel:
             step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _IK_DAMPING, error)
             position = np.clip(position + step, self.lower, self.upper)
         return position
+
+    def can_reach(self, pose: pin.SE3, start: Vector) -> bool:
+        """Whether the tool gets there along a straight line from `start`."""
+        origin, position = self.tool_pose(start), start
+        for share in np.linspace(0, 1, _WAYPOINTS + 1)[1:]:
+            position = self.reach(pin.SE3.Interpolate(origin, pose, share), position)
+        return bool(np.abs(pin.log6(self.tool_pose(position).actInv(pose)).vector).max() < 1e-3)
 
     def inertia(self, position: Vector) -> Vector:
         """The (joints, joints) mass matrix."""

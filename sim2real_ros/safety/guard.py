@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2real_ros.robot.model import RobotModel, displacement
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, Wrench
-from sim2real_ros.safety.faults import Fault
+from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.hold import Hold
 from sim2real_ros.safety.limits import SafetyLimits, Shaper
 from sim2real_ros.safety.machine import Event, State, after
@@ -16,6 +16,8 @@ RAMP_SECONDS = 0.3
 # A stop under more force than this (N) gives way along it by this distance (m).
 _CONTACT_N = 3.0
 _BACK_OFF = 0.003
+# The most (rad) that a load is taken to hold a joint away from its command.
+_MAX_SAG = 0.05
 
 
 class Guard:
@@ -30,6 +32,7 @@ class Guard:
         self.fault = fault
         self.state = State.FAULT if fault else State.STOPPED
         self._position: Vector = np.full(len(limits.lower), np.nan)
+        self._sag: Vector = np.zeros(len(limits.lower))
         self._enabled_at = self._sent_at = -math.inf
         self._hold: Hold | None = None
 
@@ -47,8 +50,8 @@ class Guard:
             return stop
         # Time saved up by a late setpoint must not buy a jump.
         seconds = min(now - self._sent_at, self._limits.period)
-        ramp = min((now - self._enabled_at) / RAMP_SECONDS, 1.0)
-        self._position = self.shaper.shape(self._position, setpoint.position, ramp * seconds)
+        if self.state is State.ACTIVE:
+            self._position = self.shaper.shape(self._position, setpoint.position, seconds)
         self._sent_at = now
         return JointTargets(setpoint.stamp, self._position)
 
@@ -56,8 +59,10 @@ class Guard:
         """Look for faults, and give the stop whenever it is due."""
         if self.state.enabled and (fault := next(self.monitor.faults(now), None)):
             self.trip(fault, now)
-        if now - self._enabled_at >= RAMP_SECONDS:
+        if self.state is State.STARTING and now - self._enabled_at >= RAMP_SECONDS:
             self.state = after(self.state, Event.STARTED)
+            if (joints := self.monitor.joints) and self._contact(now) is None:
+                self._sag = np.clip(self._position - joints.position, -_MAX_SAG, _MAX_SAG)
         # The stop is repeated in case a message is lost; then the robot is left to its driver.
         if self._hold and self._hold.settled(now):
             self._hold = None
@@ -76,7 +81,7 @@ class Guard:
         if problem or joints is None:
             return f"The self-test failed. {problem}"
         self.state = after(self.state, Event.ENABLE)
-        self._position = joints.position
+        self._position = self.shaper.shape(joints.position, joints.position + self._sag, math.inf)
         self._enabled_at = self._sent_at = now
         self._hold = None
         return None
@@ -85,9 +90,13 @@ class Guard:
         self._halt(Event.STOP, now)
 
     def trip(self, fault: Fault, now: float) -> None:
-        if self.state.enabled:
-            self.fault = fault
+        if not self.state.enabled:
+            return
+        self.fault = fault
         self._halt(Event.FAULT, now)
+        if fault.reason is Reason.silent_guard:
+            # The watchdog has the robot, and all that this guard knows of its pose is old.
+            self._hold = None
 
     def reset(self, now: float) -> str | None:
         """Clear the latched fault, or give the reason for refusing."""
@@ -107,15 +116,19 @@ class Guard:
         # An old or broken measurement could be anywhere; the last command is known to be legal.
         if joints := self.monitor.usable_joints(now):
             reach = self._limits.silence + self._limits.period
-            rest = self.shaper.shape(self._position, self._backed_off(joints.position, now), reach)
-            self._hold = Hold(rest, now)
+            rest = self._backed_off(joints.position, now) + self._sag
+            self._hold = Hold(self.shaper.shape(self._position, rest, reach), now)
 
-    def _backed_off(self, position: Vector, now: float) -> Vector:
+    def _contact(self, now: float) -> Vector | None:
+        """The direction in which the tool is being pushed, if it is."""
         wrench = self.monitor.wrench
         if wrench is None or self.monitor.ages(now)["wrench"] > self._limits.silence:
-            return position
+            return None
         magnitude = math.hypot(*wrench.force)
-        if not _CONTACT_N < magnitude < math.inf:
+        return wrench.force / magnitude if _CONTACT_N < magnitude < math.inf else None
+
+    def _backed_off(self, position: Vector, now: float) -> Vector:
+        if (push := self._contact(now)) is None:
             return position
-        away = displacement(wrench.force / magnitude * _BACK_OFF)
-        return self._model.reach(self._model.tool_pose(position) * away, position)
+        away = self._model.tool_pose(position) * displacement(push * _BACK_OFF)
+        return self._model.reach(away, position)

@@ -80,7 +80,7 @@ class Lockstep:
                 self.policy.sense(self.cell.present_part(tick.part), now)
             except InputError as error:
                 raise InputError(
-                    f"{self._setup.path}: a simulated part was refused, as {error} Widen it."
+                    f"{self._setup.path}: a simulated part was refused, as {error}"
                 ) from None
         self.on_tick(tick)
         return tick
@@ -88,7 +88,7 @@ class Lockstep:
     def _send(self, command: JointTargets | None) -> None:
         if command:
             self.cell.command(command.position)
-            self.policy.predictor.note_command(command.position, self.cell.time)
+            self.policy.note_command(command.position, self.cell.time)
 
     def _checked(self, outcome: Outcome) -> Trial:
         physics, task = self.cell.physics, self._setup.deployment.task

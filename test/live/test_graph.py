@@ -66,6 +66,9 @@ def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plai
     commands = graph.collect(COMMANDS)
     graph.until_ready()
     assert commands == []
+    second = sim2real("up", plain[1])
+    assert second.returncode == 2
+    assert "another guard" in second.stderr
     assert sim2real("enable").stdout == "starting\n"
     graph.until_state("active")
     graph.until(lambda: len(commands) > 20)

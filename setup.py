@@ -38,6 +38,7 @@ setup(
         "rich>=13",
         "safetensors>=0.4",
         "typer>=0.12",
+        "xacro>=2.0",
     ],
     # A Jetson has its own ONNX Runtime and PyTorch, which a plain install must not replace.
     extras_require={

@@ -2,11 +2,13 @@
 format: 1
 robot:
   model: robots/cobot.urdf
-  tool: tool
   joint_states: /joint_states
   camera: /wrist/image_raw
   wrench: /wrist/wrench
-  command: {interface: joint_state, topic: /joint_command}
+  command:
+    interface: joint_state
+    topic: /joint_command
+    gains: {stiffness: [1200, 1200, 800, 300, 300, 100], damping: [60, 60, 40, 15, 15, 5]}
 policy: policies/insertion
 inputs: {pose: /part_pose}
 autostart: false

@@ -14,3 +14,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
     listing = f"Known: {', '.join(names)}."
     return f"Did you mean '{nearest[0]}'? {listing}" if nearest else listing
+
+
+def printable(text: str) -> str:
+    """A user's text must not steer the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -31,3 +31,12 @@ def random_weights(base, scale=0.3, version=1):
     shapes = parameter_shapes().items()
     parameters = {name: (scale * rng.normal(size=shape)).astype("f4") for name, shape in shapes}
     return Weights(version, base, parameters)
+
+
+def assert_refused(result, *words):
+    status, output, message = result
+    assert (status, output) == (2, "")
+    assert message.startswith("error: ")
+    assert message.count("\n") == 1
+    for word in words:
+        assert word in message

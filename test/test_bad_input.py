@@ -3,20 +3,11 @@ import shutil
 
 import pytest
 import yaml
-from helpers import CONFIG, random_weights
+from helpers import CONFIG, assert_refused, random_weights
 
 from sim2real_ros.residual.weights import save_weights
 
 URDF = (CONFIG / "robots" / "cobot.urdf").read_text()
-
-
-def assert_refused(result, *words):
-    status, output, message = result
-    assert (status, output) == (2, "")
-    assert message.startswith("error: ")
-    assert message.count("\n") == 1
-    for word in words:
-        assert word in message
 
 
 @pytest.fixture
@@ -73,7 +64,7 @@ def test_a_deployment_that_does_not_fit(cli, deployment, changes, words):
         (URDF[:900], ["not usable XML"]),
         (URDF.replace('lower="-3.14"', 'lower="nan"'), ["elbow", "limits"]),
         ('<!DOCTYPE r [<!ENTITY a "b">]><robot/>', ["DOCTYPE"]),
-        ("<a>" * 100, ["deeper than the limit"]),
+        ("<a>" * 200, ["deeper than the limit"]),
     ],
     ids=["joint", "cut", "nan", "doctype", "deep"],
 )

@@ -3,7 +3,7 @@ import pytest
 from helpers import site
 
 from sim2real_ros.robot.model import displacement
-from sim2real_ros.robot.signals import Frame, JointSample
+from sim2real_ros.robot.signals import Frame, JointSample, JointTargets
 from sim2real_ros.sim.cell import Cell, Purpose
 from sim2real_ros.sim.physics import Physics
 
@@ -30,9 +30,9 @@ def test_the_hole_has_half_a_millimetre_of_play_and_no_chamfer(setup, x, y, ente
     def at(depth):
         return model.reach(physics.mouth * displacement(np.array([x, y, depth]) / 1000), home)
 
-    physics.place_arm(at(-1))
+    physics.place(at(-1))
     for depth in np.linspace(-1, 4, 50):
-        physics.targets = at(depth)
+        physics.hold(at(depth))
         physics.step(5)
     physics.step(100)
     assert (physics.peg_depth() > 0.003) == enters
@@ -80,7 +80,8 @@ def test_signals_arrive_late_in_order_and_some_are_lost(setup):
 )
 def test_each_fault_slows_the_answer_to_a_step(setup, keys):
     def travelled(cell):
-        cell.command(setup.bundle.servo.home + 0.02 * np.eye(6)[0])
+        servo = setup.bundle.servo
+        cell.command(servo.command(JointTargets(None, servo.home + 0.02 * np.eye(6)[0])))
         return arrivals(cell, JointSample, 0.06)[-1][1].position[0]
 
     assert 0 < travelled(cell_on(setup, **keys)) < 0.9 * travelled(cell_on(setup))

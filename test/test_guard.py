@@ -132,7 +132,7 @@ def test_a_step_in_the_sender_s_clock_changes_nothing(setup, offset):
 @given(st.lists(st.lists(st.floats() | st.floats(-3, 3), min_size=6, max_size=6), max_size=4))
 def test_no_setpoint_yields_a_command_outside_the_limits(setup, setpoints):
     home = setup.bundle.servo.home
-    bench = Bench(setup, lower=home - 0.15, upper=home + 0.2).activate()
+    bench = Bench(setup, target_lower=home - 0.15, target_upper=home + 0.2).activate()
     limits = bench.limits
     for setpoint in setpoints:
         bench.setpoint = np.array(setpoint)
@@ -144,8 +144,8 @@ def test_no_setpoint_yields_a_command_outside_the_limits(setup, setpoints):
             travel = np.diff([bench.tool(each) for each in bench.commands[before:]], axis=0)
             assert np.linalg.norm(travel, axis=1).max() <= limits.tool_speed * limits.period + 1e-9
     for command in bench.commands:
-        assert (limits.lower <= command).all()
-        assert (command <= limits.upper).all()
+        assert (limits.target_lower <= command).all()
+        assert (command <= limits.target_upper).all()
         assert limits.beyond_workspace(bench.tool(command)) == 0
 
 

@@ -13,7 +13,7 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.robot.signals import Goal, Wrench
 from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.evaluation import evaluate
-from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.sim.trials.insertion import InsertionRun
 
 
 def test_the_base_policy_succeeds_in_its_own_simulator_and_eval_repeats(cli):
@@ -66,7 +66,7 @@ def test_a_policy_that_is_not_finite_faults(setup, value):
 
 
 def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(setup):
-    run = Lockstep(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
+    run = InsertionRun(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
     while run.cell.physics.peg_depth() < 0.006:
         run.guard.enable(run.cell.time)
         run.step()
@@ -76,7 +76,7 @@ def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(setup):
     assert run.cell.physics.peg_depth() > 0.004
     trial = run.trial()
     assert trial.success
-    assert trial.peak_force_n < 10
+    assert trial.measures["peak_force_n"] < 10
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def run_for(run, seconds):
 
 
 def test_a_loaded_arm_sinks_no_further_with_each_start_and_stop(setup):
-    run = Lockstep(setup, site(payload=2), Purpose.EVALUATION.seed(0), with_camera=False)
+    run = InsertionRun(setup, site(payload=2), Purpose.EVALUATION.seed(0), with_camera=False)
     heights = []
     for _ in range(3):
         run_for(run, 1.2)
@@ -118,11 +118,11 @@ def test_a_loaded_arm_sinks_no_further_with_each_start_and_stop(setup):
         run_for(run, 0.31)
         run.guard.stop(run.cell.time)
         heights.append(run.cell.physics.tool.translation[2])
-    assert np.ptp(heights) < 0.001
+    assert heights[0] - 0.0005 < heights[2] < heights[1] + 0.0005
 
 
 def test_an_untared_wrist_sensor_begins_no_attempt(setup, monkeypatch):
-    run = Lockstep(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
+    run = InsertionRun(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
     untared = Wrench(np.array([0, 15.0, 0]), np.zeros(3))
     monkeypatch.setattr(type(run.cell.physics), "wrench", untared)
     ticks = []
@@ -134,7 +134,7 @@ def test_an_untared_wrist_sensor_begins_no_attempt(setup, monkeypatch):
 
 def test_an_attempt_waits_for_a_slow_arm_to_arrive(deployment):
     setup = load_setup(deployment(limits={"tool_speed": 0.02}))
-    run = Lockstep(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
+    run = InsertionRun(setup, site(), Purpose.EVALUATION.seed(0), with_camera=False)
     starts = []
     run.on_tick = lambda tick: tick.phase == "inserting" and starts.append(run.cell.physics.tool)
     run.trial()

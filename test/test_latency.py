@@ -5,7 +5,7 @@ from helpers import site
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.latency.pairing import JointHistory
 from sim2real_ros.latency.predictor import Predictor
-from sim2real_ros.robot.signals import JointSample
+from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.sim.cell import Cell, Purpose
 from sim2real_ros.sim.evaluation import evaluate
 
@@ -22,7 +22,7 @@ def track(setup, conditions, swing):
                 measured.append(sample.position)
                 predicted.append(predictor.predict(sample, cell.time).position)
                 command = setup.bundle.servo.home - swing * (1 - np.cos(6 * cell.time))
-                cell.command(command)
+                cell.command(setup.bundle.servo.command(JointTargets(None, command)))
                 predictor.note_command(command, cell.time)
     return np.array(measured), np.array(predicted)
 

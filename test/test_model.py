@@ -20,7 +20,7 @@ def test_reach_arrives_at_a_nearby_pose(setup, step):
 def test_the_order_of_joints_is_the_caller_s(setup, position):
     order = [3, 0, 5, 1, 4, 2]
     model = setup.model
-    shuffled = RobotModel(model.path, [model.joints[i] for i in order])
+    shuffled = RobotModel(model.file, [model.joints[i] for i in order])
     assert shuffled.tool == "tool"
     assert shuffled.tool_pose(position[order]).isApprox(model.tool_pose(position))
     np.testing.assert_allclose(
@@ -35,5 +35,5 @@ def test_the_order_of_joints_is_the_caller_s(setup, position):
 def test_pinocchio_and_mujoco_agree_on_where_the_tool_is(setup):
     physics = Physics(setup.model, setup.bundle.servo, setup.deployment.task)
     position = np.array([0.3, -1.0, 1.2, -0.4, 0.5, 2.0])
-    physics.place_arm(position)
+    physics.place(position)
     assert physics.tool.isApprox(setup.model.tool_pose(position), 1e-7)

@@ -16,7 +16,7 @@ from sim2real_ros.residual.view import SIDE, standardise, to_view
 from sim2real_ros.residual.weights import decode_weights, load_weights, save_weights
 from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.evaluation import evaluate
-from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.sim.trials.insertion import InsertionRun
 
 BASE = "ab" * 32
 
@@ -48,7 +48,7 @@ def test_the_onnx_actor_computes_what_was_trained():
 
 @pytest.mark.parametrize(("light", "largest"), [([1, 1], 0.008), ([0, 0], 0)])
 def test_wild_weights_stay_within_the_bound_and_do_nothing_blind(setup, light, largest):
-    run = Lockstep(setup, site(light=light), Purpose.EVALUATION.seed(0), with_camera=True)
+    run = InsertionRun(setup, site(light=light), Purpose.EVALUATION.seed(0), with_camera=True)
     run.policy.corrector.weights = random_weights(setup.bundle.sha256, scale=30)
     ticks = []
     run.on_tick = ticks.append

@@ -26,7 +26,7 @@ class Slider:
         return Step(np.full(19, self.x), -abs(self.x), abs(self.x) < 0.15, self.ticks >= 8)
 
 
-def test_ppo_learns_and_its_export_acts_the_same(setup):
+def test_ppo_learns_and_its_export_acts_the_same():
     torch.set_num_threads(1)
     torch.manual_seed(0)
     ppo = Ppo([Slider(seed) for seed in range(8)], actions=4)
@@ -34,7 +34,7 @@ def test_ppo_learns_and_its_export_acts_the_same(setup):
     assert rates[0] < 0.3
     assert rates[-1] > 0.9
     seen = torch.randn(1, 19)
-    session = open_session(export(ppo.actor, setup.bundle.layout))
+    session = open_session(export(ppo.actor))
     exported = session.run(None, {"obs": seen.numpy()})[0]
     np.testing.assert_allclose(exported, ppo.actor(seen).detach(), atol=1e-5)
 
@@ -45,7 +45,6 @@ def test_the_shipped_recipe_makes_a_bundle_of_the_shipped_layout(cli, deployment
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     assert cli("train", tmp_path / "recipe.yaml", "-o", tmp_path / "made")[0] == 0
     made = load_setup(deployment(policy="made")).bundle
-    assert made.layout.model_dump(exclude="sha256") == setup.bundle.layout.model_dump(
-        exclude="sha256"
-    )
+    own = {"sha256", "robot"}
+    assert made.layout.model_dump(exclude=own) == setup.bundle.layout.model_dump(exclude=own)
     assert len(setup.bundle.model) == len(made.model) < 10**6

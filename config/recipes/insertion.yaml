@@ -21,7 +21,9 @@ policy:
     - {term: tool_linear_velocity, scale: 20}
     - {term: tool_angular_velocity, scale: 3}
     - {term: last_action}
-  action: {kind: tool_increment, axes: [x, y, z, rz], scale: [0.002, 0.002, 0.003, 0.015]}
+  action:
+    {kind: tool_increment, axes: [x, y, z, rz], clip: 1, scale: [0.002, 0.002, 0.003, 0.015]}
+  tool: tool
 # Each episode draws its dynamics from these ranges. The goal is always exact.
 randomise:
   command_delay: [0, 0.04]

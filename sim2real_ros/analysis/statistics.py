@@ -2,22 +2,31 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from scipy.stats import binomtest
 
+# Each metric, with the measure of a trial that it comes from.
+_METRICS: dict[str, tuple[str, Callable[[list[float]], float]]] = {
+    "peak_force_n": ("peak_force_n", max),
+    "misjudged": ("misjudged", sum),
+    "velocity_rmse": ("velocity_rmse", statistics.fmean),
+    "joint_rmse": ("joint_rmse", statistics.fmean),
+    "median_error_m": ("error_m", statistics.median),
+    "mean_error_m": ("error_m", statistics.fmean),
+}
+
 
 @dataclass(frozen=True)
 class Trial:
-    """`misjudged` is None where there is no truth to check the cell's own verdict against."""
+    """A measure is None where the trial gives it no meaning, as a fall does to a velocity error."""
 
     success: bool
     seconds: float
-    peak_force_n: float
+    measures: Mapping[str, float | None] = field(default_factory=dict)
     fault: str | None = None
-    misjudged: bool | None = None
 
 
 def exact_interval(successes: int, trials: int) -> tuple[float, float]:
@@ -31,11 +40,11 @@ def exact_interval(successes: int, trials: int) -> tuple[float, float]:
 def summarise(trials: Sequence[Trial], delay: float) -> dict[str, Any]:
     """The JSON object of `eval`. `delay` is the one that was compensated, in seconds."""
     cycles = [trial.seconds for trial in trials if trial.success]
-    metrics: dict[str, float | None] = {
-        "peak_force_n": max((round(trial.peak_force_n, 2) for trial in trials), default=None)
-    }
-    if checked := [trial.misjudged for trial in trials if trial.misjudged is not None]:
-        metrics["misjudged"] = sum(checked)
+    metrics = {}
+    for metric, (measure, combine) in _METRICS.items():
+        if taken := [trial.measures[measure] for trial in trials if measure in trial.measures]:
+            values = [value for value in taken if value is not None]
+            metrics[metric] = round(combine(values), 6) if values else None
     return {
         "episodes": len(trials),
         "successes": len(cycles),

@@ -1,5 +1,6 @@
 """The arguments and the output that several commands share."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from sim2real_ros.errors import InputError, printable
+
 if TYPE_CHECKING:
     from sim2real_ros.analysis.statistics import Trial
+    from sim2real_ros.robot.description import RobotFile
 
 DeploymentArgument = Annotated[Path, typer.Argument(help="The deployment file.")]
 SiteOption = Annotated[Path | None, typer.Option(help="What the simulated robot gets wrong.")]
@@ -20,10 +24,41 @@ SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides the
 OutputOption = Annotated[Path, typer.Option("-o", "--output", help="A new or empty folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 NamespaceOption = Annotated[str, typer.Option(help="The namespace of the graph.")]
+XacroOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME:=VALUE", help="An argument of a xacro model.")
+]
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _LOGGED_STEPS = 10
+# A table that is piped to a file is not folded.
+_WIDE = 200
+# The heading and the format of each metric that has a column.
+_COLUMNS = {
+    "peak_force_n": ("peak force", 1, "{:.1f} N"),
+    "velocity_rmse": ("velocity RMSE", 1, "{:.3f} m/s"),
+    "joint_rmse": ("joint RMSE", 1, "{:.3f} rad"),
+    "median_error_m": ("median error", 1000, "{:.1f} mm"),
+    "mean_error_m": ("mean error", 1000, "{:.1f} mm"),
+}
+
+
+def say(message: str) -> None:
+    messages.print(printable(message))
+
+
+def robot_file(model: str, xacro_arguments: list[str] | None) -> "RobotFile":
+    from sim2real_ros.files.schema import locate
+    from sim2real_ros.robot.description import read_robot
+
+    pairs = [argument.partition(":=") for argument in xacro_arguments or []]
+    for name, _, _ in (pair for pair in pairs if not pair[1]):
+        raise InputError(f"--xacro-arg is '{name}'. Write it as NAME:=VALUE.")
+    try:
+        path = locate(model, Path.cwd())
+    except ValueError as error:
+        raise InputError(f"{model}: {error}.") from None
+    return read_robot(path, {name: value for name, _, value in pairs})
 
 
 @contextmanager
@@ -53,27 +88,35 @@ def tally(trials: "Sequence[Trial]") -> str:
     return f"{sum(trial.success for trial in trials)} of {len(trials)} succeeded"
 
 
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], caption: str | None = None
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption=caption)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    width = None if sys.stdout.isatty() else _WIDE
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
 def print_results(rows: Mapping[str, Mapping[str, Any]]) -> None:
     """Each row is a summary as `eval` gives it."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption="Results from a simulated cell.")
-    for heading in ("", "success", "exact 95% interval", "mean cycle", "peak force"):
-        table.add_column(heading)
+    shown = [key for key in _COLUMNS if any(key in row["metrics"] for row in rows.values())]
+    lines = []
     for name, row in rows.items():
-        low, high = row["ci95"]
-        cycle, force = row["mean_cycle_s"], row["metrics"]["peak_force_n"]
-        table.add_row(
-            name,
-            f"{row['successes']} of {row['episodes']}",
-            f"{low:.1%} to {high:.1%}",
-            "-" if cycle is None else f"{cycle:.2f} s",
-            "-" if force is None else f"{force:.1f} N",
+        cells = [name, f"{row['successes']} of {row['episodes']}"]
+        cells.append("{:.1%} to {:.1%}".format(*row["ci95"]))
+        values = [(row["mean_cycle_s"], 1, "{:.2f} s")]
+        values += [(row["metrics"].get(key), *_COLUMNS[key][1:]) for key in shown]
+        lines.append(
+            cells + ["-" if v is None else form.format(v * unit) for v, unit, form in values]
         )
-    console = Console(markup=False, highlight=False)
-    console.print(table)
+    headings = ["", "success", "exact 95% interval", "mean cycle"]
+    headings += [_COLUMNS[key][0] for key in shown]
+    print_table(headings, lines, "Results from a simulated robot.")
     for name, row in rows.items():
         for reason, count in row["faults"].items():
-            console.print(f"{name}: {count} ended in the fault {reason}")
+            print(f"{name}: {count} ended in the fault {reason}")
         if misjudged := row["metrics"].get("misjudged"):
-            console.print(
-                f"{name}: {misjudged} were judged seated but were not, and count as failed"
-            )
+            print(f"{name}: {misjudged} were judged seated but were not, and count as failed")

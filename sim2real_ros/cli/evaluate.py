@@ -32,9 +32,13 @@ def evaluate(
 
     setup = load_setup(deployment)
     conditions = load_site(site, setup.model.joints)
-    task, weights = setup.deployment.task, None
+    task, weights = setup.deployment.insertion, None
     name = {"none": "base", "search": "base with search"}.get(residual, "residual")
     search = residual == "search"
+    if search and task is None:
+        raise InputError(f"{deployment}: only an insertion has a search. Leave out --residual.")
+    if setup.delay_warning:
+        common.say(f"warning: {setup.delay_warning}")
     if name == "residual":
         weights = load_weights(Path(residual), setup.bundle.sha256)
         search = bool(task and task.search)

@@ -4,14 +4,14 @@ import sys
 
 import typer
 
-from sim2real_ros.cli import demo, evaluate, learn, operate, train, up
-from sim2real_ros.errors import InputError
+from sim2real_ros.cli import check, demo, evaluate, importing, learn, operate, train, up
+from sim2real_ros.errors import InputError, printable
 
 _ROS = "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
 _EXTRAS = "Install it: pip install '.[demo]' in a checkout."
-_OPTIONAL = dict.fromkeys(("rclpy", "rcl_interfaces", "diagnostic_msgs"), _ROS) | dict.fromkeys(
-    ("torch", "mujoco", "matplotlib", "scipy", "onnxruntime"), _EXTRAS
-)
+_OPTIONAL = dict.fromkeys(
+    ("rclpy", "rcl_interfaces", "diagnostic_msgs", "builtin_interfaces"), _ROS
+) | dict.fromkeys(("torch", "mujoco", "matplotlib", "scipy", "onnxruntime"), _EXTRAS)
 
 app = typer.Typer(
     help="Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.",
@@ -21,6 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo.demo)
+app.command("import")(importing.import_policy)
+app.command()(check.check)
 app.command()(up.up)
 app.command()(operate.enable)
 app.command()(operate.stop)
@@ -42,9 +44,7 @@ def main() -> None:
 
 
 def _refuse(message: str) -> None:
-    # A user's text must not steer the terminal.
-    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    print(f"error: {printable}", file=sys.stderr)
+    print(f"error: {printable(message)}", file=sys.stderr)
     sys.exit(2)
 
 

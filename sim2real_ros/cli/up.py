@@ -19,15 +19,20 @@ def up(
     autostart: Annotated[
         bool, typer.Option("--autostart", help="Enable as soon as the self-test passes.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show observations and targets; command nothing.")
+    ] = False,
 ) -> None:
     """Start the graph on the robot, or with --site on the simulated one. Ctrl-C stops it."""
     from sim2real_ros.nodes.graph import prepare_graph
     from sim2real_ros.nodes.supervisor import Supervisor
 
-    graph = prepare_graph(deployment, site, namespace, autostart)
-    common.messages.print(graph.greeting())
+    graph = prepare_graph(deployment, site, namespace, autostart, dry_run)
+    common.messages.print("A dry run; Ctrl-C ends it." if dry_run else graph.greeting())
+    for warning in graph.setup.warnings if dry_run else []:
+        common.say(f"warning: {warning}")
     exited: dict[str, int] = {}
-    with Supervisor(graph, sys.stderr) as supervisor:
+    with Supervisor(graph, sys.stdout if dry_run else sys.stderr) as supervisor:
         # The others outlive a lost node: it is they who hold the robot and record why.
         while not supervisor.interrupted and len(exited) < len(graph.processes):
             time.sleep(0.1)

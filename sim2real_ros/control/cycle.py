@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.control.deployment import InsertionTask
 from sim2real_ros.control.insertion import SEATED_SHARE
 from sim2real_ros.control.moves import Move
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.tasks import InsertionTask
 from sim2real_ros.errors import InputError
 from sim2real_ros.robot.model import displacement
 

@@ -1,42 +1,56 @@
 """The deployment file, which ties a bundle to a robot. docs/files.md explains each key."""
 
-import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from sim2real_ros.files.schema import File, Number, Positive, RelativePath, Section, Triple
+from sim2real_ros.control.outlets import CommandInterface, Topic
+from sim2real_ros.control.tasks import InsertionTask, Task
+from sim2real_ros.files.schema import (
+    File,
+    Number,
+    OneOrMore,
+    Positive,
+    RelativePath,
+    Section,
+    Triple,
+)
+from sim2real_ros.robot.mount import Mount
+from sim2real_ros.robot.wiring import JointCalibration
 
 MAX_DELAY = 0.5
-
-
-def _absolute_topic(name: str) -> str:
-    absolute = name if name.startswith("/") else f"/{name}"
-    if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]*)+", absolute) or len(name) > 200:
-        raise ValueError("should be a topic name of letters, digits and _, such as /joint_states")
-    return absolute
-
-
-Topic = Annotated[str, AfterValidator(_absolute_topic)]
 Delay = Annotated[Number, Field(ge=0, le=MAX_DELAY)]
 
 
-class CommandInterface(Section):
-    interface: Literal["joint_state"] = "joint_state"
-    topic: Topic = "/joint_command"
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
 class Robot(Section):
     model: RelativePath
-    tool: str | None = None
+    xacro_args: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
+    base: Literal["fixed", "floating"] | None = None
+    tool: Mount | None = None
+    joints: dict[str, JointCalibration] = Field(default_factory=dict)
     joint_states: Topic = "/joint_states"
+    imu: Topic | None = None
+    imu_mount: Mount | None = None
+    odometry: Topic | None = None
     camera: Topic | None = None
     wrench: Topic | None = None
-    command: CommandInterface = CommandInterface()
+    command: Annotated[list[CommandInterface], OneOrMore] = Field(
+        [CommandInterface()], min_length=1
+    )
+
+    @property
+    def command_topics(self) -> list[str]:
+        return list(dict.fromkeys(topic for each in self.command for topic in each.all_topics))
 
 
 class Inputs(Section):
     pose: Topic = "/goal_pose"
+    velocity: Topic = "/cmd_vel"
+    velocity_timeout: Annotated[Positive, Field(le=10)] = 0.5
 
 
 class Workspace(Section):
@@ -52,10 +66,13 @@ class Workspace(Section):
 
 class Limits(Section):
     velocity: Positive | dict[str, Positive] = Field(default_factory=dict)
+    effort: Positive | dict[str, Positive] = Field(default_factory=dict)
     lower: Number | dict[str, Number] = Field(default_factory=dict)
     upper: Number | dict[str, Number] = Field(default_factory=dict)
     workspace: Workspace | None = None
     tool_speed: Positive | None = None
+    start_speed: Annotated[Number, Field(ge=0.01)] = 0.75
+    tilt: Positive = 1.05
     force: Positive | None = None
     silence: Annotated[Positive, Field(le=2)] | None = None
 
@@ -72,19 +89,6 @@ class Residual(Section):
     weights: RelativePath | None = None
 
 
-class InsertionTask(Section):
-    kind: Literal["insertion"]
-    seconds: Annotated[Positive, Field(le=60)] = 6.0
-    peg_width: Annotated[Number, Field(ge=0.002, le=0.1)] = 0.008
-    play: Annotated[Number, Field(ge=0.0001, le=0.01)] = 0.0005
-    depth: Annotated[Number, Field(ge=0.005, le=0.1)] = 0.015
-    standoff: Annotated[Number, Field(ge=0.01, le=0.2)] = 0.025
-    scatter: Annotated[Number, Field(ge=0, le=0.1)] = 0.008
-    travel_speed: Annotated[Number, Field(ge=0.01, le=1)] = 0.12
-    max_tilt: Annotated[Positive, Field(le=3.2)] = 0.5
-    search: bool = True
-
-
 class Record(Section):
     dir: RelativePath | None = None
 
@@ -97,24 +101,39 @@ class Deployment(File):
     limits: Limits = Limits()
     latency: Latency = Latency()
     residual: Residual | None = None
-    task: InsertionTask | None = None
+    task: Task | None = None
     record: Record = Record()
 
     @model_validator(mode="after")
     def _has_what_its_parts_need(self) -> "Deployment":
-        if self.task and not (self.robot.wrench and self.limits.force):
+        if self.insertion and not (self.robot.wrench and self.limits.force):
             raise ValueError("has an insertion task, which needs robot.wrench and limits.force")
         if self.limits.force and not self.robot.wrench:
             raise ValueError("has limits.force, which needs the sensor's topic as robot.wrench")
-        if self.residual and not (self.task and self.robot.camera):
-            raise ValueError("has a hindsight residual, which needs a task and robot.camera")
-        if len(set(self.topics)) != len(self.topics):
+        if self.residual and not (self.insertion and self.robot.camera):
+            raise ValueError("has a hindsight residual, which needs an insertion and robot.camera")
+        # Messages with names can share a topic; arrays cannot.
+        commands = self.robot.command
+        unnamed = [
+            t for each in commands if each.interface != "joint_state" for t in each.all_topics
+        ]
+        named = {each.topic for each in commands if each.interface == "joint_state"}
+        topics = [*self._sensor_topics, *unnamed, *named]
+        if len(set(topics)) != len(topics):
             raise ValueError("uses one topic for two things. Give each its own")
         return self
 
     @property
+    def insertion(self) -> InsertionTask | None:
+        return self.task if isinstance(self.task, InsertionTask) else None
+
+    @property
+    def _sensor_topics(self) -> list[str]:
+        robot, inputs = self.robot, self.inputs
+        named = [robot.joint_states, robot.imu, robot.odometry, robot.camera, robot.wrench]
+        return [topic for topic in [*named, inputs.pose, inputs.velocity] if topic]
+
+    @property
     def topics(self) -> list[str]:
-        """Every topic shared with the robot and its cell."""
-        robot = self.robot
-        named = [robot.joint_states, robot.command.topic, robot.camera, robot.wrench]
-        return [topic for topic in [*named, self.inputs.pose] if topic]
+        """Every topic that it names."""
+        return [*self._sensor_topics, *self.robot.command_topics]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.control.deployment import InsertionTask
 from sim2real_ros.control.search import Spiral
+from sim2real_ros.control.tasks import InsertionTask
 from sim2real_ros.control.tool_controller import TOUCH_SHARE
 from sim2real_ros.robot.model import displacement
 from sim2real_ros.robot.signals import Vector

@@ -1,73 +1,143 @@
 """A deployment with everything that it names, loaded and checked against each other."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from sim2real_ros.control.deployment import Deployment
-from sim2real_ros.errors import InputError
+from sim2real_ros.control.outlets import Outlet, gain_warnings, match_outlets
+from sim2real_ros.control.safety_limits import safety_limits
+from sim2real_ros.control.tasks import WalkTask
+from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.files import schema
-from sim2real_ros.files.schema import per_joint
 from sim2real_ros.policy.bundle import Bundle, load_bundle
+from sim2real_ros.policy.layout import Layout
+from sim2real_ros.robot.description import RobotFile, read_robot
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.wiring import JointAssembler, Wiring
 from sim2real_ros.safety.limits import SafetyLimits
 
-_SILENT_PERIODS = 3
-_SHORTEST_SILENCE = 0.06
+_USUAL_IMU_TOPIC = "/imu/data"
 
 
 @dataclass(frozen=True)
 class Setup:
+    """`sources` gives the topic of each input that is used, beside the joint states."""
+
     path: Path
     deployment: Deployment
     bundle: Bundle
     model: RobotModel
     limits: SafetyLimits
+    wiring: Wiring
+    outlets: list[Outlet]
+    sources: Mapping[str, str]
+
+    @property
+    def delay(self) -> float:
+        """The round trip that is compensated, in s."""
+        stated = self.deployment.latency.delay
+        predictable = not self.limits.floating and self.bundle.servo.by["position"].all()
+        return stated if stated != "auto" and predictable else 0.0
+
+    def assembler(self) -> JointAssembler:
+        layout = self.bundle.layout
+        velocity = layout.joints_needing("velocity") | self.bundle.servo.by["effort"]
+        if layout.needs("base_velocity") and "odometry" not in self.sources:
+            velocity[:] = True
+        used = {"velocity": velocity, "effort": layout.joints_needing("effort")}
+        return JointAssembler(self.wiring, used, self.limits.silence)
+
+    def require_speed_limits(self) -> None:
+        """A simulation may do without them; a robot may not."""
+        for name, speed, mode in zip(
+            self.model.joints, self.limits.velocity, self.bundle.servo.modes, strict=True
+        ):
+            if mode != "passive" and not math.isfinite(speed):
+                raise InputError(
+                    f"{self.path}: {self.model.path.name} has no speed limit for '{name}'. "
+                    "Add limits.velocity, in rad/s."
+                )
+
+    @property
+    def delay_warning(self) -> str | None:
+        if self.deployment.latency.delay in ("auto", self.delay):
+            return None
+        return "The stated delay is not compensated: only a position-driven arm's is."
+
+    @property
+    def warnings(self) -> list[str]:
+        found = gain_warnings(self.outlets, self.bundle.servo, self.path)
+        return [*found, self.delay_warning] if self.delay_warning else found
 
 
-def load_setup(path: Path) -> Setup:
+def load_setup(path: Path, bundle: Bundle | None = None) -> Setup:
+    """A given `bundle` takes the place of the deployment's own."""
     deployment = schema.load(path, Deployment)
-    bundle = load_bundle(deployment.policy)
-    model = RobotModel(deployment.robot.model, bundle.layout.joints, deployment.robot.tool)
-    limits = _safety_limits(path, deployment, model, bundle.layout.period)
-    return Setup(path, deployment, bundle, model, limits)
+    robot, bundle = deployment.robot, bundle or load_bundle(deployment.policy)
+    layout = bundle.layout
+    file = read_robot(robot.model, robot.xacro_args)
+    model = layout.model(file, robot.tool, robot.imu_mount)
+    floating = _is_floating(path, deployment, layout, file)
+    sources = _sources(path, deployment, layout, floating)
+    wiring = _wiring(path, deployment, model)
+    outlets = match_outlets(robot.command, model, bundle.servo, wiring, path)
+    gain_warnings(outlets, bundle.servo, path)
+    for outlet in outlets:
+        if outlet.settings.interface == "pose":
+            _check_pose_outlet(path, outlet, model)
+    limits = safety_limits(path, deployment, bundle, model, floating, sources.keys())
+    return Setup(path, deployment, bundle, model, limits, wiring, outlets, sources)
 
 
-def _safety_limits(
-    path: Path, deployment: Deployment, model: RobotModel, period: float
-) -> SafetyLimits:
-    stated, joints = deployment.limits, model.joints
-    lower = per_joint(stated.lower, joints, f"{path}: limits.lower", model.lower)
-    upper = per_joint(stated.upper, joints, f"{path}: limits.upper", model.upper)
-    lower, upper = np.maximum(lower, model.lower), np.minimum(upper, model.upper)
-    velocity = per_joint(stated.velocity, joints, f"{path}: limits.velocity", model.velocity_limit)
-    for name, low, high, speed in zip(joints, lower, upper, velocity, strict=True):
-        if not low < high:
-            raise InputError(
-                f"{path}: the limits leave '{name}' no room ({low:g} to {high:g}, within the "
-                "model's range). Put limits.lower below limits.upper."
-            )
-        if not math.isfinite(speed):
-            raise InputError(
-                f"{path}: {model.path.name} has no speed limit for '{name}'. Add limits.velocity."
-            )
-    if stated.silence is not None and stated.silence < 2 * period:
+def _is_floating(path: Path, deployment: Deployment, layout: Layout, file: RobotFile) -> bool:
+    walks, stated = isinstance(deployment.task, WalkTask), deployment.robot.base
+    floating = file.floating if stated is None else stated == "floating"
+    if floating is None:
+        floating = walks or layout.needs("imu")
+    if deployment.task and floating != walks:
         raise InputError(
-            f"{path}: limits.silence is {stated.silence:g}, which would stop a healthy robot. "
-            f"Allow at least two policy periods, {2 * period:g}."
+            f"{path}: its task is {deployment.task.kind}, but the robot's base is "
+            f"{'floating' if floating else 'fixed'}. Change the task, or robot.base."
         )
-    workspace = stated.workspace
-    return SafetyLimits(
-        lower=lower,
-        upper=upper,
-        velocity=np.minimum(velocity, model.velocity_limit),
-        workspace_lower=np.array(workspace.lower if workspace else [-math.inf] * 3),
-        workspace_upper=np.array(workspace.upper if workspace else [math.inf] * 3),
-        tool_speed=stated.tool_speed or math.inf,
-        force=stated.force,
-        needs_wrench=deployment.robot.wrench is not None,
-        period=period,
-        silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
-    )
+    return floating
+
+
+def _sources(path: Path, deployment: Deployment, layout: Layout, floating: bool) -> dict[str, str]:
+    robot, inputs = deployment.robot, deployment.inputs
+    for source in ("camera", "wrench"):
+        if layout.needs(source) and not getattr(robot, source):
+            raise InputError(f"{path}: the policy observes a {source}. Add robot.{source}.")
+    imu = (floating or layout.needs("imu")) and (robot.imu or (floating and _USUAL_IMU_TOPIC))
+    clocked = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
+    wanted = {
+        "wrench": robot.wrench,
+        "imu": imu,
+        "odometry": imu and layout.needs("base_velocity") and robot.odometry,
+        "camera": (layout.needs("camera") or deployment.residual) and robot.camera,
+        "goal": (layout.needs("goal") or deployment.insertion) and inputs.pose,
+        "velocity": (layout.needs("velocity_command") or clocked) and inputs.velocity,
+    }
+    return {name: topic for name, topic in wanted.items() if isinstance(topic, str)}
+
+
+def _wiring(path: Path, deployment: Deployment, model: RobotModel) -> Wiring:
+    stated, known = deployment.robot.joints, model.file.joints
+    for name in (name for name in stated if name not in known):
+        raise InputError(
+            f"{path}: robot.joints has the unknown joint '{name}'. {suggest(name, known)}"
+        )
+    wiring = Wiring(model.joints, stated)
+    if len(set(wiring.names)) != len(wiring.names):
+        raise InputError(f"{path}: robot.joints gives two joints one name. Give each its own.")
+    return wiring
+
+
+def _check_pose_outlet(path: Path, outlet: Outlet, model: RobotModel) -> None:
+    if model.anchor(model.tool)[0] not in [model.joints[index] for index in outlet.indices]:
+        raise InputError(f"{path}: the joints of {outlet.settings.topic} do not move the tool.")
+    try:
+        model.fixed_pose(outlet.settings.frame or "")
+    except InputError as error:
+        raise InputError(f"{path}: in robot.command, {error}") from None

@@ -3,8 +3,8 @@
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.policy.bundle import Servo
 from sim2real_ros.robot.model import RobotModel, displacement
+from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
 
 # Shares of the force ceiling: the steady press, and what the servo may store before contact.
@@ -23,20 +23,34 @@ _MAX_LEAD = np.array([0.02, 0.02, 0.02, 0.1, 0.1, 0.1])
 class ToolController:
     """Holds the tool's target, which increments add to. All vectors are in the tool's axes."""
 
-    def __init__(self, model: RobotModel, servo: Servo, force_ceiling: float | None) -> None:
+    def __init__(
+        self,
+        model: RobotModel,
+        servo: Servo,
+        force_ceiling: float | None,
+        joints: Mask | None = None,
+    ) -> None:
+        """It moves only the given `joints`; by default, all."""
+        self._joints = joints
         self._model = model
-        self._joint_compliance = 1 / servo.stiffness
+        self._joint_compliance = 1 / np.where(servo.stiffness > 0, servo.stiffness, np.inf)
         self._ceiling = force_ceiling
         self.reset(servo.home)
 
     def reset(self, position: Vector) -> None:
         self.joint_targets = position
         self._retreated: Vector = np.zeros(3)
-        self.target: pin.SE3 = self._model.tool_pose(position)
+        self._target: pin.SE3 | None = None
+
+    @property
+    def target(self) -> pin.SE3:
+        if self._target is None:
+            self._target = self._model.tool_pose(self.joint_targets)
+        return self._target
 
     def move_to(self, pose: pin.SE3) -> None:
-        self.joint_targets = self._model.reach(pose, self.joint_targets)
-        self.target = pose
+        self.joint_targets = self._model.reach(pose, self.joint_targets, self._joints)
+        self._target = pose
 
     def step(self, increment: Vector, tool: pin.SE3, force: Vector) -> None:
         """Add `increment` (6,), given where the tool is and the `force` (3,) on it, in N."""

@@ -1,8 +1,10 @@
 """Checking a YAML file against its schema, with one message for the first mistake."""
 
 import os
+import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,6 +12,7 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -22,7 +25,8 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.files.disk import write_atomically
-from sim2real_ros.files.yaml_text import Document, Location, read_yaml
+from sim2real_ros.files.packages import SCHEME, find_package
+from sim2real_ros.files.yaml_text import FLOAT, Document, Location, read_yaml
 
 FORMAT = 1
 
@@ -33,10 +37,26 @@ def _refuse_truth_value(value: Any) -> Any:
     return value
 
 
+def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("should give the lower end first")
+    return ends
+
+
 def _from_file(value: Any, info: ValidationInfo) -> Path:
     if isinstance(value, bool) or not isinstance(value, str | int | Path) or "\0" in str(value):
         raise ValueError("should be a path")
-    folder = info.context["folder"] if info.context else Path.cwd()
+    return locate(value, info.context["folder"] if info.context else Path.cwd())
+
+
+def locate(value: str | int | Path, folder: Path) -> Path:
+    """A path as a user writes it: relative to `folder`, or with ~ or package://."""
+    if str(value).startswith(SCHEME):
+        package, _, value = str(value).removeprefix(SCHEME).partition("/")
+        try:
+            folder = find_package(package, folder)
+        except LookupError as error:
+            raise ValueError(str(error)) from None
     # These two leave an unknown ~user or a loop of links for the reader to report; pathlib raises.
     return Path(os.path.realpath(folder / os.path.expanduser(str(value))))  # noqa: PTH111
 
@@ -45,6 +65,10 @@ Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_tr
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_truth_value)]
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
+Ordered = AfterValidator(_in_order)
+Range = Annotated[tuple[Number, Number], Ordered]
+PerJoint = Number | list[Number] | dict[str, Number]
 Triple = tuple[Number, Number, Number]
 RelativePath = Annotated[Path, BeforeValidator(_from_file)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
@@ -75,7 +99,16 @@ FileT = TypeVar("FileT", bound=File)
 
 
 def load(path: Path, schema: type[FileT]) -> FileT:
-    document = read_yaml(path)
+    return validate(read_yaml(path), schema)
+
+
+def validate(document: Document, schema: type[FileT], merged: bool = False) -> FileT:
+    """A `merged` document has more in it than the file whose lines it knows."""
+    path = document.path
+    if merged:
+        document = replace(
+            document, lines=dict.fromkeys(_places(document.data), 0) | document.lines
+        )
     if not isinstance(document.data, dict) or document.data.get("format") is None:
         raise InputError(f"{path}: has no 'format' key. Begin it with the line 'format: {FORMAT}'.")
     if str(document.data["format"]) not in (f"{FORMAT}", f"{FORMAT}.0"):
@@ -91,17 +124,34 @@ def load(path: Path, schema: type[FileT]) -> FileT:
 
 
 def save(path: Path, content: File) -> None:
-    data = content.model_dump(mode="json", exclude_none=True)
-    write_atomically(path, yaml.safe_dump(data, sort_keys=False, default_flow_style=None).encode())
+    save_data(path, content.model_dump(mode="json", exclude_none=True))
+
+
+def save_data(path: Path, data: dict[str, Any]) -> None:
+    text = yaml.dump(
+        {"format": FORMAT} | data, Dumper=_Dumper, sort_keys=False, default_flow_style=None
+    )
+    write_atomically(path, text.encode())
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes every word that our reader, which follows YAML 1.2, would take for a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(f"{FLOAT.pattern}$"), None)
 
 
 def per_joint(
-    value: float | dict[str, float],
+    value: float | list[float] | dict[str, float],
     joints: Sequence[str],
     where: str,
     default: NDArray[np.float64] | float | None = None,
 ) -> NDArray[np.float64]:
-    """Expand one number, or one a joint name. With no `default`, every joint must be named."""
+    """Expand one number, a list, or one a joint name. With no `default`, all must be named."""
+    if isinstance(value, list):
+        if len(value) != len(joints):
+            raise InputError(f"{where}: has {len(value)} values. Give {len(joints)}, one a joint.")
+        return np.array(value, dtype=float)
     if not isinstance(value, dict):
         return np.full(len(joints), float(value))
     for name in value:
@@ -111,6 +161,17 @@ def per_joint(
         raise InputError(f"{where}: no value for {', '.join(missing)}. Give one for every joint.")
     fallback = np.broadcast_to(0.0 if default is None else default, len(joints))
     return np.array([value.get(name, fallback[i]) for i, name in enumerate(joints)], dtype=float)
+
+
+def _places(data: Any, location: Location = ()) -> Iterator[Location]:
+    items = (
+        data.items()
+        if isinstance(data, dict)
+        else enumerate(data if isinstance(data, list) else [])
+    )
+    for key, value in items:
+        yield (*location, key)
+        yield from _places(value, (*location, key))
 
 
 def _explain(document: Document, errors: list[ErrorDetails]) -> str:
@@ -124,6 +185,11 @@ def _explain(document: Document, errors: list[ErrorDetails]) -> str:
     if error["type"] == "unknown_key":
         where = document.where((*location, error["ctx"]["key"]))
         return f"{where}: {f'in {name}, ' if name else ''}{error['msg']}"
+    if error["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        tag = str(error["ctx"].get("tag", ""))
+        known = re.findall(r"\w+", str(error["ctx"].get("expected_tags", "")))
+        hint = suggest(tag, known) if known else "Add it."
+        return f"{document.where(location)}: {name} needs a known 'kind'. {hint}"
     if error["type"] == "missing":
         absent = error["loc"][-1]
         what = f"item {absent + 1}" if isinstance(absent, int) else f"the key '{absent}'"

@@ -21,9 +21,10 @@ MAX_VALUES = 100_000
 Location = tuple[str | int, ...]
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
-_FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _CORE_TAG = "tag:yaml.org,2002:"
+_SLICE_TAG = _CORE_TAG + "python/object/apply:builtins.slice"
 _PLAIN_TAGS = {_CORE_TAG + name for name in ("map", "seq", "str", "int", "float", "bool", "null")}
 
 
@@ -35,12 +36,13 @@ class Document:
 
     def where(self, location: Location) -> str:
         """`file:line` of a key, or of its nearest parent that the file holds."""
-        while location and location not in self.lines:
+        while location and not self.lines.get(location):
             location = location[:-1]
         return f"{self.path}:{self.lines[location]}" if location else str(self.path)
 
 
-def read_yaml(path: Path) -> Document:
+def read_yaml(path: Path, exported: bool = False) -> Document:
+    """An `exported` file may carry Python's tags. What they wrap is read as plain data."""
     text = _decode(path, read_bytes(path, MAX_BYTES))
     document = Document(path)
     try:
@@ -56,7 +58,7 @@ def read_yaml(path: Path) -> Document:
     except yaml.YAMLError:
         raise InputError(f"{path}: holds control characters. Save it as UTF-8 text.") from None
     if root is not None:
-        document.data = _Converter(document).convert(root, ())
+        document.data = _Converter(document, exported).convert(root, ())
     return document
 
 
@@ -81,8 +83,9 @@ def _refuse_deep_nesting(path: Path, text: str) -> None:
 
 
 class _Converter:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, exported: bool) -> None:
         self._document = document
+        self._exported = exported
         self._values = 0
 
     def convert(self, node: yaml.Node, location: Location, depth: int = 0) -> Any:
@@ -93,12 +96,13 @@ class _Converter:
                 f"the file expands past the limit of {MAX_VALUES} values or {MAX_DEPTH} levels. "
                 "Remove aliases that repeat or contain themselves.",
             )
-        if node.tag not in _PLAIN_TAGS:
+        if node.tag not in _PLAIN_TAGS and not self._exported:
             raise self._error(node, f"the tag '{node.tag}' is not allowed. Write a plain value.")
         if isinstance(node, yaml.ScalarNode):
             return node.value if node.style else _scalar(node.value)
         if isinstance(node, yaml.SequenceNode):
-            return [self._child(n, n, (*location, i), depth) for i, n in enumerate(node.value)]
+            items = [self._child(n, n, (*location, i), depth) for i, n in enumerate(node.value)]
+            return slice(*[*items, None][:3]) if node.tag == _SLICE_TAG else items
         return self._mapping(node, location, depth)
 
     def _child(self, named_at: yaml.Node, node: yaml.Node, location: Location, depth: int) -> Any:
@@ -131,4 +135,4 @@ def _scalar(text: str) -> Any:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _FLOAT.fullmatch(text) else text
+    return float(text) if FLOAT.fullmatch(text) else text

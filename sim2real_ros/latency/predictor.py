@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from sim2real_ros.policy.bundle import Servo
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, Vector
 
 _STEP = 0.005
@@ -53,6 +53,7 @@ class Predictor:
             measured.stamp,
             measured.position + position - self._lagged[0],
             measured.velocity + velocity - self._lagged[1],
+            measured.effort,
         )
         if not predicted.finite:
             self.reset()

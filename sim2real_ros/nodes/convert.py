@@ -8,19 +8,31 @@ from collections.abc import Sequence
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, PoseStamped, Quaternion, Vector3, WrenchStamped
-from sensor_msgs.msg import Image, JointState
+from geometry_msgs.msg import (
+    Point,
+    PoseStamped,
+    Quaternion,
+    Twist,
+    TwistStamped,
+    Vector3,
+    WrenchStamped,
+)
+from nav_msgs import msg as nav_msgs
+from sensor_msgs import msg as sensor_msgs
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Header, UInt8MultiArray
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.robot.signals import Frame, Goal, JointSample, JointTargets, Vector, Wrench
-
-# For each encoding: bytes a pixel, and which of them are red, green and blue.
-_ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
-    "rgb8": (3, slice(None)),
-    "bgr8": (3, slice(None, None, -1)),
-    "mono8": (1, [0, 0, 0]),
-}
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.robot.signals import (
+    Goal,
+    Imu,
+    JointTargets,
+    Odometry,
+    Vector,
+    VelocityCommand,
+    Wrench,
+)
+from sim2real_ros.robot.wiring import DriverState
 
 
 def nanoseconds(stamp: Time) -> int:
@@ -32,35 +44,72 @@ def header(stamp: int, frame: str = "") -> Header:
     return Header(stamp=Time(sec=seconds, nanosec=rest), frame_id=frame)
 
 
-def to_joints(message: JointState, joints: Sequence[str]) -> JointSample | None:
-    """In the order of `joints`, with NaN for what is missing; None if it names none of them."""
-    places = {name: index for index, name in enumerate(message.name)}
-    if places.keys().isdisjoint(joints):
-        return None
+def to_driver_state(message: JointState) -> DriverState:
+    stamp = nanoseconds(message.header.stamp)
+    return DriverState(stamp, message.name, message.position, message.velocity, message.effort)
+
+
+def from_driver_state(state: DriverState, stamp: int) -> JointState:
+    message = JointState(header=header(stamp), name=list(state.names))
+    message.position = array.array("d", state.position)
+    message.velocity = array.array("d", state.velocity)
+    message.effort = array.array("d", state.effort)
+    return message
+
+
+def to_targets(message: JointState, setup: Setup) -> JointTargets:
+    """From one of the runtime's own topics. NaN for every joint that the message leaves out."""
+    places, servo = {name: place for place, name in enumerate(message.name)}, setup.bundle.servo
 
     def ordered(values: Sequence[float]) -> Vector:
-        whole = len(values) == len(message.name)
-        return np.array([values[places[j]] if whole and j in places else np.nan for j in joints])
+        known = places if len(values) == len(message.name) else {}
+        return np.array([values[known[j]] if j in known else np.nan for j in setup.model.joints])
 
-    stamp = nanoseconds(message.header.stamp)
-    return JointSample(stamp, ordered(message.position), ordered(message.velocity))
-
-
-def to_targets(message: JointState, joints: Sequence[str]) -> JointTargets:
-    """NaN for every joint that the message leaves out."""
-    sample = to_joints(message, joints)
-    position = sample.position if sample else np.full(len(joints), np.nan)
-    return JointTargets(nanoseconds(message.header.stamp), position)
+    drive = None
+    if servo.has_drive:
+        drive = np.where(servo.by["effort"], ordered(message.effort), ordered(message.velocity))
+    return JointTargets(nanoseconds(message.header.stamp), ordered(message.position), drive)
 
 
-def from_joints(
-    stamp: int, joints: Sequence[str], position: Vector, velocity: Vector | None = None
-) -> JointState:
-    message = JointState(header=header(stamp), name=list(joints))
-    message.position = array.array("d", position)
-    if velocity is not None:
-        message.velocity = array.array("d", velocity)
+def from_targets(targets: JointTargets, stamp: int, setup: Setup) -> JointState:
+    """For the runtime's own topics, which keep the model's names, signs and offsets."""
+    command = setup.bundle.servo.command(targets)
+    drives = (
+        [command.velocity, command.effort] if setup.bundle.servo.has_drive else [np.zeros(0)] * 2
+    )
+    return from_driver_state(
+        DriverState(stamp, setup.model.joints, command.position, *drives), stamp
+    )
+
+
+def to_imu(message: sensor_msgs.Imu) -> Imu:
+    """A sensor says that it gives no orientation with a first covariance of -1."""
+    turn = message.orientation
+    quaternion = np.append(_xyz(turn), turn.w) * (message.orientation_covariance[0] != -1)
+    return Imu(quaternion, _xyz(message.angular_velocity))
+
+
+def from_imu(imu: Imu, stamp: int, frame: str) -> sensor_msgs.Imu:
+    message = sensor_msgs.Imu(header=header(stamp, frame))
+    message.orientation = Quaternion(**_named(imu.quaternion_xyzw))
+    message.angular_velocity = Vector3(**_named(imu.gyro))
+    message.linear_acceleration_covariance[0] = -1.0
     return message
+
+
+def to_odometry(message: nav_msgs.Odometry) -> Odometry:
+    return Odometry(_xyz(message.twist.twist.linear), message.child_frame_id)
+
+
+def from_odometry(odometry: Odometry, stamp: int) -> nav_msgs.Odometry:
+    message = nav_msgs.Odometry(header=header(stamp, "odom"), child_frame_id=odometry.frame)
+    message.twist.twist.linear = Vector3(**_named(odometry.linear))
+    return message
+
+
+def to_velocity(message: Twist | TwistStamped) -> VelocityCommand:
+    twist = message.twist if isinstance(message, TwistStamped) else message
+    return VelocityCommand(np.array([twist.linear.x, twist.linear.y, twist.angular.z]))
 
 
 def to_wrench(message: WrenchStamped) -> Wrench:
@@ -83,26 +132,6 @@ def from_goal(goal: Goal, stamp: int) -> PoseStamped:
     message = PoseStamped(header=header(stamp, goal.frame))
     message.pose.position = Point(**_named(goal.position))
     message.pose.orientation = Quaternion(**_named(goal.quaternion_xyzw))
-    return message
-
-
-def to_frame(message: Image) -> Frame:
-    if message.encoding not in _ENCODINGS:
-        raise InputError(f"its encoding is '{message.encoding}'. Use {', '.join(_ENCODINGS)}.")
-    channels, rgb = _ENCODINGS[message.encoding]
-    rows, columns, row_bytes = message.height, message.width, message.step
-    if not (rows and 0 < columns * channels <= row_bytes and len(message.data) == rows * row_bytes):
-        raise InputError("its height, width and step do not fit its data. Check the driver.")
-    padded = np.frombuffer(message.data, np.uint8).reshape(rows, row_bytes)
-    pixels = padded[:, : columns * channels].reshape(rows, columns, channels)
-    return Frame(nanoseconds(message.header.stamp), pixels[:, :, rgb])
-
-
-def from_frame(frame: Frame, stamp: int) -> Image:
-    rows, columns, channels = frame.pixels.shape
-    message = Image(header=header(stamp, "wrist_camera"), height=rows, width=columns)
-    message.encoding, message.step = "rgb8", columns * channels
-    message.data = array.array("B", frame.pixels.tobytes())
     return message
 
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sim2real_ros.control.setup import Setup, load_setup
+from sim2real_ros.control.tasks import ReachTask
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import isolation
 from sim2real_ros.nodes.claims import claim
+from sim2real_ros.nodes.interfaces import make_interfaces
 from sim2real_ros.nodes.names import NAMESPACE, absolute_namespace
 from sim2real_ros.nodes.remote import Remote
 from sim2real_ros.records.run_folder import default_record_dir, new_run_folder
@@ -45,7 +47,7 @@ class Graph:
         return " ".join(words + ["--namespace", self.namespace] * (self.namespace != NAMESPACE))
 
     def greeting(self) -> str:
-        return (
+        return "".join(f"warning: {each}\n" for each in self.setup.warnings) + (
             f"Recording to {self.run}\n"
             f"To move the robot: {self.terminal_command('enable')}\n"
             f"To stop it: Ctrl-C, or {self.terminal_command('stop')}"
@@ -53,24 +55,39 @@ class Graph:
 
 
 def prepare_graph(
-    config: Path, site: Path | None, namespace: str = NAMESPACE, autostart: bool = False
+    config: Path,
+    site: Path | None,
+    namespace: str = NAMESPACE,
+    autostart: bool = False,
+    dry_run: bool = False,
 ) -> Graph:
     """Check every file, so that a mistake is reported once and nothing starts."""
     namespace = absolute_namespace(namespace)
     setup = _checked_setup(config, site)
     shared_domain = isolation.stated_domain() is not None
     environment = isolation.isolate() if site else {}
-    for name in (namespace, setup.deployment.robot.command.topic):
-        claim(name).close()
+    if not dry_run:
+        setup.require_speed_limits()
+        for name in (namespace, *setup.deployment.robot.command_topics):
+            claim(name).close()
     if site and shared_domain:
         _refuse_live_robot(setup)
     record_dir = setup.deployment.record.dir or default_record_dir(config)
+    if dry_run:
+        own = {"preview": list[str]()}
+        return Graph(
+            setup, namespace, record_dir, _processes(setup, site, record_dir, own), environment
+        )
     run = new_run_folder(record_dir)
     # A reset in simulation, or of another robot, must not clear this robot's fault.
     owner = "" if namespace == NAMESPACE else namespace.replace("/", "-")
     memory = run.parent / f"guard{owner}{'.sim' if site else ''}.yaml"
     return Graph(
-        setup, namespace, run, _processes(setup, site, run, memory, autostart), environment
+        setup,
+        namespace,
+        run,
+        _processes(setup, site, run, _runtime(setup, memory, autostart)),
+        environment,
     )
 
 
@@ -82,7 +99,9 @@ def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
     run = new_run_folder(record_dir)
     private = f"{NAMESPACE}_demo_{os.getpid()}"
     remappings = {topic: f"{private}/robot{topic}" for topic in setup.deployment.topics}
-    processes = _processes(setup, site, run, run / "guard.sim.yaml", autostart=False)
+    processes = _processes(
+        setup, site, run, _runtime(setup, run / "guard.sim.yaml", autostart=False)
+    )
     namespace = private if shared_domain else NAMESPACE
     return Graph(setup, namespace, run, processes, environment, remappings)
 
@@ -90,6 +109,7 @@ def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
 def _checked_setup(config: Path, site: Path | None) -> Setup:
     setup = load_setup(config.absolute())
     PolicyLoop(setup)
+    make_interfaces(setup, simulated=site is not None)
     if setup.deployment.residual and not importlib.util.find_spec("torch"):
         raise InputError(
             f"{config}: its residual learns in PyTorch. Install that: pip install torch"
@@ -98,8 +118,11 @@ def _checked_setup(config: Path, site: Path | None) -> Setup:
         # Imported here, so that a real robot needs no MuJoCo.
         from sim2real_ros.sim.cell import Cell, Purpose
         from sim2real_ros.sim.site import load_site
+        from sim2real_ros.sim.trials.reach import draw_goal
 
-        Cell(setup, load_site(site, setup.model.joints), Purpose.LIVE.seed(0), with_camera=False)
+        cell = Cell(setup, load_site(site, setup.model.joints), Purpose.LIVE.seed(0), False)
+        if isinstance(task := setup.deployment.task, ReachTask):
+            draw_goal(setup, task, cell, 0)
     return setup
 
 
@@ -113,13 +136,18 @@ def _refuse_live_robot(setup: Setup) -> None:
             )
 
 
-def _processes(
-    setup: Setup, site: Path | None, run: Path, memory: Path, autostart: bool
-) -> list[Process]:
+def _runtime(setup: Setup, memory: Path, autostart: bool) -> dict[str, list[str]]:
+    """The nodes that run a robot, each with the arguments that only it takes."""
     own: dict[str, list[str]] = {"guard": ["--memory", str(memory), *["--autostart"] * autostart]}
     own |= {"watchdog": [], "policy": [], "recorder": []}
     if setup.deployment.residual:
         own["residual"] = []
+    return own
+
+
+def _processes(
+    setup: Setup, site: Path | None, run: Path, own: dict[str, list[str]]
+) -> list[Process]:
     if site:
         own["sim"] = ["--site", str(site.absolute())]
     shared = ["--config", str(setup.path), "--run", str(run)]

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from geometry_msgs.msg import WrenchStamped
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, String
 from std_srvs.srv import Trigger
@@ -14,10 +13,11 @@ from std_srvs.srv import Trigger
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.claims import claim
+from sim2real_ros.nodes.receiver import Receiver
+from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status, run_node
-from sim2real_ros.nodes.topics import NEWEST, SENSOR, Topic
 from sim2real_ros.records.fault_memory import FaultMemory
-from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.robot.signals import Feedback, JointTargets
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.machine import State
@@ -34,9 +34,10 @@ class GuardNode(Shell):
         super().__init__("guard")
         setup = load_setup(options.config)
         robot = setup.deployment.robot
-        owned = (self.get_namespace(), self.resolve_topic_name(robot.command.topic))
+        setup.require_speed_limits()
+        owned = [self.get_namespace(), *map(self.resolve_topic_name, robot.command_topics)]
         self._claims = [claim(name) for name in owned]
-        self._joints, self._limits = setup.model.joints, setup.limits
+        self._setup, self._limits = setup, setup.limits
         self._memory = FaultMemory(options.memory or options.run.parent / "guard.yaml")
         self._guard = Guard(setup.limits, setup.model, self._memory.recall())
         self._autostart = (
@@ -44,13 +45,12 @@ class GuardNode(Shell):
         ) and not self._guard.fault
         self._started_at = self._unsteady_at = self._woke_at = self._beat_at = time.monotonic()
         self._announced: State | None = None
-        self._command = self.advertise(Topic(robot.command.topic, JointState, NEWEST))
-        self._copy = self.advertise(topics.COMMAND_COPY)
+        self._policy_problem = ""
+        self._sender = Sender(self, setup)
         self._state = self.advertise(topics.STATE)
         self._heartbeat = self.advertise(topics.GUARD_HEARTBEAT)
-        self.listen(Topic(robot.joint_states, JointState, SENSOR), self._on_joints)
-        if robot.wrench:
-            self.listen(Topic(robot.wrench, WrenchStamped, SENSOR), self._on_wrench)
+        self._receiver = Receiver(self, setup, setup.limits.sensors, self._on_feedback)
+        self.listen(topics.POLICY_PROBLEM, self._on_policy_problem)
         self.listen(topics.SETPOINT, self._on_setpoint)
         self.listen(topics.WATCHDOG_HEARTBEAT, self._on_watchdog)
         self._serve("enable", self._guard.enable)
@@ -67,15 +67,18 @@ class GuardNode(Shell):
             self._guard.trip(Fault(Reason.silent_guard, gap, self._limits.silence), now)
         return now
 
-    def _on_joints(self, message: JointState) -> None:
-        if sample := convert.to_joints(message, self._joints):
-            self._send(self._guard.sense(sample, self._now()))
-
-    def _on_wrench(self, message: WrenchStamped) -> None:
-        self._send(self._guard.sense(convert.to_wrench(message), self._now()))
+    def _on_feedback(self, signal: Feedback) -> None:
+        self._send(self._guard.sense(signal, self._now()))
 
     def _on_setpoint(self, message: JointState) -> None:
-        self._send(self._guard.follow(convert.to_targets(message, self._joints), self._now()))
+        self._send(self._guard.follow(convert.to_targets(message, self._setup), self._now()))
+
+    def _on_policy_problem(self, problem: String) -> None:
+        self._policy_problem = problem.data
+
+    def _explained(self, refusal: str) -> str:
+        """With what is known of the topics behind it."""
+        return " ".join([refusal, *(self._receiver.problems() or [self._policy_problem])]).strip()
 
     def _on_watchdog(self, stopping: Bool) -> None:
         if stopping.data:
@@ -89,7 +92,8 @@ class GuardNode(Shell):
             now = self._now()
             refusal = action(now)
             self._send(self._guard.poll(now))
-            response.success, response.message = not refusal, refusal or self._guard.state.value
+            response.success = not refusal
+            response.message = self._explained(refusal) if refusal else self._guard.state.value
             return response
 
         self.create_service(Trigger, f"~/{name}", answer)
@@ -111,10 +115,7 @@ class GuardNode(Shell):
 
     def _send(self, command: JointTargets | None) -> None:
         if command:
-            stamp = time.time_ns() if command.stamp is None else command.stamp
-            message = convert.from_joints(stamp, self._joints, command.position)
-            self._command.publish(message)
-            self._copy.publish(message)
+            self._sender.send(command)
         if self._guard.state is not self._announced:
             self._announce()
 
@@ -141,10 +142,16 @@ class GuardNode(Shell):
         values |= {f"{name}_clamps": count for name, count in guard.shaper.clamps.items()}
         if guard.fault:
             return ERROR, str(guard.fault), values | {"fault": guard.fault.reason.name}
-        if guard.state is State.STOPPED and (problem := guard.monitor.self_test(now)):
+        if guard.state is State.STOPPED and (fault := guard.monitor.self_test(now)):
+            problem = self._explained(str(fault))
             if self._autostart and now - self._started_at > _PATIENCE_SECONDS:
                 self.get_logger().warning(f"cannot start yet: {problem}", throttle_duration_sec=10)
             return WARN, f"not ready: {problem}", values
+        if now - self._started_at > _PATIENCE_SECONDS and (
+            unheard := " ".join(self._sender.unheard())
+        ):
+            self.get_logger().warning(unheard, throttle_duration_sec=15)
+            return WARN, f"{guard.state.value}, but {unheard}", values
         return OK, guard.state.value, values
 
     def close(self) -> None:

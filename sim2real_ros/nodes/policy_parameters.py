@@ -15,7 +15,7 @@ class PolicyParameters:
 
     def __init__(self, node: Node, setup: Setup) -> None:
         self._node = node
-        residual, task = setup.deployment.residual, setup.deployment.task
+        residual, task = setup.deployment.residual, setup.deployment.insertion
         node.add_on_set_parameters_callback(self._check)
         self._declare("policy", str(setup.bundle.folder), "The live bundle.", read_only=True)
         self._declare(

@@ -4,19 +4,20 @@ import argparse
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from geometry_msgs.msg import PoseStamped, WrenchStamped
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import Image, JointState
+from sensor_msgs.msg import JointState
 
-from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.control.setup import load_setup
 from sim2real_ros.errors import InputError
-from sim2real_ros.files import schema
 from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.definitions import definition, type_name
+from sim2real_ros.nodes.matching import MatchedSubscription
+from sim2real_ros.nodes.receiver import SOURCES
 from sim2real_ros.nodes.shell import ERROR, OK, Shell, Status, run_node
 from sim2real_ros.nodes.topics import Topic
-from sim2real_ros.records.bag import BagWriter
+from sim2real_ros.records.bag import BagWriter, Channel
 from sim2real_ros.records.run_folder import BAG
 
 _FLUSH_SECONDS = 0.5
@@ -30,8 +31,9 @@ _EVENTS = (topics.STATE, topics.OUTCOME, topics.WEIGHTS, topics.DIAGNOSTICS)
 class RecorderNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("recorder")
-        deployment = schema.load(options.config, Deployment)
-        robot = deployment.robot
+        setup = load_setup(options.config)
+        robot = setup.deployment.robot
+        self._channels: dict[tuple[str, type], Channel] = {}
         self._folder = options.run / BAG
         try:
             self._bag = BagWriter(self._folder)
@@ -40,24 +42,30 @@ class RecorderNode(Shell):
                 f"{self._folder}: cannot start a bag ({error.strerror}). Choose another run folder."
             ) from None
         self._failure: OSError | None = None
-        sensors = {
-            robot.joint_states: JointState,
-            robot.wrench: WrenchStamped,
-            deployment.inputs.pose: PoseStamped,
+        streams = [Topic(robot.joint_states, JointState, _BUFFERED)]
+        streams += [replace(topic, qos=_BUFFERED) for topic in _STREAMS]
+        for topic in [*streams, *_EVENTS]:
+            self.listen(topic, partial(self._record, topic), raw=True)
+        unused = {"camera": robot.camera, "imu": robot.imu, "odometry": robot.odometry}
+        self._matched = {
+            source: MatchedSubscription(
+                self, name, SOURCES[source].types, _BUFFERED, partial(self._on_source, source), True
+            )
+            for source, name in (unused | dict(setup.sources)).items()
+            if name
         }
-        recorded = [Topic(name, kind, _BUFFERED) for name, kind in sensors.items() if name]
-        recorded += [replace(topic, qos=_BUFFERED) for topic in _STREAMS]
-        for topic in [*recorded, *_EVENTS]:
-            self.listen(topic, self._channel(topic), raw=True)
-        if robot.camera:
-            camera = Topic(robot.camera, Image, _BUFFERED)
-            self.listen_matched(camera, self._channel(camera), raw=True)
         self.create_timer(_FLUSH_SECONDS, lambda: self._write(self._bag.flush))
 
-    def _channel(self, topic: Topic) -> Callable[[bytes], None]:
-        name = self.resolve_topic_name(topic.name, only_expand=True)
-        self._bag.add_topic(name, type_name(topic.type), definition(topic.type))
-        return lambda message: self._write(lambda: self._bag.write(name, message, time.time_ns()))
+    def _on_source(self, source: str, message: bytes) -> None:
+        self._record(self._matched[source].topic, message)
+
+    def _record(self, topic: Topic, message: bytes) -> None:
+        """A topic enters the bag with its first message, by when its type is known."""
+        key = (topic.name, topic.type)
+        if key not in self._channels:
+            name = self.resolve_topic_name(topic.name, only_expand=True)
+            self._channels[key] = Channel(name, type_name(topic.type), definition(topic.type))
+        self._write(lambda: self._bag.write(self._channels[key], message, time.time_ns()))
 
     def _write(self, action: Callable[[], None]) -> None:
         if self._failure:

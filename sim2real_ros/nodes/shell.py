@@ -14,7 +14,6 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
@@ -46,23 +45,6 @@ class Shell(Node):  # type: ignore[misc]
 
     def listen(self, topic: Topic, callback: Callable[[Any], object], raw: bool = False) -> Any:
         return self.create_subscription(topic.type, topic.name, callback, topic.qos, raw=raw)
-
-    def listen_matched(
-        self, topic: Topic, callback: Callable[[Any], object], raw: bool = False
-    ) -> None:
-        """Reliable whenever every publisher is, since best effort loses most large images."""
-        subscription = self.listen(topic, callback, raw)
-
-        def match() -> None:
-            nonlocal subscription
-            offers = self.get_publishers_info_by_topic(subscription.topic_name)
-            offered = {offer.qos_profile.reliability for offer in offers}
-            wanted = topics.NEWEST if offered == {ReliabilityPolicy.RELIABLE} else topic.qos
-            if offers and wanted.reliability != subscription.qos_profile.reliability:
-                self.destroy_subscription(subscription)
-                subscription = self.listen(Topic(topic.name, topic.type, wanted), callback, raw)
-
-        self.create_timer(1.0, match)
 
     def publish_status(self) -> None:
         level, summary, values = self.status()

@@ -1,19 +1,37 @@
-"""The simulated cell in real time, on a real robot's topics. It publishes no ground truth."""
+"""The simulated robot in real time, on a real one's topics. It publishes no ground truth."""
 
 import argparse
+import itertools
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-from geometry_msgs.msg import PoseStamped, WrenchStamped
-from sensor_msgs.msg import Image, JointState
-from std_msgs.msg import UInt32
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String, UInt32
 
 from sim2real_ros.control.setup import load_setup
-from sim2real_ros.nodes import convert, topics
+from sim2real_ros.control.tasks import ReachTask
+from sim2real_ros.errors import InputError
+from sim2real_ros.nodes import convert, images, topics
+from sim2real_ros.nodes.interfaces import Interface, make_interfaces
+from sim2real_ros.nodes.receiver import SOURCES
 from sim2real_ros.nodes.shell import OK, Shell, Status, run_node
-from sim2real_ros.nodes.topics import NEWEST, Topic
-from sim2real_ros.robot.signals import Frame, JointSample, Signal, Wrench
+from sim2real_ros.nodes.topics import NEWEST, SHARED_COMMANDS, Topic
+from sim2real_ros.robot.signals import (
+    Frame,
+    Goal,
+    Imu,
+    JointSample,
+    JointTargets,
+    Odometry,
+    Signal,
+    Wrench,
+)
 from sim2real_ros.sim.cell import Cell, Purpose
 from sim2real_ros.sim.site import load_site
+from sim2real_ros.sim.trials.reach import draw_goal, reach_seconds
+from sim2real_ros.sim.walker import Walker
 
 _TIMER_SECONDS = 0.005
 # Further behind than this (s), the simulation gives up the time and does not race to recover it.
@@ -23,29 +41,55 @@ _MAX_BACKLOG = 0.05
 class SimNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("sim")
-        setup = load_setup(options.config)
-        robot = setup.deployment.robot
-        self._model = setup.model
+        self._setup = setup = load_setup(options.config)
+        robot, task = setup.deployment.robot, setup.deployment.task
         site = load_site(options.site, setup.model.joints)
         self._cell = Cell(setup, site, Purpose.LIVE.seed(0), with_camera=bool(robot.camera))
+        plant = self._cell.plant
+        if isinstance(plant, Walker):
+            plant.lie_down()
+        self._held = setup.wiring.to_driver(
+            setup.bundle.servo.command(JointTargets(None, plant.position))
+        )
         self._joints = self.advertise(Topic(robot.joint_states, JointState, NEWEST))
-        self._pose = self.advertise(Topic(setup.deployment.inputs.pose, PoseStamped, NEWEST))
-        if robot.wrench:
-            self._wrench = self.advertise(Topic(robot.wrench, WrenchStamped, NEWEST))
-        if robot.camera:
-            self._image = self.advertise(Topic(robot.camera, Image, NEWEST))
-        self.listen(Topic(robot.command.topic, JointState, NEWEST), self._on_command)
-        self.listen(topics.PART_REQUEST, self._on_part_request)
+        offered = {**setup.sources, "camera": robot.camera, "odometry": robot.odometry}
+        offered |= {"velocity": None, "goal": setup.sources.get("goal") if task else None}
+        self._sources = {
+            name: self.advertise(Topic(topic, SOURCES[name].types[0], NEWEST))
+            for name, topic in offered.items()
+            if topic
+        }
+        for interface in make_interfaces(setup, simulated=True):
+            for name in interface.outlet.settings.all_topics:
+                topic = Topic(name, interface.message_type, SHARED_COMMANDS)
+                self.listen(topic, self._driver(interface, name))
+        self.listen(topics.STATE, self._on_state)
+        if setup.deployment.insertion:
+            self.listen(topics.PART_REQUEST, self._on_part_request)
+        if isinstance(task, ReachTask):
+            goals = (draw_goal(setup, task, self._cell, number)[1] for number in itertools.count())
+            self.create_timer(reach_seconds(setup, task), lambda: self._publish(next(goals)))
         self.create_timer(_TIMER_SECONDS, self._catch_up)
         self._origin, self._origin_ns = time.monotonic(), time.time_ns()
         self._lost_seconds = 0.0
 
-    def _on_command(self, message: JointState) -> None:
-        self._catch_up()
-        self._cell.command(convert.to_targets(message, self._model.joints).position)
+    def _driver(self, interface: Interface, topic: str) -> Callable[[Any], None]:
+        def receive(message: Any) -> None:
+            self._catch_up()
+            own = interface.outlet.indices
+            with suppress(InputError):
+                taken = interface.decode(topic, message, self._held.of(own))
+                self._held = self._held.updated(own, taken) if taken.finite else self._held
+            self._cell.command(self._setup.wiring.from_driver(self._held))
+
+        return receive
+
+    def _on_state(self, state: String) -> None:
+        if state.data == "active" and isinstance(self._cell.plant, Walker):
+            self._cell.plant.supported = False
 
     def _on_part_request(self, number: UInt32) -> None:
-        self._pose.publish(convert.from_goal(self._cell.present_part(number.data), time.time_ns()))
+        self._publish(self._cell.present_part(number.data))
 
     def _catch_up(self) -> None:
         elapsed = time.monotonic() - self._origin
@@ -55,16 +99,21 @@ class SimNode(Shell):
                 self._publish(signal)
 
     def _publish(self, signal: Signal) -> None:
-        zero = self._origin_ns + round(self._lost_seconds * 1e9)
+        zero, now = self._origin_ns + round(self._lost_seconds * 1e9), time.time_ns()
+        model, sources = self._setup.model, self._sources
         if isinstance(signal, JointSample):
-            stamp, joints = zero + signal.stamp, self._model.joints
-            self._joints.publish(
-                convert.from_joints(stamp, joints, signal.position, signal.velocity)
-            )
+            state = self._setup.wiring.as_driver(signal)
+            self._joints.publish(convert.from_driver_state(state, zero + signal.stamp))
         elif isinstance(signal, Wrench):
-            self._wrench.publish(convert.from_wrench(signal, time.time_ns(), self._model.tool))
+            sources["wrench"].publish(convert.from_wrench(signal, now, model.tool))
+        elif isinstance(signal, Imu):
+            sources["imu"].publish(convert.from_imu(signal, now, model.imu))
+        elif isinstance(signal, Odometry):
+            sources["odometry"].publish(convert.from_odometry(signal, now))
         elif isinstance(signal, Frame):
-            self._image.publish(convert.from_frame(signal, zero + signal.stamp))
+            sources["camera"].publish(images.from_frame(signal, zero + signal.stamp))
+        elif isinstance(signal, Goal):
+            sources["goal"].publish(convert.from_goal(signal, now))
 
     def status(self) -> Status:
         values = {"time_s": round(self._cell.time, 3), "lost_s": round(self._lost_seconds, 3)}

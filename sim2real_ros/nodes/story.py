@@ -14,7 +14,7 @@ from std_msgs.msg import String
 from sim2real_ros.analysis.statistics import Trial
 from sim2real_ros.analysis.timeline import Timeline
 from sim2real_ros.control.insertion import Outcome
-from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes import images, topics
 from sim2real_ros.nodes.graph import Graph
 from sim2real_ros.nodes.policy_parameters import MODE, SEARCH
 from sim2real_ros.nodes.remote import Remote
@@ -91,9 +91,7 @@ class Story:
             trials.append(trial)
             self.timeline.attempts.append((time.monotonic() - self._began, stage.name, trial))
             if self._frames:
-                self.timeline.images[stage.name] = [
-                    convert.to_frame(f).pixels for f in self._frames
-                ]
+                self.timeline.images[stage.name] = [images.to_frame(f).pixels for f in self._frames]
             report(trials, time.monotonic() - began)
         return trials
 
@@ -108,11 +106,11 @@ class Story:
         if self._outcomes:
             outcome = self._outcomes.popleft()
             self.residual_version = max(self.residual_version, outcome.residual_version)
-            return Trial(outcome.success, outcome.seconds, outcome.peak_force_n)
+            return Trial(outcome.success, outcome.seconds, {"peak_force_n": outcome.peak_force_n})
         if self._state == "stopped":
             raise InterruptError
         self._remote.wait(lambda: False, 1.0)
-        return Trial(False, 0.0, 0.0, self._fault)
+        return Trial(False, 0.0, fault=self._fault)
 
     def _enable(self) -> None:
         """The robot is simulated, so the demo may clear a fault itself. It counts as a failure."""

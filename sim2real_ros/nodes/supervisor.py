@@ -39,7 +39,7 @@ class Supervisor:
 
     def __exit__(self, *_: object) -> None:
         # The guard first, while the robot can still hear its stop and the recorder record it.
-        self._end(["guard"])
+        self._end([name for name in self._children if name == "guard"])
         self._end([name for name in self._children if name != "guard"])
         for number, handler in self._handlers.items():
             signal.signal(number, handler)

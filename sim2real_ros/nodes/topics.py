@@ -10,6 +10,9 @@ from std_msgs.msg import Bool, Float64, String, UInt8MultiArray, UInt32
 
 # A best-effort subscription matches a publisher of either reliability.
 SENSOR = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+# For a topic that several publishers share, each with its own joints.
+SHARED_SENSOR = QoSProfile(depth=8, reliability=ReliabilityPolicy.BEST_EFFORT)
+SHARED_COMMANDS = QoSProfile(depth=8)
 NEWEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 STREAM = QoSProfile(depth=256)
@@ -30,6 +33,8 @@ GUARD_HEARTBEAT = Topic("guard/heartbeat", Float64, NEWEST)
 WATCHDOG_HEARTBEAT = Topic("watchdog/heartbeat", Bool, NEWEST)
 SETPOINT = Topic("policy/setpoint", JointState, NEWEST)
 TICK = Topic("policy/tick", String, STREAM)
+# What keeps the policy from running well, for the guard to pass on; empty if nothing does.
+POLICY_PROBLEM = Topic("policy/problem", String, NEWEST)
 EXPERIENCE = Topic("policy/experience", UInt8MultiArray, STREAM)
 PART_REQUEST = Topic("task/part_request", UInt32, NEWEST)
 OUTCOME = Topic("task/outcome", String, STREAM)

@@ -1,4 +1,4 @@
-"""Stops the robot when the guard goes silent. It loads no model and no policy."""
+"""Stops the robot when the guard goes silent. It runs no policy."""
 
 import argparse
 import math
@@ -9,12 +9,12 @@ import numpy as np
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, String
 
-from sim2real_ros.control.deployment import Deployment
-from sim2real_ros.files import schema
+from sim2real_ros.control.setup import load_setup
 from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.receiver import Receiver
+from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import ERROR, OK, Shell, Status, run_node
-from sim2real_ros.nodes.topics import NEWEST, SENSOR, Topic
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.safety.hold import Hold
 
 _CHECK_SECONDS = 0.01
@@ -24,7 +24,7 @@ _SEND_SECONDS = 0.05
 class WatchdogNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("watchdog")
-        robot = schema.load(options.config, Deployment).robot
+        self._setup = load_setup(options.config)
         self._lease, self._heard_at = 0.0, -math.inf
         self._last_command: JointState | None = None
         self._position: Vector | None = None
@@ -32,12 +32,11 @@ class WatchdogNode(Shell):
         self._hold: Hold | None = None
         self._state: Any = None
         self._was_silent = False
-        self._command = self.advertise(Topic(robot.command.topic, JointState, NEWEST))
-        self._copy = self.advertise(topics.COMMAND_COPY)
+        self._sender = Sender(self, self._setup)
         self._heartbeat = self.advertise(topics.WATCHDOG_HEARTBEAT)
         self.listen(topics.GUARD_HEARTBEAT, self._on_heartbeat)
         self.listen(topics.COMMAND_COPY, self._on_command)
-        self.listen(Topic(robot.joint_states, JointState, SENSOR), self._on_joints)
+        Receiver(self, self._setup, (), self._on_joints)
         self.create_timer(_CHECK_SECONDS, self._check)
         self.create_timer(_SEND_SECONDS, self._send)
 
@@ -51,9 +50,8 @@ class WatchdogNode(Shell):
     def _on_command(self, command: JointState) -> None:
         self._last_command = command
 
-    def _on_joints(self, message: JointState) -> None:
-        sample = self._last_command and convert.to_joints(message, self._last_command.name)
-        if sample and np.isfinite(sample.position).all():
+    def _on_joints(self, sample: JointSample) -> None:
+        if np.isfinite(sample.position).all():
             self._position, self._position_at = sample.position, time.monotonic()
 
     def _measured(self) -> Vector | None:
@@ -66,9 +64,12 @@ class WatchdogNode(Shell):
         confirmed, self._was_silent = silent and self._was_silent, silent
         if self._hold or not self._last_command or not confirmed:
             return
-        measured = self._measured()
+        # A walker's soft joints hold its weight only with their targets where they were.
+        rest = None if self._setup.limits.floating else self._measured()
+        if rest is None:
+            rest = convert.to_targets(self._last_command, self._setup).position
         self._hold = Hold(
-            np.array(self._last_command.position) if measured is None else measured, now
+            np.clip(rest, self._setup.limits.target_lower, self._setup.limits.target_upper), now
         )
         self._send()
         self._state = self.advertise(topics.STATE)
@@ -77,10 +78,8 @@ class WatchdogNode(Shell):
 
     def _send(self) -> None:
         command = self._hold and self._hold.command(self._measured(), time.monotonic())
-        if command and self._last_command:
-            message = convert.from_joints(time.time_ns(), self._last_command.name, command.position)
-            self._command.publish(message)
-            self._copy.publish(message)
+        if command:
+            self._sender.send(command)
         self._heartbeat.publish(Bool(data=self._hold is not None))
 
     def status(self) -> Status:

@@ -1,24 +1,75 @@
-"""From a network's output to a step of the tool."""
+"""The `action` of `policy.yaml`: what each of a network's outputs means."""
 
-from typing import Literal, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
 
-import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from sim2real_ros.files.schema import Number, Positive, Section
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.errors import suggest
+from sim2real_ros.files.schema import Number, PerJoint, Positive, Range, Section
+from sim2real_ros.robot.servo import Mode
 
 Axis = Literal["x", "y", "z", "rx", "ry", "rz"]
-_AXES: tuple[Axis, ...] = get_args(Axis)
+AXES: tuple[Axis, ...] = get_args(Axis)
 
 
-class ToolIncrement(Section):
-    """Each output moves the tool's target along or about one of its own axes."""
+class Bounds(Section):
+    """A joint that is not named is not bounded."""
 
-    kind: Literal["tool_increment"]
+    lower: PerJoint = Field(default_factory=dict)
+    upper: PerJoint = Field(default_factory=dict)
+
+
+class Action(Section):
+    """`clip` bounds the raw output, before anything else."""
+
+    kind: str
+    joints: list[str] | None = Field(None, min_length=1)
+    clip: Positive | Range | None = None
+
+    @property
+    def mode(self) -> Mode:
+        return "position"
+
+    def size(self, joints: Sequence[str]) -> int:
+        """How many outputs it takes, given all of the bundle's joints."""
+        return len(self.joints or joints)
+
+
+class JointAction(Action):
+    """target = target_clip(adds_to + offset + scale * clip(output)).
+
+    The offset is by default the default position for absolute positions, and otherwise zero.
+    """
+
+    scale: PerJoint
+    offset: PerJoint | None = None
+    adds_to: Literal["nothing", "last_target", "measured"] = "nothing"
+    target_clip: Literal["limits"] | Bounds | None = None
+
+    @property
+    def mode(self) -> Mode:
+        modes: dict[str, Mode] = {"joint_velocity": "velocity", "joint_effort": "effort"}
+        return modes.get(self.kind, "position")
+
+
+class JointSwitch(Action):
+    """One output chooses between two poses, as for a gripper."""
+
+    negative: PerJoint
+    otherwise: PerJoint
+
+    def size(self, joints: Sequence[str]) -> int:
+        return 1
+
+
+class ToolIncrement(Action):
+    """Each output moves the tool's target along or about one axis of the tool or of the base."""
+
     axes: list[Axis] = Field(min_length=1)
     scale: list[Number]
-    clip: Positive = 1.0
+    frame: Literal["tool", "base"] = "tool"
+    adds_to: Literal["last_target", "measured"] = "last_target"
 
     @model_validator(mode="after")
     def _one_scale_an_axis(self) -> "ToolIncrement":
@@ -26,12 +77,26 @@ class ToolIncrement(Section):
             raise ValueError("should name each of its axes once, and give one scale for each")
         return self
 
-    def clipped(self, output: Vector) -> Vector:
-        """An infinite output is a broken policy, not a large action: it becomes NaN."""
-        return np.where(np.isfinite(output), np.clip(output, -self.clip, self.clip), np.nan)
+    def size(self, joints: Sequence[str]) -> int:
+        return len(self.axes)
 
-    def increment(self, action: Vector) -> Vector:
-        """(6,) a shift in m and a rotation vector in rad, for one tick."""
-        step = np.zeros(6)
-        step[[_AXES.index(axis) for axis in self.axes]] = action * self.scale
-        return step
+
+_KINDS: dict[str, type[Action]] = {
+    "joint_position": JointAction,
+    "joint_velocity": JointAction,
+    "joint_effort": JointAction,
+    "joint_switch": JointSwitch,
+    "tool_increment": ToolIncrement,
+}
+
+
+def _parse(data: Any) -> Action:
+    if isinstance(data, Action):
+        return data
+    kind = data.get("kind") if isinstance(data, dict) else None
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"should name its kind. {suggest(str(kind), _KINDS)[:-1]}")
+    return _KINDS[kind].model_validate(data)
+
+
+AnyAction = Annotated[SerializeAsAny[Action], BeforeValidator(_parse)]

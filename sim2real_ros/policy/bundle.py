@@ -1,110 +1,99 @@
 """A policy bundle: `policy.onnx` beside the `policy.yaml` that says what its numbers mean."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Literal
+from pathlib import Path, PurePosixPath
 
-import numpy as np
-import pinocchio as pin
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from sim2real_ros.errors import InputError
 from sim2real_ros.files import schema
 from sim2real_ros.files.disk import MIB, read_verified, sha256, write_atomically
-from sim2real_ros.files.schema import NonNegative, Number, Positive, Section, Sha256, per_joint
-from sim2real_ros.policy.actions import ToolIncrement
-from sim2real_ros.policy.terms import AnyTerm, Situation, observe
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.files.schema import RelativePath, Sha256
+from sim2real_ros.policy.layout import Layout
+from sim2real_ros.robot.description import RobotFile
+from sim2real_ros.robot.servo import Servo
 
 MODEL_FILE = "policy.onnx"
 DESCRIPTION_FILE = "policy.yaml"
+ROBOT_FILE = "robot.urdf"
 MAX_MODEL_BYTES = 1024 * MIB
 
 
-class Gains(Section):
-    stiffness: Positive | dict[str, Positive]
-    damping: NonNegative | dict[str, NonNegative]
-    gravity_compensation: bool = False
-
-
-@dataclass(frozen=True)
-class Servo:
-    """The joint servo that a policy was trained on: N m/rad, N m s/rad, and its rest pose."""
-
-    stiffness: Vector
-    damping: Vector
-    gravity_compensation: bool
-    home: Vector
-
-
-class Layout(Section):
-    """Everything about a policy but its weights."""
-
-    rate: Annotated[Number, Field(ge=1, le=1000)]
-    joints: list[str] = Field(min_length=1)
-    default_position: Number | dict[str, Number]
-    gains: Gains
-    observations: list[AnyTerm] = Field(min_length=1)
-    action: ToolIncrement
-
-    @field_validator("joints")
-    @classmethod
-    def _each_once(cls, joints: list[str]) -> list[str]:
-        if len(set(joints)) != len(joints):
-            raise ValueError("should name each joint once")
-        return joints
-
-    @property
-    def period(self) -> float:
-        return 1 / self.rate
-
-    @property
-    def action_size(self) -> int:
-        return len(self.action.axes)
-
-    @property
-    def observation_size(self) -> int:
-        origin = pin.SE3.Identity()
-        at_rest = Situation(origin, np.zeros(6), origin, np.zeros(self.action_size))
-        return len(observe(self.observations, at_rest))
-
-    def servo(self, source: Path) -> Servo:
-        """`source` is the file that an error should name."""
-        return Servo(
-            per_joint(self.gains.stiffness, self.joints, f"{source}: gains.stiffness"),
-            per_joint(self.gains.damping, self.joints, f"{source}: gains.damping"),
-            self.gains.gravity_compensation,
-            per_joint(self.default_position, self.joints, f"{source}: default_position"),
-        )
-
-
 class Description(Layout, schema.File):
-    sha256: dict[Literal["policy.onnx"], Sha256] = Field(min_length=1)
+    """`robot` is the model that `check` uses; a deployment names its own."""
+
+    sha256: dict[str, Sha256]
+    robot: RelativePath | None = None
+
+    @field_validator("sha256")
+    @classmethod
+    def _covers_the_model(cls, hashes: dict[str, str]) -> dict[str, str]:
+        if MODEL_FILE not in hashes:
+            raise ValueError(f"should give the hash of {MODEL_FILE}")
+        return hashes
 
 
 @dataclass(frozen=True)
 class Bundle:
-    folder: Path
+    """`weights` holds the model's external weight files, by name.
+
+    `graph_path` and `source` are the files that errors in the model and in the layout should name.
+    """
+
+    graph_path: Path
+    source: Path
     layout: Layout
     servo: Servo
     model: bytes
+    weights: Mapping[str, bytes]
     sha256: str
+    robot: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.graph_path.parent
+
+
+def inside(folder: Path, name: str, named_in: Path) -> Path:
+    """The path of a weight file, which must not lead out of the folder, even by a link."""
+    plain = "\0" not in name and not name.startswith("/") and ".." not in PurePosixPath(name).parts
+    home = schema.locate(".", folder)
+    if not (plain and schema.locate(f"./{name}", folder).is_relative_to(home)):
+        raise InputError(
+            f"{named_in}: names the weight file '{name}', which is outside the bundle's folder. "
+            "Export the model with its weights beside it."
+        )
+    return folder / name
 
 
 def load_bundle(folder: Path) -> Bundle:
     source = folder / DESCRIPTION_FILE
     if not source.is_file():
         raise InputError(
-            f"{folder}: not a policy bundle. "
-            f"Give a folder with {DESCRIPTION_FILE} and {MODEL_FILE}."
+            f"{folder}: not a policy bundle. Give a folder with {DESCRIPTION_FILE} and "
+            f"{MODEL_FILE}; 'sim2real import' makes one."
         )
     description = schema.load(source, Description)
-    stated = description.sha256["policy.onnx"].lower()
-    model = read_verified(folder / MODEL_FILE, MAX_MODEL_BYTES, stated, source)
-    return Bundle(folder, description, description.servo(source), model, stated)
+    hashes = {name: stated.lower() for name, stated in sorted(description.sha256.items())}
+    paths = {n: folder / n if n == MODEL_FILE else inside(folder, n, source) for n in hashes}
+    files = {n: read_verified(paths[n], MAX_MODEL_BYTES, hashes[n], source) for n in hashes}
+    model = files.pop(MODEL_FILE)
+    identity = sha256("".join(hashes.values()).encode()) if files else hashes[MODEL_FILE]
+    servo = description.servo(source)
+    return Bundle(
+        paths[MODEL_FILE], source, description, servo, model, files, identity, description.robot
+    )
 
 
-def save_bundle(folder: Path, layout: Layout, model: bytes) -> None:
-    fields = layout.model_dump() | {"format": 1, "sha256": {MODEL_FILE: sha256(model)}}
-    write_atomically(folder / MODEL_FILE, model)
-    schema.save(folder / DESCRIPTION_FILE, Description.model_validate(fields))
+def save_bundle(folder: Path, layout: Layout, files: Mapping[str, bytes], robot: RobotFile) -> None:
+    """`files` are the model and its weights. The description is last, so no half bundle opens."""
+    for name, content in {**files, ROBOT_FILE: robot.text}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, content)
+    data = layout.model_dump(mode="json", exclude_defaults=True, include=set(Layout.model_fields))
+    leading = {key: data[key] for key in ("rate", "joints", "default_position", "gains")}
+    hashes = {name: sha256(content) for name, content in files.items()}
+    schema.save_data(
+        folder / DESCRIPTION_FILE, leading | data | {"robot": ROBOT_FILE, "sha256": hashes}
+    )

@@ -15,10 +15,16 @@ _FILE = "bag_0.mcap"
 _METADATA_VERSION = 5
 
 
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    type_name: str
+    definition: str
+
+
 @dataclass
 class _Topic:
-    type_name: str
-    channel: int
+    number: int
     count: int = 0
 
 
@@ -30,21 +36,22 @@ class BagWriter:
         self._writer = Writer(self._stream)
         self._writer.start(profile="ros2", library=f"sim2real_ros {__version__}")
         self._writer.add_metadata("sim2real_ros", {"format": str(FORMAT)})
-        self._topics: dict[str, _Topic] = {}
+        self._topics: dict[Channel, _Topic] = {}
         self._first = self._last = 0
 
     @property
     def messages(self) -> int:
         return sum(topic.count for topic in self._topics.values())
 
-    def add_topic(self, name: str, type_name: str, definition: str) -> None:
-        schema = self._writer.register_schema(type_name, "ros2msg", definition.encode())
-        channel = self._writer.register_channel(name, "cdr", schema, {"offered_qos_profiles": ""})
-        self._topics[name] = _Topic(type_name, channel)
+    def _add(self, channel: Channel) -> _Topic:
+        writer = self._writer
+        schema = writer.register_schema(channel.type_name, "ros2msg", channel.definition.encode())
+        number = writer.register_channel(channel.name, "cdr", schema, {"offered_qos_profiles": ""})
+        return self._topics.setdefault(channel, _Topic(number))
 
-    def write(self, name: str, serialised: bytes, nanoseconds: int) -> None:
-        topic = self._topics[name]
-        self._writer.add_message(topic.channel, nanoseconds, serialised, nanoseconds, topic.count)
+    def write(self, channel: Channel, serialised: bytes, nanoseconds: int) -> None:
+        topic = self._topics.get(channel) or self._add(channel)
+        self._writer.add_message(topic.number, nanoseconds, serialised, nanoseconds, topic.count)
         topic.count += 1
         self._first = min(self._first or nanoseconds, nanoseconds)
         self._last = max(self._last, nanoseconds)
@@ -70,14 +77,14 @@ class BagWriter:
         topics = [
             {
                 "topic_metadata": {
-                    "name": name,
-                    "type": topic.type_name,
+                    "name": channel.name,
+                    "type": channel.type_name,
                     "serialization_format": "cdr",
                     "offered_qos_profiles": "",
                 },
                 "message_count": topic.count,
             }
-            for name, topic in self._topics.items()
+            for channel, topic in self._topics.items()
         ]
         information = extent() | {
             "version": _METADATA_VERSION,

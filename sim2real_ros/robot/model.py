@@ -1,34 +1,58 @@
-"""Kinematics and dynamics of a fixed-base arm, through Pinocchio."""
+"""Kinematics and dynamics of a robot relative to its base, through Pinocchio."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.robot.signals import Goal, Vector
-from sim2real_ros.robot.urdf import read_urdf
+from sim2real_ros.robot.description import RobotFile
+from sim2real_ros.robot.mount import Mount
+from sim2real_ros.robot.servo import Mask
+from sim2real_ros.robot.signals import Goal, JointSample, Vector, is_rotation
+from sim2real_ros.robot.urdf import prepare_urdf
 
 _IK_ITERATIONS = 4
 _IK_TOLERANCE = 1e-6
-_WAYPOINTS = 4
 _IK_DAMPING = 1e-5 * np.eye(6)
+_WAYPOINTS = 4
+_TOOL, _IMU = "mounted_tool", "mounted_imu"
 
 
 class RobotModel:
-    """Joint vectors are in the order of `joints`. Poses are in the frame of the root link."""
+    """Joint vectors are in the order of `joints`. Poses are in the frame of the root link.
 
-    def __init__(self, path: Path, joints: Sequence[str], tool: str | None = None) -> None:
-        """`tool` names a link; by default it is the one at the end of the chain."""
-        self.path = path
+    A frame is a link, an MJCF body or site, or one of `frames`. Unless the model has its own
+    frames of those names, "base" and "base_link" are its root, and "imu" is its IMU or its root.
+    """
+
+    def __init__(
+        self,
+        robot: RobotFile,
+        joints: Sequence[str],
+        tool: Mount | None = None,
+        frames: Mapping[str, Mount] | None = None,
+        imu: Mount | None = None,
+    ) -> None:
+        """`tool` is by default the end of the chain. `imu` is where the real sensor sits."""
+        self.file, self.path = robot, robot.path
         self.joints = tuple(joints)
-        self.urdf = read_urdf(path, joints)
+        children = {child.get("link") for child in robot.tree.findall("joint/child")}
+        self.root = next((link for link in robot.links if link not in children), "")
+        self._names = {"base": self.root, "base_link": self.root, "imu": robot.imu or self.root}
+        self._names |= {link: link for link in robot.links}
+        self._mounts: dict[str, Mount] = {}
+        for name, mount in (frames or {}).items():
+            self._mount(name, mount)
+        self._stated_tool = tool and self._place(_TOOL, tool)
+        self.imu = self._place(_IMU, imu or Mount(frame="imu"))
+        self.urdf = prepare_urdf(robot, joints, self._mounts)
         try:
             self._model = pin.buildModelFromXML(self.urdf)
         except (ValueError, RuntimeError):
             raise InputError(
-                f"{path}: not a valid URDF. Its links must form one tree; check_urdf says more."
+                f"{self.path}: not a valid URDF. Its links must form one tree; try check_urdf."
             ) from None
         self._data = self._model.createData()
         self._links = {
@@ -36,9 +60,6 @@ class RobotModel:
             for index, frame in enumerate(self._model.frames)
             if frame.type == pin.FrameType.BODY
         }
-        self.root = next(iter(self._links))
-        self.tool = self._choose_tool(tool)
-        self._tool = self._links[self.tool]
         self._order = np.array(
             [self._model.joints[self._model.getJointId(j)].idx_q for j in joints]
         )
@@ -48,45 +69,90 @@ class RobotModel:
         self.velocity_limit = _infinite_if_unstated(self._model.velocityLimit[self._order])
         self.effort_limit = _infinite_if_unstated(self._model.effortLimit[self._order])
 
-    def _choose_tool(self, tool: str | None) -> str:
-        if tool is None:
-            moving = [i for i in self._links.values() if self._model.frames[i].parentJoint]
-            on_last = [i for i in moving if self._on_last_joint(i)]
-            parents = {self._model.frames[f.parentFrame].parentFrame for f in self._model.frames}
-            ends = [self._model.frames[i].name for i in on_last if i not in parents]
-            if len(ends) != 1:
-                raise InputError(
-                    f"{self.path}: the chain ends in {', '.join(ends)}. Name one as robot.tool."
-                )
-            return str(ends[0])
-        if tool not in self._links:
-            raise InputError(
-                f"{self.path}: has no link '{tool}' for robot.tool. {suggest(tool, self._links)}"
-            )
-        return tool
+    @property
+    def frames(self) -> list[str]:
+        return list(self._names)
 
-    def _on_last_joint(self, frame: int) -> bool:
-        return bool(self._model.frames[frame].parentJoint == self._model.njoints - 1)
+    def link(self, frame: str) -> str:
+        """The model's own name for a frame."""
+        if frame not in self._names:
+            raise InputError(f"{self.path}: has no frame '{frame}'. {suggest(frame, self._names)}")
+        return self._names[frame]
+
+    def _mount(self, name: str, mount: Mount) -> str:
+        if name in self._names.values():
+            raise InputError(f"{self.path}: already has a frame '{name}'. Give yours another name.")
+        self._mounts[name] = mount.model_copy(update={"frame": self.link(mount.frame)})
+        self._names[name] = name
+        return name
+
+    def _place(self, name: str, mount: Mount) -> str:
+        return self._mount(name, mount) if mount.is_offset else self.link(mount.frame)
+
+    @cached_property
+    def ends(self) -> list[str]:
+        """The frames that could be the tool: the stated one, or the tips of the chains."""
+        if self._stated_tool:
+            return [self._stated_tool]
+        frames, inner = self._model.frames, set(self._model.parents)
+        parents = {frames[frames[index].parentFrame].parentFrame for index in self._links.values()}
+        return [
+            name
+            for name, index in self._links.items()
+            if frames[index].parentJoint not in inner and index not in parents
+        ]
+
+    @property
+    def tool(self) -> str:
+        if len(self.ends) != 1:
+            raise InputError(
+                f"{self.path}: its chains end in {', '.join(self.ends)}. "
+                "Name one as the bundle's tool, or as robot.tool."
+            )
+        return self.ends[0]
+
+    def anchor(self, frame: str) -> tuple[str | None, pin.SE3]:
+        """The last joint that moves a frame, if one does, and the frame's place on it."""
+        own = self._model.frames[self._links[self.link(frame)]]
+        return self._model.names[own.parentJoint] if own.parentJoint else None, own.placement
+
+    def limb_of(self, frame: str) -> int:
+        """The same number for frames that hang on the same joint of the base."""
+        joint = self._model.frames[self._links[frame]].parentJoint
+        return int(self._model.supports[joint][1]) if joint else 0
+
+    def motion(self, frame: str, joints: JointSample) -> tuple[pin.SE3, pin.Motion]:
+        """A frame's pose, and its twist relative to the base, in its own axes."""
+        model, data, index = self._model, self._data, self._links[self.link(frame)]
+        order = self._inverse_order
+        pin.forwardKinematics(model, data, joints.position[order], joints.velocity[order])
+        return pin.updateFramePlacement(model, data, index), pin.getFrameVelocity(
+            model, data, index
+        )
 
     def tool_pose(self, position: Vector) -> pin.SE3:
         pin.forwardKinematics(self._model, self._data, position[self._inverse_order])
-        return pin.updateFramePlacement(self._model, self._data, self._tool)
+        return pin.updateFramePlacement(self._model, self._data, self._links[self.tool])
 
     def tool_jacobian(self, position: Vector) -> Vector:
         """(6, joints): joint velocity to the tool's linear, then angular velocity, in tool axes."""
         jacobian: Vector = pin.computeFrameJacobian(
-            self._model, self._data, position[self._inverse_order], self._tool, pin.LOCAL
+            self._model,
+            self._data,
+            position[self._inverse_order],
+            self._links[self.tool],
+            pin.LOCAL,
         )
         return jacobian.reshape(6, -1)[:, self._order]
 
-    def reach(self, pose: pin.SE3, start: Vector) -> Vector:
+    def reach(self, pose: pin.SE3, start: Vector, joints: Mask | None = None) -> Vector:
         """Joint positions near `start` that put the tool at `pose`, or as close as they come."""
         position = start
         for _ in range(_IK_ITERATIONS):
             error = pin.log6(self.tool_pose(position).actInv(pose)).vector
             if error @ error < _IK_TOLERANCE**2:
                 break
-            jacobian = self.tool_jacobian(position)
+            jacobian = self.tool_jacobian(position) * (True if joints is None else joints)
             step = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _IK_DAMPING, error)
             position = np.clip(position + step, self.lower, self.upper)
         return position
@@ -111,22 +177,33 @@ class RobotModel:
         )
         return torque[self._order]
 
-    def goal_pose(self, goal: Goal) -> pin.SE3:
-        """A goal in the root frame. It may be stated in any link that is fixed to the root."""
-        fixed = {
-            name: self._model.frames[index].placement
-            for name, index in self._links.items()
-            if self._model.frames[index].parentJoint == 0
-        }
-        frame = goal.frame or self.root
-        if frame not in fixed:
+    def fixed_pose(self, frame: str) -> pin.SE3:
+        """Of a frame that is fixed to the root; an empty name is the root."""
+        frame = frame or self.root
+        if frame not in self._names or self.anchor(frame)[0]:
+            fixed = [name for name in self._names if not self.anchor(name)[0]]
             raise InputError(
                 f"its frame '{frame}' is not fixed to the base. {suggest(frame, fixed)}"
             )
-        length = np.linalg.norm(goal.quaternion_xyzw)
-        if not (np.isfinite(goal.position).all() and abs(length - 1) < 0.01):
+        return self.anchor(frame)[1]
+
+    def rooted(self, goal: Goal) -> Goal:
+        """The goal in the root frame. Its quaternion keeps its sign, which a policy may see."""
+        frame = self.fixed_pose(goal.frame)
+        if not (np.isfinite(goal.position).all() and is_rotation(goal.quaternion_xyzw)):
             raise InputError("it needs a finite position and a quaternion of length 1.")
-        return fixed[frame] * pin.XYZQUATToSE3(np.r_[goal.position, goal.quaternion_xyzw / length])
+        turn = pin.Quaternion(frame.rotation) * pin.Quaternion(goal.quaternion_xyzw.astype(float))
+        return Goal(frame.act(goal.position.astype(float)), np.array(turn.coeffs()), self.root)
+
+
+def as_pose(goal: Goal) -> pin.SE3:
+    turn = goal.quaternion_xyzw / np.linalg.norm(goal.quaternion_xyzw)
+    return pin.XYZQUATToSE3(np.concatenate([goal.position, turn]))
+
+
+def as_goal(pose: pin.SE3, frame: str = "") -> Goal:
+    values = pin.SE3ToXYZQUAT(pose)
+    return Goal(values[:3], values[3:], frame)
 
 
 def displacement(shift: Vector, turn: Vector | None = None) -> pin.SE3:

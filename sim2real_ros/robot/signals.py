@@ -1,5 +1,6 @@
 """What passes between the robot and the runtime. Joint vectors are in the bundle's joint order."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +12,44 @@ Pixels = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class JointSample:
-    """One joint state, in rad and rad/s. `stamp` is in nanoseconds on the sender's clock."""
+    """One joint state, in rad, rad/s and N m. `stamp` is in ns on the sender's clock."""
 
     stamp: int
     position: Vector
     velocity: Vector
+    effort: Vector | None = None
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.position).all() and np.isfinite(self.velocity).all())
+        fields = (self.position, self.velocity, self.effort)
+        return all(np.isfinite(values).all() for values in fields if values is not None)
+
+
+@dataclass(frozen=True)
+class Imu:
+    """The sensor's orientation in a level frame, and its rate of turn in its own axes, in rad/s."""
+
+    quaternion_xyzw: Vector
+    gyro: Vector
+
+    @property
+    def usable(self) -> bool:
+        return is_rotation(self.quaternion_xyzw) and bool(np.isfinite(self.gyro).all())
+
+
+@dataclass(frozen=True)
+class Odometry:
+    """The velocity of the model's `frame`, in its own axes, in m/s."""
+
+    linear: Vector
+    frame: str
+
+
+@dataclass(frozen=True)
+class VelocityCommand:
+    """(3,): forward and leftward in m/s, and the rate of turn in rad/s."""
+
+    value: Vector
 
 
 @dataclass(frozen=True)
@@ -51,11 +81,18 @@ class Goal:
 class JointTargets:
     """Joint positions in rad: a setpoint on its way to the guard, a command after it.
 
-    `stamp` is that of the joint state they were computed from; a stop has none.
+    `stamp` is that of the joint state they were computed from; a stop has none. `drive` is the
+    velocity or effort of the joints that the servo commands so; None is zero.
     """
 
     stamp: int | None
     position: Vector
+    drive: Vector | None = None
 
 
-Signal = JointSample | Wrench | Frame | Goal
+Feedback = JointSample | Wrench | Imu | Odometry
+Signal = Feedback | Frame | Goal | VelocityCommand
+
+
+def is_rotation(quaternion: Vector) -> bool:
+    return abs(math.hypot(*quaternion) - 1) < 0.01

@@ -1,86 +1,66 @@
-"""A user's URDF, checked and cut down to what both Pinocchio and MuJoCo read without meshes."""
+"""Editing a URDF tree into what both Pinocchio and MuJoCo read."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.files.disk import MIB, read_bytes
+from sim2real_ros.robot.description import RobotFile
+from sim2real_ros.robot.mount import Mount
 
-MAX_BYTES = 16 * MIB
-MAX_DEPTH = 32
-# Stands in for the range of a continuous joint, which keeps one coordinate a joint.
-_ENDLESS = 1e9
+# Stands in for the range of a joint that has none, which keeps one coordinate a joint.
+ENDLESS = 1e9
 
 
-def read_urdf(path: Path, joints: Sequence[str]) -> str:
-    """The model as text, with every joint outside `joints` fixed at zero."""
-    root = _parse(path)
-    movable = [
-        joint.get("name", "")
-        for joint in root.findall("joint")
-        if joint.get("type") in ("revolute", "continuous", "prismatic")
-    ]
+def prepare_urdf(robot: RobotFile, joints: Sequence[str], mounts: Mapping[str, Mount]) -> str:
+    """The model as text: a link for each mount, and every joint outside `joints` fixed at zero."""
     for name in joints:
-        if name not in movable:
+        if name not in robot.joints:
             raise InputError(
-                f"{path}: has no movable joint '{name}', which the policy drives. "
-                f"{suggest(name, movable)}"
+                f"{robot.path}: has no movable joint '{name}', which the policy names. "
+                f"{suggest(name, robot.joints)}"
             )
-    for child in list(root):
-        if child.tag not in ("link", "joint"):
-            root.remove(child)
-    for joint in root.findall("joint"):
+    tree = copy.deepcopy(robot.tree)
+    for child in [child for child in tree if child.tag not in ("link", "joint")]:
+        tree.remove(child)
+    for joint in tree.findall("joint"):
+        for mimic in joint.findall("mimic"):
+            joint.remove(mimic)
         if joint.get("name") in joints:
-            _complete_limits(path, joint)
+            _complete_limits(robot.path, joint)
         else:
             joint.set("type", "fixed")
-    for link in root.findall("link"):
-        for part in list(link):
-            if part.tag == "visual" or part.find("geometry/mesh") is not None:
-                link.remove(part)
-    return ElementTree.tostring(root, encoding="unicode")
+    for name, mount in mounts.items():
+        SubElement(tree, "link", name=name)
+        add_joint(tree, f"{name}/mount", mount.frame, name, mount.position, mount.rpy)
+    return tostring(tree, encoding="unicode")
 
 
-class _BoundedTreeBuilder(ElementTree.TreeBuilder):
-    depth = 0
-
-    def start(self, tag: str, attrs: dict[str, str], /) -> ElementTree.Element:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise ElementTree.ParseError(f"nested deeper than the limit of {MAX_DEPTH}")
-        return super().start(tag, attrs)
-
-    def end(self, tag: str, /) -> ElementTree.Element:
-        self.depth -= 1
-        return super().end(tag)
-
-    def doctype(self, name: str, pubid: str, system: str) -> None:
-        raise ElementTree.ParseError("a DOCTYPE is not allowed")
+def add_joint(
+    tree: Element, name: str, parent: str, child: str, xyz: Iterable[float], rpy: Iterable[float]
+) -> Element:
+    """A fixed one, until the caller changes its type."""
+    joint = SubElement(tree, "joint", name=name, type="fixed")
+    SubElement(joint, "parent", link=parent)
+    SubElement(joint, "child", link=child)
+    SubElement(joint, "origin", xyz=numbers(xyz), rpy=numbers(rpy))
+    return joint
 
 
-def _parse(path: Path) -> ElementTree.Element:
-    parser = ElementTree.XMLParser(target=_BoundedTreeBuilder())
-    try:
-        root = ElementTree.fromstring(read_bytes(path, MAX_BYTES).lstrip(), parser)
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"{path}: not usable XML ({error}). Mend the file.") from None
-    if root.tag != "robot":
-        raise InputError(f"{path}: its root is <{root.tag}>, not <robot>. Give a URDF model.")
-    if any("xacro" in element.tag for element in root.iter()):
-        raise InputError(f"{path}: holds xacro macros. Expand it first: xacro FILE > robot.urdf")
-    return root
+def numbers(values: Iterable[float]) -> str:
+    return " ".join(repr(float(value)) for value in values)
 
 
-def _complete_limits(path: Path, joint: ElementTree.Element) -> None:
+def _complete_limits(path: Path, joint: Element) -> None:
     """Zero stands for a speed or effort limit that the model does not state."""
     limit = joint.find("limit")
     if limit is None:
-        limit = ElementTree.SubElement(joint, "limit")
+        limit = SubElement(joint, "limit")
     if joint.get("type") == "continuous":
         joint.set("type", "revolute")
-        limit.attrib.update(lower=str(-_ENDLESS), upper=str(_ENDLESS))
+        limit.attrib.update(lower=str(-ENDLESS), upper=str(ENDLESS))
     try:
         lower, upper, *rates = (
             float(limit.attrib.setdefault(key, "0"))

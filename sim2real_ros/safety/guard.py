@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from sim2real_ros.robot.model import RobotModel, displacement
-from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, Wrench
+from sim2real_ros.robot.signals import Feedback, JointSample, JointTargets, Vector
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.hold import Hold
-from sim2real_ros.safety.limits import SafetyLimits, Shaper
+from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.safety.machine import Event, State, after
 from sim2real_ros.safety.monitor import Monitor
+from sim2real_ros.safety.ramp import Ramp
+from sim2real_ros.safety.shaper import Shaper
 
-RAMP_SECONDS = 0.3
 # A stop under more force than this (N) gives way along it by this distance (m).
 _CONTACT_N = 3.0
 _BACK_OFF = 0.003
@@ -33,33 +34,35 @@ class Guard:
         self.state = State.FAULT if fault else State.STOPPED
         self._position: Vector = np.full(len(limits.lower), np.nan)
         self._sag: Vector = np.zeros(len(limits.lower))
-        self._enabled_at = self._sent_at = -math.inf
+        self._sent_at = -math.inf
+        self._ramp: Ramp | None = None
         self._hold: Hold | None = None
 
-    def sense(self, signal: JointSample | Wrench, now: float) -> JointTargets | None:
-        if isinstance(signal, JointSample):
-            self.monitor.hear_joints(signal, now)
-        else:
-            self.monitor.hear_wrench(signal, now)
+    def sense(self, signal: Feedback, now: float) -> JointTargets | None:
+        self.monitor.hear(signal, now)
         return self.poll(now)
 
     def follow(self, setpoint: JointTargets, now: float) -> JointTargets | None:
         usable = self.monitor.hear_setpoint(setpoint, now)
-        stop = self.poll(now)
-        if not (usable and self.state.enabled):
+        was_active = self.state is State.ACTIVE
+        stop, joints = self.poll(now), self.monitor.joints
+        if not (usable and self.state.enabled and joints):
             return stop
         # Time saved up by a late setpoint must not buy a jump.
-        seconds = min(now - self._sent_at, self._limits.period)
-        if self.state is State.ACTIVE:
-            self._position = self.shaper.shape(self._position, setpoint.position, seconds)
-        self._sent_at = now
-        return JointTargets(setpoint.stamp, self._position)
+        seconds, self._sent_at = min(now - self._sent_at, self._limits.period), now
+        if self._ramp and not was_active:
+            self._position = self._shaped(self._ramp.position(now), joints, seconds)
+            self._ramp.note_command(self._position, now)
+            return JointTargets(setpoint.stamp, self._position)
+        self._position = self._shaped(setpoint.position, joints, seconds)
+        drive = None if setpoint.drive is None else self.shaper.shape_drive(setpoint.drive, joints)
+        return JointTargets(setpoint.stamp, self._position, drive)
 
     def poll(self, now: float) -> JointTargets | None:
         """Look for faults, and give the stop whenever it is due."""
         if self.state.enabled and (fault := next(self.monitor.faults(now), None)):
             self.trip(fault, now)
-        if self.state is State.STARTING and now - self._enabled_at >= RAMP_SECONDS:
+        if self.state is State.STARTING and self._ramp and self._ramp.done(now):
             self.state = after(self.state, Event.STARTED)
             if (joints := self.monitor.joints) and self._contact(now) is None:
                 self._sag = np.clip(self._position - joints.position, -_MAX_SAG, _MAX_SAG)
@@ -82,7 +85,7 @@ class Guard:
             return f"The self-test failed. {problem}"
         self.state = after(self.state, Event.ENABLE)
         self._position = self.shaper.shape(joints.position, joints.position + self._sag, math.inf)
-        self._enabled_at = self._sent_at = now
+        self._ramp, self._sent_at = Ramp(self._limits, self._position, now), now
         self._hold = None
         return None
 
@@ -94,7 +97,7 @@ class Guard:
             return
         self.fault = fault
         self._halt(Event.FAULT, now)
-        if fault.reason is Reason.silent_guard:
+        if fault.reason is Reason.silent_guard and not self._limits.servo.has_drive:
             # The watchdog has the robot, and all that this guard knows of its pose is old.
             self._hold = None
 
@@ -110,19 +113,33 @@ class Guard:
     def _halt(self, event: Event, now: float) -> None:
         if not self.state.enabled:
             return
+        was_active = self.state is State.ACTIVE
         # The plainest stop is in place first, in case working out a better one fails.
         self.state = after(self.state, event)
         self._hold, self._sent_at = Hold(self._position, now), -math.inf
         # An old or broken measurement could be anywhere; the last command is known to be legal.
         if joints := self.monitor.usable_joints(now):
             reach = self._limits.silence + self._limits.period
-            rest = self._backed_off(joints.position, now) + self._sag
-            self._hold = Hold(self.shaper.shape(self._position, rest, reach), now)
+            self._hold = Hold(self._shaped(self._rest(joints, was_active, now), joints, reach), now)
+
+    def _rest(self, joints: JointSample, was_active: bool, now: float) -> Vector:
+        if not self._limits.floating:
+            return self._backed_off(joints.position, now) + self._sag
+        if self.fault and self.fault.reason is Reason.tilt:
+            return joints.position
+        # A walker that froze in mid-stride would topple, and one that is rising would leap.
+        return self._limits.servo.home if was_active else self._position
+
+    def _shaped(self, wanted: Vector, joints: JointSample, seconds: float) -> Vector:
+        """A joint that takes no position is given its measured one, which means nothing to it."""
+        by_position = self._limits.servo.by["position"]
+        previous = np.where(by_position, self._position, joints.position)
+        return self.shaper.shape(previous, np.where(by_position, wanted, previous), seconds)
 
     def _contact(self, now: float) -> Vector | None:
         """The direction in which the tool is being pushed, if it is."""
         wrench = self.monitor.wrench
-        if wrench is None or self.monitor.ages(now)["wrench"] > self._limits.silence:
+        if wrench is None or self.monitor.ages(now).get("wrench", math.inf) > self._limits.silence:
             return None
         magnitude = math.hypot(*wrench.force)
         return wrench.force / magnitude if _CONTACT_N < magnitude < math.inf else None

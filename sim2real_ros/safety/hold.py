@@ -1,4 +1,4 @@
-"""The stop of a position-controlled robot, for both the guard and the watchdog."""
+"""The stop, for both the guard and the watchdog: one position, and no velocity or effort."""
 
 import numpy as np
 

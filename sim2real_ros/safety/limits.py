@@ -1,88 +1,53 @@
-"""The limits of a robot, and the shaping of setpoints into commands that keep to them."""
+"""The limits of a robot."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Vector
 
-_BISECTIONS = 10
+# The least silence (s) allowed to a source that is slower than the joints by nature.
+_SLOW_SOURCES = {"watchdog": 0.5, "odometry": 0.25}
 
 
 @dataclass(frozen=True)
 class SafetyLimits:
-    """SI units. The workspace bounds the tool's origin, in the root frame; none is infinite."""
+    """SI units. The workspace bounds the tool's origin, in the root frame.
 
+    Joints belong between `lower` and `upper`, and their targets between `target_lower` and
+    `target_upper`. With `straight`, a step that is too long keeps its direction. With a
+    `start_speed`, the joints are brought to the servo's rest pose before the policy takes over.
+    """
+
+    servo: Servo
     lower: Vector
     upper: Vector
+    target_lower: Vector
+    target_upper: Vector
     velocity: Vector
-    workspace_lower: Vector
-    workspace_upper: Vector
-    tool_speed: float
+    effort: Vector
+    workspace: tuple[Vector, Vector] | None
+    tool_speed: float | None
+    straight: bool
+    start_speed: float | None
+    tilt: float
     force: float | None
-    needs_wrench: bool
+    floating: bool
+    sensors: frozenset[str]
     period: float
     silence: float
 
-    def beyond_range(self, position: Vector) -> float:
-        """The furthest that any joint is outside its range; zero inside."""
+    def silence_of(self, source: str) -> float:
+        return max(self.silence, _SLOW_SOURCES.get(source, 0.0))
+
+    def beyond_range(self, position: Vector) -> Vector:
+        """How far each joint is outside its range; zero inside."""
         return _excess(position, self.lower, self.upper)
 
     def beyond_workspace(self, point: Vector) -> float:
-        return _excess(point, self.workspace_lower, self.workspace_upper)
+        return float(_excess(point, *self.workspace).max()) if self.workspace else 0.0
 
 
-class Shaper:
-    def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
-        self._limits = limits
-        self._model = model
-        self.clamps: Counter[str] = Counter()
-
-    def shape(self, previous: Vector, wanted: Vector, seconds: float) -> Vector:
-        """The furthest allowed point on the line from the `previous` command to a finite one.
-
-        Shortening the whole step keeps its direction, which clamping each joint would bend.
-        """
-        limits = self._limits
-        # A joint that begins just outside its range comes back at a legal speed, not in one jump.
-        lower, upper = np.minimum(limits.lower, previous), np.maximum(limits.upper, previous)
-        in_range = np.clip(wanted, lower, upper)
-        if (in_range != wanted).any():
-            self.clamps["position"] += 1
-        step = in_range - previous
-        allowed = limits.velocity * seconds
-        too_fast = np.abs(step) > allowed
-        if too_fast.any():
-            self.clamps["velocity"] += 1
-            step = step * np.min(allowed[too_fast] / np.abs(step[too_fast]))
-        shaped: Vector = np.clip(previous + self._limit_tool(previous, step, seconds), lower, upper)
-        return shaped
-
-    def _limit_tool(self, previous: Vector, step: Vector, seconds: float) -> Vector:
-        limits = self._limits
-        origin = self._model.tool_pose(previous).translation
-        already_outside = limits.beyond_workspace(origin)
-
-        def broken(share: float) -> str | None:
-            point = self._model.tool_pose(previous + share * step).translation
-            if limits.beyond_workspace(point) > already_outside:
-                return "workspace"
-            if np.linalg.norm(point - origin) / limits.tool_speed > seconds:
-                return "tool_speed"
-            return None
-
-        limit = broken(1.0)
-        if limit is None:
-            return step
-        self.clamps[limit] += 1
-        good, bad = 0.0, 1.0
-        for _ in range(_BISECTIONS):
-            middle = (good + bad) / 2
-            good, bad = (good, middle) if broken(middle) else (middle, bad)
-        return good * step
-
-
-def _excess(value: Vector, lower: Vector, upper: Vector) -> float:
-    return float(np.max(np.maximum(lower - value, value - upper), initial=0.0))
+def _excess(value: Vector, lower: Vector, upper: Vector) -> Vector:
+    return np.maximum(np.maximum(lower - value, value - upper), 0.0)

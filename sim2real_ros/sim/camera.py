@@ -4,10 +4,10 @@ import math
 
 import mujoco
 import numpy as np
-import pinocchio as pin
 
 from sim2real_ros.robot.signals import Pixels, Vector
 from sim2real_ros.sim.physics import Physics
+from sim2real_ros.sim.plant import Plant
 from sim2real_ros.sim.scene import VISIBLE_GROUP
 
 SIDE = 96
@@ -22,8 +22,8 @@ _FURTHEST = 1.0
 
 
 class Camera:
-    def __init__(self, physics: Physics, rng: np.random.Generator) -> None:
-        self._physics = physics
+    def __init__(self, plant: Plant, rng: np.random.Generator) -> None:
+        self._plant = plant
         self._rng = rng
         forward = _unit(_LOOKS_AT - _POSITION)
         right = _unit(np.cross([0, 0, 1], forward))
@@ -31,25 +31,27 @@ class Camera:
         axis = math.tan(_FIELD_OF_VIEW / 2) * np.linspace(-1, 1, SIDE)
         across, along = (each.reshape(-1, 1) for each in np.meshgrid(axis, axis))
         self._rays = forward + across * right + along * down
-        self._groups = (np.arange(6) == VISIBLE_GROUP).astype(np.uint8)
+        # In an insertion the arm's rough shapes would only hide the peg.
+        seen = [VISIBLE_GROUP] if isinstance(plant, Physics) else range(VISIBLE_GROUP + 1)
+        self._groups = np.isin(range(6), seen).astype(np.uint8)
         self._geoms = np.zeros(SIDE * SIDE, np.int32)
         self._distances = np.zeros(SIDE * SIDE)
         self._normals = np.zeros(3 * SIDE * SIDE)
         self._brightness = 1.0
         self._to_lamp = np.array([0.0, 0.0, 1.0])
 
-    def relight(self, darkest: float, brightest: float) -> None:
-        """A range of light changes its direction as well as its strength."""
+    def relight(self, darkest: float, brightest: float, surface: Vector) -> None:
+        """A range changes the light's direction too. The rotation `surface` has z pointing in."""
         self._brightness = self._rng.uniform(darkest, brightest)
         lean = self._rng.uniform(-0.3, 0.3, 2) * (brightest > darkest)
-        self._to_lamp = _unit(self._physics.mouth.rotation @ np.r_[lean, -1.0])
+        self._to_lamp = _unit(surface @ np.r_[lean, -1.0])
 
-    def capture(self, wrist: pin.SE3, offset: Vector) -> Pixels:
+    def capture(self, offset: Vector) -> Pixels:
         """`offset` is the error of the mount, in the tool's frame."""
-        model = self._physics.model
+        model, wrist = self._plant.model, self._plant.viewpoint
         mujoco.mj_multiRay(
             model,
-            self._physics.data,
+            self._plant.data,
             wrist.act(_POSITION + offset),
             (self._rays @ wrist.rotation.T).ravel(),
             self._groups,

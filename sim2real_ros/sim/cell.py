@@ -7,18 +7,33 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.control.setup import Setup
-from sim2real_ros.errors import InputError
-from sim2real_ros.robot.model import displacement
-from sim2real_ros.robot.signals import Frame, Goal, JointSample, Signal, Vector, Wrench
+from sim2real_ros.robot.base_motion import sense_at
+from sim2real_ros.robot.model import as_goal, displacement
+from sim2real_ros.robot.servo import JointCommand
+from sim2real_ros.robot.signals import (
+    Frame,
+    Goal,
+    Imu,
+    JointSample,
+    Odometry,
+    Signal,
+    Vector,
+    Wrench,
+)
 from sim2real_ros.sim import camera
 from sim2real_ros.sim.link import Link, Message
+from sim2real_ros.sim.open_scene import build_open_scene
 from sim2real_ros.sim.physics import Physics
+from sim2real_ros.sim.plant import Plant
 from sim2real_ros.sim.scene import TIMESTEP
 from sim2real_ros.sim.site import Site
+from sim2real_ros.sim.walker import Walker
 
 _SLOWEST_SENSOR_RATE = 100.0
-# Standard deviations at `sensor_noise: 1`: rad, rad/s, N and N m.
-_POSITION_NOISE, _VELOCITY_NOISE, _FORCE_NOISE, _TORQUE_NOISE = 1e-4, 0.005, 0.2, 0.005
+# Standard deviations at `sensor_noise: 1`, in SI units. The first two are of position and velocity.
+_ARM_NOISE, _LEG_NOISE = (1e-4, 0.005), (0.003, 0.1)
+_FORCE_NOISE, _TORQUE_NOISE = 0.2, 0.005
+_ORIENTATION_NOISE, _GYRO_NOISE, _ODOMETRY_NOISE = 0.005, 0.02, 0.02
 
 
 class Purpose(IntEnum):
@@ -36,81 +51,120 @@ class Cell:
     def __init__(
         self, setup: Setup, site: Site, seed: np.random.SeedSequence, with_camera: bool
     ) -> None:
-        task = setup.deployment.task
-        if task is None:
-            raise InputError(
-                f"{setup.path}: has no task, so there is no cell to simulate. "
-                "Add 'task: {kind: insertion}'."
-            )
         self._setup = setup
-        self.physics = Physics(setup.model, setup.bundle.servo, task)
-        # Separate streams, so that every method meets the same parts under the same seed.
-        self._parts, self._noise, optics, network = map(np.random.default_rng, seed.spawn(4))
-        self._camera = camera.Camera(self.physics, optics) if with_camera else None
-        self._commands: Link[Vector] = Link(network)
-        self._joints: Link[Signal] = Link(network)
-        self._wrenches: Link[Signal] = Link(network)
-        self._images: Link[Signal] = Link(network)
-        self._timeline = site.timeline()
         rate = setup.bundle.layout.rate
         self._sensor_period = 1 / (rate * math.ceil(_SLOWEST_SENSOR_RATE / rate))
+        self.plant = self._build_plant()
+        # Separate streams, so that every method meets the same parts under the same seed.
+        self.draws, self._noise, optics, network = map(np.random.default_rng, seed.spawn(4))
+        self._camera = camera.Camera(self.plant, optics) if with_camera else None
+        self._commands: Link[JointCommand] = Link(network)
+        # The joints come last, since it is they that start a tick.
+        sources = ("camera", "wrench", "imu", "odometry", "joints")
+        self._links: dict[str, Link[Signal]] = {source: Link(network) for source in sources}
+        self._timeline = site.timeline()
         self._steps = self._samples = self._frames = 0
         self._part: tuple[int, Goal] | None = None
         self._update_conditions()
 
+    def _build_plant(self) -> Plant:
+        setup = self._setup
+        robot, servo, floating = setup.model, setup.bundle.servo, setup.limits.floating
+        if task := setup.deployment.insertion:
+            return Physics(robot, servo, task)
+        timestep = self._sensor_period / math.ceil(self._sensor_period / TIMESTEP - 1e-6)
+        model, substeps = build_open_scene(robot, servo, floating, timestep)
+        plant = (Walker if floating else Plant)(model, robot, servo, substeps)
+        plant.place(servo.home)
+        return plant
+
     @property
     def time(self) -> float:
-        return self._steps * TIMESTEP
+        return self._steps * self.plant.timestep
 
-    def command(self, position: Vector) -> None:
+    @property
+    def physics(self) -> Physics:
+        """The plant of an insertion."""
+        if not isinstance(self.plant, Physics):
+            raise TypeError("this cell has no peg and no part")
+        return self.plant
+
+    def command(self, command: JointCommand) -> None:
         """Like a careful driver, it ignores a command that is not finite."""
-        if np.isfinite(position).all():
-            self._send(self._commands, position, self._conditions.delay.command)
+        if command.finite:
+            self._send(self._commands, command, self._conditions.delay.command)
 
     def present_part(self, number: int) -> Goal:
         """The estimated pose of that part. A new number moves the part, unless the peg is in it."""
-        if self._part is None or (self._part[0] != number and self.physics.peg_depth() == 0):
-            self.physics.place_part(self.physics.draw_mouth(self._parts))
+        physics = self.physics
+        if self._part is None or (self._part[0] != number and physics.peg_depth() == 0):
+            physics.place_part(physics.draw_mouth(self.draws))
             if self._camera:
-                self._camera.relight(*self._conditions.light)
-            self._part = (number, self._estimate(self.physics.mouth))
+                self._camera.relight(*self._conditions.light, physics.mouth.rotation)
+            self._part = (number, self.estimate(physics.mouth))
         return self._part[1]
+
+    def estimate(self, truth: pin.SE3) -> Goal:
+        """A goal as the cell's calibration and perception would give it."""
+        conditions = self._conditions
+        sideways = np.r_[conditions.goal_noise * self.draws.standard_normal(2), 0]
+        turn = np.array([0, 0, conditions.goal_yaw_noise * self.draws.standard_normal()])
+        seen = as_goal(truth * displacement(sideways, turn))
+        return Goal(
+            seen.position + conditions.goal_bias, seen.quaternion_xyzw, self._setup.model.root
+        )
 
     def step(self) -> list[Signal]:
         """Advance one physics step, and give what reaches the runtime at its end."""
         if self._timeline and self._timeline[0][0] <= self.time:
             self._update_conditions()
-        for position in self._commands.receive(self.time):
-            self.physics.targets = position
-        self.physics.step(1)
+        for command in self._commands.receive(self.time):
+            self.plant.command(command)
+        self.plant.step(1)
         self._steps += 1
-        now = self.time
-        if self._camera and now + TIMESTEP / 2 >= self._frames / camera.RATE:
+        now, midway = self.time, self.time + self.plant.timestep / 2
+        if self._camera and midway >= self._frames / camera.RATE:
             self._frames += 1
-            wrist = self._setup.model.tool_pose(self.physics.position)
-            pixels = self._camera.capture(wrist, np.array(self._conditions.camera_offset))
-            self._send(self._images, Frame(round(now * 1e9), pixels), self._conditions.delay.camera)
-        if now + TIMESTEP / 2 >= self._samples * self._sensor_period:
+            pixels = self._camera.capture(np.array(self._conditions.camera_offset))
+            frame = Frame(round(now * 1e9), pixels)
+            self._send(self._links["camera"], frame, self._conditions.delay.camera)
+        if midway >= self._samples * self._sensor_period:
             self._samples += 1
-            self._sample()
-        return [
-            *self._images.receive(now),
-            *self._wrenches.receive(now),
-            *self._joints.receive(now),
-        ]
+            for source, signal in self._sample().items():
+                self._send(self._links[source], signal, self._conditions.delay.state)
+        return [signal for link in self._links.values() for signal in link.receive(now)]
 
     def _update_conditions(self) -> None:
-        _, self._conditions = self._timeline.pop(0)
-        self.physics.set_conditions(self._conditions)
+        while self._timeline and self._timeline[0][0] <= self.time:
+            _, self._conditions = self._timeline.pop(0)
+        self.plant.set_conditions(self._conditions)
+        if self._camera and not isinstance(self.plant, Physics):
+            self._camera.relight(*self._conditions.light, np.diag([1.0, -1, -1]))
 
-    def _sample(self) -> None:
-        physics, delay = self.physics, self._conditions.delay.state
-        position = self._noisy(physics.position, _POSITION_NOISE)
-        velocity = self._noisy(physics.velocity, _VELOCITY_NOISE)
-        self._send(self._joints, JointSample(round(self.time * 1e9), position, velocity), delay)
-        exact = physics.wrench
-        force = self._noisy(exact.force, _FORCE_NOISE)
-        self._send(self._wrenches, Wrench(force, self._noisy(exact.torque, _TORQUE_NOISE)), delay)
+    def _sample(self) -> dict[str, Signal]:
+        plant, setup, noisy = self.plant, self._setup, self._noisy
+        exact = JointSample(round(self.time * 1e9), plant.position, plant.velocity)
+        levels = _LEG_NOISE if setup.limits.floating else _ARM_NOISE
+        position, velocity = noisy(exact.position, levels[0]), noisy(exact.velocity, levels[1])
+        signals: dict[str, Signal] = {
+            "joints": JointSample(exact.stamp, position, velocity, plant.effort)
+        }
+        if "wrench" in setup.sources:
+            felt = plant.wrench
+            signals["wrench"] = Wrench(
+                noisy(felt.force, _FORCE_NOISE), noisy(felt.torque, _TORQUE_NOISE)
+            )
+        if "imu" in setup.sources:
+            base = plant.base
+            imu = sense_at(setup.model, setup.model.imu, base, exact)
+            turn = pin.Quaternion(imu.rotation @ pin.exp3(noisy(np.zeros(3), _ORIENTATION_NOISE)))
+            signals["imu"] = Imu(
+                np.array(turn.coeffs()), noisy(np.array(imu.twist.angular), _GYRO_NOISE)
+            )
+            if setup.deployment.robot.odometry:
+                linear = noisy(base.twist.linear + self._conditions.odometry_bias, _ODOMETRY_NOISE)
+                signals["odometry"] = Odometry(linear, setup.model.root)
+        return signals
 
     def _noisy(self, exact: Vector, level: float) -> Vector:
         spread = level * self._conditions.sensor_noise
@@ -119,10 +173,3 @@ class Cell:
     def _send(self, link: Link[Message], message: Message, delay: float) -> None:
         conditions = self._conditions
         link.send(message, self.time, delay, conditions.delay.jitter, conditions.drop_rate)
-
-    def _estimate(self, mouth: pin.SE3) -> Goal:
-        conditions = self._conditions
-        sideways = np.r_[conditions.goal_noise * self._parts.standard_normal(2), 0]
-        turn = np.array([0, 0, conditions.goal_yaw_noise * self._parts.standard_normal()])
-        seen = pin.SE3ToXYZQUAT(mouth * displacement(sideways, turn))
-        return Goal(seen[:3] + conditions.goal_bias, seen[3:], self._setup.model.root)

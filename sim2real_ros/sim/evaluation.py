@@ -1,14 +1,21 @@
 """Lock-step trials of a deployment on a site."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sim2real_ros.analysis.statistics import Trial, summarise
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.tasks import ReachTask, WalkTask
+from sim2real_ros.errors import InputError
 from sim2real_ros.residual.weights import Weights
 from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.lockstep import Lockstep
 from sim2real_ros.sim.site import Site
+from sim2real_ros.sim.trials.insertion import InsertionRun
+from sim2real_ros.sim.trials.reach import reach
+from sim2real_ros.sim.trials.walk import walk
+from sim2real_ros.sim.walker import Walker
 
 
 def evaluate(
@@ -16,16 +23,42 @@ def evaluate(
     site: Site,
     episodes: int,
     seed: int,
-    search: bool,
+    search: bool = False,
     weights: Weights | None = None,
     report: Callable[[list[Trial]], None] = lambda trials: None,
 ) -> dict[str, Any]:
-    run = Lockstep(setup, site, Purpose.EVALUATION.seed(seed), with_camera=weights is not None)
+    insertion = setup.deployment.insertion
+    source = (
+        _attempts(setup, site, seed, search, weights) if insertion else _episodes(setup, site, seed)
+    )
+    trials: list[Trial] = []
+    for trial in itertools.islice(source, episodes):
+        trials.append(trial)
+        report(trials)
+    return summarise(trials, setup.delay)
+
+
+def _attempts(
+    setup: Setup, site: Site, seed: int, search: bool, weights: Weights | None
+) -> Iterator[Trial]:
+    run = InsertionRun(setup, site, Purpose.EVALUATION.seed(seed), with_camera=weights is not None)
     run.policy.search = search
     if run.policy.corrector:
         run.policy.corrector.weights, run.policy.corrector.enabled = weights, True
-    trials: list[Trial] = []
-    while len(trials) < episodes and (trial := run.trial()):
-        trials.append(trial)
-        report(trials)
-    return summarise(trials, run.policy.predictor.delay)
+    while trial := run.trial():
+        yield trial
+
+
+def _episodes(setup: Setup, site: Site, seed: int) -> Iterator[Trial]:
+    """Each starts afresh, but the site's clock runs on through them."""
+    task, seeds, elapsed = setup.deployment.task, Purpose.EVALUATION.seed(seed), 0.0
+    for number in itertools.count():
+        run = Lockstep(setup, site.from_second(elapsed), seeds.spawn(1)[0], with_camera=False)
+        if isinstance(task, WalkTask) and isinstance(run.cell.plant, Walker):
+            yield walk(run, run.cell.plant, task)
+        elif isinstance(task, ReachTask):
+            yield reach(run, task, number)
+        else:
+            kind = "walk" if setup.limits.floating else "reach"
+            raise InputError(f"{setup.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
+        elapsed += run.cell.time

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from sim2real_ros.analysis.statistics import Trial
+from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.setup import Setup
-from sim2real_ros.control.tick import Tick
 from sim2real_ros.errors import InputError
 from sim2real_ros.files.disk import make_empty_folder
 from sim2real_ros.residual.learners.hindsight import UPDATES_PER_SECOND, HindsightLearner
 from sim2real_ros.residual.weights import save_weights
 from sim2real_ros.sim.cell import Purpose
-from sim2real_ros.sim.lockstep import Lockstep
 from sim2real_ros.sim.site import Site
+from sim2real_ros.sim.trials.insertion import InsertionRun
 
 
 def learn(
@@ -25,7 +25,7 @@ def learn(
     report: Callable[[float, list[Trial]], None] = lambda robot_seconds, trials: None,
 ) -> dict[str, Any]:
     """Leaves in `output` the weights that were live when the time ran out."""
-    run = Lockstep(setup, site, Purpose.LEARNING.seed(seed), with_camera=True)
+    run = InsertionRun(setup, site, Purpose.LEARNING.seed(seed), with_camera=True)
     corrector = run.policy.corrector
     if corrector is None:
         raise InputError(

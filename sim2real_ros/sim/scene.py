@@ -4,17 +4,18 @@ import mujoco
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.control.deployment import InsertionTask
+from sim2real_ros.control.tasks import InsertionTask
 from sim2real_ros.errors import InputError
-from sim2real_ros.policy.bundle import Servo
 from sim2real_ros.robot.model import RobotModel, displacement
+from sim2real_ros.robot.servo import Servo
+from sim2real_ros.sim.plant import add_payload, add_servos
 
 TIMESTEP = 0.002
 # MuJoCo pushes overlapping boxes apart the shortest way, so whatever depth an impact reaches acts
 # as a chamfer. Short steps and a stiff contact keep it under a tenth of a millimetre.
 SUBSTEPS = 4
 VISIBLE_GROUP = 2
-PEG, PART, PAYLOAD, WRIST = "sim_peg", "sim_part", "sim_payload", "sim_wrist"
+PEG, PART, WRIST = "sim_peg", "sim_part", "sim_wrist"
 
 _WALL = 0.011
 _SPARE_DEPTH = 0.005
@@ -47,10 +48,7 @@ def build_scene(model: RobotModel, servo: Servo, task: InsertionTask) -> mujoco.
             body.gravcomp = float(servo.gravity_compensation)
         _add_tool(spec, model.tool, task)
         _add_part(spec, task)
-        for name, effort in zip(model.joints, model.effort_limit, strict=True):
-            actuator = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-            actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
-            actuator.forcerange = [-effort, effort] if np.isfinite(effort) else [0, 0]
+        add_servos(spec, model)
         compiled = spec.compile()
     except ValueError as error:
         raise InputError(
@@ -82,7 +80,7 @@ def _add_tool(spec: mujoco.MjSpec, tool: str, task: InsertionTask) -> None:
     peg.add_site(name=WRIST)
     torque = mujoco.mjtSensor.mjSENS_TORQUE
     spec.add_sensor(type=torque, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=WRIST)
-    spec.body(tool).add_body(name=PAYLOAD, mass=1e-6, inertia=[1e-9] * 3, explicitinertial=True)
+    add_payload(spec.body(tool), (0, 0, 0))
 
 
 def _add_part(spec: mujoco.MjSpec, task: InsertionTask) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from sim2real_ros.files import schema
-from sim2real_ros.files.schema import File, NonNegative, Number, Section, per_joint
+from sim2real_ros.files.schema import File, NonNegative, Number, Section, Triple, per_joint
 
 Seconds = Annotated[Number, Field(ge=0, le=1)]
 Offset = Annotated[Number, Field(ge=-0.05, le=0.05)]
@@ -32,6 +32,8 @@ class Conditions(Section):
     armature: Added | dict[str, Added] = 0.0
     motor_strength: Strength | dict[str, Strength] = 1.0
     actuator_lag: Seconds = 0.0
+    floor_friction: Annotated[Number, Field(gt=0, le=10)] | None = None
+    odometry_bias: Triple = (0.0, 0.0, 0.0)
     sensor_noise: Added = 0.0
     goal_bias: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)
     goal_noise: Annotated[Offset, Field(ge=0)] = 0.0
@@ -53,6 +55,11 @@ class Change(Conditions):
 
 class Site(Conditions, File):
     changes: list[Change] = Field(default_factory=list)
+
+    def from_second(self, start: float) -> "Site":
+        """The same site, on a clock that begins then."""
+        changes = [each.model_copy(update={"at": each.at - start}) for each in self.changes]
+        return self.model_copy(update={"changes": changes})
 
     def timeline(self) -> list[tuple[float, Conditions]]:
         """The conditions in force from each second on; a change keeps what it does not name."""

@@ -12,6 +12,7 @@ from sensor_msgs.msg import JointState
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
 from sim2real_ros.residual.weights import load_weights
+from sim2real_ros.robot.wiring import DriverState
 
 pytestmark = pytest.mark.live
 HARD = CONFIG / "sites" / "hard.yaml"
@@ -27,7 +28,9 @@ def plain(deployment):
 
 def pretend_robot(remote, setup, position):
     publisher = remote.node.create_publisher(JointState, "/joint_states", NEWEST)
-    message = convert.from_joints(1, setup.model.joints, position, np.zeros(6))
+    message = convert.from_driver_state(
+        DriverState(1, setup.model.joints, position, [0] * 6, []), 1
+    )
     return remote.node.create_timer(0.02, lambda: publisher.publish(message))
 
 

@@ -21,4 +21,6 @@ action:
   axes: [x, y, z, rz]
   scale: [0.002, 0.002, 0.003, 0.015]
   clip: 1.0
+tool: tool
+robot: ../../robots/cobot.urdf
 sha256: {policy.onnx: bf51a28014ac04554cb20d56f7f7e0978ebd6e1779cd4c3e4497dafa4d3755b8}

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim2real_ros.control.deployment import InsertionTask
 from sim2real_ros.control.insertion import SEATED_SHARE
+from sim2real_ros.control.tasks import InsertionTask
 from sim2real_ros.control.tool_controller import ToolController
-from sim2real_ros.policy.bundle import Servo
+from sim2real_ros.policy.layout import MAIN
 from sim2real_ros.policy.observer import Observer
-from sim2real_ros.robot.model import RobotModel, displacement
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.policy.situation import Senses
+from sim2real_ros.robot.model import RobotModel, as_goal, displacement
+from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.sim.physics import Physics
 from sim2real_ros.sim.scene import TIMESTEP
 from sim2real_ros.sim.training.recipe import Recipe
@@ -46,7 +48,7 @@ class InsertionEnvironment:
         self._ceiling = force_ceiling
         self._rng = rng
         self._physics = Physics(model, servo, task)
-        self._observer = Observer(recipe.policy, model)
+        self._observer = Observer(recipe.policy, model, servo)
         self._controller = ToolController(model, servo, force_ceiling)
         self._substeps = max(1, round(recipe.policy.period / TIMESTEP))
 
@@ -62,9 +64,9 @@ class InsertionEnvironment:
         shift = np.r_[rng.uniform(-reach, reach, 2), -height]
         turn = np.array([0, 0, rng.uniform(-_START_YAW, _START_YAW)])
         start = self._model.reach(physics.mouth * displacement(shift, turn), self._servo.home)
-        physics.place_arm(start)
+        physics.place(start)
         self._controller.reset(start)
-        self._observer.reset()
+        self._observer.reset(start)
         self._goal = physics.mouth * displacement(np.array([0, 0, task.depth]))
         whole_ticks, self._late_substeps = divmod(
             round(conditions.delay.command / TIMESTEP), self._substeps
@@ -75,17 +77,19 @@ class InsertionEnvironment:
 
     def step(self, output: Vector) -> Step:
         physics = self._physics
-        previous = self._observer.last_action
-        self._controller.step(self._observer.act(output), physics.tool, physics.wrench.force)
+        previous = self._observer.past.actions[0]
+        demand = self._observer.act(output, self._joints())
+        if demand.increment is not None:
+            self._controller.step(demand.increment, physics.tool, physics.wrench.force)
         self._in_flight.append(self._controller.joint_targets)
         physics.peak_force = 0.0
         physics.step(self._late_substeps)
-        physics.targets = self._in_flight.popleft()
+        physics.hold(self._in_flight.popleft())
         physics.step(self._substeps - self._late_substeps)
         self._ticks += 1
         succeeded = physics.peg_depth() >= SEATED_SHARE * self._task.depth
         timed_out = self._ticks * self._recipe.policy.period >= _EPISODE_SECONDS
-        reward = 2.0 * succeeded - self._cost(self._observer.last_action - previous)
+        reward = 2.0 * succeeded - self._cost(demand.action - previous)
         return Step(self._observe(), reward, succeeded, timed_out)
 
     def _cost(self, action_change: Vector) -> float:
@@ -100,4 +104,8 @@ class InsertionEnvironment:
         return float(0.05 + 0.1 * sideways + 0.2 * remaining + yaw + 0.2 * force**2 + 0.02 * jerk)
 
     def _observe(self) -> Vector:
-        return self._observer.observe(self._physics.position, self._physics.velocity, self._goal)
+        senses = Senses(self._joints(), goal=as_goal(self._goal), force=self._physics.wrench.force)
+        return self._observer.observe(senses)[MAIN].ravel()
+
+    def _joints(self) -> JointSample:
+        return JointSample(0, self._physics.position, self._physics.velocity, self._physics.effort)

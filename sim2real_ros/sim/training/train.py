@@ -13,9 +13,9 @@ from sim2real_ros.control.deployment import Deployment
 from sim2real_ros.errors import InputError
 from sim2real_ros.files import schema
 from sim2real_ros.files.disk import make_empty_folder
-from sim2real_ros.policy.bundle import Layout, save_bundle
+from sim2real_ros.policy.bundle import MODEL_FILE, save_bundle
 from sim2real_ros.policy.session import serialise
-from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.description import read_robot
 from sim2real_ros.sim.training.environment import InsertionEnvironment
 from sim2real_ros.sim.training.ppo import Ppo, Progress
 from sim2real_ros.sim.training.recipe import Recipe
@@ -28,11 +28,14 @@ def train(
 ) -> Progress:
     """`source` is the recipe's file, for errors to name."""
     deployment = schema.load(recipe.deployment, Deployment)
-    task, ceiling = deployment.task, deployment.limits.force
+    task, ceiling = deployment.insertion, deployment.limits.force
     if task is None or ceiling is None:
-        raise InputError(f"{recipe.deployment}: has no task to train for. Add one.")
+        raise InputError(f"{recipe.deployment}: has no insertion task to train for. Add one.")
     layout = recipe.policy
-    model = RobotModel(deployment.robot.model, layout.joints, deployment.robot.tool)
+    if len(layout.action) > 1 or not layout.tool_action or layout.inputs or layout.state:
+        raise InputError(f"{source}: only a policy of one input and a tool increment is trained.")
+    robot = read_robot(deployment.robot.model, deployment.robot.xacro_args)
+    model = layout.model(robot, deployment.robot.tool)
     servo = layout.servo(source)
     environments = [
         InsertionEnvironment(recipe, model, servo, task, ceiling, np.random.default_rng(seed))
@@ -44,11 +47,11 @@ def train(
     ppo = Ppo(environments, layout.action_size)
     for progress in ppo.train(recipe.steps):
         report(progress)
-    save_bundle(output, layout, export(ppo.actor, layout))
+    save_bundle(output, layout, {MODEL_FILE: export(ppo.actor)}, robot)
     return progress
 
 
-def export(actor: nn.Sequential, layout: Layout) -> bytes:
+def export(actor: nn.Sequential) -> bytes:
     """The actor's mean as ONNX. Written node by node: torch's exporter needs more packages."""
     nodes, weights = [], []
     current = "obs"
@@ -64,6 +67,6 @@ def export(actor: nn.Sequential, layout: Layout) -> bytes:
         current = output
     seen, acted = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size])
-        for name, size in (("obs", layout.observation_size), ("actions", layout.action_size))
+        for name, size in (("obs", weights[0].dims[1]), ("actions", weights[-1].dims[0]))
     )
     return serialise(helper.make_graph(nodes, "policy", [seen], [acted], weights))

@@ -1,0 +1,177 @@
+"""Naming what differs between a bundle and its trace, and the likely cause."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sim2real_ros.checking import fits, variations
+from sim2real_ros.checking.replay import Pair, Placed, Replay
+from sim2real_ros.policy.actions import JointAction
+from sim2real_ros.policy.layout import MAIN
+from sim2real_ros.policy.layout_table import span
+
+# Causes are tried on this many steps, from the start to a little past the first mismatch.
+_STEPS_TRIED = 60
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    term: str
+    step: int
+    error: float
+    cause: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.term} differs by up to {self.error:.3g}, from step {self.step}: {self.cause}."
+        )
+
+
+def diagnose(replay: Replay, tolerance: float) -> list[Mismatch]:
+    """Only the earliest stage that is wrong, since each stage feeds the next."""
+    if replay.max_error <= tolerance:
+        return []
+    pairs = [
+        each
+        for each in (*replay.inputs.values(), replay.action, replay.targets)
+        if each.error > tolerance
+    ]
+    end, steps = pairs[0].first_step_over(tolerance) + _STEPS_TRIED, replay.trace.steps
+    arrays = {
+        name: array[:end] if array.shape[:1] == (steps,) and array.dtype.kind in "fiub" else array
+        for name, array in replay.trace.arrays.items()
+    }
+    doctor = _Doctor(replay.varied(replace(replay.trace, arrays=arrays)) or replay, tolerance)
+    return list(doctor.observations()) or list(doctor.network()) or list(doctor.targets())
+
+
+class _Doctor:
+    def __init__(self, replay: Replay, tolerance: float) -> None:
+        self._replay, self._tolerance = replay, tolerance
+
+    def observations(self) -> Iterator[Mismatch]:
+        replay = self._replay
+        while wrong := self._wrong(replay):
+            tried = [(cause, each) for cause, each in variations.of_layout(replay) if each]
+            cause, better = min(tried, key=lambda pair: self._spoilt(pair[1]), default=("", replay))
+            mended = len(wrong) - len(self._wrong(better))
+            if mended < min(2, len(wrong)) or self._spoilt(better) >= self._spoilt(replay):
+                break
+            yield self._mismatch(_name(wrong[0]), replay.of(wrong[0]), f"it matches if {cause}")
+            replay = better
+        for placed in wrong:
+            found = next(self._term_causes(replay, placed), None)
+            cause = f"it matches if {found}" if found else "no usual mistake explains it"
+            yield self._mismatch(_name(placed), replay.of(placed), cause)
+
+    def network(self) -> Iterator[Mismatch]:
+        replay = self._replay
+        if replay.action.error <= self._tolerance:
+            return
+        cause = (
+            "the observations match, so the graph is another checkpoint, lacks the observation "
+            "normaliser, or does not get its recurrent state; or the trace sampled its actions"
+        )
+        state = replay.bundle.layout.state
+        for outputs in itertools.islice(itertools.permutations(state.values()), 1, 24):
+            wiring = dict(zip(state, outputs, strict=True))
+            varied = replay.varied(state=wiring)
+            if varied and varied.action.error <= self._tolerance:
+                cause = f"it matches if 'state' is {wiring}"
+        if bounds := fits.clip_range(replay.action, self._tolerance):
+            cause = "it matches if the action's 'clip' is [{:.4g}, {:.4g}]".format(*bounds)
+        yield self._mismatch("action", replay.action, cause)
+
+    def targets(self) -> Iterator[Mismatch]:
+        if self._replay.targets.error > self._tolerance:
+            found = next(self._target_causes(), None)
+            cause = f"it matches if {found}" if found else "no usual mistake explains it"
+            yield self._mismatch("joint_targets", self._replay.targets, cause)
+
+    def _term_causes(self, replay: Replay, placed: Placed) -> Iterator[str]:
+        pair, tolerance, term = replay.of(placed), self._tolerance, placed.term
+        if placed.group != MAIN and np.abs(pair.ours).max() == 0 == np.abs(pair.theirs[0]).max():
+            yield f"'{placed.group}' is recurrent state, fed from an output with 'state'"
+        if np.abs(pair.theirs).max() == 0:
+            yield "it is a constant zero, as it is in the trace"
+        near_misses = []
+        for cause, other in variations.of_term(replay, placed):
+            varied = replay.with_term(placed, other)
+            if varied and varied.of(placed).error <= tolerance:
+                yield cause
+            elif (
+                varied
+                and (scale := self._scale(varied.of(placed), other.scale))
+                and "[" not in scale
+            ):
+                near_misses.append(f"{cause} and 'scale' is {scale}")
+        if scale := self._scale(pair, term.scale):
+            yield f"'scale' is {scale}"
+        if (offsets := fits.offsets(pair, tolerance)) is not None:
+            hint = ", as with another default_position" * term.term.startswith("joint_position")
+            yield f"{fits.written(offsets)} is added{hint}"
+        if bounds := fits.clip_range(pair, tolerance):
+            yield "'clip' is [{:.4g}, {:.4g}]".format(*bounds)
+        if order := fits.column_order(pair, tolerance):
+            names = getattr(term, "joints", None) or replay.bundle.layout.joints
+            named = len(names) == len(order) and "joint" in term.term
+            listing = ", ".join(names[index] if named else str(index) for index in order)
+            yield f"{'the joint order' if named else 'the order of its values'} is {listing}"
+        if steps := fits.lag(pair, tolerance):
+            yield f"it is one step {'older' if steps > 0 else 'newer'}"
+        yield from near_misses
+
+    def _target_causes(self) -> Iterator[str]:
+        replay, tolerance = self._replay, self._tolerance
+        actions = replay.bundle.layout.action
+        for index, action in enumerate(actions):
+            for cause, other in variations.of_action(action):
+                varied = replay.varied(action=[*actions[:index], other, *actions[index + 1 :]])
+                if varied and varied.targets.error <= tolerance:
+                    yield f"the action's {cause}"
+        if scale := self._action_scale():
+            yield f"the action's 'scale' is {scale}"
+        if (offsets := fits.offsets(replay.targets, tolerance)) is not None:
+            yield f"{fits.written(offsets)} is added to the action's 'offset'"
+        if order := fits.column_order(replay.targets, tolerance):
+            places = np.argsort(order)
+            yield f"the action's joint order is {', '.join(replay.driven[i] for i in places)}"
+
+    def _action_scale(self) -> str | None:
+        """Unclipped targets are a straight line in the scale, which two replays fix."""
+        replay, actions = self._replay, self._replay.bundle.layout.action
+        if not all(isinstance(each, JointAction) for each in actions):
+            return None
+        zero, one = (
+            replay.varied(
+                action=[a.model_copy(update={"scale": scale, "target_clip": None}) for a in actions]
+            )
+            for scale in (0.0, 1.0)
+        )
+        if not (zero and one):
+            return None
+        rest = zero.targets.ours
+        return self._scale(Pair(one.targets.ours - rest, one.targets.theirs - rest), 1.0)
+
+    def _scale(self, pair: Pair, stated: Any) -> str | None:
+        factors = fits.factors(pair, self._tolerance)
+        if factors is None or (np.ndim(stated) and np.shape(stated) != factors.shape):
+            return None
+        return fits.written(factors * np.asarray(stated, dtype=float))
+
+    def _wrong(self, replay: Replay) -> list[Placed]:
+        return [placed for placed in replay.terms if replay.of(placed).error > self._tolerance]
+
+    def _spoilt(self, replay: Replay) -> int:
+        return sum(placed.columns.size for placed in self._wrong(replay))
+
+    def _mismatch(self, name: str, pair: Pair, cause: str) -> Mismatch:
+        return Mismatch(name, pair.first_step_over(self._tolerance), pair.error, cause)
+
+
+def _name(placed: Placed) -> str:
+    array = "obs" if placed.group == MAIN else placed.group
+    return f"{placed.term.term} ({array} {span(placed.columns)})"

@@ -1,0 +1,57 @@
+"""Simple relations between what a bundle computes and what its trace holds."""
+
+import numpy as np
+
+from sim2real_ros.checking.replay import Pair
+from sim2real_ros.robot.signals import Vector
+
+
+def factors(pair: Pair, tolerance: float) -> Vector | None:
+    """For each column, the factor that makes ours theirs; NaN where both are always zero."""
+    ours, theirs = _flat(pair)
+    power = (ours**2).sum(axis=0)
+    found = (ours * theirs).sum(axis=0) / np.maximum(power, 1e-18)
+    if Pair(ours * found, theirs).error > tolerance:
+        return None
+    return np.where(power > 1e-12, found, np.nan)
+
+
+def offsets(pair: Pair, tolerance: float) -> Vector | None:
+    ours, theirs = _flat(pair)
+    found = (theirs - ours).mean(axis=0)
+    return found if Pair(ours + found, theirs).error <= tolerance else None
+
+
+def clip_range(pair: Pair, tolerance: float) -> tuple[float, float] | None:
+    low, high = float(pair.theirs.min()), float(pair.theirs.max())
+    fits = Pair(np.clip(pair.ours, low, high), pair.theirs).error <= tolerance
+    return (low, high) if fits and low < high else None
+
+
+def column_order(pair: Pair, tolerance: float) -> list[int] | None:
+    """For each of their columns, the one of ours that moves with it."""
+    ours, theirs = (each - each.mean(axis=0) for each in _flat(pair))
+    order = [int(np.abs(ours - column[:, None]).max(axis=0).argmin()) for column in theirs.T]
+    shuffled = sorted(order) == list(range(len(order))) != order
+    return order if shuffled and Pair(ours[:, order], theirs).error <= 2 * tolerance else None
+
+
+def lag(pair: Pair, tolerance: float) -> int | None:
+    """1 if theirs is ours of a step before, and -1 if of a step later."""
+    if len(pair.ours) < 3:
+        return None
+    shifted = {1: Pair(pair.ours[:-1], pair.theirs[1:]), -1: Pair(pair.ours[1:], pair.theirs[:-1])}
+    return next((steps for steps, each in shifted.items() if each.error <= tolerance), None)
+
+
+def written(values: Vector) -> str:
+    """One number if they agree. NaN stands for a value that the trace cannot show."""
+    known = values[~np.isnan(values)]
+    if known.size and np.allclose(known, known[0], rtol=1e-3, atol=1e-5):
+        return f"{known[0]:.4g}"
+    return f"[{', '.join('?' if np.isnan(each) else f'{round(each, 5):.4g}' for each in values)}]"
+
+
+def _flat(pair: Pair) -> tuple[Vector, Vector]:
+    size = pair.ours.shape[-1]
+    return pair.ours.reshape(-1, size), pair.theirs.reshape(-1, size)

@@ -1,0 +1,98 @@
+"""The newest of each input, and what the policy is shown of them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.tasks import WalkTask
+from sim2real_ros.errors import InputError
+from sim2real_ros.policy.situation import Senses
+from sim2real_ros.robot.base_motion import BaseEstimator, BaseMotion
+from sim2real_ros.robot.signals import (
+    Frame,
+    Imu,
+    JointSample,
+    Odometry,
+    Vector,
+    VelocityCommand,
+    Wrench,
+)
+
+CAMERA_SILENCE = 0.5
+
+
+class Inbox:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        layout = setup.bundle.layout
+        from_legs = layout.needs("base_velocity") and "odometry" not in setup.sources
+        from_legs &= setup.limits.floating
+        self._estimator = BaseEstimator(
+            setup.model, setup.bundle.servo.home, layout.period, from_legs
+        )
+        self._needs_camera = layout.needs("camera")
+        self._imu: Imu | None = None
+        self._odometry: Odometry | None = None
+        self._frame: Frame | None = None
+        self._heard = dict.fromkeys(("odometry", "camera", "velocity"), -math.inf)
+        self._velocity: Vector = np.zeros(3)
+        self._started_at = math.inf
+        self.force: Vector = np.zeros(3)
+
+    def take(self, signal: Imu | Odometry | Frame | Wrench | VelocityCommand, now: float) -> None:
+        """What the guard faults on is only ignored here. Any other bad input raises InputError."""
+        if isinstance(signal, Imu):
+            self._imu = signal if signal.usable else self._imu
+        elif isinstance(signal, Wrench):
+            self.force = signal.force if np.isfinite(signal.force).all() else self.force
+        elif isinstance(signal, Frame):
+            self._frame, self._heard["camera"] = signal, now
+        elif isinstance(signal, Odometry):
+            frame = self._setup.model.link(signal.frame or "base")
+            if np.isfinite(signal.linear).all():
+                self._odometry, self._heard["odometry"] = replace(signal, frame=frame), now
+        elif np.isfinite(signal.value).all():
+            self._velocity, self._heard["velocity"] = signal.value, now
+        else:
+            self._velocity = np.zeros(3)
+            raise InputError("it is not finite.")
+
+    def start(self, now: float) -> None:
+        """The policy takes over, and a walk task's time begins."""
+        self._started_at = now
+
+    def lacking(self, now: float) -> list[str]:
+        """The sources without which the policy cannot run."""
+        limits, age = self._setup.limits, {name: now - at for name, at in self._heard.items()}
+        absent = {
+            "imu": self._imu is None,
+            "odometry": age["odometry"] > limits.silence_of("odometry"),
+            "camera": self._needs_camera and age["camera"] > max(CAMERA_SILENCE, limits.silence),
+        }
+        return [name for name in self._setup.sources if absent.get(name)]
+
+    def senses(self, joints: JointSample, now: float) -> Senses:
+        """Once a tick."""
+        base = BaseMotion()
+        if self._imu and "imu" in self._setup.sources:
+            odometry = self._odometry if "odometry" in self._setup.sources else None
+            base = self._estimator.estimate(joints, self._imu, odometry)
+        senses = Senses(joints, base, self._command(now), force=self.force)
+        return replace(senses, image=self._frame.pixels) if self._frame else senses
+
+    def _command(self, now: float) -> Vector:
+        """A walk task steers until someone else does. A command that goes silent becomes zero."""
+        deployment, command = self._setup.deployment, np.zeros(3)
+        task, heard = deployment.task, self._heard["velocity"]
+        if now - heard <= deployment.inputs.velocity_timeout:
+            command = self._velocity
+        elif (
+            isinstance(task, WalkTask)
+            and heard < self._started_at <= now < self._started_at + task.seconds
+        ):
+            command = np.array(task.velocity)
+        ranges = self._setup.bundle.layout.commands.velocity
+        # Zero stays zero, even for a policy that was only ever asked to go forward.
+        return ranges.clamp(command) if ranges and command.any() else command

@@ -1,0 +1,36 @@
+"""XML within stated limits."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.files.disk import MIB
+
+MAX_BYTES = 16 * MIB
+MAX_DEPTH = 100
+
+
+class _BoundedTreeBuilder(ElementTree.TreeBuilder):
+    depth = 0
+
+    def start(self, tag: str, attrs: dict[str, str], /) -> ElementTree.Element:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise ElementTree.ParseError(f"nested deeper than the limit of {MAX_DEPTH}")
+        return super().start(tag, attrs)
+
+    def end(self, tag: str, /) -> ElementTree.Element:
+        self.depth -= 1
+        return super().end(tag)
+
+    def doctype(self, name: str, pubid: str, system: str) -> None:
+        raise ElementTree.ParseError("a DOCTYPE is not allowed")
+
+
+def parse_xml(content: bytes, path: Path) -> ElementTree.Element:
+    """`path` is the file that an error should name."""
+    parser = ElementTree.XMLParser(target=_BoundedTreeBuilder())
+    try:
+        return ElementTree.fromstring(content.lstrip(), parser)
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise InputError(f"{path}: not usable XML ({error}). Mend the file.") from None

@@ -1,0 +1,1 @@
+"""Making a bundle from what a training framework exported."""

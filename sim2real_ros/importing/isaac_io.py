@@ -1,0 +1,70 @@
+"""Isaac Lab's IO descriptors, which state the joints' order."""
+
+from typing import Any
+
+from sim2real_ros.importing.exporter import (
+    Data,
+    Exporter,
+    UnstatedError,
+    compact,
+    processed,
+    target_clip,
+)
+from sim2real_ros.importing.isaac_terms import action_for, own_name, pose_terms, term_for
+
+
+class IsaacDescriptors(Exporter):
+    @property
+    def _robot(self) -> Data:
+        return self.data["articulations"]["robot"]
+
+    def rate(self) -> float:
+        return round(1 / self.data["scene"]["dt"], 6)
+
+    def joints(self) -> list[str]:
+        return self._robot["joint_names"]
+
+    def default_position(self) -> Data:
+        return self._by_name("default_joint_pos")
+
+    def gains(self) -> Data:
+        gains = {key: self._by_name(f"default_joint_{key}") for key in ("stiffness", "damping")}
+        if not any(value for each in gains.values() for value in each.values()):
+            raise UnstatedError("its gains are all zero, as they are for an explicit actuator")
+        return gains
+
+    def action(self) -> list[Data]:
+        actions = []
+        for stated in self.data["actions"]:
+            action = action_for(stated["full_path"])
+            if action["kind"] == "joint_switch":
+                raise UnstatedError("it does not give the poses of its gripper")
+            numbers = {key: compact(stated[key]) for key in ("scale", "offset")}
+            own = {"joints": self._subset(stated), "target_clip": target_clip(stated.get("clip"))}
+            actions.append(action | numbers | own)
+        return actions
+
+    def observations(self) -> list[Data]:
+        return [
+            term
+            for stated in self.data["observations"]["policy"]
+            for term in processed(self._terms(stated), stated.get("overloads") or {}, True)
+        ]
+
+    def _terms(self, stated: Data) -> list[Data]:
+        name = own_name(stated["full_path"])
+        if (stated.get("extras") or {}).get("modifiers"):
+            raise UnstatedError(f"its term '{name}' has modifiers")
+        if name != "generated_commands":
+            return [term_for(name, self._subset(stated))]
+        if stated["shape"] not in ([3], [7]):
+            raise UnstatedError(f"its command of shape {stated['shape']} is not understood")
+        return [{"term": "velocity_command"}] if stated["shape"] == [3] else pose_terms(None)
+
+    def _subset(self, stated: Data) -> Any:
+        names = stated.get("joint_names")
+        return None if names == self.context.joints else names
+
+    def _by_name(self, key: str) -> Data:
+        values = dict(zip(self.joints(), self._robot[key], strict=True))
+        return {name: values[name] for name in self.context.joints}

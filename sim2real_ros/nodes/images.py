@@ -1,0 +1,57 @@
+"""Camera messages to frames, and back."""
+
+import array
+
+import numpy as np
+from sensor_msgs.msg import CompressedImage, Image
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.nodes.convert import header, nanoseconds
+from sim2real_ros.robot.signals import Frame, Pixels
+
+# For each encoding: bytes a pixel, and which of them are red, green and blue.
+_ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
+    "rgb8": (3, slice(None)),
+    "bgr8": (3, slice(None, None, -1)),
+    "rgba8": (4, slice(3)),
+    "bgra8": (4, slice(2, None, -1)),
+    "mono8": (1, [0, 0, 0]),
+}
+
+
+def to_frame(message: Image | CompressedImage) -> Frame:
+    pixels = _decompress(message) if isinstance(message, CompressedImage) else _unpack(message)
+    return Frame(nanoseconds(message.header.stamp), pixels)
+
+
+def from_frame(frame: Frame, stamp: int) -> Image:
+    rows, columns, channels = frame.pixels.shape
+    message = Image(header=header(stamp, "camera"), height=rows, width=columns)
+    message.encoding, message.step = "rgb8", columns * channels
+    message.data = array.array("B", frame.pixels.tobytes())
+    return message
+
+
+def _unpack(message: Image) -> Pixels:
+    if message.encoding not in _ENCODINGS:
+        raise InputError(f"its encoding is '{message.encoding}'. Use {', '.join(_ENCODINGS)}.")
+    channels, rgb = _ENCODINGS[message.encoding]
+    rows, columns, row_bytes = message.height, message.width, message.step
+    if not (rows and 0 < columns * channels <= row_bytes and len(message.data) == rows * row_bytes):
+        raise InputError("its height, width and step do not fit its data. Check the driver.")
+    padded = np.frombuffer(message.data, np.uint8).reshape(rows, row_bytes)
+    return padded[:, : columns * channels].reshape(rows, columns, channels)[:, :, rgb]
+
+
+def _decompress(message: CompressedImage) -> Pixels:
+    # Imported here, so that the guard and the watchdog stay small.
+    import cv2
+
+    try:
+        pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), cv2.IMREAD_COLOR)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise InputError("it is not a whole JPEG or PNG image. Check the driver.")
+    # image_transport names the order in which it handed the channels to the encoder.
+    return np.asarray(pixels if message.format.endswith("compressed rgb8") else pixels[..., ::-1])

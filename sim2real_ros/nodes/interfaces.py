@@ -1,0 +1,162 @@
+"""Command interfaces: how a command becomes the messages that a driver takes, and back."""
+
+import array
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import PoseStamped
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from sim2real_ros import plugins
+from sim2real_ros.control.outlets import QUANTITIES, Outlet
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.errors import InputError
+from sim2real_ros.nodes import convert
+from sim2real_ros.robot.model import as_goal, as_pose
+from sim2real_ros.robot.servo import JointCommand
+from sim2real_ros.robot.signals import Vector
+
+# Gains wait for this many commands, so that they never act on a controller's initial zeros.
+_POSITIONS_FIRST = 2
+
+
+class Interface(ABC):
+    """Commands here are the driver's: its signs, offsets and order, as in `outlet.names`."""
+
+    message_type: Any
+
+    def __init__(self, outlet: Outlet, setup: Setup) -> None:
+        self.outlet, self.setup = outlet, setup
+        self.topic = outlet.settings.topic
+
+    @abstractmethod
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        """The message for each topic. `stamp` is in nanoseconds."""
+
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        """What a driver that held `held` would hold after this message. Only `sim` asks."""
+        raise NotImplementedError
+
+    def _changed(self, held: JointCommand, names: list[str], values: Any) -> JointCommand:
+        given = dict(zip(names, values, strict=False))
+        before = zip(self.outlet.names, getattr(held, self.outlet.field), strict=True)
+        after = np.array([given.get(name, value) for name, value in before])
+        return replace(held, **{self.outlet.field: after})
+
+
+class NamedJoints(Interface):
+    message_type = JointState
+
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        message = JointState(header=convert.header(stamp), name=self.outlet.names)
+        setattr(message, self.outlet.field, array.array("d", getattr(command, self.outlet.field)))
+        return {self.topic: message}
+
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        return self._changed(held, message.name, getattr(message, self.outlet.field))
+
+
+class Forward(Interface):
+    message_type = Float64MultiArray
+
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        return {self.topic: _array(getattr(command, self.outlet.field))}
+
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        return self._changed(held, self.outlet.names, message.data)
+
+
+class Trajectory(Interface):
+    """One point and no velocity, stamped zero for "now": the form that every release accepts."""
+
+    message_type = JointTrajectory
+
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        seconds = self.outlet.settings.seconds or self.setup.limits.period
+        whole, rest = divmod(round(seconds * 1e9), 1_000_000_000)
+        point = JointTrajectoryPoint(time_from_start=Duration(sec=whole, nanosec=rest))
+        point.positions = array.array("d", command.position)
+        return {self.topic: JointTrajectory(joint_names=self.outlet.names, points=[point])}
+
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        positions = message.points[-1].positions if message.points else []
+        return self._changed(held, message.joint_names, positions)
+
+
+class Pose(Interface):
+    """Where the commanded joints would put the tool."""
+
+    message_type = PoseStamped
+
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        model = self.setup.model
+        frame = self.outlet.settings.frame or model.root
+        pose = model.fixed_pose(frame).actInv(model.tool_pose(self._in_model(command)))
+        return {self.topic: convert.from_goal(as_goal(pose, frame), stamp)}
+
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        model, wiring = self.setup.model, self.setup.wiring
+        pose = as_pose(model.rooted(convert.to_goal(message)))
+        position = wiring.sign * (model.reach(pose, self._in_model(held)) - wiring.offset)
+        return replace(held, position=position[self.outlet.indices])
+
+    def _in_model(self, command: JointCommand) -> Vector:
+        wiring, own = self.setup.wiring, self.outlet.indices
+        position = self.setup.bundle.servo.home.copy()
+        position[own] = wiring.sign[own] * command.position + wiring.offset[own]
+        return position
+
+
+class Impedance(Interface):
+    """One array for each quantity, or one topic with all five, each for every joint in turn."""
+
+    message_type = Float64MultiArray
+    _sent = 0
+
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        topics = self.outlet.settings.topics
+        if not topics:
+            return {self.topic: _array(np.concatenate([getattr(command, q) for q in QUANTITIES]))}
+        self._sent += 1
+        waiting = ("stiffness",) if self._sent <= _POSITIONS_FIRST else ()
+        due = [each for each in QUANTITIES if each in topics and each not in waiting]
+        return {topics[each]: _array(getattr(command, each)) for each in due}
+
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        topics = self.outlet.settings.topics or dict.fromkeys(QUANTITIES, self.topic)
+        carried: list[str] = [each for each in QUANTITIES if topics.get(each) == topic]
+        if len(message.data) != len(carried) * len(self.outlet.names):
+            return held
+        rows = np.reshape(message.data, (len(carried), -1))
+        return replace(held, **dict(zip(carried, rows, strict=True)))
+
+
+_BUILT_IN: dict[str, type[Interface]] = {
+    "joint_state": NamedJoints,
+    "forward": Forward,
+    "trajectory": Trajectory,
+    "pose": Pose,
+    "impedance": Impedance,
+}
+
+
+def make_interfaces(setup: Setup, simulated: bool = False) -> list[Interface]:
+    interfaces = []
+    for outlet in setup.outlets:
+        name = outlet.settings.interface
+        kind = _BUILT_IN.get(name) or plugins.load_plugin(plugins.INTERFACES, name, Interface)
+        if simulated and kind.decode is Interface.decode:
+            raise InputError(
+                f"the interface '{name}' cannot be simulated. Give it a decode method."
+            )
+        interfaces.append(kind(outlet, setup))
+    return interfaces
+
+
+def _array(values: Vector) -> Float64MultiArray:
+    return Float64MultiArray(data=array.array("d", values))

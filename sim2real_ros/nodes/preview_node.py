@@ -1,0 +1,83 @@
+"""A dry run: shows what the policy sees and would ask for. It has no publisher of commands."""
+
+import argparse
+import time
+from dataclasses import replace
+
+from sim2real_ros.control.inbox import Inbox
+from sim2real_ros.control.pilot import Pilot, Tick
+from sim2real_ros.control.setup import load_setup
+from sim2real_ros.errors import printable
+from sim2real_ros.nodes.receiver import Receiver
+from sim2real_ros.nodes.shell import OK, WARN, Shell, Status, run_node
+from sim2real_ros.policy.layout_table import value_rows
+from sim2real_ros.policy.situation import Senses
+from sim2real_ros.robot.model import as_goal
+from sim2real_ros.robot.signals import Goal, JointSample, JointTargets, Signal
+
+
+class PreviewNode(Shell):
+    def __init__(self, options: argparse.Namespace) -> None:
+        super().__init__("preview")
+        self._setup = load_setup(options.config)
+        self._inbox, self._pilot = Inbox(self._setup), Pilot(self._setup)
+        self._senses: Senses | None = None
+        self._goal: Goal | None = None
+        self._broken = False
+        self._receiver = Receiver(self, self._setup, self._setup.sources, self._on_signal)
+
+    def _on_signal(self, signal: Signal) -> None:
+        now = time.monotonic()
+        if isinstance(signal, Goal):
+            self._goal = self._setup.model.rooted(signal)
+        elif not isinstance(signal, JointSample):
+            self._inbox.take(signal, now)
+        else:
+            self._broken = not signal.finite
+            if signal.finite and not self._inbox.lacking(now):
+                self._senses = self._inbox.senses(signal, now)
+
+    def status(self) -> Status:
+        senses, self._senses = self._senses, None
+        problems = self._receiver.problems()
+        if self._broken:
+            problems.append("a joint value that the policy uses is missing or not finite.")
+        if senses is None and (lacking := self._inbox.lacking(time.monotonic())):
+            problems.append(f"no usable {' or '.join(lacking)} yet.")
+        lines = [*(self._table(senses) if senses else []), *(f"! {each}" for each in problems)]
+        if lines:
+            print("\n".join(map(printable, ["", *lines])), flush=True)
+        return (WARN, " ".join(problems), {}) if problems else (OK, "dry run", {})
+
+    def _table(self, senses: Senses) -> list[str]:
+        """Always a first tick: the robot does not follow, so later ones would only drift."""
+        setup, pilot, measured = self._setup, self._pilot, senses.joints.position
+        lines = ["Dry run, commanding nothing: the first tick from the robot's present state"]
+        if "goal" in setup.sources:
+            senses = replace(senses, goal=self._goal or as_goal(setup.model.tool_pose(measured)))
+            lines += [f"No goal on {setup.sources['goal']}, so it is the tool's pose"] * (
+                not self._goal
+            )
+        pilot.reset(measured)
+        pilot.act(Tick(JointTargets(None, measured)), senses)
+        lines.append(f"{'term':<34}{'columns':<14}value")
+        lines += [
+            f"{term:<34}{span:<14}{values}" for term, span, values in value_rows(pilot.policy)
+        ]
+        lines.append(f"{'joint':<34}{'measured':>9}{'default':>9}{'target':>9}")
+        servo = setup.bundle.servo
+        command = servo.command(pilot.targets(0))
+        for index, (name, mode) in enumerate(zip(setup.model.joints, servo.modes, strict=True)):
+            target = "" if mode == "passive" else f"{getattr(command, mode)[index]:.3f}"
+            lines.append(
+                f"{name:<34}{measured[index]:9.3f}{servo.home[index]:9.3f}{target:>9} {mode}"
+            )
+        return lines
+
+
+def main() -> None:
+    run_node(PreviewNode)
+
+
+if __name__ == "__main__":
+    main()

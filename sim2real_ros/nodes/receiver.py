@@ -1,0 +1,112 @@
+"""Subscribing to the robot's sensors and the policy's inputs, and turning them into signals."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from geometry_msgs.msg import PoseStamped, Twist, TwistStamped, WrenchStamped
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import CompressedImage, Image, Imu, JointState
+
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.errors import InputError, printable
+from sim2real_ros.nodes import convert, images
+from sim2real_ros.nodes.matching import MatchedSubscription
+from sim2real_ros.nodes.shell import Shell
+from sim2real_ros.nodes.silence import explain_missing_joints, explain_silence
+from sim2real_ros.nodes.topics import SENSOR, SHARED_SENSOR, Topic
+
+
+@dataclass(frozen=True)
+class Source:
+    """The message types that it may come in. A `steady` one is missed when it pauses."""
+
+    types: tuple[Any, ...]
+    to_signal: Callable[[Any], Any]
+    steady: bool = True
+
+
+SOURCES = {
+    "wrench": Source((WrenchStamped,), convert.to_wrench),
+    "imu": Source((Imu,), convert.to_imu),
+    "odometry": Source((Odometry,), convert.to_odometry),
+    "camera": Source((Image, CompressedImage), images.to_frame),
+    "goal": Source((PoseStamped,), convert.to_goal, steady=False),
+    "velocity": Source((Twist, TwistStamped), convert.to_velocity, steady=False),
+}
+# A source that has not been heard for this long (s) is reported.
+OVERDUE = 2.0
+
+
+class Receiver:
+    def __init__(
+        self, node: Shell, setup: Setup, sources: Iterable[str], deliver: Callable[[Any], object]
+    ) -> None:
+        """Joint states are always among the sources. `deliver` may raise InputError."""
+        self._node, self._deliver = node, deliver
+        self._topics = {name: setup.sources[name] for name in sources}
+        self._assembler = setup.assembler()
+        self._refusals: dict[str, str] = {}
+        self._heard = dict.fromkeys([*self._topics, "joints"], time.monotonic())
+        self._resolved: dict[str, str] = {}
+        for name, topic in self._topics.items():
+            self._resolved[name] = node.resolve_topic_name(topic)
+            MatchedSubscription(node, topic, SOURCES[name].types, SENSOR, self._handler(name))
+        # Last, so that of messages that wait together the one that starts a tick is taken last.
+        self._joint_topic = setup.deployment.robot.joint_states
+        self._joints = node.listen(Topic(self._joint_topic, JointState, SENSOR), self._on_joints)
+        self._shallow: Any = None
+        self._deepen = node.create_timer(0.1, self._make_room)
+
+    def silence(self, name: str) -> str | None:
+        """Why that source is overdue, if it is."""
+        if time.monotonic() - self._heard[name] < OVERDUE:
+            return None
+        if name == "joints":
+            return explain_silence(self._node, self._joints.topic_name, [JointState])
+        return explain_silence(self._node, self._resolved[name], SOURCES[name].types)
+
+    def problems(self) -> list[str]:
+        steady = [name for name in self._topics if SOURCES[name].steady]
+        found = [self.silence("joints") or self._missing_joints(), *map(self.silence, steady)]
+        return [printable(each) for each in [*found, *self._refusals.values()] if each]
+
+    def _missing_joints(self) -> str | None:
+        assembler = self._assembler
+        missing = assembler.missing(self._heard["joints"]) if assembler.shared else []
+        heard = sorted(assembler.strangers)
+        return explain_missing_joints(self._joints.topic_name, missing, heard) if missing else None
+
+    def _handler(self, name: str) -> Callable[[Any], None]:
+        def receive(message: Any) -> None:
+            """A bad message is reported and dropped; it must not end the control loop."""
+            self._heard[name] = time.monotonic()
+            try:
+                self._deliver(SOURCES[name].to_signal(message))
+                self._refusals.pop(name, None)
+            except InputError as error:
+                refusal = f"a message on {self._topics[name]} was refused, as {error}"
+                self._refusals[name] = refusal
+                self._node.get_logger().warning(printable(refusal), throttle_duration_sec=5)
+
+        return receive
+
+    def _on_joints(self, message: JointState) -> None:
+        self._heard["joints"] = now = time.monotonic()
+        if sample := self._assembler.add(convert.to_driver_state(message), now):
+            self._deliver(sample)
+
+    def _make_room(self) -> None:
+        """In a queue of one, each publisher's message would push out another's."""
+        if self._assembler.shared or self._node.count_publishers(self._joints.topic_name) > 1:
+            self._deepen.cancel()
+            shared = Topic(self._joint_topic, JointState, SHARED_SENSOR)
+            self._shallow, self._joints = self._joints, self._node.listen(shared, self._on_shared)
+
+    def _on_shared(self, message: JointState) -> None:
+        # Only now, so that a moving robot meets no gap while the new subscription is discovered.
+        if self._shallow:
+            self._node.destroy_subscription(self._shallow)
+            self._shallow = None
+        self._on_joints(message)

@@ -1,0 +1,112 @@
+"""From a network's output to what is asked of the joints."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim2real_ros.files.schema import per_joint
+from sim2real_ros.policy.actions import (
+    AXES,
+    Action,
+    Bounds,
+    JointAction,
+    JointSwitch,
+    ToolIncrement,
+)
+from sim2real_ros.policy.layout import Layout
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import JointSample, Vector
+
+
+@dataclass(frozen=True)
+class Demand:
+    """`targets` has a position, a velocity or an effort for each joint, as its mode says.
+
+    `increment` (6,) is a shift in m and a rotation vector in rad, in the tool's axes.
+    """
+
+    action: Vector
+    targets: Vector
+    increment: Vector | None
+
+
+class _Part:
+    """One action, with its numbers expanded to arrays."""
+
+    def __init__(self, action: Action, first: int, model: RobotModel, home: Vector) -> None:
+        self.action, self._model = action, model
+        names = action.joints or model.joints
+        self.outputs = slice(first, first + action.size(model.joints))
+        self.joints = [model.joints.index(name) for name in names]
+        clip = math.inf if action.clip is None else action.clip
+        self.clip = clip if isinstance(clip, tuple) else (-clip, clip)
+        if isinstance(action, JointSwitch):
+            self._negative = per_joint(action.negative, names, "action.negative")
+            self._otherwise = per_joint(action.otherwise, names, "action.otherwise")
+        elif isinstance(action, JointAction):
+            absolute = action.mode == "position" and action.adds_to == "nothing"
+            stated = {} if action.offset is None else action.offset
+            self._offset = per_joint(stated, names, "action.offset", home[self.joints] * absolute)
+            self._scale = per_joint(action.scale, names, "action.scale")
+            self._bounds = self._target_bounds(action)
+
+    def _target_bounds(self, action: JointAction) -> tuple[Vector, Vector]:
+        model, names = self._model, action.joints or self._model.joints
+        if action.target_clip == "limits":
+            lower, upper = {
+                "position": (model.lower, model.upper),
+                "velocity": (-model.velocity_limit, model.velocity_limit),
+                "effort": (-model.effort_limit, model.effort_limit),
+            }[action.mode]
+            return lower[self.joints], upper[self.joints]
+        bounds = action.target_clip or Bounds()
+        return (
+            per_joint(bounds.lower, names, "action.target_clip.lower", -math.inf),
+            per_joint(bounds.upper, names, "action.target_clip.upper", math.inf),
+        )
+
+    def targets(self, values: Vector, last: Vector, joints: JointSample) -> Vector:
+        action = self.action
+        if not isinstance(action, JointAction):
+            return (self._negative if values[0] < 0 else self._otherwise) + 0 * values
+        wanted = self._offset + self._scale * values
+        if action.adds_to == "last_target":
+            wanted += last[self.joints]
+        elif action.adds_to == "measured" and action.mode != "effort":
+            wanted += (joints.position if action.mode == "position" else joints.velocity)[
+                self.joints
+            ]
+        return np.clip(wanted, *self._bounds)
+
+    def increment(self, action: ToolIncrement, values: Vector, joints: JointSample) -> Vector:
+        step = np.zeros(6)
+        step[[AXES.index(axis) for axis in action.axes]] = values * action.scale
+        if action.frame == "base":
+            return (step.reshape(2, 3) @ self._model.tool_pose(joints.position).rotation).ravel()
+        return step
+
+
+class ActionMap:
+    def __init__(self, layout: Layout, model: RobotModel, home: Vector) -> None:
+        self._parts: list[_Part] = []
+        for action in layout.action:
+            first = self._parts[-1].outputs.stop if self._parts else 0
+            self._parts.append(_Part(action, first, model, home))
+        self._home = home
+
+    def clip(self, output: Vector) -> Vector:
+        """An infinite output is a broken policy, not a large action: it becomes NaN."""
+        finite = np.where(np.isfinite(output), output, np.nan)
+        return np.concatenate([np.clip(finite[part.outputs], *part.clip) for part in self._parts])
+
+    def demand(self, output: Vector, last_targets: Vector, joints: JointSample) -> Demand:
+        """Joints that no action drives are asked to stay at their default position."""
+        action, targets, increment = self.clip(output), self._home.copy(), None
+        for part in self._parts:
+            values = action[part.outputs]
+            if isinstance(part.action, ToolIncrement):
+                increment = part.increment(part.action, values, joints)
+            else:
+                targets[part.joints] = part.targets(values, last_targets, joints)
+        return Demand(action, targets, increment)

@@ -1,0 +1,135 @@
+"""A bundle's graph, matched to its description: named inputs, shapes and recurrent state."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sim2real_ros.errors import InputError, suggest
+from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
+from sim2real_ros.policy.graph_file import with_weights
+from sim2real_ros.policy.layout import MAIN
+from sim2real_ros.policy.session import open_session
+from sim2real_ros.robot.signals import Vector
+
+_TYPE_NAMES = {"float": "float32", "double": "float64"}
+_USUAL_OUTPUTS = ("actions", "action", "continuous_actions")
+
+
+class Network:
+    def __init__(self, bundle: Bundle, session: Any = None) -> None:
+        self._path, self._source = bundle.graph_path, bundle.source
+        self.session = session or self._open(bundle)
+        layout = bundle.layout
+        self._inputs = {each.name: each for each in self.session.get_inputs()}
+        self._outputs = {each.name: each for each in self.session.get_outputs()}
+        self._state = layout.state
+        self._require("input", [*layout.inputs, *layout.state], self._inputs)
+        named = [*layout.state.values(), layout.output, layout.reference]
+        self._require("output", list(filter(None, named)), self._outputs)
+        self.names = {MAIN: self._main_input([*layout.inputs, *layout.state])}
+        self.names |= {name: name for name in layout.inputs}
+        self.action = layout.output or self._action_output()
+        self._types = {name: self._dtype(name) for name in self._inputs}
+        self._shapes = {name: _fixed(each.shape) for name, each in self._inputs.items()}
+        self.reset()
+
+    def reset(self) -> None:
+        self.state = {name: np.zeros(self._shapes[name], self._types[name]) for name in self._state}
+
+    def blank_outputs(self) -> dict[str, Vector]:
+        return {name: np.zeros(_fixed(each.shape)) for name, each in self._outputs.items()}
+
+    def fit(self, group: str, shape: tuple[int, ...]) -> None:
+        """Settle an input's dynamic axes for what its terms give, or refuse them."""
+        name = self.names[group]
+        wanted, size = self._inputs[name].shape, math.prod(shape)
+        fitted = _fixed(wanted)
+        dynamic = [axis for axis, side in enumerate(wanted) if not isinstance(side, int)]
+        if len(shape) > 1 and len(wanted) >= len(shape):
+            # An image: its axes must agree one by one, since the wrong order has the right size.
+            padded = [1] * (len(wanted) - len(shape)) + list(shape)
+            fitted = [
+                padded[axis] if axis in dynamic else fitted[axis] for axis in range(len(padded))
+            ]
+            size = size if fitted == padded else -1
+        elif dynamic and (dynamic[-1] > 0 or len(wanted) == 1):
+            fitted[dynamic[-1]] = size // math.prod(fitted)
+        if math.prod(fitted) != size:
+            raise InputError(
+                f"{self._source}: describes {' by '.join(map(str, shape))} values for the input "
+                f"'{name}', but {MODEL_FILE} takes {wanted}. Correct its terms or its history."
+            )
+        self._shapes[name] = fitted
+
+    def peek(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
+        """Run it and leave its state alone. Inputs that are left out are zero."""
+        feed = dict(self.state)
+        for group, name in self.names.items():
+            shape, kind = self._shapes[name], self._types[name]
+            given = groups.get(group)
+            feed[name] = (
+                np.zeros(shape, kind) if given is None else given.astype(kind).reshape(shape)
+            )
+        try:
+            return dict(zip(self._outputs, self.session.run(None, feed), strict=True))
+        except Exception as error:
+            raise InputError(
+                f"{self._path}: fails on its inputs ({error}). Correct {self._source.name}."
+            ) from None
+
+    def run(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
+        outputs = self.peek(groups)
+        self.state = {name: outputs[output] for name, output in self._state.items()}
+        return outputs
+
+    def _open(self, bundle: Bundle) -> Any:
+        model = with_weights(bundle.model, bundle.weights, self._path)
+        try:
+            return open_session(model)
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+            raise InputError(
+                f"{self._path}: cannot be loaded ({error}). Export it again."
+            ) from None
+
+    def _require(self, kind: str, names: list[str], present: Mapping[str, Any]) -> None:
+        for name in names:
+            if name not in present:
+                raise InputError(
+                    f"{self._source}: names the {kind} '{name}', which {MODEL_FILE} does not have. "
+                    f"{suggest(name, present)}"
+                )
+
+    def _main_input(self, described: list[str]) -> str:
+        rest = [name for name in self._inputs if name not in described]
+        if len(rest) != 1:
+            raise InputError(
+                f"{self._source}: 'observations' is for one input, and {MODEL_FILE} has "
+                f"{len(rest)} that nothing else describes: {', '.join(rest)}. Describe the rest "
+                f"under 'inputs', or feed them from outputs ({', '.join(self._outputs)}) with "
+                "'state: {input: output}'."
+            )
+        return rest[0]
+
+    def _action_output(self) -> str:
+        rest = [name for name in self._outputs if name not in self._state.values()]
+        chosen = rest if len(rest) == 1 else [name for name in rest if name in _USUAL_OUTPUTS]
+        if len(chosen) != 1:
+            raise InputError(
+                f"{self._source}: does not say which of {', '.join(rest)} is the action. "
+                "Name it as 'output'."
+            )
+        return chosen[0]
+
+    def _dtype(self, name: str) -> np.dtype[Any]:
+        stated = self._inputs[name].type.removeprefix("tensor(").removesuffix(")")
+        if not re.fullmatch(r"float(16)?|double|u?int(8|16|32|64)|bool", stated):
+            raise InputError(f"{self._path}: its input '{name}' is {stated}. Export it as float.")
+        return np.dtype(_TYPE_NAMES.get(stated, stated))
+
+
+def _fixed(shape: list[Any]) -> list[int]:
+    """Dynamic axes become 1: a robot is a batch of one."""
+    return [side if isinstance(side, int) else 1 for side in shape]

@@ -1,0 +1,59 @@
+"""Observation terms: each is its part of `policy.yaml` and the numbers that it stands for."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from sim2real_ros import plugins
+from sim2real_ros.errors import suggest
+from sim2real_ros.policy.terms import body, clocks, feedback, image, joints, tool
+from sim2real_ros.policy.terms.base import Term
+
+BUILT_IN: dict[str, type[Term]] = {
+    "joint_position": joints.JointPosition,
+    "joint_position_relative": joints.JointPositionRelative,
+    "joint_position_normalised": joints.JointPositionNormalised,
+    "joint_velocity": joints.JointVelocity,
+    "joint_effort": joints.JointEffort,
+    "last_target": joints.LastTarget,
+    "gyro": body.Gyro,
+    "projected_gravity": body.ProjectedGravity,
+    "base_velocity": body.BaseVelocity,
+    "base_rotation": body.BaseRotation,
+    "tool_position": tool.ToolPosition,
+    "tool_rotation": tool.ToolRotation,
+    "tool_linear_velocity": tool.ToolLinearVelocity,
+    "tool_angular_velocity": tool.ToolAngularVelocity,
+    "tool_force": tool.ToolForce,
+    "goal_position": tool.GoalPosition,
+    "goal_rotation": tool.GoalRotation,
+    "tool_position_error": tool.ToolPositionError,
+    "tool_rotation_error": tool.ToolRotationError,
+    "velocity_command": clocks.VelocityCommand,
+    "gait_clock": clocks.GaitClock,
+    "step_count": clocks.StepCount,
+    "first_step": clocks.FirstStep,
+    "constant": clocks.Constant,
+    "last_action": feedback.LastAction,
+    "graph_output": feedback.GraphOutput,
+    "reference_rotation": feedback.ReferenceRotation,
+    "image": image.Image,
+}
+
+
+def parse_term(data: Any) -> Term:
+    if isinstance(data, Term):
+        return data
+    data = {"term": data} if isinstance(data, str) else data
+    name = data.get("term") if isinstance(data, dict) else None
+    if not isinstance(name, str):
+        raise ValueError("should name its term, as in {term: joint_velocity}")
+    if name in BUILT_IN:
+        return BUILT_IN[name].model_validate(data)
+    own = plugins.offered(plugins.TERMS)
+    if name not in own:
+        raise ValueError(f"names an unknown term '{name}'. {suggest(name, [*BUILT_IN, *own])[:-1]}")
+    return plugins.load_plugin(plugins.TERMS, name, Term).model_validate(data)
+
+
+AnyTerm = Annotated[SerializeAsAny[Term], BeforeValidator(parse_term)]

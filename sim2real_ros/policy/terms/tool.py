@@ -1,0 +1,99 @@
+"""Terms of the tool and its goal."""
+
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.policy.situation import Situation
+from sim2real_ros.policy.terms.base import RotationForm, RotationTerm, Term
+from sim2real_ros.robot.model import as_pose
+from sim2real_ros.robot.signals import Vector
+
+
+class PoseTerm(Term):
+    """A pose as seen from `frame`."""
+
+    frame: str = "base"
+
+    def seen(self, situation: Situation, pose: pin.SE3) -> pin.SE3:
+        return situation.motion(self.frame)[0].actInv(pose)
+
+
+class ToolPosition(PoseTerm):
+    def raw(self, situation: Situation) -> Vector:
+        return np.array(self.seen(situation, situation.motion(None)[0]).translation)
+
+
+class ToolRotation(PoseTerm, RotationTerm):
+    def raw(self, situation: Situation) -> Vector:
+        return self.written(self.seen(situation, situation.motion(None)[0]).rotation)
+
+
+class GoalPosition(PoseTerm):
+    needs = ("goal",)
+
+    def raw(self, situation: Situation) -> Vector:
+        return np.array(self.seen(situation, as_pose(situation.senses.goal)).translation)
+
+
+class GoalRotation(PoseTerm, RotationTerm):
+    needs = ("goal",)
+
+    def raw(self, situation: Situation) -> Vector:
+        frame = pin.Quaternion(situation.motion(self.frame)[0].rotation)
+        given = frame.conjugate() * pin.Quaternion(situation.senses.goal.quaternion_xyzw)
+        return self.written(given.normalized().matrix(), np.array(given.coeffs()))
+
+
+class VectorTerm(Term):
+    """A vector in the axes of `frame`; by default in the tool's own."""
+
+    frame: str | None = None
+
+    def from_tool(self, situation: Situation, tool: pin.SE3) -> Vector:
+        """(3, 3): the rotation that takes the tool's axes to those."""
+        if self.frame is None:
+            return np.eye(3)
+        return situation.motion(self.frame)[0].rotation.T @ tool.rotation
+
+
+class ToolPositionError(VectorTerm):
+    needs = ("goal",)
+
+    def raw(self, situation: Situation) -> Vector:
+        tool, _ = situation.motion(None)
+        return self.from_tool(situation, tool) @ tool.actInv(situation.senses.goal.position)
+
+
+class ToolRotationError(VectorTerm, RotationTerm):
+    needs = ("goal",)
+
+    form: RotationForm = "rotation_vector"
+
+    def raw(self, situation: Situation) -> Vector:
+        tool, _ = situation.motion(None)
+        axes = self.from_tool(situation, tool)
+        error = tool.rotation.T @ as_pose(situation.senses.goal).rotation
+        return self.written(axes @ error @ axes.T)
+
+
+class ToolLinearVelocity(VectorTerm):
+    needs = ("velocity",)
+
+    def raw(self, situation: Situation) -> Vector:
+        tool, twist = situation.motion(None)
+        return self.from_tool(situation, tool) @ twist.linear
+
+
+class ToolAngularVelocity(VectorTerm):
+    needs = ("velocity",)
+
+    def raw(self, situation: Situation) -> Vector:
+        tool, twist = situation.motion(None)
+        return self.from_tool(situation, tool) @ twist.angular
+
+
+class ToolForce(VectorTerm):
+    needs = ("wrench",)
+
+    def raw(self, situation: Situation) -> Vector:
+        return self.from_tool(situation, situation.motion(None)[0]) @ situation.senses.force

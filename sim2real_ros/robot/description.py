@@ -1,0 +1,104 @@
+"""A user's robot file, read into one form: a URDF tree that needs no meshes.
+
+Three elements that URDF parsers ignore keep what only MJCF can say: <floating/> and
+<imu link=""/> in the robot, and <servo stiffness="" damping=""/> in a joint.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.files.disk import read_bytes
+from sim2real_ros.files.xacro_text import expand_xacro
+from sim2real_ros.files.xml_text import MAX_BYTES, parse_xml
+
+MOVABLE = ("revolute", "continuous", "prismatic")
+MAX_LINKS = 1000
+
+
+@dataclass(frozen=True)
+class RobotFile:
+    path: Path
+    tree: ElementTree.Element
+    is_mjcf: bool
+
+    @property
+    def joints(self) -> list[str]:
+        """The movable joints, in the file's order."""
+        joints = self.tree.findall("joint")
+        return [joint.get("name", "") for joint in joints if joint.get("type") in MOVABLE]
+
+    @property
+    def links(self) -> list[str]:
+        return [link.get("name", "") for link in self.tree.findall("link")]
+
+    @property
+    def floating(self) -> bool | None:
+        """None for a URDF that does not say, as most walkers' do not."""
+        if self.tree.find("floating") is not None:
+            return True
+        return False if self.is_mjcf or "world" in self.links else None
+
+    @property
+    def imu(self) -> str | None:
+        if (stated := self.tree.find("imu")) is not None:
+            return stated.get("link")
+        named = [link for link in self.links if "imu" in link.lower().split("_")]
+        return named[0] if len(named) == 1 else None
+
+    @property
+    def gains(self) -> dict[str, tuple[float, float]]:
+        """The stiffness and damping of each joint that the model gives a position servo."""
+        servos = {joint.get("name", ""): joint.find("servo") for joint in self.tree.iter("joint")}
+        return {
+            name: (float(servo.attrib["stiffness"]), float(servo.attrib["damping"]))
+            for name, servo in servos.items()
+            if servo is not None and servo.attrib.keys() == {"stiffness", "damping"}
+        }
+
+    @property
+    def text(self) -> bytes:
+        return bytes(ElementTree.tostring(self.tree, encoding="utf-8"))
+
+
+def read_robot(path: Path, xacro_args: Mapping[str, str] | None = None) -> RobotFile:
+    tree = parse_xml(read_bytes(path, MAX_BYTES), path)
+    if path.suffix == ".xacro" or any("xacro" in element.tag for element in tree.iter()):
+        tree = parse_xml(expand_xacro(path, xacro_args or {}), path)
+    if tree.tag == "mujoco":
+        # Imported here, so that a robot described in URDF needs no MuJoCo.
+        from sim2real_ros.robot.mjcf import to_urdf
+
+        return RobotFile(path, to_urdf(path), is_mjcf=True)
+    if tree.tag != "robot":
+        raise InputError(f"{path}: its root is <{tree.tag}>. Give a URDF or an MJCF model.")
+    if len(tree.findall("link")) > MAX_LINKS:
+        raise InputError(f"{path}: has more links than the limit of {MAX_LINKS}. Cut it down.")
+    _drop_extras(tree)
+    _drop_floating_joint(tree)
+    return RobotFile(path, tree, is_mjcf=False)
+
+
+def _drop_extras(tree: ElementTree.Element) -> None:
+    for child in list(tree):
+        if child.tag not in ("link", "joint", "floating", "imu"):
+            tree.remove(child)
+    for link in tree.findall("link"):
+        for part in list(link):
+            if part.tag == "visual" or part.find("geometry/mesh") is not None:
+                link.remove(part)
+
+
+def _drop_floating_joint(tree: ElementTree.Element) -> None:
+    """The base becomes the root, since everything is computed relative to it."""
+    joints = tree.findall("joint")
+    children = {child.get("link") for joint in joints for child in joint.findall("child")}
+    for joint in joints:
+        parents = [parent.get("link") for parent in joint.findall("parent")]
+        if joint.get("type") == "floating" and children.isdisjoint(parents):
+            tree.remove(joint)
+            for link in [link for link in tree.findall("link") if link.get("name") in parents]:
+                tree.remove(link)
+            ElementTree.SubElement(tree, "floating")

@@ -1,0 +1,69 @@
+"""Where a walker touches the floor, found from its model's shapes."""
+
+import itertools
+from xml.etree import ElementTree
+
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import JointSample, Vector
+
+# At the default pose, whatever comes within this height (m) of the lowest point is a sole.
+_SOLE = 0.03
+# A point counts for e times less with each of these: height (m), and speed over the floor (m/s).
+_CLEARANCE, _SLIP = 0.01, 0.3
+
+
+class Feet:
+    def __init__(self, model: RobotModel, home: Vector) -> None:
+        self._model = model
+        at_home = JointSample(0, home, np.zeros_like(home))
+        links = ElementTree.fromstring(model.urdf).findall("link")
+        # A link with no primitive shapes is taken to touch at its origin, as a foot link does.
+        self._balls = {link.get("name", ""): _balls(link) for link in links}
+        heights = {}
+        for link, balls in self._balls.items():
+            pose, _ = model.motion(link, at_home)
+            heights[link] = pose.translation[2] + balls[:, :3] @ pose.rotation[2] - balls[:, 3]
+        self.height = -min(each.min() for each in heights.values())
+        soles = {link: each < _SOLE - self.height for link, each in heights.items()}
+        self._balls = {link: self._balls[link][low] for link, low in soles.items() if low.any()}
+        self.legs = len({model.limb_of(link) for link in self._balls})
+
+    def base_velocity(self, joints: JointSample, up: Vector, angular: Vector) -> Vector:
+        """(3,) in the base's axes, like `up` and `angular`, if the lowest points stand still."""
+        heights, velocities = [], []
+        for link, balls in self._balls.items():
+            pose, relative = self._model.motion(link, joints)
+            points = pose.translation + balls[:, :3] @ pose.rotation.T - balls[:, 3:] * up
+            twist = pose.act(relative)
+            heights.append(points @ up)
+            velocities.append(-twist.linear - points @ pin.skew(twist.angular + angular).T)
+        height, velocity = np.concatenate(heights), np.concatenate(velocities)
+        weights = np.exp((height.min() - height) / _CLEARANCE)
+        # A foot that is about to land or lift is low too, but disagrees with the others.
+        mean = np.average(velocity, axis=0, weights=weights)
+        weights *= np.exp(-np.minimum(np.linalg.norm(velocity - mean, axis=1) / _SLIP, 50))
+        return np.average(velocity, axis=0, weights=weights)
+
+
+def _balls(link: ElementTree.Element) -> Vector:
+    """(n, 4): centres in the link's frame, and radii, that outline its colliding shapes."""
+    balls = []
+    for collision in link.findall("collision"):
+        origin = pin.SE3(
+            pin.rpy.rpyToMatrix(_read(collision, "origin", "rpy")),
+            _read(collision, "origin", "xyz"),
+        )
+        half_size = _read(collision, "geometry/box", "size") / 2
+        half_size[2] += _read(collision, "geometry/cylinder", "length")[0] / 2
+        radius = _read(collision, "geometry/*", "radius")[0]
+        corners = set(itertools.product(*zip(-half_size, half_size, strict=True)))
+        balls += [[*origin.act(np.array(corner)), radius] for corner in sorted(corners)]
+    return np.array(balls or [[0.0] * 4])
+
+
+def _read(element: ElementTree.Element, path: str, key: str) -> Vector:
+    child = element.find(path)
+    return np.array(((child is not None and child.get(key)) or "0 0 0").split(), dtype=float)

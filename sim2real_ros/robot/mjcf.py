@@ -1,0 +1,190 @@
+"""MJCF, compiled by MuJoCo and written out as URDF. Pinocchio's own reader refuses many files."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
+
+import mujoco
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.urdf import ENDLESS, add_joint, numbers
+
+_HINGE, _SLIDE, _FREE = (
+    int(getattr(mujoco.mjtJoint, f"mjJNT_{name}")) for name in ("HINGE", "SLIDE", "FREE")
+)
+_SMALLEST_MASS, _SMALLEST_INERTIA = 1e-4, 1e-8
+
+
+def load_mjcf(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+    """As it is, or without its meshes and textures if their files are not there."""
+    try:
+        spec = mujoco.MjSpec.from_file(str(path))
+        spec.compiler.fusestatic = False
+        try:
+            return spec, spec.compile()
+        except ValueError:
+            _drop_assets(spec)
+            return spec, spec.compile()
+    except ValueError as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: MuJoCo cannot read it ({cause}). Mend the file.") from None
+
+
+def _drop_assets(spec: mujoco.MjSpec) -> None:
+    for geom in spec.geoms:
+        geom.material = ""
+    for site in spec.sites:
+        site.material = ""
+    meshed = [geom for geom in spec.geoms if geom.meshname or geom.hfieldname]
+    for item in (*meshed, *spec.meshes, *spec.hfields, *spec.skins, *spec.materials):
+        spec.delete(item)
+    for texture in list(spec.textures):
+        spec.delete(texture)
+    spec.compiler.boundmass = max(spec.compiler.boundmass, _SMALLEST_MASS)
+    spec.compiler.boundinertia = max(spec.compiler.boundinertia, _SMALLEST_INERTIA)
+
+
+def floating_base(model: mujoco.MjModel) -> int:
+    """The body of a robot that moves freely, or 0. A free body with no joints is a loose object."""
+    trees = model.body_rootid[model.jnt_bodyid]
+    movable = trees[np.isin(model.jnt_type, (_HINGE, _SLIDE))]
+    largest = int(np.bincount(movable, minlength=1).argmax())
+    return largest if largest in trees[model.jnt_type == _FREE] else 0
+
+
+def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:
+    on_joints = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
+    return np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint)).tolist()
+
+
+def to_urdf(path: Path) -> Element:
+    """Bodies and sites become links."""
+    return _Writer(load_mjcf(path)[1]).tree
+
+
+class _Writer:
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self.tree = Element("robot", name="robot")
+        self._links: dict[str, Element] = {}
+        root = floating_base(model)
+        loose = set(model.jnt_bodyid[model.jnt_type == _FREE]) - {root}
+        self._names = {root: self._link(model.body(root).name or "base")}
+        for body in range(root + 1, model.nbody):
+            if model.body_parentid[body] in self._names and body not in loose:
+                self._add_body(body)
+        for body in filter(None, self._names):
+            self._add_inertia(body)
+            self._add_contacts(body)
+        self._add_sites()
+        if root:
+            SubElement(self.tree, "floating")
+
+    def _link(self, name: str) -> str:
+        while name in self._links:
+            name += "_"
+        self._links[name] = SubElement(self.tree, "link", name=name)
+        return name
+
+    def _joint(self, name: str | None, parent: str, child: str, origin: pin.SE3) -> Element:
+        rpy = pin.rpy.matrixToRpy(origin.rotation)
+        return add_joint(
+            self.tree, name or f"{child}/fixed", parent, child, origin.translation, rpy
+        )
+
+    def _add_body(self, body: int) -> None:
+        model = self._model
+        parent = self._names[model.body_parentid[body]]
+        origin = _pose(model.body_pos[body], model.body_quat[body])
+        self._names[body] = name = self._link(model.body(body).name or f"body{body}")
+        own = np.flatnonzero((model.jnt_bodyid == body) & np.isin(model.jnt_type, (_HINGE, _SLIDE)))
+        for joint in own.tolist():
+            # A URDF joint sits at its link's origin, and one link has one joint.
+            direct = joint == own[-1] and not model.jnt_pos[joint].any()
+            child = name if direct else self._link(f"{name}/axis{joint}")
+            self._add_movable(joint, parent, child, origin * _pose(model.jnt_pos[joint]))
+            parent, origin = child, _pose(-model.jnt_pos[joint])
+        if parent != name:
+            self._joint(None, parent, name, origin)
+
+    def _add_movable(self, joint: int, parent: str, child: str, origin: pin.SE3) -> None:
+        model = self._model
+        axis, hinge = model.jnt_axis[joint], model.jnt_type[joint] == _HINGE
+        # MJCF draws a body where it is at the joint's `ref`, and URDF where it is at zero.
+        to_zero = -model.qpos0[model.jnt_qposadr[joint]] * axis
+        origin = origin * (pin.SE3(pin.exp3(to_zero), np.zeros(3)) if hinge else _pose(to_zero))
+        element = self._joint(model.joint(joint).name or f"joint{joint}", parent, child, origin)
+        element.set("type", "revolute" if hinge else "prismatic")
+        SubElement(element, "axis", xyz=numbers(axis))
+        lower, upper = model.jnt_range[joint] if model.jnt_limited[joint] else (-ENDLESS, ENDLESS)
+        limits = {"lower": lower, "upper": upper, "effort": self._effort(joint), "velocity": 0}
+        SubElement(element, "limit", {key: numbers([value]) for key, value in limits.items()})
+        for actuator in actuators_of(model, joint):
+            _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
+            if stiffness > 0:
+                damping = damping or model.dof_damping[model.jnt_dofadr[joint]]
+                SubElement(
+                    element, "servo", stiffness=numbers([stiffness]), damping=numbers([damping])
+                )
+
+    def _effort(self, joint: int) -> float:
+        model = self._model
+        limits = [model.jnt_actfrcrange[joint]] * int(model.jnt_actfrclimited[joint])
+        for actuator in actuators_of(model, joint):
+            gear = model.actuator_gear[actuator, 0]
+            if model.actuator_forcelimited[actuator]:
+                limits.append(gear * model.actuator_forcerange[actuator])
+            elif model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
+                gain = model.actuator_gainprm[actuator, 0]
+                limits.append(gear * gain * model.actuator_ctrlrange[actuator])
+        return float(min((np.abs(limit).max() for limit in limits), default=0))
+
+    def _add_inertia(self, body: int) -> None:
+        model = self._model
+        if not model.body_mass[body]:
+            return
+        inertial = SubElement(self._links[self._names[body]], "inertial")
+        _add_origin(inertial, _pose(model.body_ipos[body], model.body_iquat[body]))
+        SubElement(inertial, "mass", value=numbers([model.body_mass[body]]))
+        moments = zip(("ixx", "iyy", "izz"), model.body_inertia[body], strict=True)
+        diagonal = {key: numbers([value]) for key, value in moments}
+        SubElement(inertial, "inertia", diagonal, ixy="0", ixz="0", iyz="0")
+
+    def _add_contacts(self, body: int) -> None:
+        """Only enough of each colliding shape to tell where it would touch a floor."""
+        model, kinds = self._model, mujoco.mjtGeom
+        paired = np.isin(range(model.ngeom), [model.pair_geom1, model.pair_geom2])
+        colliding = ((model.geom_contype | model.geom_conaffinity) != 0) | paired
+        for geom in np.flatnonzero((model.geom_bodyid == body) & colliding):
+            pose, size = _pose(model.geom_pos[geom], model.geom_quat[geom]), model.geom_size[geom]
+            centre, half_size = np.split(model.geom_aabb[geom], 2)
+            shapes = [(centre, "box", {"size": numbers(2 * half_size)})]
+            if model.geom_type[geom] in (int(kinds.mjGEOM_SPHERE), int(kinds.mjGEOM_CAPSULE)):
+                ends = [np.array([0, 0, z]) for z in sorted({-size[1], size[1]})]
+                shapes = [(end, "sphere", {"radius": numbers(size[:1])}) for end in ends]
+            for offset, shape, attributes in shapes:
+                collision = SubElement(self._links[self._names[body]], "collision")
+                _add_origin(collision, pose * _pose(offset))
+                SubElement(SubElement(collision, "geometry"), shape, attributes)
+
+    def _add_sites(self) -> None:
+        model = self._model
+        gyros = model.sensor_objid[model.sensor_type == int(mujoco.mjtSensor.mjSENS_GYRO)]
+        for site in range(model.nsite):
+            if model.site_bodyid[site] in self._names and model.site(site).name:
+                name = self._link(model.site(site).name)
+                origin = _pose(model.site_pos[site], model.site_quat[site])
+                self._joint(None, self._names[model.site_bodyid[site]], name, origin)
+                if site in gyros[:1]:
+                    SubElement(self.tree, "imu", link=name)
+
+
+def _pose(position: Vector, wxyz: Vector | None = None) -> pin.SE3:
+    return pin.XYZQUATToSE3(np.r_[position, [0, 0, 0, 1] if wxyz is None else np.roll(wxyz, -1)])
+
+
+def _add_origin(element: Element, pose: pin.SE3) -> None:
+    rpy = pin.rpy.matrixToRpy(pose.rotation)
+    SubElement(element, "origin", xyz=numbers(pose.translation), rpy=numbers(rpy))

@@ -1,0 +1,66 @@
+"""The joint servo that a policy was trained on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim2real_ros.robot.signals import JointTargets, Vector
+
+Mode = Literal["position", "velocity", "effort", "passive"]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class JointCommand:
+    """torque = stiffness * (position - q) + damping * (velocity - dq) + effort, for each joint."""
+
+    position: Vector
+    velocity: Vector
+    stiffness: Vector
+    damping: Vector
+    effort: Vector
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(list(vars(self).values())).all())
+
+    def of(self, joints: list[int]) -> "JointCommand":
+        return JointCommand(*(values[joints] for values in vars(self).values()))
+
+    def updated(self, joints: list[int], part: "JointCommand") -> "JointCommand":
+        table = np.array(list(vars(self).values()))
+        table[:, joints] = list(vars(part).values())
+        return JointCommand(*table)
+
+
+@dataclass(frozen=True)
+class Servo:
+    """N m/rad, N m s/rad, the rest pose, and what each joint is commanded in."""
+
+    stiffness: Vector
+    damping: Vector
+    gravity_compensation: bool
+    home: Vector
+    modes: tuple[Mode, ...]
+
+    @cached_property
+    def by(self) -> dict[Mode, Mask]:
+        modes: tuple[Mode, ...] = ("position", "velocity", "effort", "passive")
+        return {mode: np.array([own == mode for own in self.modes]) for mode in modes}
+
+    @cached_property
+    def has_drive(self) -> bool:
+        return "velocity" in self.modes or "effort" in self.modes
+
+    def command(self, targets: JointTargets) -> JointCommand:
+        drive = 0.0 if targets.drive is None else targets.drive
+        return JointCommand(
+            targets.position,
+            np.where(self.by["velocity"], drive, 0.0),
+            np.where(self.by["position"], self.stiffness, 0.0),
+            self.damping,
+            np.where(self.by["effort"], drive, 0.0),
+        )

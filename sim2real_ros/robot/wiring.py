@@ -1,0 +1,99 @@
+"""Between the driver's joints and the model's: names, signs, offsets and several publishers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sim2real_ros.files.schema import Number, Section
+from sim2real_ros.robot.servo import JointCommand, Mask
+from sim2real_ros.robot.signals import JointSample, Vector
+
+
+class JointCalibration(Section):
+    """The model's angle is `sign` times the driver's, plus `offset`."""
+
+    name: str | None = None
+    sign: Literal[1, -1] = 1
+    offset: Number = 0.0
+
+
+@dataclass(frozen=True)
+class DriverState:
+    """One message of a driver. A field that it does not fill may be empty, or NaN."""
+
+    stamp: int
+    names: Sequence[str]
+    position: Sequence[float] | Vector
+    velocity: Sequence[float] | Vector
+    effort: Sequence[float] | Vector
+
+
+class Wiring:
+    def __init__(self, joints: Sequence[str], stated: Mapping[str, JointCalibration]) -> None:
+        each = [stated.get(joint, JointCalibration()) for joint in joints]
+        self.names = [own.name or joint for own, joint in zip(each, joints, strict=True)]
+        self.sign = np.array([float(own.sign) for own in each])
+        self.offset = np.array([own.offset for own in each])
+
+    def to_driver(self, command: JointCommand) -> JointCommand:
+        return JointCommand(
+            self.sign * (command.position - self.offset),
+            self.sign * command.velocity,
+            command.stiffness,
+            command.damping,
+            self.sign * command.effort,
+        )
+
+    def from_driver(self, command: JointCommand) -> JointCommand:
+        return JointCommand(
+            self.sign * command.position + self.offset,
+            self.sign * command.velocity,
+            command.stiffness,
+            command.damping,
+            self.sign * command.effort,
+        )
+
+    def as_driver(self, sample: JointSample) -> DriverState:
+        effort = [] if sample.effort is None else self.sign * sample.effort
+        position = self.sign * (sample.position - self.offset)
+        return DriverState(sample.stamp, self.names, position, self.sign * sample.velocity, effort)
+
+
+class JointAssembler:
+    """Joins messages into samples, at the pace of the publisher that has the first joint."""
+
+    def __init__(self, wiring: Wiring, used: Mapping[str, Mask], silence: float) -> None:
+        """`used` says of "velocity" and "effort" which joints must have it."""
+        self._wiring = wiring
+        self._index = {name: index for index, name in enumerate(wiring.names)}
+        self._unused = ~np.array(
+            [np.ones(len(self._index), bool), used["velocity"], used["effort"]]
+        )
+        self._silence = silence
+        self._values = np.full(self._unused.shape, np.nan)
+        self._heard = np.full(len(self._index), -math.inf)
+        self.shared = False
+        self.strangers: set[str] = set()
+
+    def add(self, state: DriverState, now: float) -> JointSample | None:
+        places = [place for place, name in enumerate(state.names) if name in self._index]
+        joints = [self._index[state.names[place]] for place in places]
+        if len(joints) < len(self._index):
+            self.shared = True
+            self.strangers = {*self.strangers, *state.names} - self._index.keys()
+        for row, values in enumerate((state.position, state.velocity, state.effort)):
+            whole = len(values) == len(state.names)
+            self._values[row, joints] = np.asarray(values)[places] if whole else np.nan
+        self._heard[joints] = now
+        if 0 not in joints or now - self._heard.min() > self._silence:
+            return None
+        filled = np.where(self._unused & ~np.isfinite(self._values), 0.0, self._values)
+        position, velocity, effort = self._wiring.sign * filled
+        return JointSample(state.stamp, position + self._wiring.offset, velocity, effort)
+
+    def missing(self, now: float) -> list[str]:
+        """The driver's names of the joints that have not been heard lately."""
+        return [name for name, i in self._index.items() if now - self._heard[i] > self._silence]

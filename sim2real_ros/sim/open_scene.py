@@ -1,0 +1,93 @@
+"""The MuJoCo model of any robot by itself: an arm in the air, or a walker on a floor."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.robot import mjcf
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Servo
+from sim2real_ros.sim.plant import add_payload, add_servos
+
+# A URDF has no rotor inertia, without which a light link chatters in contact; kg m^2.
+_URDF_ARMATURE = 0.01
+_SOLVER_PASSES = 30
+
+
+def build_open_scene(
+    robot: RobotModel, servo: Servo, floating: bool, timestep: float
+) -> tuple[mujoco.MjModel, int]:
+    """The model, and how many of its steps make `timestep`."""
+    try:
+        spec, own = (
+            mjcf.load_mjcf(robot.path) if robot.file.is_mjcf else _from_urdf(robot, floating)
+        )
+        if floating != bool(mjcf.floating_base(own)):
+            raise InputError(f"{robot.path}: its base is not as robot.base says. Remove that key.")
+        substeps = math.ceil(timestep / own.opt.timestep - 1e-6)
+        spec.option.timestep = timestep / substeps
+        # Explicit integration cannot bear a stiff servo on a light wrist.
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        # Models made for a GPU may stop the solver after one pass, which other gains do not bear.
+        spec.option.iterations = max(spec.option.iterations, _SOLVER_PASSES)
+        spec.option.ls_iterations = max(spec.option.ls_iterations, _SOLVER_PASSES)
+        _carry_payload(spec, own, robot, floating)
+        if floating and int(mujoco.mjtGeom.mjGEOM_PLANE) not in own.geom_type:
+            floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+            floor.contype = floor.conaffinity = 0xFFFF
+        for body in spec.bodies[1:] if servo.gravity_compensation else []:
+            body.gravcomp = 1.0
+        add_servos(spec, robot)
+        model = spec.compile()
+    except ValueError as error:
+        raise InputError(
+            f"{robot.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
+            "Every moving link needs a mass and an inertia."
+        ) from None
+    _retire_own_servos(model, robot, servo)
+    return model, substeps
+
+
+def _from_urdf(robot: RobotModel, floating: bool) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+    spec = mujoco.MjSpec.from_string(robot.urdf)
+    spec.compiler.fusestatic = False
+    spec.compiler.balanceinertia = True
+    # A URDF does not say which of its overlapping links may touch, so only the floor does.
+    for geom in spec.geoms:
+        geom.conaffinity = 0
+    if floating:
+        if not spec.geoms:
+            raise InputError(
+                f"{robot.path}: has nothing to stand on, as meshes are not read. "
+                "Give its feet a collision sphere or box."
+            )
+        for joint in spec.joints:
+            joint.armature = _URDF_ARMATURE
+        spec.body(robot.root).add_freejoint()
+    return spec, spec.compile()
+
+
+def _carry_payload(
+    spec: mujoco.MjSpec, own: mujoco.MjModel, robot: RobotModel, floating: bool
+) -> None:
+    """At the base's centre of mass, or at the tool."""
+    if floating:
+        body = mjcf.floating_base(own)
+        add_payload(spec.bodies[body], own.body_ipos[body])
+        return
+    name, placement = robot.anchor(robot.ends[0])
+    joint = own.joint(name or robot.joints[-1])
+    add_payload(spec.bodies[joint.bodyid[0]], joint.pos + placement.translation)
+
+
+def _retire_own_servos(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
+    """The bundle's gains take their place. Some models keep the servo's damping in the joint."""
+    for name, damping in zip(robot.joints, servo.damping, strict=True):
+        joint = model.joint(name)
+        own = mjcf.actuators_of(model, joint.id)[:-1]
+        stated = robot.file.gains.get(name, (0.0, damping))[1]
+        if not model.actuator_biasprm[own, 2].any() and np.isclose(joint.damping[0], stated):
+            joint.damping[0] = 0
+        model.actuator_gainprm[own] = model.actuator_biasprm[own] = 0

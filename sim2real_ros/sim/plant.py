@@ -1,0 +1,126 @@
+"""A simulated robot and its servos, with the ground truth that only the simulator's side reads."""
+
+import math
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.files.schema import per_joint
+from sim2real_ros.robot.base_motion import BaseMotion
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import JointCommand, Servo
+from sim2real_ros.robot.signals import JointTargets, Vector, Wrench
+from sim2real_ros.sim.site import Conditions
+
+PAYLOAD = "sim_payload"
+_CHANGED = ("dof_frictionloss", "dof_damping", "dof_armature", "geom_friction", "pair_friction")
+
+
+def add_servos(spec: mujoco.MjSpec, robot: RobotModel) -> None:
+    for name, effort in zip(robot.joints, robot.effort_limit, strict=True):
+        servo = spec.add_actuator(
+            name=f"sim_{name}", target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT
+        )
+        # Not whatever the model's default class makes of an actuator.
+        servo.gaintype, servo.dyntype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtDyn.mjDYN_NONE
+        servo.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+        servo.gear[0] = servo.gainprm[0] = 1
+        servo.inheritrange, servo.ctrllimited = 0, False
+        servo.forcelimited = bool(np.isfinite(effort))
+        servo.forcerange = [-effort, effort] if np.isfinite(effort) else [0, 0]
+
+
+def add_payload(body: mujoco.MjsBody, position: Sequence[float] | Vector) -> None:
+    body.add_body(name=PAYLOAD, pos=position, mass=1e-6, inertia=[1e-9] * 3, explicitinertial=True)
+
+
+class Plant:
+    def __init__(
+        self, model: mujoco.MjModel, robot: RobotModel, servo: Servo, substeps: int
+    ) -> None:
+        """One of its steps is `substeps` of MuJoCo's."""
+        self.model, self.data = model, mujoco.MjData(model)
+        self.timestep = float(model.opt.timestep * substeps)
+        self._substeps, self._robot, self._servo = substeps, robot, servo
+        self._angles = np.array([model.joint(name).qposadr[0] for name in robot.joints])
+        self._dofs = np.array([model.joint(name).dofadr[0] for name in robot.joints])
+        self._servos = np.array([model.actuator(f"sim_{name}").id for name in robot.joints])
+        self._nominal = {name: getattr(model, name).copy() for name in _CHANGED}
+        self._effort_range = model.actuator_forcerange[self._servos].copy()
+        self._command = servo.command(JointTargets(None, servo.home))
+        self.peak_force = 0.0
+        self.set_conditions(Conditions())
+
+    def set_conditions(self, conditions: Conditions) -> None:
+        model, joints = self.model, self._robot.joints
+        for name, nominal in self._nominal.items():
+            getattr(model, name)[:] = nominal
+        for name, added in (
+            ("dof_frictionloss", conditions.joint_friction),
+            ("dof_damping", conditions.joint_damping),
+            ("dof_armature", conditions.armature),
+        ):
+            getattr(model, name)[self._dofs] += per_joint(added, joints, name, default=0.0)
+        self._strength = per_joint(conditions.motor_strength, joints, "motor_strength", default=1.0)
+        model.actuator_forcerange[self._servos] = self._strength[:, None] * self._effort_range
+        model.body(PAYLOAD).mass[0] = max(conditions.payload, 1e-6)
+        # This call overwrites the state that it is given.
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+        lag = conditions.actuator_lag
+        self._follow = 1 - math.exp(-self.timestep / lag) if lag else 1.0
+        self.command(self._command)
+
+    def command(self, command: JointCommand) -> None:
+        self._command = command
+        self.model.actuator_biasprm[self._servos, 1] = -self._strength * command.stiffness
+        self.model.actuator_biasprm[self._servos, 2] = -self._strength * command.damping
+        pull = command.stiffness * command.position + command.damping * command.velocity
+        self._control = self._strength * (pull + command.effort)
+
+    def hold(self, position: Vector) -> None:
+        self.command(self._servo.command(JointTargets(None, position)))
+
+    def place(self, position: Vector) -> None:
+        """At rest in that pose, with the servos holding it."""
+        self.data.qpos[self._angles] = position
+        self.data.qvel[:] = 0
+        self.hold(position)
+        self.data.ctrl[self._servos] = self._control
+        mujoco.mj_forward(self.model, self.data)
+
+    def step(self, steps: int) -> None:
+        control = self.data.ctrl
+        for _ in range(steps):
+            control[self._servos] += self._follow * (self._control - control[self._servos])
+            mujoco.mj_step(self.model, self.data, self._substeps)
+            self._after_step()
+
+    def _after_step(self) -> None:
+        """For a scene that has something to note or to keep in place."""
+
+    @property
+    def position(self) -> Vector:
+        return np.array(self.data.qpos[self._angles])
+
+    @property
+    def velocity(self) -> Vector:
+        return np.array(self.data.qvel[self._dofs])
+
+    @property
+    def effort(self) -> Vector:
+        return np.array(self.data.qfrc_actuator[self._dofs])
+
+    @property
+    def base(self) -> BaseMotion:
+        return BaseMotion()
+
+    @property
+    def wrench(self) -> Wrench:
+        return Wrench(np.zeros(3), np.zeros(3))
+
+    @property
+    def viewpoint(self) -> pin.SE3:
+        """The frame that carries the camera, which looks along its z."""
+        return self._robot.tool_pose(self.position)

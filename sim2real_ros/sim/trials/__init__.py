@@ -1,0 +1,1 @@
+"""One trial of each task, judged against the simulator's truth."""

@@ -1,0 +1,119 @@
+"""The graph on drivers other than our simulator."""
+
+import os
+import signal
+
+import cv2
+import numpy as np
+import pytest
+from drivers import Hardware
+from geometry_msgs.msg import TwistStamped
+from live_graph import PATIENCE, RELAXED
+from policies import ARM, HOME, arm_spec, arm_with_finger, linear, write_bundle, write_deployment
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage
+
+from sim2real_ros.control.outlets import QUANTITIES
+
+pytestmark = pytest.mark.live
+ORDER = [ARM[index] for index in (2, 0, 5, 1, 4, 3)]
+SHIFT = np.linspace(-0.15, 0.1, 6)
+START = dict(zip(ARM, HOME + 0.05, strict=True))
+
+
+def deploy(folder, robot, graph=None, model=None, **spec):
+    """By default the policy asks for HOME + SHIFT."""
+    write_bundle(folder / "bundle", arm_spec(**spec), graph or linear(np.zeros((6, 6)), SHIFT))
+    robot = robot | ({"model": str(model)} if model else {})
+    return write_deployment(folder, robot=robot, limits=RELAXED)
+
+
+@pytest.mark.parametrize("interface", ["joint_state", "pose", "impedance"])
+def test_a_driver_follows_positions(start, remote, tmp_path, interface):
+    hardware = Hardware(remote.node, START, reliable=interface != "pose")
+    key, where = "topic", "/arm/commands"
+    if interface == "impedance":
+        key, where = "topics", {quantity: f"/{quantity}/commands" for quantity in QUANTITIES}
+    getattr(hardware, interface)(where, ORDER)
+    command = {"interface": interface, key: where, "joints": ORDER}
+    graph = start("up", deploy(tmp_path, {"command": command}), "--autostart")
+    graph.until(lambda: np.allclose(hardware.at(ARM), HOME + SHIFT, atol=1e-4))
+    assert (hardware.complaints, graph.states[-1]) == ([], "active")
+    assert ("driver's are unknown" in graph.output) == (interface != "impedance")
+    if interface == "impedance":
+        assert (hardware.held["stiffness"][0], hardware.held["damping"][0]) == (400, 30)
+
+
+def test_a_trajectory_controller_and_a_miswired_gripper_of_its_own(start, remote, tmp_path):
+    arm, gripper = Hardware(remote.node, START), Hardware(remote.node, {"jaw": 0.04})
+    arm.trajectory("/arm/joint_trajectory", ARM)
+    gripper.forward("/gripper/commands", ["jaw"])
+    robot = {
+        "joints": {"finger": {"name": "jaw", "sign": -1, "offset": 0.04}},
+        "command": [
+            {"interface": "trajectory", "topic": "/arm/joint_trajectory"},
+            {"interface": "forward", "topic": "/gripper/commands", "joints": ["jaw"]},
+        ],
+    }
+    spec = {"joints": [*ARM, "finger"], "default_position": [*HOME.tolist(), 0]}
+    policy = linear(np.zeros((7, 7)), [*SHIFT, 0.03])
+    graph = start(
+        "up", deploy(tmp_path, robot, policy, arm_with_finger(tmp_path), **spec), "--autostart"
+    )
+    graph.until(lambda: np.allclose([*arm.at(ARM), *gripper.position], [*(HOME + SHIFT), 0.01]))
+    assert arm.complaints == gripper.complaints == []
+
+
+@pytest.mark.parametrize("field", ["velocity", "effort"])
+def test_a_forward_controller_with_no_timeout_is_stopped_for_a_dead_guard(
+    start, remote, tmp_path, field
+):
+    hardware = Hardware(remote.node, START)
+    hardware.forward("/arm/commands", ORDER, field)
+    command = {"interface": "forward", "topic": "/arm/commands", "joints": ORDER, "field": field}
+    policy = linear(np.zeros((6, 6)), SHIFT / 20)
+    deployment = deploy(tmp_path, {"command": command}, policy, action={"kind": f"joint_{field}"})
+    graph = start("up", deployment, "--autostart")
+    speeds = (SHIFT / 20)[[ARM.index(name) for name in hardware.names]]
+    graph.until(lambda: np.allclose(hardware.velocity, speeds))
+    os.kill(graph.nodes()["guard"], signal.SIGKILL)
+    graph.until(lambda: not hardware.velocity.any())
+    assert hardware.complaints == []
+
+
+def test_a_refusal_names_the_near_topic_and_joint(start, remote, tmp_path):
+    Hardware(remote.node, {f"ur_{name}": 0.0 for name in ARM})
+    graph = start("up", deploy(tmp_path, {"joint_states": "/joint_state"}))
+    graph.until(lambda: "Did you mean /joint_states?" in str(remote.ask_guard("enable", PATIENCE)))
+    graph.end()
+    graph = start("up", deploy(tmp_path, {}))
+    graph.until(lambda: "It has ur_shoulder_pan" in str(remote.ask_guard("enable", PATIENCE)))
+
+
+def test_a_dry_run_shows_every_kind_of_input_and_commands_nothing(start, remote, tmp_path):
+    hardware, node = Hardware(remote.node, START), remote.node
+    hardware.joint_state("/joint_command", ARM)
+    camera = node.create_publisher(CompressedImage, "/image/compressed", qos_profile_sensor_data)
+    joystick = node.create_publisher(TwistStamped, "/cmd_vel", 1)
+    red = cv2.imencode(".png", np.full((48, 64, 3), [0, 0, 255], np.uint8))[1].tobytes()
+    twist = TwistStamped()
+    twist.twist.angular.z = 0.25
+    node.create_timer(0.05, lambda: camera.publish(CompressedImage(format="png", data=red)))
+    node.create_timer(0.05, lambda: joystick.publish(twist))
+    image = {"term": "image", "width": 1, "height": 1, "channels": "rgb", "axes": "hwc"}
+    terms = ["joint_position_relative", "velocity_command", image]
+    policy = linear(np.zeros((6, 12)), 0.5)
+    graph = start(
+        "up",
+        deploy(tmp_path, {"camera": "/image/compressed"}, policy, observations=terms),
+        "--dry-run",
+    )
+    shown = [
+        "0.050 0.050 0.050",
+        "0.000 0.000 0.250",
+        "1.000 0.000 0.000",
+        "2.000    2.500 position",
+    ]
+    graph.until(lambda: all(values in graph.output for values in shown))
+    assert (node.count_publishers("/joint_command"), hardware.received) == (0, 0)
+    assert graph.end() == 0

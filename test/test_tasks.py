@@ -159,7 +159,7 @@ def test_an_arm_ramps_to_its_default_pose_before_the_policy_runs(tmp_path):
 def test_a_goal_does_not_outlive_a_stop():
     run = Run(CONFIG / "examples" / "trajectory.yaml")
     run.start()
-    run.policy.sense(Goal(np.array([0.5, 0.2, 0.2]), np.array([1.0, 1, 0, 0]) / 2**0.5), 0)
+    run.policy.sense(Goal(np.array([0.5, 0.2, 0.2]), np.array([1.0, 0, 0, 0])), 0)
     assert run.go(0.1) is not None
     run.guard.stop(run.cell.time)
     run.go(0.1)

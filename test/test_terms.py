@@ -5,7 +5,7 @@ import pinocchio as pin
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from policies import ARM, COBOT, HOME, arm_spec, dog, dog_spec
+from policies import ARM, COBOT, HOME, arm_spec, dog, dog_spec, write
 
 from sim2real_ros.policy.layout import MAIN, Layout
 from sim2real_ros.policy.observer import Observer
@@ -141,7 +141,9 @@ def test_tool_terms_agree_in_a_stated_frame(step):
 
 def test_base_terms_are_those_of_the_named_frame(tmp_path):
     terms = [
-        {"term": name, "frame": f} for f in ("base", "imu") for name in ("base_velocity", "gyro")
+        {"term": name, "frame": f}
+        for f in ("base_link", "imu")
+        for name in ("base_velocity", "gyro")
     ]
     watcher = Watcher(*terms, spec=dog_spec, robot=read_robot(dog(tmp_path)))
     turning = BaseMotion(np.eye(3), pin.Motion(np.array([1.0, 0, 0]), np.array([0, 0, 2.0])))
@@ -190,3 +192,23 @@ def test_several_actions_share_the_output_and_the_rest_stay_at_their_default():
     ]
     demand = Watcher("first_step", action=action).observer.act(np.array([-0.1, 0.2, 0.3]), JOINTS)
     np.testing.assert_allclose(demand.targets, [0.3, -1.3, 2.2, -0.7, 1, 2])
+
+
+def test_poses_are_seen_from_base_link_whatever_else_the_model_has(tmp_path):
+    mounted = """<link name="world"/><link name="base"/>
+      <joint name="a" type="fixed"><parent link="world"/><child link="base_link"/>
+        <origin xyz="0 0 1"/></joint>
+      <joint name="b" type="fixed"><parent link="base_link"/><child link="base"/>
+        <origin rpy="0 0 3.14159"/></joint></robot>"""
+    robot = read_robot(write(tmp_path / "r.urdf", COBOT.read_text().replace("</robot>", mounted)))
+    watcher = Watcher("goal_position", robot=robot)
+    goal = watcher.model.rooted(Goal(np.array([0.5, 0.1, 1.2]), np.array([0, 0, 0, 1]), "world"))
+    np.testing.assert_allclose(watcher.see(goal=goal), [0.5, 0.1, 0.2])
+
+
+def test_a_tool_increment_along_the_base_s_axes():
+    action = [{"kind": "tool_increment", "axes": ["z"], "scale": [0.01], "frame": "base_link"}]
+    at_home = JointSample(0, HOME, np.zeros(6))
+    demand = Watcher("first_step", action=action).observer.act(np.ones(1), at_home)
+    # The tool points down.
+    np.testing.assert_allclose(demand.increment, [0, 0, -0.01, 0, 0, 0], atol=1e-9)

@@ -59,15 +59,12 @@ def of_term(replay: Replay, placed: Placed) -> Iterator[tuple[str, Term]]:
     term = placed.term
     if isinstance(term, RotationTerm) and term.form in ("wxyz", "xyzw"):
         side = replay.of(placed).theirs.mean(axis=(0, 1)) / np.mean(term.scale)
-        near = tuple(np.roll(side, term.form == "xyzw"))
-        yield (
-            "the quaternion has the other sign (see 'near')",
-            term.model_copy(update={"near": near}),
-        )
+        for near in (None, tuple(np.roll(side, term.form == "xyzw"))):
+            cause = "the quaternion has the other sign (see 'near')"
+            yield cause, term.model_copy(update={"near": near})
     fields = type(term).model_fields
     options: dict[str, Any] = _choices(term) | {
         "clip": [None],
-        "near": [None],
         "lag": [0, 1, 2],
         "start": [0, 1],
     }

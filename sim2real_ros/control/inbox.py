@@ -10,6 +10,7 @@ from sim2real_ros.control.tasks import WalkTask
 from sim2real_ros.errors import InputError
 from sim2real_ros.policy.situation import Senses
 from sim2real_ros.robot.base_motion import BaseEstimator, BaseMotion
+from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.signals import (
     Frame,
     Imu,
@@ -50,7 +51,7 @@ class Inbox:
         elif isinstance(signal, Frame):
             self._frame, self._heard["camera"] = signal, now
         elif isinstance(signal, Odometry):
-            frame = self._setup.model.link(signal.frame or "base")
+            frame = self._setup.model.link(signal.frame or BASE)
             if np.isfinite(signal.linear).all():
                 self._odometry, self._heard["odometry"] = replace(signal, frame=frame), now
         elif np.isfinite(signal.value).all():

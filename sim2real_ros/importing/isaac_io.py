@@ -39,7 +39,8 @@ class IsaacDescriptors(Exporter):
             action = action_for(stated["full_path"])
             if action["kind"] == "joint_switch":
                 raise UnstatedError("it does not give the poses of its gripper")
-            numbers = {key: compact(stated[key]) for key in ("scale", "offset")}
+            # A scale that differs by joint is written once for each simulated robot.
+            numbers = {key: compact(compact(stated[key])) for key in ("scale", "offset")}
             own = {"joints": self._subset(stated), "target_clip": target_clip(stated.get("clip"))}
             actions.append(action | numbers | own)
         return actions

@@ -3,6 +3,7 @@
 import re
 
 from sim2real_ros.importing.exporter import Data, UnstatedError
+from sim2real_ros.robot.mount import BASE
 
 _BODY_TERMS = {
     "base_lin_vel": "base_velocity",
@@ -34,7 +35,7 @@ def own_name(path: str) -> str:
 
 def term_for(name: str, joints: list[str] | None) -> Data:
     if name in _BODY_TERMS:
-        return {"term": _BODY_TERMS[name], "frame": "base"}
+        return {"term": _BODY_TERMS[name], "frame": BASE}
     if name in _JOINT_TERMS:
         return {"term": _JOINT_TERMS[name], "joints": joints}
     if name == "last_action":

@@ -18,6 +18,7 @@ from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert
 from sim2real_ros.robot.model import as_goal, as_pose
+from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.servo import JointCommand
 from sim2real_ros.robot.signals import Vector
 
@@ -95,7 +96,7 @@ class Pose(Interface):
 
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
         model = self.setup.model
-        frame = self.outlet.settings.frame or model.root
+        frame = self.outlet.settings.frame or model.link(BASE)
         pose = model.fixed_pose(frame).actInv(model.tool_pose(self._in_model(command)))
         return {self.topic: convert.from_goal(as_goal(pose, frame), stamp)}
 

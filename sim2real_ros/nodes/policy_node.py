@@ -125,7 +125,9 @@ class PolicyNode(Shell):
         }
         if "velocity" in self._setup.sources:
             values["velocity_input"] = self._receiver.silence("velocity") or "heard"
-        problems = " ".join(each.removesuffix(".") + "." for each in self._problems(now))
+        problems = " ".join(
+            each if each[-1] in ".?" else f"{each}." for each in self._problems(now)
+        )
         self._problem.publish(String(data=problems))
         if not problems:
             return OK, self._phase, values

@@ -15,7 +15,8 @@ def explain_silence(node: Node, topic: str, accepted: Sequence[Any]) -> str:
     offered = {offer.topic_type for offer in node.get_publishers_info_by_topic(topic)}
     wanted = [type_name(each) for each in accepted]
     if not offered:
-        return f"nothing publishes {topic}. {_near(node, topic, wanted, node.count_publishers)}"
+        near = _near(node, topic, wanted, node.get_publishers_info_by_topic)
+        return f"nothing publishes {topic}. {near}"
     if offered.isdisjoint(wanted):
         return (
             f"{topic} is published as {', '.join(sorted(offered))}, not as {' or '.join(wanted)}."
@@ -31,7 +32,8 @@ def explain_no_listener(node: Node, topic: str, message_type: Any) -> str:
     expected = {each.topic_type for each in node.get_subscriptions_info_by_topic(topic)}
     if others := sorted(expected - {wanted}):
         return f"the driver on {topic} takes {others[0]}, not {wanted}. Change the interface."
-    return f"no driver listens to {topic}. {_near(node, topic, [wanted], node.count_subscribers)}"
+    near = _near(node, topic, [wanted], node.get_subscriptions_info_by_topic)
+    return f"no driver listens to {topic}. {near}"
 
 
 def explain_missing_joints(topic: str, missing: Sequence[str], heard: Sequence[str]) -> str:
@@ -40,13 +42,12 @@ def explain_missing_joints(topic: str, missing: Sequence[str], heard: Sequence[s
     return f"{topic} lacks the joints {', '.join(missing)}.{hint}"
 
 
-def _near(node: Node, topic: str, types: list[str], count: Callable[[str], int]) -> str:
-    """Topics of the right type or of a like name that have an other end, but not our own."""
-    own = f"{node.get_namespace()}/"
+def _near(node: Node, topic: str, types: list[str], ends: Callable[[str], list[Any]]) -> str:
+    """Topics of the right type or of a like name whose `ends` are not all the runtime's own."""
     others = {
         name: kinds
         for name, kinds in node.get_topic_names_and_types()
-        if name != topic and not name.startswith(own) and count(name)
+        if name != topic and any(end.node_namespace != node.get_namespace() for end in ends(name))
     }
     fitting = [name for name, kinds in others.items() if not set(kinds).isdisjoint(types)]
     near = difflib.get_close_matches(topic, fitting, _NEAR_NAMES, cutoff=0)

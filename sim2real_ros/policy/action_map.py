@@ -16,6 +16,7 @@ from sim2real_ros.policy.actions import (
 )
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.signals import JointSample, Vector
 
 
@@ -82,8 +83,9 @@ class _Part:
     def increment(self, action: ToolIncrement, values: Vector, joints: JointSample) -> Vector:
         step = np.zeros(6)
         step[[AXES.index(axis) for axis in action.axes]] = values * action.scale
-        if action.frame == "base":
-            return (step.reshape(2, 3) @ self._model.tool_pose(joints.position).rotation).ravel()
+        if action.frame == BASE:
+            tool = self._model.fixed_pose(BASE).actInv(self._model.tool_pose(joints.position))
+            return (step.reshape(2, 3) @ tool.rotation).ravel()
         return step
 
 

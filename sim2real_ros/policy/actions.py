@@ -68,7 +68,7 @@ class ToolIncrement(Action):
 
     axes: list[Axis] = Field(min_length=1)
     scale: list[Number]
-    frame: Literal["tool", "base"] = "tool"
+    frame: Literal["tool", "base_link"] = "tool"
     adds_to: Literal["last_target", "measured"] = "last_target"
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ import pinocchio as pin
 from pydantic import Field
 
 from sim2real_ros.files.schema import Positive, Range, Section
+from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.signals import Goal, Vector
 
 
@@ -22,7 +23,7 @@ class VelocityRanges(Section):
 class PoseRanges(Section):
     """Where goals lay, in `frame`, and for how many `seconds` each. A trace's use `frame` too."""
 
-    frame: str = "base"
+    frame: str = BASE
     seconds: Positive = Field(4.0, le=600)
     x: Range | None = None
     y: Range | None = None

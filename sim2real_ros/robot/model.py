@@ -8,7 +8,7 @@ import pinocchio as pin
 
 from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.robot.description import RobotFile
-from sim2real_ros.robot.mount import Mount
+from sim2real_ros.robot.mount import BASE, Mount
 from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Goal, JointSample, Vector, is_rotation
 from sim2real_ros.robot.urdf import prepare_urdf
@@ -24,7 +24,7 @@ class RobotModel:
     """Joint vectors are in the order of `joints`. Poses are in the frame of the root link.
 
     A frame is a link, an MJCF body or site, or one of `frames`. Unless the model has its own
-    frames of those names, "base" and "base_link" are its root, and "imu" is its IMU or its root.
+    frames of those names, "base_link" is its root, and "imu" is its IMU or its root.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class RobotModel:
         self.joints = tuple(joints)
         children = {child.get("link") for child in robot.tree.findall("joint/child")}
         self.root = next((link for link in robot.links if link not in children), "")
-        self._names = {"base": self.root, "base_link": self.root, "imu": robot.imu or self.root}
+        self._names = {BASE: self.root, "imu": robot.imu or self.root}
         self._names |= {link: link for link in robot.links}
         self._mounts: dict[str, Mount] = {}
         for name, mount in (frames or {}).items():
@@ -178,8 +178,8 @@ class RobotModel:
         return torque[self._order]
 
     def fixed_pose(self, frame: str) -> pin.SE3:
-        """Of a frame that is fixed to the root; an empty name is the root."""
-        frame = frame or self.root
+        """Of a frame that is fixed to the root; an empty name is base_link."""
+        frame = frame or BASE
         if frame not in self._names or self.anchor(frame)[0]:
             fixed = [name for name in self._names if not self.anchor(name)[0]]
             raise InputError(

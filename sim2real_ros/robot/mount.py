@@ -6,11 +6,14 @@ from pydantic import model_validator
 
 from sim2real_ros.files.schema import Section, Triple
 
+# Not "base": in the models of several arms that is a link turned half-way round from this one.
+BASE = "base_link"
+
 
 class Mount(Section):
     """Fixed to `frame`, at `position` (m) and turned by `rpy` (rad), as a URDF origin is."""
 
-    frame: str = "base"
+    frame: str = BASE
     position: Triple = (0.0, 0.0, 0.0)
     rpy: Triple = (0.0, 0.0, 0.0)
 

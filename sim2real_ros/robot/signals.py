@@ -70,7 +70,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Goal:
-    """A pose for the tool, in metres, in the link `frame` (empty: the model's root)."""
+    """A pose for the tool, in metres, in the link `frame` (empty: base_link)."""
 
     position: Vector
     quaternion_xyzw: Vector

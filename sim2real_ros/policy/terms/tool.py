@@ -6,13 +6,14 @@ import pinocchio as pin
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import RotationForm, RotationTerm, Term
 from sim2real_ros.robot.model import as_pose
+from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.signals import Vector
 
 
 class PoseTerm(Term):
     """A pose as seen from `frame`."""
 
-    frame: str = "base"
+    frame: str = BASE
 
     def seen(self, situation: Situation, pose: pin.SE3) -> pin.SE3:
         return situation.motion(self.frame)[0].actInv(pose)

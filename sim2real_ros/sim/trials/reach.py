@@ -55,7 +55,10 @@ def _candidate(setup: Setup, task: ReachTask, rng: np.random.Generator, number: 
     if trained and (drawn := trained.draw(rng)):
         return drawn
     nearby = home + rng.uniform(-_NEARBY, _NEARBY, len(home))
-    return as_goal(setup.model.tool_pose(np.clip(nearby, setup.limits.lower, setup.limits.upper)))
+    return as_goal(
+        setup.model.tool_pose(np.clip(nearby, setup.limits.lower, setup.limits.upper)),
+        setup.model.root,
+    )
 
 
 def reach(run: Lockstep, task: ReachTask, number: int) -> Trial:

@@ -1,4 +1,4 @@
-"""The deployment file, which ties a bundle to a robot. docs/files.md explains each key."""
+"""The deployment file, which ties a bundle to a robot. docs/deployments.md explains each key."""
 
 from typing import Annotated, Any, Literal
 

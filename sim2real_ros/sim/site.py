@@ -1,4 +1,4 @@
-"""A site: what the stand-in gets wrong compared with the model. docs/files.md has each key."""
+"""A site: what the stand-in gets wrong compared with the model. See docs/simulator.md."""
 
 from collections.abc import Sequence
 from pathlib import Path

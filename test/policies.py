@@ -6,14 +6,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import CONFIG, ROOT, merged
+from helpers import CONFIG, ROOT, merged, site
 from onnx import TensorProto, helper, numpy_helper
 
+from sim2real_ros.control.setup import load_setup
 from sim2real_ros.files.disk import sha256
 from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.policy.runner import Policy
 from sim2real_ros.policy.session import serialise
 from sim2real_ros.robot.description import read_robot
+from sim2real_ros.sim.cell import Purpose
+from sim2real_ros.sim.lockstep import Lockstep
 
 SHARED = Path(os.environ.get("SIM2REAL_TEST_POLICIES", ROOT.parent / "shared" / "policies"))
 needs_shared = pytest.mark.skipif(
@@ -131,3 +134,16 @@ def shared_spec(name):
 def shared_bundle(folder, name, spec=None):
     graph, robot = (SHARED / name / "policy.onnx").read_bytes(), SHARED / name / "robot.xml"
     return write_bundle(folder / "bundle", spec or shared_spec(name), graph, robot)
+
+
+class Run(Lockstep):
+    def __init__(self, deployment, **faults):
+        super().__init__(load_setup(deployment), site(**faults), Purpose.EVALUATION.seed(0), False)
+        self.ticks = []
+        self.on_tick = self.ticks.append
+
+    def go(self, seconds):
+        end = self.cell.time + seconds
+        while self.cell.time < end:
+            self.step()
+        return self.ticks[-1].observation

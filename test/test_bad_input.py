@@ -64,9 +64,10 @@ def test_a_deployment_that_does_not_fit(cli, deployment, changes, words):
         (URDF[:900], ["not usable XML"]),
         (URDF.replace('lower="-3.14"', 'lower="nan"'), ["elbow", "limits"]),
         ('<!DOCTYPE r [<!ENTITY a "b">]><robot/>', ["DOCTYPE"]),
+        (URDF.replace('<child link="tool"', '<child link="base_link"'), ["one tree"]),
         ("<a>" * 200, ["deeper than the limit"]),
     ],
-    ids=["joint", "cut", "nan", "doctype", "deep"],
+    ids=["joint", "cut", "nan", "doctype", "loop", "deep"],
 )
 def test_a_model_that_does_not_fit(cli, deployment, tmp_path, text, words):
     (tmp_path / "arm.urdf").write_text(text)

@@ -123,7 +123,7 @@ def test_what_is_not_understood_is_named(cli, tmp_path, old, new, words):
 
 
 def test_isaac_lab_s_env_needs_only_the_joints_order(cli, tmp_path):
-    source = export(tmp_path, 4, 12, env=ENV, agent="clip_actions: 5.0")
+    source = export(tmp_path, 4, 12, env=ENV, agent="params: {env: {clip_actions: 5.0}}")
     assert_refused(imported(cli, source, COBOT), "joints (env.yaml: it does not state their order")
     assert imported(cli, source, COBOT, {"joints": ARM})[0] == 0
     bundle = load_bundle(tmp_path / "bundle")
@@ -168,10 +168,8 @@ def test_isaac_lab_s_io_descriptors_need_no_spec(cli, tmp_path):
     assert imported(cli, source, COBOT)[0] == 0
     bundle = load_bundle(tmp_path / "bundle")
     assert (bundle.layout.rate, bundle.layout.joints) == (25, order)
-    assert [term.term for term in bundle.layout.observations][1:] == [
-        "goal_position",
-        "goal_rotation",
-    ]
+    assert [term.term for term in bundle.layout.observations][1:] == ["goal_pose"]
+    assert bundle.servo.gravity_compensation
     assert bundle.servo.stiffness.tolist() == [50, 100, 100, 800, 800, 800]
 
 
@@ -208,3 +206,8 @@ def test_torchscript_gets_lines_that_export_it(cli, tmp_path):
     assert "TorchScript" in message
     subprocess.run([sys.executable, "-c", lines], cwd=tmp_path, check=True)
     assert [each.name for each in onnx.load(tmp_path / "policy.onnx").graph.input] == ["obs"]
+
+
+def test_a_default_pose_for_joints_of_other_names_is_not_taken_for_zero(cli, tmp_path):
+    source = export(tmp_path, 4, 12, env=ENV.replace("{shoulder_lift:", "{ur_shoulder_lift:"))
+    assert_refused(imported(cli, source, COBOT, {"joints": ARM}), "'ur_shoulder_lift' matches none")

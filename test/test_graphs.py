@@ -116,6 +116,8 @@ def test_a_weight_file_outside_the_bundle(cli, tmp_path, location):
         ({"observations": [{"term": "gyro", "scale": [1, 2]}]}, ["scale has 2 values"]),
         ({"action": {"scale": [1, 2]}}, ["action.scale", "Give 6"]),
         ({"action": {"kind": "torque"}}, ["joint_effort"]),
+        ({"default_position": 45}, ["outside its range"]),
+        ({"joints": [["a"]]}, ["list of names"]),
         ({"gains": {"stiffness": 0}}, ["stiffness 0"]),
         ({"state": {"h": "actions"}}, ["input 'h'", "Known: obs"]),
         ({"sha256": {"policy.onnx": "ab" * 32}}, ["SHA-256"]),
@@ -195,3 +197,26 @@ def test_a_trace_that_cannot_be_used(cli, tmp_path, changes, words):
     assert_refused(
         cli("check", tmp_path, "--trace", record_trace(tmp_path / "t.npz", **changes)), *words
     )
+
+
+def test_check_tells_a_noisy_trace_and_what_a_trace_leaves_unproven(cli, tmp_path):
+    write_bundle(
+        tmp_path,
+        arm_spec(observations=["joint_position", "velocity_command"]),
+        linear(np.zeros((6, 9))),
+    )
+    q, still = np.linspace(HOME, HOME + 1, 50), np.zeros((50, 3))
+    noisy = np.c_[q + np.random.default_rng(0).uniform(-0.01, 0.01, q.shape), still]
+    np.savez(
+        tmp_path / "t.npz",
+        q=q,
+        obs=noisy,
+        action=0 * q,
+        command=still,
+        joint_names=arm_spec()["joints"],
+    )
+    status, problems, warnings = cli("check", tmp_path, "--trace", tmp_path / "t.npz")
+    assert status == 1
+    assert "like noise" in problems
+    assert "rate was not checked" in warnings
+    assert "velocity_command has 3 values that are zero" in warnings

@@ -114,11 +114,10 @@ def test_a_loaded_arm_sinks_no_further_with_each_start_and_stop(setup):
     heights = []
     for _ in range(3):
         run_for(run, 1.2)
-        assert run.guard.enable(run.cell.time) is None
-        run_for(run, 0.31)
+        assert run.start() is None
         run.guard.stop(run.cell.time)
         heights.append(run.cell.physics.tool.translation[2])
-    assert heights[0] - 0.0005 < heights[2] < heights[1] + 0.0005
+    assert np.ptp(heights) < 0.001
 
 
 def test_an_untared_wrist_sensor_begins_no_attempt(setup, monkeypatch):

@@ -92,6 +92,11 @@ MISTAKES = {
     "linvel_cmd": (GO1, replaced(0, {"term": "velocity_command"}), "is base_velocity"),
     "lag_action": (GO1, term(5, lag=1), "last_action (obs 33:45)", "'lag' is 0"),
     "velocity of the trunk": (GO1, term(0, frame="trunk"), "'frame' is imu"),
+    "command first": (
+        GO1,
+        lambda spec: spec["observations"].insert(3, spec["observations"].pop()),
+        "velocity_command comes just after last_action",
+    ),
     "no_map": (G1, in_model_order, "joint order is that of the trace's policy_joint_names"),
     "newest_first": (G1, key("history", order="newest_first"), "history is oldest first"),
     "frame_major": (G1, key("history", by="frame"), "history is by term"),

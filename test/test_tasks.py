@@ -7,6 +7,7 @@ import pytest
 from helpers import CONFIG, assert_refused, site
 from policies import (
     HOME,
+    Run,
     arm_spec,
     dog,
     dog_spec,
@@ -18,27 +19,13 @@ from policies import (
 
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.errors import InputError
+from sim2real_ros.policy.commands import VelocityRanges
 from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.signals import Goal, Imu, JointTargets, Odometry, VelocityCommand
 from sim2real_ros.safety.machine import State
-from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.evaluation import evaluate
-from sim2real_ros.sim.lockstep import Lockstep
 
 SENSED = ["base_velocity", "gyro", "projected_gravity", "velocity_command"]
-
-
-class Run(Lockstep):
-    def __init__(self, deployment, **faults):
-        super().__init__(load_setup(deployment), site(**faults), Purpose.EVALUATION.seed(0), False)
-        self.ticks = []
-        self.on_tick = self.ticks.append
-
-    def go(self, seconds):
-        end = self.cell.time + seconds
-        while self.cell.time < end:
-            self.step()
-        return self.ticks[-1].observation
 
 
 def standing_dog(folder, model=None, lean=0.0, **keys):
@@ -167,6 +154,30 @@ def test_a_goal_does_not_outlive_a_stop():
     assert (run.go(0.1), run.ticks[-1].phase) == (None, "waiting")
 
 
+def test_a_goal_from_before_a_stop_or_long_before_an_enable_is_not_acted_on():
+    run = Run(CONFIG / "examples" / "trajectory.yaml")
+    goal = Goal(np.array([0.5, 0.2, 0.2]), np.array([1.0, 0, 0, 0]))
+    run.go(0.1)
+    run.guard.enable(run.cell.time)
+    run.go(0.05)
+    run.policy.sense(goal, run.cell.time)
+    run.guard.stop(run.cell.time)
+    run.go(0.05)
+    run.start()
+    assert run.go(0.1) is None
+    run.guard.stop(run.cell.time)
+    run.go(0.05)
+    run.policy.sense(goal, run.cell.time)
+    run.go(3.1)
+    run.start()
+    assert run.go(0.1) is None
+
+
+def test_a_command_is_never_clamped_to_more_than_was_asked():
+    forward_only = VelocityRanges(x=(0.5, 1), y=(0, 0), yaw=(-1, 1))
+    assert forward_only.clamp(np.array([-0.3, 0.1, 0.01])).tolist() == [0, 0, 0.01]
+
+
 def test_a_policy_that_loses_its_camera_stops_the_robot(tmp_path):
     image = {"term": "image", "width": 2, "height": 3, "channels": "grey", "axes": "hwc"}
     write_bundle(tmp_path / "bundle", arm_spec(observations=[image]), linear(np.zeros((6, 6))))
@@ -199,3 +210,44 @@ def test_a_task_that_does_not_fit(cli, tmp_path, task, words):
 
 def test_a_robot_needs_a_speed_limit_where_its_model_has_none(cli, tmp_path):
     assert_refused(cli("up", standing_dog(tmp_path)), "limits.velocity")
+
+
+LIFT = """<mujoco><worldbody><body pos="0 0 1"><joint name="lift" type="slide"/><geom size=".1"/>
+  <body><joint name="swing" axis="0 1 0"/><geom size=".02" fromto="0 0 0 .5 0 0" type="capsule"/>
+  <site name="tip" pos=".5 0 0"/></body></body></worldbody>
+  <tendon><fixed name="cable"><joint joint="swing" coef="1"/></fixed></tendon>
+  <actuator><position tendon="cable" kp="900"/><position joint="lift" kp="10"/>
+  </actuator></mujoco>"""
+
+
+def test_an_mjcf_s_other_joints_are_locked_and_its_own_actuators_idle(cli, tmp_path):
+    spec = arm_spec(joints=["swing"], default_position=0, observations=["tool_position"])
+    model = write(tmp_path / "lift.mjcf", LIFT)
+    write_bundle(tmp_path / "bundle", spec, linear(np.zeros((1, 3)), 0.5), model)
+    run = Run(write_deployment(tmp_path, model))
+    run.start()
+    run.go(1)
+    expected = [0.5 * np.cos(0.5), 0, 1 - 0.5 * np.sin(0.5)]
+    np.testing.assert_allclose(run.cell.plant.tool_position, expected, atol=0.002)
+    warnings = cli("check", tmp_path / "bundle")[2]
+    assert "lift can move the tool" in warnings
+    assert "begins 1.00 m from there" in warnings
+
+
+def test_a_walker_stands_on_a_floor_at_any_height(tmp_path):
+    floor = '<worldbody><geom type="plane" size="0 0 1" pos="0 0 -.4" conaffinity="1"/>'
+    model = write(tmp_path / "low.xml", dog(tmp_path).read_text().replace("<worldbody>", floor))
+    deployment = standing_dog(tmp_path, model, task={"kind": "walk", "seconds": 1})
+    assert evaluate(load_setup(deployment), site(), 1, seed=0)["successes"] == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (' density="0"', "", "mass from a mesh"),
+        ('conaffinity="0"', 'conaffinity="0" contype="0"', "stand on"),
+    ],
+)
+def test_a_model_that_cannot_be_simulated_without_its_meshes(cli, tmp_path, old, new, words):
+    model = write(tmp_path / "bare.xml", dog(tmp_path).read_text().replace(old, new))
+    assert_refused(cli("eval", standing_dog(tmp_path, model, task={"kind": "walk"})), words)

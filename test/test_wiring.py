@@ -40,6 +40,7 @@ def test_joints_are_joined_from_two_publishers_renamed_and_calibrated(arm):
         2,
         [0, 1, 2, 3, 4, 0.25],
     )
+    assert sample.age == pytest.approx(0.01)
     assert assembler.add(lead, 0.2) is None
 
 
@@ -76,6 +77,10 @@ def test_each_example_s_messages_carry_the_command_to_a_driver(step, example):
         ({"gains": {"stiffness": 400, "damping": 10}}, "damping for 'shoulder_pan' is 10"),
         ({"interface": "impedance", "joints": ARM, "topics": {"position": "/p"}}, "stiffness"),
         ({"interface": "pose", "frame": "tool"}, "not fixed to the base"),
+        (
+            [{"interface": "pose"}, {"topic": "/b", "joints": ARM[:1]}],
+            "'shoulder_pan' moves the tool",
+        ),
         ({"interface": "trajectory", "frame": "base"}, "does not take"),
     ],
 )
@@ -85,6 +90,8 @@ def test_a_command_interface_that_does_not_fit(arm, command, words):
 
 
 def test_only_a_driver_whose_gains_are_unknown_gets_a_warning(arm):
+    impedance = {"interface": "impedance", "joints": ARM}
     assert "gains" in arm({}).warnings[0]
     assert arm({"command": {"gains": {"stiffness": 400, "damping": 30}}}).warnings == []
-    assert arm({"command": {"interface": "impedance", "joints": ARM}}).warnings == []
+    assert arm({"command": impedance | {"compensates_gravity": True}}).warnings == []
+    assert "will sag" in arm({"command": impedance}).warnings[0]

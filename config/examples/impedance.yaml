@@ -5,6 +5,8 @@ robot:
   command:
     interface: impedance
     joints: [shoulder_pan, shoulder_lift, elbow, wrist_1, wrist_2, wrist_3]
+    # This policy trained with the arm's weight cancelled, so the driver must do that.
+    compensates_gravity: true
     topics:
       position: /position_controller/commands
       velocity: /velocity_controller/commands

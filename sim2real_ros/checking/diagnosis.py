@@ -13,7 +13,7 @@ from sim2real_ros.policy.actions import JointAction
 from sim2real_ros.policy.layout import MAIN
 from sim2real_ros.policy.layout_table import span
 
-# Causes are tried on this many steps, from the start to a little past the first mismatch.
+# Causes are tried on this many steps, from the start to a little past the last to begin.
 _STEPS_TRIED = 60
 
 
@@ -34,12 +34,9 @@ def diagnose(replay: Replay, tolerance: float) -> list[Mismatch]:
     """Only the earliest stage that is wrong, since each stage feeds the next."""
     if replay.max_error <= tolerance:
         return []
-    pairs = [
-        each
-        for each in (*replay.inputs.values(), replay.action, replay.targets)
-        if each.error > tolerance
-    ]
-    end, steps = pairs[0].first_step_over(tolerance) + _STEPS_TRIED, replay.trace.steps
+    pairs = [*map(replay.of, replay.terms), replay.action, replay.targets]
+    onsets = [pair.first_step_over(tolerance) for pair in pairs if pair.error > tolerance]
+    end, steps = max(onsets) + _STEPS_TRIED, replay.trace.steps
     arrays = {
         name: array[:end] if array.shape[:1] == (steps,) and array.dtype.kind in "fiub" else array
         for name, array in replay.trace.arrays.items()
@@ -55,16 +52,17 @@ class _Doctor:
     def observations(self) -> Iterator[Mismatch]:
         replay = self._replay
         while wrong := self._wrong(replay):
-            tried = [(cause, each) for cause, each in variations.of_layout(replay) if each]
-            cause, better = min(tried, key=lambda pair: self._spoilt(pair[1]), default=("", replay))
-            mended = len(wrong) - len(self._wrong(better))
-            if mended < min(2, len(wrong)) or self._spoilt(better) >= self._spoilt(replay):
+            # Another order of terms can mend one of them by chance, so it must mend two.
+            found = self._best(replay, variations.of_layout(replay), 1)
+            found = found or self._best(replay, variations.of_order(replay, wrong), 2)
+            if not found:
                 break
+            cause, better = found
             yield self._mismatch(_name(wrong[0]), replay.of(wrong[0]), f"it matches if {cause}")
             replay = better
         for placed in wrong:
-            found = next(self._term_causes(replay, placed), None)
-            cause = f"it matches if {found}" if found else "no usual mistake explains it"
+            change = next(self._term_causes(replay, placed), None)
+            cause = f"it matches if {change}" if change else self._flaw_of_trace(replay.of(placed))
             yield self._mismatch(_name(placed), replay.of(placed), cause)
 
     def network(self) -> Iterator[Mismatch]:
@@ -90,6 +88,26 @@ class _Doctor:
             found = next(self._target_causes(), None)
             cause = f"it matches if {found}" if found else "no usual mistake explains it"
             yield self._mismatch("joint_targets", self._replay.targets, cause)
+
+    def _best(
+        self, replay: Replay, tried: Iterator[variations.Variation], least: int
+    ) -> tuple[str, Replay] | None:
+        most_wrong = len(self._wrong(replay)) - least
+        better = [
+            (cause, each) for cause, each in tried if each and len(self._wrong(each)) <= most_wrong
+        ]
+        return min(better, key=lambda pair: self._spoilt(pair[1]), default=None)
+
+    def _flaw_of_trace(self, pair: Pair) -> str:
+        frames = pair.ours.shape[1]
+        if (
+            len(pair.ours) > frames
+            and Pair(pair.ours[frames:], pair.theirs[frames:]).error <= self._tolerance
+        ):
+            return "only the first steps differ, so the trace probably does not begin at a reset"
+        if fits.is_noise(pair):
+            return "the difference is like noise: record the trace with observation noise off"
+        return "no usual mistake explains it"
 
     def _term_causes(self, replay: Replay, placed: Placed) -> Iterator[str]:
         pair, tolerance, term = replay.of(placed), self._tolerance, placed.term

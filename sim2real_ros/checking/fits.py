@@ -44,6 +44,14 @@ def lag(pair: Pair, tolerance: float) -> int | None:
     return next((steps for steps, each in shifted.items() if each.error <= tolerance), None)
 
 
+def is_noise(pair: Pair) -> bool:
+    """Whether the difference has no memory, and does not go with the signal."""
+    gap, ours = pair.theirs - pair.ours, pair.ours
+    power = np.mean(gap**2)
+    remembers = abs(np.mean(gap[1:] * gap[:-1])) > 0.25 * power if len(gap) > 20 else True
+    return not remembers and abs(np.mean(gap * ours)) < 0.25 * np.sqrt(power * np.mean(ours**2))
+
+
 def written(values: Vector) -> str:
     """One number if they agree. NaN stands for a value that the trace cannot show."""
     known = values[~np.isnan(values)]

@@ -4,24 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sim2real_ros.checking.replay import Replay
 from sim2real_ros.checking.trace import Trace
-from sim2real_ros.policy.bundle import Bundle
+from sim2real_ros.policy.bundle import Bundle, home_problem
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.mount import BASE
+from sim2real_ros.robot.signals import JointSample, Vector
 
 _GAIN_TOLERANCE = 0.02
-_RANGE_MARGIN = 0.02
+# An arm's first joint is taken to be on a stand if it is further than this (m) from base_link.
+_ON_A_STAND = 0.5
 
 
 def robot_problems(bundle: Bundle, model: RobotModel) -> Iterator[str]:
-    home = bundle.servo.home
-    for index in np.flatnonzero(
-        np.abs(home - np.clip(home, model.lower, model.upper)) > _RANGE_MARGIN
-    ):
-        yield (
-            f"default_position puts '{model.joints[index]}' at {home[index]:g}, outside its "
-            f"range of {model.lower[index]:g} to {model.upper[index]:g}. Check the joint order."
-        )
+    if problem := home_problem(bundle, model):
+        yield problem
     if (gains := _gains(bundle, model)) and _differing(*gains):
         ours, theirs = (np.sort(each, axis=0) for each in gains)
         if not _differing(ours, theirs):
@@ -34,6 +31,25 @@ def robot_problems(bundle: Bundle, model: RobotModel) -> Iterator[str]:
 def robot_warnings(bundle: Bundle, model: RobotModel) -> Iterator[str]:
     if (gains := _gains(bundle, model)) and _differing(*gains):
         yield f"{_first_difference(bundle, model)} The simulator will use the bundle's."
+    layout, home = bundle.layout, bundle.servo.home
+    if not (
+        layout.needs("goal") or layout.tool_action or any("tool" in t.term for t in layout.terms)
+    ):
+        return
+    if ignored := model.ignored_joints:
+        yield (
+            f"{', '.join(ignored)} can move the tool, but the policy does not name them, so they "
+            "count as fixed at zero. That holds for a mimic joint too."
+        )
+    at_home = JointSample(0, home, np.zeros_like(home))
+    base = model.motion(BASE, at_home)[0]
+    moving = [model.motion(name, at_home)[0] for name in model.frames if model.anchor(name)[0]]
+    distance = min(np.linalg.norm(base.actInv(pose.translation)) for pose in moving)
+    if distance > _ON_A_STAND:
+        yield (
+            f"Poses are measured from '{model.link(BASE)}', and the arm begins {distance:.2f} m "
+            "from there. If training used its own base, state frames: {base_link: NAME}."
+        )
 
 
 def trace_problems(bundle: Bundle, trace: Trace) -> Iterator[str]:
@@ -46,7 +62,21 @@ def trace_problems(bundle: Bundle, trace: Trace) -> Iterator[str]:
         yield f"rate is {bundle.layout.rate:g}, but the trace's steps are {stated[0]:.4g} s apart."
 
 
-def trace_warnings(bundle: Bundle, trace: Trace, speed_limit: Vector) -> Iterator[str]:
+def trace_warnings(replay: Replay, speed_limit: Vector) -> Iterator[str]:
+    bundle, trace = replay.bundle, replay.trace
+    if "dt" not in trace.arrays:
+        yield "The trace has no dt, so the rate was not checked."
+    for placed in replay.terms:
+        silent = ~replay.of(placed).theirs.any(axis=(0, 1))
+        if (
+            silent.any()
+            if placed.term.term == "velocity_command"
+            else silent.all() and placed.term.needs
+        ):
+            yield (
+                f"{placed.term.term} has {silent.sum()} values that are zero throughout the trace, "
+                "so their scale and order were not checked."
+            )
     if "joint_targets" not in trace.arrays:
         yield "The trace has no joint_targets, so the action's scale and offset were not checked."
     if "dq" not in trace.arrays:

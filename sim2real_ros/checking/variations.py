@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from sim2real_ros.checking.replay import Placed, Replay
 from sim2real_ros.policy.actions import Action
+from sim2real_ros.policy.layout import MAIN
 from sim2real_ros.policy.terms import BUILT_IN
 from sim2real_ros.policy.terms.base import RotationTerm, Term
 
@@ -48,17 +49,27 @@ def of_layout(replay: Replay) -> Iterator[Variation]:
         turned = {"imu_quat_wxyz": np.roll(trace.rows("imu_quat_wxyz", 4), 1, axis=1)}
         cause = "the trace's imu_quat_wxyz is really in the quaternion order xyzw"
         yield cause, replay.varied(replace(trace, arrays=trace.arrays | turned))
-    for first, second in itertools.combinations(range(len(layout.observations)), 2):
-        terms = list(layout.observations)
-        terms[first], terms[second] = terms[second], terms[first]
-        cause = f"the terms {terms[second].term} and {terms[first].term} are swapped"
-        yield cause, replay.varied(observations=terms)
+
+
+def of_order(replay: Replay, wrong: list[Placed]) -> Iterator[Variation]:
+    terms = replay.bundle.layout.observations
+    suspects = [placed.index for placed in wrong if placed.group == MAIN]
+    for first, second in itertools.permutations(suspects, 2):
+        moved, swapped = list(terms), list(terms)
+        moved.insert(second, moved.pop(first))
+        swapped[first], swapped[second] = terms[second], terms[first]
+        one, other = terms[first].term, terms[second].term
+        if first < second:
+            yield f"the terms {one} and {other} are swapped", replay.varied(observations=swapped)
+        if abs(first - second) > 1:
+            side = "after" if first < second else "before"
+            yield f"{one} comes just {side} {other}", replay.varied(observations=moved)
 
 
 def of_term(replay: Replay, placed: Placed) -> Iterator[tuple[str, Term]]:
     term = placed.term
     if isinstance(term, RotationTerm) and term.form in ("wxyz", "xyzw"):
-        side = replay.of(placed).theirs.mean(axis=(0, 1)) / np.mean(term.scale)
+        side = replay.of(placed).theirs.mean(axis=(0, 1))[-4:] / np.mean(term.scale)
         for near in (None, tuple(np.roll(side, term.form == "xyzw"))):
             cause = "the quaternion has the other sign (see 'near')"
             yield cause, term.model_copy(update={"near": near})

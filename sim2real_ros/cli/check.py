@@ -56,7 +56,7 @@ def check(
             *plausibility.trace_problems(loaded, recorded),
         ]
         speed_limit = setup.limits.velocity if setup else model.velocity_limit
-        warnings += plausibility.trace_warnings(loaded, recorded, speed_limit)
+        warnings += plausibility.trace_warnings(replay, speed_limit)
         max_error = min(replay.max_error, 1e300)
         verdict = f"All {recorded.steps} steps match; the largest error is {max_error:.2g}."
     for warning in warnings:

@@ -19,6 +19,7 @@ def import_policy(
     as_json: common.JsonOption = False,
 ) -> None:
     """Make a bundle from an exported policy, and show the layout as it was understood."""
+    from sim2real_ros.checking.plausibility import robot_warnings
     from sim2real_ros.importing.assemble import import_bundle
     from sim2real_ros.importing.source import TorchScriptError
     from sim2real_ros.policy import layout_table
@@ -31,11 +32,12 @@ def import_policy(
         raise
     policy = imported.policy
     terms = layout_table.term_rows(policy)
-    for note in imported.notes:
+    notes = [*imported.notes, *robot_warnings(policy.bundle, imported.model)]
+    for note in notes:
         common.say(f"note: {note}")
     if as_json:
         rows = [dict(zip(layout_table.TERM_HEADINGS, row, strict=True)) for row in terms]
-        print(json.dumps({"bundle": str(output), "terms": rows, "notes": imported.notes}))
+        print(json.dumps({"bundle": str(output), "terms": rows, "notes": notes}))
         return
     common.print_table(layout_table.TERM_HEADINGS, terms)
     common.print_table(layout_table.JOINT_HEADINGS, layout_table.joint_rows(policy))

@@ -96,6 +96,7 @@ class Record(Section):
 class Deployment(File):
     robot: Robot
     policy: RelativePath
+    policy_dirs: list[RelativePath] | None = None
     inputs: Inputs = Inputs()
     autostart: bool = False
     limits: Limits = Limits()
@@ -111,7 +112,9 @@ class Deployment(File):
         if self.limits.force and not self.robot.wrench:
             raise ValueError("has limits.force, which needs the sensor's topic as robot.wrench")
         if self.residual and not (self.insertion and self.robot.camera):
-            raise ValueError("has a hindsight residual, which needs an insertion and robot.camera")
+            raise ValueError(
+                "has a hindsight residual, which needs an insertion task, and robot.camera"
+            )
         # Messages with names can share a topic; arrays cannot.
         commands = self.robot.command
         unnamed = [

@@ -39,7 +39,7 @@ class Inbox:
         self._frame: Frame | None = None
         self._heard = dict.fromkeys(("odometry", "camera", "velocity"), -math.inf)
         self._velocity: Vector = np.zeros(3)
-        self._started_at = math.inf
+        self.enabled_at = self.started_at = math.inf
         self.force: Vector = np.zeros(3)
 
     def take(self, signal: Imu | Odometry | Frame | Wrench | VelocityCommand, now: float) -> None:
@@ -59,10 +59,6 @@ class Inbox:
         else:
             self._velocity = np.zeros(3)
             raise InputError("it is not finite.")
-
-    def start(self, now: float) -> None:
-        """The policy takes over, and a walk task's time begins."""
-        self._started_at = now
 
     def lacking(self, now: float) -> list[str]:
         """The sources without which the policy cannot run."""
@@ -86,14 +82,13 @@ class Inbox:
     def _command(self, now: float) -> Vector:
         """A walk task steers until someone else does. A command that goes silent becomes zero."""
         deployment, command = self._setup.deployment, np.zeros(3)
-        task, heard = deployment.task, self._heard["velocity"]
-        if now - heard <= deployment.inputs.velocity_timeout:
+        task, timeout = deployment.task, deployment.inputs.velocity_timeout
+        steered = self._heard["velocity"] > self.enabled_at - timeout
+        if now - self._heard["velocity"] <= timeout:
             command = self._velocity
         elif (
-            isinstance(task, WalkTask)
-            and heard < self._started_at <= now < self._started_at + task.seconds
+            isinstance(task, WalkTask) and not steered and 0 <= now - self.started_at < task.seconds
         ):
             command = np.array(task.velocity)
         ranges = self._setup.bundle.layout.commands.velocity
-        # Zero stays zero, even for a policy that was only ever asked to go forward.
-        return ranges.clamp(command) if ranges and command.any() else command
+        return ranges.clamp(command) if ranges else command

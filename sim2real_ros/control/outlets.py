@@ -56,6 +56,7 @@ class CommandInterface(Section):
     seconds: Annotated[Positive, Field(le=1)] | None = None
     frame: str | None = None
     topics: dict[Quantity, Topic] | None = None
+    compensates_gravity: bool = False
     options: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("interface")
@@ -135,6 +136,12 @@ def gain_warnings(outlets: list[Outlet], servo: Servo, path: Path) -> list[str]:
     warnings = []
     for outlet in outlets:
         settings = outlet.settings
+        by_torque = settings.interface == "impedance" or outlet.field == "effort"
+        if by_torque and servo.gravity_compensation and not settings.compensates_gravity:
+            warnings.append(
+                "The policy trained with its weight cancelled, and no torque for that is sent. The "
+                "arm will sag unless its driver does it; if so, state compensates_gravity: true."
+            )
         if outlet.field == "effort":
             warnings.append(f"{settings.topic} takes efforts, so a stop leaves its joints limp.")
         elif settings.gains:

@@ -16,6 +16,8 @@ from sim2real_ros.safety.limits import SafetyLimits
 
 _SILENT_PERIODS = 3
 _SHORTEST_SILENCE = 0.06
+# How far (rad) a start may lead a leg that bears the body, or an arm beyond twice its sag at rest.
+_LEG_LAG, _ARM_LAG = 1.0, 0.15
 
 
 def safety_limits(
@@ -52,9 +54,13 @@ def safety_limits(
     # A soft servo is asked for torque by a target beyond the range; a stiff arm's driver faults.
     soft = floating or all(each.interface == "impedance" for each in deployment.robot.command)
     beyond = np.where(soft & np.isfinite(effort), effort / np.maximum(servo.stiffness, 1e-9), 0.0)
+    grips, still = model.fingers | bundle.layout.switched, np.zeros_like(servo.home)
+    sag = np.abs(model.bias_torque(servo.home, still)) / np.maximum(servo.stiffness, 1.0)
     workspace = stated.workspace
-    if workspace or stated.tool_speed or deployment.robot.wrench:
-        model.tool_pose(servo.home)
+    of_tool = {"limits.workspace": workspace, "limits.tool_speed": stated.tool_speed}
+    for key, value in (of_tool | {"robot.wrench": deployment.robot.wrench}).items():
+        if value and len(model.ends) != 1:
+            raise InputError(f"{path}: has {key}, which needs a tool. Name one as robot.tool.")
     return SafetyLimits(
         servo=servo,
         lower=lower,
@@ -66,7 +72,10 @@ def safety_limits(
         workspace=(np.array(workspace.lower), np.array(workspace.upper)) if workspace else None,
         tool_speed=stated.tool_speed,
         straight=not floating,
-        start_speed=stated.start_speed if bundle.layout.starts_at_default else None,
+        ramped=servo.by["position"] & ~bundle.layout.starting_anywhere,
+        followed=servo.by["position"] & ~(grips & (not floating)),
+        start_speed=stated.start_speed,
+        start_lag=np.full_like(sag, _LEG_LAG) if floating else _ARM_LAG + 2 * sag,
         tilt=stated.tilt,
         force=stated.force,
         floating=floating,

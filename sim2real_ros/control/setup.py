@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from sim2real_ros.control.deployment import Deployment
 from sim2real_ros.control.outlets import Outlet, gain_warnings, match_outlets
 from sim2real_ros.control.safety_limits import safety_limits
 from sim2real_ros.control.tasks import WalkTask
 from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.files import schema
-from sim2real_ros.policy.bundle import Bundle, load_bundle
+from sim2real_ros.policy.bundle import Bundle, home_problem, load_bundle
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.description import RobotFile, read_robot
 from sim2real_ros.robot.model import RobotModel
@@ -79,6 +81,8 @@ def load_setup(path: Path, bundle: Bundle | None = None) -> Setup:
     layout = bundle.layout
     file = read_robot(robot.model, robot.xacro_args)
     model = layout.model(file, robot.tool, robot.imu_mount)
+    if problem := home_problem(bundle, model):
+        raise InputError(f"{bundle.source}: {problem}")
     floating = _is_floating(path, deployment, layout, file)
     sources = _sources(path, deployment, layout, floating)
     wiring = _wiring(path, deployment, model)
@@ -135,8 +139,11 @@ def _wiring(path: Path, deployment: Deployment, model: RobotModel) -> Wiring:
 
 
 def _check_pose_outlet(path: Path, outlet: Outlet, model: RobotModel) -> None:
-    if model.anchor(model.tool)[0] not in [model.joints[index] for index in outlet.indices]:
-        raise InputError(f"{path}: the joints of {outlet.settings.topic} do not move the tool.")
+    for index in set(np.flatnonzero(model.moves(model.tool))) - set(outlet.indices):
+        raise InputError(
+            f"{path}: '{model.joints[index]}' moves the tool, so it must go to "
+            f"{outlet.settings.topic} too. Give it that joint, or name the tool as robot.tool."
+        )
     try:
         model.fixed_pose(outlet.settings.frame or "")
     except InputError as error:

@@ -21,9 +21,12 @@ from sim2real_ros.robot.signals import (
     Vector,
     Wrench,
 )
+from sim2real_ros.safety.machine import State
 
 # A joint state this share of a period early still starts the tick; the next would be later.
 _EARLY = 0.1
+# A goal that comes longer than this (s) before an enable is not acted on.
+_GOAL_KEEPS = 3.0
 
 
 class PolicyLoop:
@@ -47,16 +50,21 @@ class PolicyLoop:
         self.search = bool(task and task.search)
         self._commanded: Vector | None = None
         self._goal: Goal | None = None
-        self._due = -math.inf
-        self._active = self._running = False
+        self._due = self._goal_at = -math.inf
+        self._state, self._running = State.STOPPED, False
 
-    def set_active(self, active: bool) -> None:
-        """Follow the guard. Whatever was under way when it left `active` is dropped."""
-        if self._active and not active:
-            self._running, self._goal = False, None
+    def follow_guard(self, state: State, now: float) -> None:
+        """Whatever was under way when it stopped is dropped, and so is an old goal."""
+        if state.enabled and not self._state.enabled:
+            self.inbox.enabled_at = now
+            self._goal = self._goal if now - self._goal_at < _GOAL_KEEPS else None
+        elif self._state.enabled and not state.enabled:
+            self._goal = None
+        if state is not State.ACTIVE and self._running:
+            self._running = False
             if self._routine:
                 self._routine.drop()
-        self._active = active
+        self._state = state
 
     def note_command(self, position: Vector, now: float) -> None:
         """What the guard really sent."""
@@ -69,6 +77,7 @@ class PolicyLoop:
             return self._sense_joints(signal, now)
         if isinstance(signal, Goal):
             self._sense_goal(self._setup.model.rooted(signal))
+            self._goal_at = now
             return None
         self.inbox.take(signal, now)
         if isinstance(signal, Frame) and self.corrector:
@@ -98,7 +107,7 @@ class PolicyLoop:
         # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
         held = joints.position if self._commanded is None else self._commanded
         tick = Tick(JointTargets(joints.stamp, held))
-        if self._active:
+        if self._state is State.ACTIVE:
             self._run(tick, joints, now)
             tick.setpoint = self.pilot.targets(joints.stamp)
         return tick
@@ -108,7 +117,7 @@ class PolicyLoop:
             self._running = True
             self.pilot.reset(tick.setpoint.position)
             self.predictor.reset()
-            self.inbox.start(now)
+            self.inbox.started_at = now
         senses = self.inbox.senses(self.predictor.predict(joints, now), now)
         if self._routine:
             tool = self._setup.model.tool_pose(joints.position)

@@ -10,13 +10,13 @@ from sim2real_ros.files import schema
 from sim2real_ros.files.disk import make_empty_folder, read_bytes, read_verified, sha256
 from sim2real_ros.files.yaml_text import Document, read_yaml
 from sim2real_ros.importing.exporter import Context, Data, Exporter, UnstatedError
-from sim2real_ros.importing.isaac_env import IsaacEnv
 from sim2real_ros.importing.source import find_exporters, find_graph
 from sim2real_ros.policy import bundle as bundles
 from sim2real_ros.policy.bundle import MAX_MODEL_BYTES, MODEL_FILE, Bundle, Description
 from sim2real_ros.policy.graph_file import parse_graph, weight_files
 from sim2real_ros.policy.runner import Policy
 from sim2real_ros.robot.description import RobotFile
+from sim2real_ros.robot.model import RobotModel
 
 # In the order in which they depend on each other.
 _REQUIRED = ("joints", "rate", "default_position", "gains", "action", "observations")
@@ -29,6 +29,7 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticErro
 @dataclass(frozen=True)
 class Imported:
     policy: Policy
+    model: RobotModel
     read: list[Path]
     notes: list[str]
 
@@ -52,11 +53,14 @@ def import_bundle(source: Path, robot: RobotFile, spec_path: Path | None, output
     context.known |= {"sha256": {name: sha256(each) for name, each in files.items()}, "robot": None}
     layout = schema.validate(replace(spec, data={"format": 1} | context.known), Description, True)
     unsaved = Bundle(graph_path, spec.path, layout, layout.servo(spec.path), content, weights, "")
-    policy = Policy(unsaved, layout.model(robot))
+    model = layout.model(robot)
+    policy = Policy(unsaved, model)
+    if problem := bundles.home_problem(unsaved, model):
+        raise InputError(f"{spec.path}: {problem}")
     make_empty_folder(output)
     bundles.save_bundle(output, layout, files, robot)
     read = [each.path for each in exporters] + ([spec_path] if spec_path else [])
-    return Imported(policy, read, list(dict.fromkeys(context.notes)))
+    return Imported(policy, model, read, list(dict.fromkeys(context.notes)))
 
 
 def _read_spec(path: Path | None, source: Path) -> Document:
@@ -69,6 +73,9 @@ def _read_spec(path: Path | None, source: Path) -> Document:
     for key in spec.data.keys() - Description.model_fields.keys():
         hint = suggest(key, Description.model_fields)
         raise InputError(f"{spec.where((key,))}: unknown key '{key}'. {hint}")
+    joints = spec.data.get("joints", [])
+    if not (isinstance(joints, list) and all(isinstance(name, str) for name in joints)):
+        raise InputError(f"{spec.where(('joints',))}: joints should be a list of names.")
     return spec
 
 
@@ -91,25 +98,37 @@ def _describe(source: Path, spec: Data, exporters: list[Exporter], context: Cont
             gaps[key] = "; ".join(reasons)
     if gaps:
         listing = ", ".join(f"{key} ({why})" if why else key for key, why in gaps.items())
-        raise InputError(f"{source}: does not state {listing}. Give what is missing with --spec.")
+        hint = "" if source.is_dir() else ", or give the exporter's whole folder"
+        raise InputError(
+            f"{source}: does not state {listing}. Give what is missing with --spec{hint}."
+        )
     if "state" not in spec:
         # The trainers' convention for recurrent state: h_out goes back into h_in.
         pairs = {name: re.sub(r"_in$", "_out", name) for name in context.inputs}
         fed = known.get("inputs") or {}
         known["state"] = {i: o for i, o in pairs.items() if o in context.outputs and i not in fed}
-    if "action" not in spec:
-        _add_trainer_clip(known, exporters)
+    _add_details(known, spec, exporters)
 
 
 def _same_kind(exported: Data, stated: Data) -> bool:
     return stated.get("kind", exported.get("kind")) == exported.get("kind")
 
 
-def _add_trainer_clip(known: Data, exporters: list[Exporter]) -> None:
-    for exporter in exporters:
-        if isinstance(exporter, IsaacEnv) and (clip := exporter.action_clip()):
-            actions = known["action"] if isinstance(known["action"], list) else [known["action"]]
-            known["action"] = [action | {"clip": clip} for action in actions]
+def _add_details(known: Data, spec: Data, exporters: list[Exporter]) -> None:
+    """What one file states about a part that another describes. The spec's word stands."""
+    if isinstance(known["gains"], dict) and _ask(exporters, "weightless")[0]:
+        known["gains"] = {"gravity_compensation": True} | known["gains"]
+    clip = _ask(exporters, "action_clip")[0]
+    if clip and isinstance(known["action"], dict):
+        known["action"] = {"clip": clip} | known["action"]
+    elif clip and "action" not in spec:
+        known["action"] = [action | {"clip": clip} for action in known["action"]]
+    if "observations" not in spec:
+        clip, near = _ask(exporters, "observation_clip")[0], _ask(exporters, "side_of_goals")[0]
+        known["observations"] = [
+            {"clip": clip} | term | ({"near": near} if term["term"] == "goal_pose" else {})
+            for term in known["observations"]
+        ]
 
 
 def _ask(exporters: list[Exporter], key: str) -> tuple[Any, list[str]]:

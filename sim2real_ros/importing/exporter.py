@@ -58,19 +58,17 @@ def compact(values: Any) -> Any:
     return values[0] if repeats else values
 
 
-def processed(terms: Sequence[Data], settings: Mapping[str, Any], clip_first: bool) -> list[Data]:
-    """The terms that stand for one of an exporter's, with its scale, clip and history."""
+def processed(term: Data, settings: Mapping[str, Any], clip_first: bool) -> Data:
+    """A term with the scale, clip and history that an exporter states for it."""
     scale, clip = compact(settings.get("scale")), settings.get("clip")
     length = int(settings.get("history_length") or 1)
-    if len(terms) > 1 and (length > 1 or isinstance(scale, list)):
-        raise UnstatedError("a term of several parts has a history, or a scale for each value")
     shared = {
         "scale": None if scale == 1 else scale,
         "clip": clip,
         "clip_first": (clip_first and clip is not None) or None,
         "history": length if length > 1 else None,
     }
-    return [term | {key: v for key, v in shared.items() if v is not None} for term in terms]
+    return term | {key: value for key, value in shared.items() if value is not None}
 
 
 def velocity_ranges(ranges: Mapping[str, Any]) -> Data:

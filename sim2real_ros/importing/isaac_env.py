@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_ros.files.yaml_text import read_yaml
 from sim2real_ros.importing.exporter import (
     Data,
     Exporter,
@@ -16,7 +15,7 @@ from sim2real_ros.importing.exporter import (
     target_clip,
     velocity_ranges,
 )
-from sim2real_ros.importing.isaac_terms import action_for, own_name, pose_terms, term_for
+from sim2real_ros.importing.isaac_terms import POSE_COMMAND, action_for, own_name, term_for
 from sim2real_ros.policy.commands import quaternion_from_rpy
 
 _ANGLES = ("roll", "pitch", "yaw")
@@ -50,19 +49,27 @@ class IsaacEnv(Exporter):
             if absent := [name for name in joints if found.get(name) is None]:
                 raise UnstatedError(f"it gives no {key} for {', '.join(absent)}")
             gains[key] = compact([found[name] for name in joints])
-        physics = (self._robot.get("spawn") or {}).get("rigid_props") or {}
-        return gains | {"gravity_compensation": bool(physics.get("disable_gravity"))}
+        return gains
 
     def action(self) -> list[Data]:
         if "actions" not in self.data:
             raise UnstatedError("a task of the direct workflow keeps its action in code")
         return [self._action(stated) for stated in self.data["actions"].values() if stated]
 
-    def action_clip(self) -> float | None:
-        """The trainer's own, applied before the environment sees an action."""
-        agent = self.path.with_name("agent.yaml")
-        stated = read_yaml(agent, exported=True).data if agent.is_file() else None
-        return stated.get("clip_actions") if isinstance(stated, dict) else None
+    def weightless(self) -> bool:
+        physics = (self._robot.get("spawn") or {}).get("rigid_props") or {}
+        return bool(physics.get("disable_gravity"))
+
+    def side_of_goals(self) -> list[float] | None:
+        """A quaternion on whose side all of training's goals lay, if there is one."""
+        command = self._command("UniformPoseCommand")
+        if command is None or command.get("make_quat_unique"):
+            return [1.0, 0.0, 0.0, 0.0] if command else None
+        ranges = [command["ranges"][angle] for angle in _ANGLES]
+        middle = quaternion_from_rpy(np.mean(ranges, axis=1))
+        grid = itertools.product(*(np.linspace(low, high, 5) for low, high in ranges))
+        one_side = all(quaternion_from_rpy(np.array(rpy)) @ middle > -1e-6 for rpy in grid)
+        return np.roll(middle, 1).round(9).tolist() if one_side else None
 
     def tool(self) -> str | None:
         body = (self._command("UniformPoseCommand") or {}).get("body_name")
@@ -88,20 +95,20 @@ class IsaacEnv(Exporter):
             if isinstance(stated, dict) and "func" in stated:
                 if group.get("history_length") is not None:
                     stated = stated | {"history_length": group["history_length"]}
-                terms += processed(self._terms(stated), stated, clip_first=True)
+                terms.append(processed(self._term(stated), stated, clip_first=True))
         return terms
 
-    def _terms(self, stated: Data) -> list[Data]:
+    def _term(self, stated: Data) -> Data:
         name, parameters = own_name(stated["func"]), stated.get("params") or {}
         if stated.get("modifiers") or parameters.get("action_name"):
             raise UnstatedError(f"its term '{name}' has modifiers, or picks one action")
         if name != "generated_commands":
-            return [term_for(name, self._subset(parameters.get("asset_cfg") or {}))]
+            return term_for(name, self._subset(parameters.get("asset_cfg") or {}))
         command = self.data["commands"][parameters["command_name"]]
         if command["class_type"].endswith("VelocityCommand"):
-            return [{"term": "velocity_command"}]
+            return {"term": "velocity_command"}
         if command["class_type"].endswith("UniformPoseCommand"):
-            return pose_terms(_side_of_goals(command))
+            return POSE_COMMAND
         raise UnstatedError(f"its command {command['class_type']} is not understood")
 
     def _action(self, stated: Data) -> Data:
@@ -144,16 +151,7 @@ def _expand(stated: Any, names: list[str], otherwise: Any) -> list[Any]:
     """One value for each name, from a single value or from one for each pattern."""
     if not isinstance(stated, dict):
         return [stated] * len(names)
+    for key in (key for key in stated if not _matching([key], names)):
+        raise UnstatedError(f"its '{key}' matches none of the joints, which must have its names")
     found = {name: value for key, value in stated.items() for name in _matching([key], names)}
     return [found.get(name, otherwise) for name in names]
-
-
-def _side_of_goals(command: Data) -> list[float] | None:
-    """A quaternion on whose side all of training's goals lay, if there is one."""
-    if command.get("make_quat_unique"):
-        return [1.0, 0.0, 0.0, 0.0]
-    ranges = [command["ranges"][angle] for angle in _ANGLES]
-    middle = quaternion_from_rpy(np.mean(ranges, axis=1))
-    grid = itertools.product(*(np.linspace(low, high, 5) for low, high in ranges))
-    one_side = all(quaternion_from_rpy(np.array(rpy)) @ middle > -1e-6 for rpy in grid)
-    return np.roll(middle, 1).round(9).tolist() if one_side else None

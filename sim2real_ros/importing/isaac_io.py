@@ -10,7 +10,7 @@ from sim2real_ros.importing.exporter import (
     processed,
     target_clip,
 )
-from sim2real_ros.importing.isaac_terms import action_for, own_name, pose_terms, term_for
+from sim2real_ros.importing.isaac_terms import POSE_COMMAND, action_for, own_name, term_for
 
 
 class IsaacDescriptors(Exporter):
@@ -46,21 +46,18 @@ class IsaacDescriptors(Exporter):
         return actions
 
     def observations(self) -> list[Data]:
-        return [
-            term
-            for stated in self.data["observations"]["policy"]
-            for term in processed(self._terms(stated), stated.get("overloads") or {}, True)
-        ]
+        terms = self.data["observations"]["policy"]
+        return [processed(self._term(each), each.get("overloads") or {}, True) for each in terms]
 
-    def _terms(self, stated: Data) -> list[Data]:
+    def _term(self, stated: Data) -> Data:
         name = own_name(stated["full_path"])
         if (stated.get("extras") or {}).get("modifiers"):
             raise UnstatedError(f"its term '{name}' has modifiers")
         if name != "generated_commands":
-            return [term_for(name, self._subset(stated))]
+            return term_for(name, self._subset(stated))
         if stated["shape"] not in ([3], [7]):
             raise UnstatedError(f"its command of shape {stated['shape']} is not understood")
-        return [{"term": "velocity_command"}] if stated["shape"] == [3] else pose_terms(None)
+        return {"term": "velocity_command"} if stated["shape"] == [3] else POSE_COMMAND
 
     def _subset(self, stated: Data) -> Any:
         names = stated.get("joint_names")

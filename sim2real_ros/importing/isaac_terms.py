@@ -17,6 +17,7 @@ _JOINT_TERMS = {
     "joint_vel_rel": "joint_velocity",
     "joint_effort": "joint_effort",
 }
+POSE_COMMAND = {"term": "goal_pose", "form": "wxyz"}
 _ACTIONS: dict[str, Data] = {
     "JointPositionAction": {"kind": "joint_position"},
     "RelativeJointPositionAction": {"kind": "joint_position", "adds_to": "measured"},
@@ -41,10 +42,6 @@ def term_for(name: str, joints: list[str] | None) -> Data:
     if name == "last_action":
         return {"term": name}
     raise UnstatedError(f"its term '{name}' is not understood")
-
-
-def pose_terms(near: list[float] | None) -> list[Data]:
-    return [{"term": "goal_position"}, {"term": "goal_rotation", "form": "wxyz", "near": near}]
 
 
 def action_for(path: str) -> Data:

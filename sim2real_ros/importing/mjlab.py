@@ -41,9 +41,8 @@ class MjlabMetadata(Exporter):
             key: self._for_each_term(key, len(names)) for key in ("scale", "clip", "history_length")
         }
         return [
-            term
+            processed(self._term(name), {key: each[index] for key, each in stated.items()}, True)
             for index, name in enumerate(names)
-            for term in processed(self._terms(name), {k: v[index] for k, v in stated.items()}, True)
         ]
 
     def inputs(self) -> Data | None:
@@ -53,13 +52,12 @@ class MjlabMetadata(Exporter):
         plays = _CLOCK in self.context.inputs and "joint_pos" in self.context.outputs
         return "joint_pos" if plays else None
 
-    def motion_terms(self, name: str) -> list[Data]:
-        """Those of a policy that copies a clip, which its graph must hold."""
+    def motion_term(self, name: str) -> Data:
+        """One of a policy that copies a clip, which its graph must hold."""
         if not self.reference():
             raise UnstatedError(f"its term '{name}' needs a motion clip, and the graph holds none")
         if name in ("command", "motion_command"):
-            played = ("joint_pos", "joint_vel")
-            return [{"term": "graph_output", "output": each, "step": "same"} for each in played]
+            return {"term": "graph_output", "output": ["joint_pos", "joint_vel"], "step": "same"}
         if name != "motion_anchor_ori_b":
             raise UnstatedError(
                 f"its term '{name}' needs the base's position, which nothing measures"
@@ -67,22 +65,25 @@ class MjlabMetadata(Exporter):
         anchor = self.data["anchor_body_name"]
         row = self._words("body_names").index(anchor)
         term = {"term": "reference_rotation", "form": "6d_rows"}
-        return [term | {"output": "body_quat_w", "row": row, "frame": anchor}]
+        return term | {"output": "body_quat_w", "row": row, "frame": anchor}
 
-    def _terms(self, name: str) -> list[Data]:
+    def _term(self, name: str) -> Data:
         if name in _TERMS:
-            return [{"term": _TERMS[name]}]
+            return {"term": _TERMS[name]}
         commands = self._words("command_names")
         if name == "command" and len(commands) == 1 and commands[0] in _VELOCITY_COMMANDS:
-            return [{"term": "velocity_command"}]
+            return {"term": "velocity_command"}
         if name.startswith("motion_") or (name == "command" and commands == ["motion"]):
-            return self.motion_terms(name)
+            return self.motion_term(name)
         raise UnstatedError(f"its term '{name}' is not understood")
 
     def _words(self, key: str) -> list[str]:
         return [word.strip() for word in self.data[key].split(",")]
 
     def _numbers(self, key: str) -> Any:
+        own, given = self.joints(), self.context.joints
+        if own != given and sorted(own) == sorted(given):
+            raise UnstatedError("the spec's joints are in another order than its own")
         return compact([float(word) for word in self._words(key)])
 
     def _for_each_term(self, setting: str, count: int) -> list[Any]:

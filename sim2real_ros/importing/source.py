@@ -9,6 +9,7 @@ from sim2real_ros.importing.exporter import Context, Exporter
 from sim2real_ros.importing.isaac_env import IsaacEnv
 from sim2real_ros.importing.isaac_io import IsaacDescriptors
 from sim2real_ros.importing.mjlab import MjlabMetadata
+from sim2real_ros.importing.trainer import TrainerAgent
 from sim2real_ros.importing.unitree import UnitreeDeploy
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".jit")
@@ -63,7 +64,7 @@ def find_exporters(source: Path, graph: Path, context: Context) -> list[Exporter
 
     def read(kind: type[Exporter], pattern: str) -> list[Exporter]:
         paths = [path for folder in folders for path in sorted(folder.glob(pattern))]
-        return [kind(path, read_yaml(path, exported=True).data, context) for path in paths[:1]]
+        return [kind(path, _mapping(path), context) for path in paths[:1]]
 
     metadata = context.metadata
     return [
@@ -71,7 +72,15 @@ def find_exporters(source: Path, graph: Path, context: Context) -> list[Exporter
         *read(IsaacDescriptors, "*IO_descriptors.yaml"),
         *([MjlabMetadata(graph, metadata, context)] if "observation_names" in metadata else []),
         *read(IsaacEnv, "env.yaml"),
+        *read(TrainerAgent, "agent.yaml"),
     ]
+
+
+def _mapping(path: Path) -> dict[str, object]:
+    data = read_yaml(path, exported=True).data
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: is empty or holds no keys. Copy it again, or remove it.")
+    return data
 
 
 def _is_torchscript(path: Path) -> bool:

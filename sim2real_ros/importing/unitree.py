@@ -54,7 +54,8 @@ class UnitreeDeploy(Exporter):
             )
         if len(by_motor) != len(motors):
             raise UnstatedError(
-                f"it has {len(motors)} motors, and the model {len(by_motor)} joints"
+                f"it has {len(motors)} motors, and the model {len(by_motor)} joints. Name them in "
+                "the policy's order, which is that of joint_ids_map"
             )
         # A robot with fewer joints than its siblings leaves gaps in the numbers.
         return [by_motor[sorted(motors).index(motor)] for motor in motors]
@@ -108,13 +109,11 @@ class UnitreeDeploy(Exporter):
         return {name: self._group(group) for name, group in groups.items() if name not in _SWITCHES}
 
     def _group(self, stated: Data) -> Data:
+        clip_first = not stated.get("scale_first")
         terms = [
-            term
+            processed(self._term(name, settings), settings, clip_first)
             for name, settings in stated.items()
             if name not in _SWITCHES
-            for term in processed(
-                self._terms(name, settings), settings, not stated.get("scale_first")
-            )
         ]
         by_frame = stated.get("use_gym_history")
         lengths = {term.get("history", 1) for term in terms}
@@ -125,23 +124,21 @@ class UnitreeDeploy(Exporter):
         history = {"length": lengths.pop(), "by": "frame" if by_frame else "term"}
         return {"observations": [term | {"history": None} for term in terms], "history": history}
 
-    def _terms(self, name: str, settings: Data) -> list[Data]:
+    def _term(self, name: str, settings: Data) -> Data:
         parameters = settings.get("params") or {}
         if name == "gait_phase":
             self.context.notes.append(
                 "The gait clock runs on at a zero command. If training stopped it, say so with "
                 "the term's 'standing'."
             )
-            return [{"term": "gait_clock", "period": parameters["period"]}]
+            return {"term": "gait_clock", "period": parameters["period"]}
         if name.startswith("motion_"):
             clip = MjlabMetadata(self.path, self.context.metadata, self.context)
-            return clip.motion_terms(name)
+            return clip.motion_term(name)
         if name not in _TERMS:
             raise UnstatedError(f"its term '{name}' is not understood")
         chosen = self._subset((parameters.get("asset_cfg") or {}).get("joint_ids"))
-        return [
-            {"term": _TERMS[name], **({"joints": chosen} if chosen and "joint" in name else {})}
-        ]
+        return {"term": _TERMS[name], **({"joints": chosen} if chosen and "joint" in name else {})}
 
     def _subset(self, ids: Any) -> list[str] | None:
         if ids is None or ids == slice(None) or ids == []:

@@ -53,10 +53,10 @@ class GuardNode(Shell):
         self.listen(topics.POLICY_PROBLEM, self._on_policy_problem)
         self.listen(topics.SETPOINT, self._on_setpoint)
         self.listen(topics.WATCHDOG_HEARTBEAT, self._on_watchdog)
-        self._serve("enable", self._guard.enable)
+        self._serve("enable", self._enable)
         self._serve("stop", self._guard.stop)
         self._serve("reset", self._guard.reset)
-        self.create_timer(_POLL_SECONDS, self._poll)
+        self.every(_POLL_SECONDS, self._poll)
         self._send(None)
 
     def _now(self) -> float:
@@ -86,6 +86,13 @@ class GuardNode(Shell):
         else:
             self._guard.monitor.hear_watchdog(self._now())
 
+    def _enable(self, now: float) -> str | None:
+        """A controller that came up later would be handed a command far from its robot."""
+        ready = self._guard.state is State.STOPPED and not self._guard.monitor.self_test(now)
+        if ready and (unheard := self._sender.unheard()):
+            return f"The self-test failed: {' '.join(unheard)}"
+        return self._guard.enable(now)
+
     def _serve(self, name: str, action: Callable[[float], str | None]) -> None:
         def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             self._autostart = False
@@ -103,7 +110,7 @@ class GuardNode(Shell):
         if self._autostart and self._guard.monitor.self_test(now):
             self._unsteady_at = now
         elif self._autostart and now - self._unsteady_at > _STEADY_SECONDS:
-            self._autostart = self._guard.enable(now) is not None
+            self._autostart = self._enable(now) is not None
         self._send(self._guard.poll(now))
         if now - self._beat_at > self._limits.silence / 6:
             self._beat()
@@ -147,10 +154,9 @@ class GuardNode(Shell):
             if self._autostart and now - self._started_at > _PATIENCE_SECONDS:
                 self.get_logger().warning(f"cannot start yet: {problem}", throttle_duration_sec=10)
             return WARN, f"not ready: {problem}", values
-        if now - self._started_at > _PATIENCE_SECONDS and (
-            unheard := " ".join(self._sender.unheard())
-        ):
-            self.get_logger().warning(unheard, throttle_duration_sec=15)
+        if unheard := " ".join(self._sender.unheard()):
+            if now - self._started_at > _PATIENCE_SECONDS:
+                self.get_logger().warning(unheard, throttle_duration_sec=15)
             return WARN, f"{guard.state.value}, but {unheard}", values
         return OK, guard.state.value, values
 

@@ -32,7 +32,7 @@ class MatchedSubscription:
         self.topic = Topic(name, types[0], qos)
         self._subscription = node.listen(self.topic, callback, raw)
         if len(types) > 1:
-            node.create_timer(_CHECK_SECONDS, self._match)
+            node.every(_CHECK_SECONDS, self._match)
 
     def _match(self) -> None:
         offers = self._node.get_publishers_info_by_topic(self._subscription.topic_name)

@@ -20,6 +20,7 @@ from sim2real_ros.policy.session import PROVIDER
 from sim2real_ros.residual.experience import encode
 from sim2real_ros.residual.weights import Weights, decode_weights
 from sim2real_ros.robot.signals import JointSample, Signal
+from sim2real_ros.safety.machine import State
 
 # The bag has an image already, so a tick's record leaves out an observation longer than this.
 _RECORDED_VALUES = 4096
@@ -43,11 +44,15 @@ class PolicyNode(Shell):
         self._experience = self.advertise(topics.EXPERIENCE)
         self._part_request = self.advertise(topics.PART_REQUEST)
         self._outcome = self.advertise(topics.OUTCOME)
-        self.listen(topics.STATE, lambda state: self._loop.set_active(state.data == "active"))
+        self.listen(topics.STATE, self._on_state)
         self.listen(topics.COMMAND_COPY, self._on_command)
         if self._loop.corrector:
             self.listen(topics.WEIGHTS, self._on_weights)
         self._receiver = Receiver(self, self._setup, self._setup.sources, self._on_signal)
+
+    def _on_state(self, message: String) -> None:
+        known = {state.value: state for state in State}
+        self._loop.follow_guard(known.get(message.data, State.FAULT), time.monotonic())
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         try:

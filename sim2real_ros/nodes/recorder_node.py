@@ -54,7 +54,7 @@ class RecorderNode(Shell):
             for source, name in (unused | dict(setup.sources)).items()
             if name
         }
-        self.create_timer(_FLUSH_SECONDS, lambda: self._write(self._bag.flush))
+        self.every(_FLUSH_SECONDS, lambda: self._write(self._bag.flush))
 
     def _on_source(self, source: str, message: bytes) -> None:
         self._record(self._matched[source].topic, message)

@@ -40,7 +40,7 @@ class ResidualNode(Shell):
         self._heard_at = -math.inf
         self._weights = self.advertise(topics.WEIGHTS)
         self.listen(topics.EXPERIENCE, self._on_experience)
-        self.create_timer(1 / UPDATES_PER_SECOND, self._update)
+        self.every(1 / UPDATES_PER_SECOND, self._update)
         try:
             # This thread alone: those of DDS must keep draining what the others send.
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))

@@ -12,6 +12,7 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -30,8 +31,9 @@ Status = tuple[bytes, str, Mapping[str, object]]
 class Shell(Node):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE)
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.advertise(topics.DIAGNOSTICS)
-        self.create_timer(1.0, self.publish_status)
+        self.every(1.0, self.publish_status)
 
     def status(self) -> Status:
         """The level, the summary and the values that go to /diagnostics."""
@@ -39,6 +41,10 @@ class Shell(Node):  # type: ignore[misc]
 
     def close(self) -> None:
         """Runs on every exit but SIGKILL, while messages can still be sent."""
+
+    def every(self, seconds: float, callback: Callable[[], object]) -> Any:
+        """A timer that neither a step of the wall clock nor `use_sim_time` can stall."""
+        return self.create_timer(seconds, callback, clock=self._steady)
 
     def advertise(self, topic: Topic) -> Any:
         return self.create_publisher(topic.type, topic.name, topic.qos)

@@ -68,8 +68,8 @@ class SimNode(Shell):
             self.listen(topics.PART_REQUEST, self._on_part_request)
         if isinstance(task, ReachTask):
             goals = (draw_goal(setup, task, self._cell, number)[1] for number in itertools.count())
-            self.create_timer(reach_seconds(setup, task), lambda: self._publish(next(goals)))
-        self.create_timer(_TIMER_SECONDS, self._catch_up)
+            self.every(reach_seconds(setup, task), lambda: self._publish(next(goals)))
+        self.every(_TIMER_SECONDS, self._catch_up)
         self._origin, self._origin_ns = time.monotonic(), time.time_ns()
         self._lost_seconds = 0.0
 

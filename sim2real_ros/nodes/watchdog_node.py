@@ -16,6 +16,7 @@ from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import ERROR, OK, Shell, Status, run_node
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.safety.hold import Hold
+from sim2real_ros.safety.stop import Moment, stop_position
 
 _CHECK_SECONDS = 0.01
 _SEND_SECONDS = 0.05
@@ -31,14 +32,15 @@ class WatchdogNode(Shell):
         self._position_at = -math.inf
         self._hold: Hold | None = None
         self._state: Any = None
-        self._was_silent = False
+        self._was_silent = self._guard_active = False
         self._sender = Sender(self, self._setup)
         self._heartbeat = self.advertise(topics.WATCHDOG_HEARTBEAT)
         self.listen(topics.GUARD_HEARTBEAT, self._on_heartbeat)
+        self.listen(topics.STATE, self._on_state)
         self.listen(topics.COMMAND_COPY, self._on_command)
         Receiver(self, self._setup, (), self._on_joints)
-        self.create_timer(_CHECK_SECONDS, self._check)
-        self.create_timer(_SEND_SECONDS, self._send)
+        self.every(_CHECK_SECONDS, self._check)
+        self.every(_SEND_SECONDS, self._send)
 
     def _on_heartbeat(self, lease: Float64) -> None:
         self._lease, self._heard_at = lease.data, time.monotonic()
@@ -46,6 +48,9 @@ class WatchdogNode(Shell):
             # The guard is back and at rest. A latched "fault" must not outlive its next state.
             self.destroy_publisher(self._state)
             self._hold = None
+
+    def _on_state(self, state: String) -> None:
+        self._guard_active = state.data == "active"
 
     def _on_command(self, command: JointState) -> None:
         self._last_command = command
@@ -64,13 +69,9 @@ class WatchdogNode(Shell):
         confirmed, self._was_silent = silent and self._was_silent, silent
         if self._hold or not self._last_command or not confirmed:
             return
-        # A walker's soft joints hold its weight only with their targets where they were.
-        rest = None if self._setup.limits.floating else self._measured()
-        if rest is None:
-            rest = convert.to_targets(self._last_command, self._setup).position
-        self._hold = Hold(
-            np.clip(rest, self._setup.limits.target_lower, self._setup.limits.target_upper), now
-        )
+        command, fresh = convert.to_targets(self._last_command, self._setup), self._measured()
+        moment = Moment(command.position, self._position, fresh is not None, self._guard_active)
+        self._hold = Hold(stop_position(self._setup.limits, self._setup.model, moment), now)
         self._send()
         self._state = self.advertise(topics.STATE)
         self._state.publish(String(data="fault"))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 from pydantic import field_validator
 
 from sim2real_ros.errors import InputError
@@ -12,12 +13,15 @@ from sim2real_ros.files.disk import MIB, read_verified, sha256, write_atomically
 from sim2real_ros.files.schema import RelativePath, Sha256
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.description import RobotFile
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 
 MODEL_FILE = "policy.onnx"
 DESCRIPTION_FILE = "policy.yaml"
 ROBOT_FILE = "robot.urdf"
 MAX_MODEL_BYTES = 1024 * MIB
+# Trainers do put a default a little past a stop, as a 0 on a range that ends at -0.07; in rad.
+_RANGE_MARGIN = 0.1
 
 
 class Description(Layout, schema.File):
@@ -96,4 +100,17 @@ def save_bundle(folder: Path, layout: Layout, files: Mapping[str, bytes], robot:
     hashes = {name: sha256(content) for name, content in files.items()}
     schema.save_data(
         folder / DESCRIPTION_FILE, leading | data | {"robot": ROBOT_FILE, "sha256": hashes}
+    )
+
+
+def home_problem(bundle: Bundle, model: RobotModel) -> str | None:
+    """Why the robot cannot take the policy's default pose, if it cannot."""
+    home = bundle.servo.home
+    excess = np.abs(home - np.clip(home, model.lower, model.upper))
+    if excess.max() <= _RANGE_MARGIN:
+        return None
+    worst = int(excess.argmax())
+    return (
+        f"default_position puts '{model.joints[worst]}' at {home[worst]:g}, outside its range of "
+        f"{model.lower[worst]:g} to {model.upper[worst]:g}. Check the joint order and the units."
     )

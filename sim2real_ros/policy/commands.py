@@ -17,7 +17,9 @@ class VelocityRanges(Section):
     yaw: Range
 
     def clamp(self, command: Vector) -> Vector:
-        return np.clip(command, *np.transpose([self.x, self.y, self.yaw]))
+        """Never faster than was asked, even if training left out standing still."""
+        lower, upper = np.transpose([self.x, self.y, self.yaw])
+        return np.clip(command, np.minimum(lower, 0), np.maximum(upper, 0))
 
 
 class PoseRanges(Section):

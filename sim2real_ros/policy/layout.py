@@ -1,6 +1,7 @@
 """Everything about a policy but its weights. docs/bundles.md explains each key."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ from pydantic import Field, model_validator
 
 from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.files.schema import Number, OneOrMore, PerJoint, Section, per_joint
-from sim2real_ros.policy.actions import AnyAction, JointAction, ToolIncrement
+from sim2real_ros.policy.actions import Action, AnyAction, JointSwitch, ToolIncrement
 from sim2real_ros.policy.commands import Commands
 from sim2real_ros.policy.terms import AnyTerm
 from sim2real_ros.policy.terms.base import Frames, Source, Term
@@ -88,12 +89,19 @@ class Layout(Input):
         return next((each for each in self.action if isinstance(each, ToolIncrement)), None)
 
     @property
-    def starts_at_default(self) -> bool:
-        """Whether its first targets lie near its default pose, wherever the robot is."""
-        return any(
-            isinstance(each, JointAction) and each.mode == "position" and each.adds_to == "nothing"
-            for each in self.action
-        )
+    def starting_anywhere(self) -> Mask:
+        """The joints whose first targets lie near where they are, and not near the default."""
+        return self._driven_by(lambda each: getattr(each, "adds_to", None) != "nothing")
+
+    @property
+    def switched(self) -> Mask:
+        return self._driven_by(lambda each: isinstance(each, JointSwitch))
+
+    def _driven_by(self, chosen: Callable[[Action], bool]) -> Mask:
+        names = [
+            name for each in filter(chosen, self.action) for name in each.joints or self.joints
+        ]
+        return np.array([name in names for name in self.joints])
 
     @property
     def groups(self) -> dict[str, Input]:

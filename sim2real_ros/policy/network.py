@@ -57,6 +57,10 @@ class Network:
             size = size if fitted == padded else -1
         elif dynamic and (dynamic[-1] > 0 or len(wanted) == 1):
             fitted[dynamic[-1]] = size // math.prod(fitted)
+        if len(fitted) > 1 < fitted[0] and math.prod(fitted[1:]) == size:
+            raise InputError(
+                f"{self._path}: takes a batch of {fitted[0]}. Export it for one robot."
+            )
         if math.prod(fitted) != size:
             raise InputError(
                 f"{self._source}: describes {' by '.join(map(str, shape))} values for the input "

@@ -58,6 +58,15 @@ class RobotFile:
             if servo is not None and servo.attrib.keys() == {"stiffness", "damping"}
         }
 
+    def joints_above(self, link: str) -> list[str]:
+        """The movable joints between the root and a link."""
+        joints = {_end(joint, "child"): joint for joint in self.tree.findall("joint")}
+        found = []
+        while link in joints:
+            found += [joints[link].get("name", "")] * (joints[link].get("type") in MOVABLE)
+            link = _end(joints[link], "parent")
+        return found
+
     @property
     def text(self) -> bytes:
         return bytes(ElementTree.tostring(self.tree, encoding="utf-8"))
@@ -78,7 +87,31 @@ def read_robot(path: Path, xacro_args: Mapping[str, str] | None = None) -> Robot
         raise InputError(f"{path}: has more links than the limit of {MAX_LINKS}. Cut it down.")
     _drop_extras(tree)
     _drop_floating_joint(tree)
+    _require_one_tree(tree, path)
     return RobotFile(path, tree, is_mjcf=False)
+
+
+def _end(joint: ElementTree.Element, side: str) -> str:
+    return next((end.get("link", "") for end in joint.findall(side)), "")
+
+
+def _require_one_tree(tree: ElementTree.Element, path: Path) -> None:
+    """Pinocchio crashes on a loop, and takes a second parent without a word."""
+    links = [link.get("name", "") for link in tree.findall("link")]
+    parents: dict[str, str] = {}
+    for joint in tree.findall("joint"):
+        parent, child = _end(joint, "parent"), _end(joint, "child")
+        if child in parents or parent not in links or child not in links:
+            raise InputError(
+                f"{path}: joint '{joint.get('name')}' joins an unknown link, or gives '{child}' a "
+                "second parent. A URDF must be one tree: mend it, or use MJCF for a closed loop."
+            )
+        parents[child] = parent
+    reached = [link for link in links if link not in parents][:1]
+    for link in reached:
+        reached += [child for child, parent in parents.items() if parent == link]
+    if sorted(reached) != sorted(links):
+        raise InputError(f"{path}: its links do not form one tree, or two share a name. Mend it.")
 
 
 def _drop_extras(tree: ElementTree.Element) -> None:

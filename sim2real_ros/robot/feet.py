@@ -20,15 +20,19 @@ class Feet:
         self._model = model
         at_home = JointSample(0, home, np.zeros_like(home))
         links = ElementTree.fromstring(model.urdf).findall("link")
-        # A link with no primitive shapes is taken to touch at its origin, as a foot link does.
-        self._balls = {link.get("name", ""): _balls(link) for link in links}
+        balls = {link.get("name", ""): _balls(link) for link in links}
         heights = {}
-        for link, balls in self._balls.items():
+        for link, own in balls.items():
             pose, _ = model.motion(link, at_home)
-            heights[link] = pose.translation[2] + balls[:, :3] @ pose.rotation[2] - balls[:, 3]
-        self.height = -min(each.min() for each in heights.values())
-        soles = {link: each < _SOLE - self.height for link, each in heights.items()}
-        self._balls = {link: self._balls[link][low] for link, low in soles.items() if low.any()}
+            heights[link] = pose.translation[2] + own[:, :3] @ pose.rotation[2] - own[:, 3]
+        lowest = min(each.min() for each in heights.values())
+        soles = {link: each < lowest + _SOLE for link, each in heights.items()}
+        soles = {link: low for link, low in soles.items() if low.any()}
+        # With no primitive shapes there, the lowest links are taken to touch at their origins.
+        shaped = {link: low for link, low in soles.items() if balls[link].any()}
+        self.has_soles = bool(shaped)
+        self._balls = {link: balls[link][low] for link, low in (shaped or soles).items()}
+        self.height = -min(heights[link].min() for link in self._balls)
         self.legs = len({model.limb_of(link) for link in self._balls})
 
     def base_velocity(self, joints: JointSample, up: Vector, angular: Vector) -> Vector:

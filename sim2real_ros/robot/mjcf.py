@@ -17,19 +17,37 @@ _HINGE, _SLIDE, _FREE = (
 _SMALLEST_MASS, _SMALLEST_INERTIA = 1e-4, 1e-8
 
 
-def load_mjcf(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+def load_mjcf(path: Path, with_masses: bool = False) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
     """As it is, or without its meshes and textures if their files are not there."""
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        # MuJoCo goes by a file's suffix. Without one that it knows, includes are not found.
+        known = path.suffix == ".xml"
+        spec = (
+            mujoco.MjSpec.from_file(str(path))
+            if known
+            else mujoco.MjSpec.from_string(path.read_text("utf-8-sig"))
+        )
         spec.compiler.fusestatic = False
         try:
             return spec, spec.compile()
         except ValueError:
+            if with_masses:
+                _require_masses(spec, path)
             _drop_assets(spec)
             return spec, spec.compile()
     except ValueError as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: MuJoCo cannot read it ({cause}). Mend the file.") from None
+
+
+def _require_masses(spec: mujoco.MjSpec, path: Path) -> None:
+    for body in spec.bodies[1:]:
+        weighty = [geom for geom in body.geoms if geom.meshname and geom.mass != 0 and geom.density]
+        if weighty and body.joints and not body.explicitinertial:
+            raise InputError(
+                f"{path}: '{body.name}' takes its mass from a mesh, and the meshes do not load. "
+                "To simulate it, put them back or give the body an <inertial>."
+            )
 
 
 def _drop_assets(spec: mujoco.MjSpec) -> None:

@@ -52,17 +52,18 @@ class RobotModel:
             self._model = pin.buildModelFromXML(self.urdf)
         except (ValueError, RuntimeError):
             raise InputError(
-                f"{self.path}: not a valid URDF. Its links must form one tree; try check_urdf."
+                f"{self.path}: not a valid URDF. check_urdf says what is wrong with it."
             ) from None
         self._data = self._model.createData()
+        if not all(body.mass >= 0 for body in self._model.inertias):
+            raise InputError(f"{self.path}: a link's mass is negative or no number. Mend it.")
         self._links = {
             frame.name: index
             for index, frame in enumerate(self._model.frames)
             if frame.type == pin.FrameType.BODY
         }
-        self._order = np.array(
-            [self._model.joints[self._model.getJointId(j)].idx_q for j in joints]
-        )
+        self._joint_ids = [self._model.getJointId(name) for name in joints]
+        self._order = np.array([self._model.joints[each].idx_q for each in self._joint_ids])
         self._inverse_order = np.argsort(self._order)
         self.lower: Vector = self._model.lowerPositionLimit[self._order]
         self.upper: Vector = self._model.upperPositionLimit[self._order]
@@ -111,10 +112,34 @@ class RobotModel:
             )
         return self.ends[0]
 
+    @property
+    def ignored_joints(self) -> list[str]:
+        """Those that move the tool in the file, but count as fixed here."""
+        link = self.ends[0] if len(self.ends) == 1 else self.root
+        while link in self._mounts:
+            link = self._mounts[link].frame
+        return [name for name in self.file.joints_above(link) if name not in self.joints]
+
     def anchor(self, frame: str) -> tuple[str | None, pin.SE3]:
         """The last joint that moves a frame, if one does, and the frame's place on it."""
         own = self._model.frames[self._links[self.link(frame)]]
         return self._model.names[own.parentJoint] if own.parentJoint else None, own.placement
+
+    def moves(self, frame: str) -> Mask:
+        """The joints that move a frame."""
+        chain = self._model.supports[self._model.frames[self._links[frame]].parentJoint]
+        return np.isin(self._joint_ids, list(chain))
+
+    @property
+    def fingers(self) -> Mask:
+        """The joints beyond the stated tool, and the slides at the ends of chains."""
+        model, ids = self._model, self._joint_ids
+        slides = {j.get("name") for j in self.file.tree.findall("joint[@type='prismatic']")}
+        wrist = self._stated_tool and model.frames[self._links[self._stated_tool]].parentJoint
+        if wrist:
+            return np.array([i != wrist and wrist in list(model.supports[i]) for i in ids])
+        tips = [i not in list(model.parents) and model.parents[i] != 0 for i in ids]
+        return np.array(tips) & [name in slides for name in self.joints]
 
     def limb_of(self, frame: str) -> int:
         """The same number for frames that hang on the same joint of the base."""

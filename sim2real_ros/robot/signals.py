@@ -12,12 +12,16 @@ Pixels = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class JointSample:
-    """One joint state, in rad, rad/s and N m. `stamp` is in ns on the sender's clock."""
+    """One joint state, in rad, rad/s and N m. `stamp` is in ns on the sender's clock.
+
+    Of a state that several publishers share, `age` is how long ago (s) its oldest part arrived.
+    """
 
     stamp: int
     position: Vector
     velocity: Vector
     effort: Vector | None = None
+    age: float = 0.0
 
     @property
     def finite(self) -> bool:

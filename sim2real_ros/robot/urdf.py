@@ -67,8 +67,11 @@ def _complete_limits(path: Path, joint: Element) -> None:
             for key in ("lower", "upper", "velocity", "effort")
         )
         sound = lower < upper and math.isfinite(upper - lower) and all(x >= 0 for x in rates)
+        axis = [float(x) for each in joint.findall("axis") for x in each.get("xyz", "1").split()]
     except ValueError:
-        sound = False
+        sound, axis = False, []
+    if axis and not any(axis):
+        raise InputError(f"{path}: joint '{joint.get('name')}' has an axis of zero. Give it one.")
     if not sound:
         raise InputError(
             f"{path}: joint '{joint.get('name')}' has the limits {limit.attrib}. Give numbers, "

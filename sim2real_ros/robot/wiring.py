@@ -88,11 +88,12 @@ class JointAssembler:
             whole = len(values) == len(state.names)
             self._values[row, joints] = np.asarray(values)[places] if whole else np.nan
         self._heard[joints] = now
-        if 0 not in joints or now - self._heard.min() > self._silence:
+        age = now - float(self._heard.min())
+        if 0 not in joints or age > self._silence:
             return None
         filled = np.where(self._unused & ~np.isfinite(self._values), 0.0, self._values)
         position, velocity, effort = self._wiring.sign * filled
-        return JointSample(state.stamp, position + self._wiring.offset, velocity, effort)
+        return JointSample(state.stamp, position + self._wiring.offset, velocity, effort, age)
 
     def missing(self, now: float) -> list[str]:
         """The driver's names of the joints that have not been heard lately."""

@@ -21,6 +21,8 @@ class Reason(Enum):
     contact_force = "The contact force passed limits.force. Clear what the tool is touching."
     joint_out_of_range = "A joint is outside its limits. Jog it back inside them."
     outside_workspace = "The tool is outside limits.workspace. Jog it back inside."
+    not_following = "The robot did not follow its start. Check its controller, and what it touches."
+    start_blocked = "limits.workspace blocks the way to the default pose. Jog the robot nearer it."
     silent_watchdog = "The watchdog is silent. Check the watchdog node."
     silent_guard = "The guard went silent, and the watchdog stopped the robot."
     guard_error = "The guard met an error of its own. Its log has the details."

@@ -4,21 +4,19 @@ import math
 
 import numpy as np
 
-from sim2real_ros.robot.model import RobotModel, displacement
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Feedback, JointSample, JointTargets, Vector
 from sim2real_ros.safety.faults import Fault, Reason
-from sim2real_ros.safety.hold import Hold
+from sim2real_ros.safety.hold import SETTLE_SECONDS, Hold
 from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.safety.machine import Event, State, after
 from sim2real_ros.safety.monitor import Monitor
 from sim2real_ros.safety.ramp import Ramp
 from sim2real_ros.safety.shaper import Shaper
+from sim2real_ros.safety.stop import Moment, stop_position
 
-# A stop under more force than this (N) gives way along it by this distance (m).
-_CONTACT_N = 3.0
-_BACK_OFF = 0.003
-# The most (rad) that a load is taken to hold a joint away from its command.
-_MAX_SAG = 0.05
+# A joint at rest that is further than this (rad) from its command is not merely under load.
+_MAX_SAG = 0.1
 
 
 class Guard:
@@ -51,8 +49,8 @@ class Guard:
         # Time saved up by a late setpoint must not buy a jump.
         seconds, self._sent_at = min(now - self._sent_at, self._limits.period), now
         if self._ramp and not was_active:
-            self._position = self._shaped(self._ramp.position(now), joints, seconds)
-            self._ramp.note_command(self._position, now)
+            wanted = self._ramp.advance(self._position, joints.position, seconds, now)
+            self._position = self._shaped(wanted, joints, seconds)
             return JointTargets(setpoint.stamp, self._position)
         self._position = self._shaped(setpoint.position, joints, seconds)
         drive = None if setpoint.drive is None else self.shaper.shape_drive(setpoint.drive, joints)
@@ -62,10 +60,8 @@ class Guard:
         """Look for faults, and give the stop whenever it is due."""
         if self.state.enabled and (fault := next(self.monitor.faults(now), None)):
             self.trip(fault, now)
-        if self.state is State.STARTING and self._ramp and self._ramp.done(now):
-            self.state = after(self.state, Event.STARTED)
-            if (joints := self.monitor.joints) and self._contact(now) is None:
-                self._sag = np.clip(self._position - joints.position, -_MAX_SAG, _MAX_SAG)
+        if self.state is State.STARTING and self._ramp:
+            self._watch_start(self._ramp, now)
         # The stop is repeated in case a message is lost; then the robot is left to its driver.
         if self._hold and self._hold.settled(now):
             self._hold = None
@@ -97,8 +93,10 @@ class Guard:
             return
         self.fault = fault
         self._halt(Event.FAULT, now)
-        if fault.reason is Reason.silent_guard and not self._limits.servo.has_drive:
-            # The watchdog has the robot, and all that this guard knows of its pose is old.
+        # After a freeze the watchdog has the robot, and all that this guard knows of it is old.
+        # A velocity or a stride must still be ended, in case the watchdog saw nothing.
+        striding = self._limits.floating and (fault.value or 0) < SETTLE_SECONDS
+        if fault.reason is Reason.silent_guard and not (self._limits.servo.has_drive or striding):
             self._hold = None
 
     def reset(self, now: float) -> str | None:
@@ -110,42 +108,33 @@ class Guard:
         self.state = after(self.state, Event.RESET)
         return None
 
+    def _watch_start(self, ramp: Ramp, now: float) -> None:
+        if fault := ramp.fault(now):
+            self.trip(fault, now)
+        elif ramp.done(now) and (joints := self.monitor.joints):
+            self.state = after(self.state, Event.STARTED)
+            error = (self._position - joints.position) * self._limits.followed
+            loaded = ramp.at_rest(now) and self.monitor.push(now) is None
+            self._sag = error * (
+                loaded and not self._limits.floating and np.abs(error).max() < _MAX_SAG
+            )
+
     def _halt(self, event: Event, now: float) -> None:
         if not self.state.enabled:
             return
-        was_active = self.state is State.ACTIVE
+        fallen = self.fault is not None and self.fault.reason is Reason.tilt
+        upright = self.state is State.ACTIVE and not fallen
         # The plainest stop is in place first, in case working out a better one fails.
         self.state = after(self.state, event)
         self._hold, self._sent_at = Hold(self._position, now), -math.inf
-        # An old or broken measurement could be anywhere; the last command is known to be legal.
-        if joints := self.monitor.usable_joints(now):
-            reach = self._limits.silence + self._limits.period
-            self._hold = Hold(self._shaped(self._rest(joints, was_active, now), joints, reach), now)
-
-    def _rest(self, joints: JointSample, was_active: bool, now: float) -> Vector:
-        if not self._limits.floating:
-            return self._backed_off(joints.position, now) + self._sag
-        if self.fault and self.fault.reason is Reason.tilt:
-            return joints.position
-        # A walker that froze in mid-stride would topple, and one that is rising would leap.
-        return self._limits.servo.home if was_active else self._position
+        monitor = self.monitor
+        measured, fresh = monitor.last_position, monitor.usable_joints(now) is not None
+        command = measured if fallen and measured is not None else self._position
+        moment = Moment(command, measured, fresh, upright, self._sag, monitor.push(now))
+        self._hold = Hold(stop_position(self._limits, self._model, moment), now)
 
     def _shaped(self, wanted: Vector, joints: JointSample, seconds: float) -> Vector:
         """A joint that takes no position is given its measured one, which means nothing to it."""
         by_position = self._limits.servo.by["position"]
         previous = np.where(by_position, self._position, joints.position)
         return self.shaper.shape(previous, np.where(by_position, wanted, previous), seconds)
-
-    def _contact(self, now: float) -> Vector | None:
-        """The direction in which the tool is being pushed, if it is."""
-        wrench = self.monitor.wrench
-        if wrench is None or self.monitor.ages(now).get("wrench", math.inf) > self._limits.silence:
-            return None
-        magnitude = math.hypot(*wrench.force)
-        return wrench.force / magnitude if _CONTACT_N < magnitude < math.inf else None
-
-    def _backed_off(self, position: Vector, now: float) -> Vector:
-        if (push := self._contact(now)) is None:
-            return position
-        away = self._model.tool_pose(position) * displacement(push * _BACK_OFF)
-        return self._model.reach(away, position)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
 
 # The least silence (s) allowed to a source that is slower than the joints by nature.
@@ -16,8 +16,9 @@ class SafetyLimits:
     """SI units. The workspace bounds the tool's origin, in the root frame.
 
     Joints belong between `lower` and `upper`, and their targets between `target_lower` and
-    `target_upper`. With `straight`, a step that is too long keeps its direction. With a
-    `start_speed`, the joints are brought to the servo's rest pose before the policy takes over.
+    `target_upper`. With `straight`, a step that is too long keeps its direction. The
+    `ramped` joints are brought to the servo's rest pose before the policy takes over. The
+    `followed` ones stay within `start_lag` of their command; a gripper on a part does not.
     """
 
     servo: Servo
@@ -30,7 +31,10 @@ class SafetyLimits:
     workspace: tuple[Vector, Vector] | None
     tool_speed: float | None
     straight: bool
-    start_speed: float | None
+    ramped: Mask
+    followed: Mask
+    start_speed: float
+    start_lag: Vector
     tilt: float
     force: float | None
     floating: bool

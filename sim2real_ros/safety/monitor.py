@@ -8,12 +8,21 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Feedback, Imu, JointSample, JointTargets, Odometry, Wrench
+from sim2real_ros.robot.signals import (
+    Feedback,
+    Imu,
+    JointSample,
+    JointTargets,
+    Odometry,
+    Vector,
+    Wrench,
+)
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.limits import SafetyLimits
 
 # A robot resting on a limit reads a little beyond it, and a folded leg more: in rad, rad and m.
 _RANGE_MARGIN, _LEG_MARGIN, _WORKSPACE_MARGIN = 0.02, 0.2, 0.01
+_CONTACT_N = 3.0
 _REMEMBERED_STAMPS = 2048
 _STALE = {"wrench": Reason.stale_wrench, "imu": Reason.stale_imu, "odometry": Reason.stale_odometry}
 
@@ -31,14 +40,17 @@ class Monitor:
         self._setpoint_valid = True
         self._joints_valid = True
         self.joints: JointSample | None = None
-        self.wrench: Wrench | None = None
+        self.last_position: Vector | None = None
+        self._wrench: Wrench | None = None
 
     def hear(self, signal: Feedback, now: float) -> None:
         if isinstance(signal, JointSample):
             self.joints, self._joints_valid, source = signal, signal.finite, "joint_state"
             self._arrivals.appendleft((signal.stamp, now))
+            self.last_position = signal.position if self._joints_valid else self.last_position
+            now -= signal.age
         elif isinstance(signal, Wrench):
-            self.wrench, source = signal, "wrench"
+            self._wrench, source = signal, "wrench"
             self._wrong[source] = self._wrench_fault(signal)
         elif isinstance(signal, Odometry):
             source, finite = "odometry", np.isfinite(signal.linear).all()
@@ -75,6 +87,13 @@ class Monitor:
     def usable_joints(self, now: float) -> JointSample | None:
         fresh = now - self._heard["joint_state"] <= self._limits.silence
         return self.joints if fresh and self._joints_valid else None
+
+    def push(self, now: float) -> Vector | None:
+        """The direction in which the tool is being pushed, if it is."""
+        if self._wrench is None or now - self._heard["wrench"] > self._limits.silence:
+            return None
+        magnitude = math.hypot(*self._wrench.force)
+        return self._wrench.force / magnitude if _CONTACT_N < magnitude < math.inf else None
 
     def faults(self, now: float) -> Iterator[Fault]:
         """Everything that forbids motion now, causes before their effects."""

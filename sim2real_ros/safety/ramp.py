@@ -5,34 +5,61 @@ import math
 import numpy as np
 
 from sim2real_ros.robot.signals import Vector
+from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.limits import SafetyLimits
 
-# The robot is left to settle for this long (s) after its last command changed.
-SETTLE_SECONDS = 0.3
-_STILL = 1e-6
+# It is over once nothing has moved for the first of these (s), or the second after its end.
+_SETTLE, _LONGEST_SETTLE = 0.3, 1.5
+# It waits this long (s) for a robot that does not follow, or for a limit that holds it back.
+_PATIENCE = 2.0
+# In rad: a measurement that has not moved, and a command that has not been held back.
+_STILL, _ON_TRACK = 1e-3, 1e-3
 
 
 class Ramp:
+    """Its clock runs only while the command keeps to it and the robot keeps to the command."""
+
     def __init__(self, limits: SafetyLimits, start: Vector, now: float) -> None:
-        self._start = self._end = self._last = start
-        self._began = self._moved_at = now
-        self._seconds = 0.0
-        self._moved = limits.servo.by["position"]
-        if limits.start_speed:
-            self._end = np.where(self._moved, limits.servo.home, start)
-            speed = np.minimum(limits.velocity, limits.start_speed)
-            # A half cosine's top speed is pi / 2 times its mean.
-            self._seconds = math.pi / 2 * float(np.max(np.abs(self._end - start) / speed))
+        self._limits = limits
+        home = np.clip(limits.servo.home, limits.target_lower, limits.target_upper)
+        self._start, self._end = start, np.where(limits.ramped, home, start)
+        speed = np.minimum(limits.velocity, limits.start_speed)
+        # A half cosine's top speed is pi / 2 times its mean.
+        self._seconds = math.pi / 2 * float(np.max(np.abs(self._end - start) / speed))
+        self._elapsed = 0.0
+        self._advanced_at = self._moved_at = now
+        self._rest = self._wanted = start
+        self._obstacle: Fault | None = None
 
-    def position(self, now: float) -> Vector:
-        share = min((now - self._began) / self._seconds, 1.0) if self._seconds else 1.0
-        return self._start + (1 - math.cos(math.pi * share)) / 2 * (self._end - self._start)
+    def advance(self, command: Vector, measured: Vector, seconds: float, now: float) -> Vector:
+        """The next position, given the last `command`."""
+        self._obstacle = self._find_obstacle(command, measured)
+        if self._obstacle is None and self._elapsed < self._seconds:
+            self._elapsed, self._advanced_at = min(self._elapsed + seconds, self._seconds), now
+            share = (1 - math.cos(math.pi * self._elapsed / self._seconds)) / 2
+            self._wanted = self._start + share * (self._end - self._start)
+        if np.abs(measured - self._rest)[self._limits.followed].max(initial=0) > _STILL:
+            self._rest, self._moved_at = measured, now
+        return self._wanted
 
-    def note_command(self, position: Vector, now: float) -> None:
-        """Other limits may hold the command back, or keep it from the end altogether."""
-        if np.abs((position - self._last) * self._moved).max() > _STILL:
-            self._moved_at = now
-        self._last = position
+    def fault(self, now: float) -> Fault | None:
+        return self._obstacle if now - self._advanced_at > _PATIENCE else None
+
+    def at_rest(self, now: float) -> bool:
+        return now - max(self._moved_at, self._advanced_at) >= _SETTLE
 
     def done(self, now: float) -> bool:
-        return now - max(self._moved_at, self._began + self._seconds) >= SETTLE_SECONDS
+        # A walker never quite stands still, and its policy does not need it to.
+        wait = _SETTLE if self._limits.floating else _LONGEST_SETTLE
+        arrived = self._obstacle is None and self._elapsed >= self._seconds
+        return arrived and (self.at_rest(now) or now - self._advanced_at >= wait)
+
+    def _find_obstacle(self, command: Vector, measured: Vector) -> Fault | None:
+        limits = self._limits
+        if np.abs(command - self._wanted)[limits.ramped].max(initial=0) > _ON_TRACK:
+            return Fault(Reason.start_blocked)
+        lag = np.abs(command - measured) * limits.followed
+        worst = int(np.argmax(lag - limits.start_lag))
+        if lag[worst] > limits.start_lag[worst]:
+            return Fault(Reason.not_following, float(lag[worst]), float(limits.start_lag[worst]))
+        return None

@@ -42,12 +42,18 @@ class Lockstep:
             self._send(self.guard.poll(now))
         return last
 
+    @property
+    def fault(self) -> str | None:
+        if self.cell.plant.unstable:
+            return "unstable_simulation"
+        return self.guard.fault.reason.name if self.guard.fault else None
+
     def start(self) -> str | None:
         """Enable the guard and wait for `active`; or give the name of the reason that it is not."""
         guard, deadline = self.guard, self.cell.time + START_PATIENCE
         while guard.state is not State.ACTIVE:
-            if guard.fault:
-                return guard.fault.reason.name
+            if self.fault:
+                return self.fault
             if guard.state is State.STOPPED and guard.enable(self.cell.time):
                 refusal = guard.monitor.self_test(self.cell.time)
                 if refusal and self.cell.time > deadline:
@@ -58,7 +64,7 @@ class Lockstep:
     def _deliver(self, signal: Signal, now: float) -> Tick | None:
         if isinstance(signal, Feedback):
             self._send(self.guard.sense(signal, now))
-        self.policy.set_active(self.guard.state is State.ACTIVE)
+        self.policy.follow_guard(self.guard.state, now)
         tick = self.policy.sense(signal, now)
         if tick is None:
             return None

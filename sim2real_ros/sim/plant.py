@@ -16,6 +16,8 @@ from sim2real_ros.sim.site import Conditions
 
 PAYLOAD = "sim_payload"
 _CHANGED = ("dof_frictionloss", "dof_damping", "dof_armature", "geom_friction", "pair_friction")
+# `unstable` reports it; MuJoCo's own handler would leave a log in the working folder.
+mujoco.set_mju_user_warning(lambda message: None)
 
 
 def add_servos(spec: mujoco.MjSpec, robot: RobotModel) -> None:
@@ -111,6 +113,15 @@ class Plant:
     @property
     def effort(self) -> Vector:
         return np.array(self.data.qfrc_actuator[self._dofs])
+
+    @property
+    def tool_position(self) -> Vector:
+        return np.array(self.data.body(PAYLOAD).xpos)
+
+    @property
+    def unstable(self) -> bool:
+        """Whether the simulation has blown up, after which MuJoCo quietly starts again."""
+        return bool(self.data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number)
 
     @property
     def base(self) -> BaseMotion:

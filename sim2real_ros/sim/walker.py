@@ -30,6 +30,9 @@ class Walker(Plant):
         self._twist = slice(model.jnt_dofadr[joint], model.jnt_dofadr[joint] + 6)
         feet = Feet(robot, servo.home)
         self.standing_height, self.is_biped = feet.height, feet.legs <= 2
+        mujoco.mj_kinematics(model, self.data)
+        planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+        self._floor = float(self.data.geom_xpos[planes][0, 2])
         self.stand(servo.home, yaw=0.0)
 
     def set_conditions(self, conditions: Conditions) -> None:
@@ -40,7 +43,7 @@ class Walker(Plant):
             self.model.pair_friction[:, :2] = conditions.floor_friction
 
     def stand(self, position: Vector, yaw: float) -> None:
-        height = self.standing_height + _DROP
+        height = self._floor + self.standing_height + _DROP
         self._support = np.array([0, 0, height, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
         self.data.qpos[self._pose] = self._support
         self.supported = self.is_biped
@@ -50,7 +53,11 @@ class Walker(Plant):
         """In the model's lowest upright keyframe, if that is lower than standing."""
         for key in sorted(self.model.key_qpos, key=lambda key: key[self._pose][2]):
             _, _, height, _, x, y, _ = key[self._pose]
-            if x**2 + y**2 < 0.01 and 0 < height < 0.7 * self.standing_height and not self.is_biped:
+            if (
+                x**2 + y**2 < 0.01
+                and 0 < height - self._floor < 0.7 * self.standing_height
+                and not self.is_biped
+            ):
                 self.data.qpos[:] = key
                 self.place(self.position)
                 return
@@ -64,6 +71,10 @@ class Walker(Plant):
     def pose(self) -> pin.SE3:
         x, y, z, w, *vector = self.data.qpos[self._pose]
         return pin.XYZQUATToSE3(np.array([x, y, z, *vector, w]))
+
+    @property
+    def height(self) -> float:
+        return float(self.pose.translation[2] - self._floor)
 
     @property
     def base(self) -> BaseMotion:

@@ -88,6 +88,9 @@ def test_a_refusal_names_the_near_topic_and_joint(start, remote, tmp_path):
     graph.end()
     graph = start("up", deploy(tmp_path, {}))
     graph.until(lambda: "It has ur_shoulder_pan" in str(remote.ask_guard("enable", PATIENCE)))
+    Hardware(remote.node, START).joint_state("/joint_commands", ARM)
+    graph.until(lambda: "mean /joint_commands" in str(remote.ask_guard("enable", PATIENCE)))
+    assert "starting" not in graph.states
 
 
 def test_a_dry_run_shows_every_kind_of_input_and_commands_nothing(start, remote, tmp_path):

@@ -30,9 +30,9 @@ class LastAction(Term):
 
 
 class GraphOutput(Term):
-    """One `row` of an output, or all of it. That of the previous step is zero at first."""
+    """One `row` of an output, or all of it; or of several. The previous step's is zero at first."""
 
-    output: str
+    output: str | Annotated[list[str], Field(min_length=1)]
     row: Count | None = None
     step: Literal["previous", "same"] = "previous"
 
@@ -42,7 +42,8 @@ class GraphOutput(Term):
 
     def raw(self, situation: Situation) -> Vector:
         outputs = situation.outputs_now if self.looks_ahead else situation.past.outputs
-        return _read(outputs, self.output, self.row)
+        names = [self.output] if isinstance(self.output, str) else self.output
+        return np.concatenate([_read(outputs, name, self.row) for name in names])
 
 
 class ReferenceRotation(BodyTerm, RotationTerm):

@@ -45,6 +45,18 @@ class GoalRotation(PoseTerm, RotationTerm):
         return self.written(given.normalized().matrix(), np.array(given.coeffs()))
 
 
+class ToolPose(ToolPosition, ToolRotation):
+    """One term, for a history that keeps each pose whole."""
+
+    def raw(self, situation: Situation) -> Vector:
+        return np.r_[ToolPosition.raw(self, situation), ToolRotation.raw(self, situation)]
+
+
+class GoalPose(GoalPosition, GoalRotation):
+    def raw(self, situation: Situation) -> Vector:
+        return np.r_[GoalPosition.raw(self, situation), GoalRotation.raw(self, situation)]
+
+
 class VectorTerm(Term):
     """A vector in the axes of `frame`; by default in the tool's own."""
 

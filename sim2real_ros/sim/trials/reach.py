@@ -70,14 +70,13 @@ def reach(run: Lockstep, task: ReachTask, number: int) -> Trial:
     run.policy.sense(seen, began)
 
     def error() -> float:
-        tool = setup.model.tool_pose(cell.plant.position)
-        return float(np.linalg.norm(tool.translation - truth.position))
+        return float(np.linalg.norm(cell.plant.tool_position - truth.position))
 
     errors = {0.0: error()}
     while not fault and cell.time - began < seconds:
         if run.step():
             errors[cell.time - began] = error()
-        fault = run.guard.fault.reason.name if run.guard.fault else None
+        fault = run.fault
     ending = [each for time, each in errors.items() if time >= seconds - min(_ENDING, seconds / 4)]
     final = float(np.mean(ending)) if ending and not fault else error()
     cycle = max((time for time, each in errors.items() if each > _ARRIVED), default=0.0)

@@ -28,7 +28,7 @@ def walk(run: Lockstep, walker: Walker, task: WalkTask) -> Trial:
         if run.step():
             base = walker.base
             tipped = base.rotation[2, 2] < math.cos(_FALLEN_TILT)
-            fallen = tipped or walker.pose.translation[2] < _FALLEN_HEIGHT * walker.standing_height
+            fallen = tipped or walker.height < _FALLEN_HEIGHT * walker.standing_height
             if cell.time - began >= min(_GETTING_GOING, task.seconds / 2):
                 errors["velocity_rmse"].append(np.sum((base.twist.linear[:2] - wanted) ** 2))
             if layout.reference:
@@ -36,7 +36,7 @@ def walk(run: Lockstep, walker: Walker, task: WalkTask) -> Trial:
                 errors["joint_rmse"].append(
                     float(np.mean((walker.position - reference.ravel()) ** 2))
                 )
-        fault = run.guard.fault.reason.name if run.guard.fault else None
+        fault = run.fault
     success = not (fault or fallen)
     measures = {
         name: math.sqrt(np.mean(squares)) if success and squares else None

@@ -65,9 +65,10 @@ def test_a_deployment_that_does_not_fit(cli, deployment, changes, words):
         (URDF.replace('lower="-3.14"', 'lower="nan"'), ["elbow", "limits"]),
         ('<!DOCTYPE r [<!ENTITY a "b">]><robot/>', ["DOCTYPE"]),
         (URDF.replace('<child link="tool"', '<child link="base_link"'), ["one tree"]),
+        (URDF.replace('<mass value="', '<mass value="1,', 1), ["mass's value is '1,"]),
         ("<a>" * 200, ["deeper than the limit"]),
     ],
-    ids=["joint", "cut", "nan", "doctype", "loop", "deep"],
+    ids=["joint", "cut", "nan", "doctype", "loop", "comma", "deep"],
 )
 def test_a_model_that_does_not_fit(cli, deployment, tmp_path, text, words):
     (tmp_path / "arm.urdf").write_text(text)

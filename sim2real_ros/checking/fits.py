@@ -45,10 +45,12 @@ def lag(pair: Pair, tolerance: float) -> int | None:
 
 
 def is_noise(pair: Pair) -> bool:
-    """Whether the difference has no memory, and does not go with the signal."""
+    """Whether the difference is everywhere, has no memory, and does not go with the signal."""
     gap, ours = pair.theirs - pair.ours, pair.ours
     power = np.mean(gap**2)
     remembers = abs(np.mean(gap[1:] * gap[:-1])) > 0.25 * power if len(gap) > 20 else True
+    if np.median(gap**2) < 0.01 * power:
+        return False
     return not remembers and abs(np.mean(gap * ours)) < 0.25 * np.sqrt(power * np.mean(ours**2))
 
 

@@ -13,9 +13,11 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.files.disk import read_bytes
 from sim2real_ros.files.xacro_text import expand_xacro
 from sim2real_ros.files.xml_text import MAX_BYTES, parse_xml
+from sim2real_ros.files.yaml_text import FLOAT
 
 MOVABLE = ("revolute", "continuous", "prismatic")
 MAX_LINKS = 1000
+_NUMERIC = ("origin", "axis", "mass", "inertia", "box", "sphere", "cylinder", "servo")
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def read_robot(path: Path, xacro_args: Mapping[str, str] | None = None) -> Robot
     _drop_extras(tree)
     _drop_floating_joint(tree)
     _require_one_tree(tree, path)
+    _require_numbers(tree, path)
     return RobotFile(path, tree, is_mjcf=False)
 
 
@@ -112,6 +115,18 @@ def _require_one_tree(tree: ElementTree.Element, path: Path) -> None:
         reached += [child for child, parent in parents.items() if parent == link]
     if sorted(reached) != sorted(links):
         raise InputError(f"{path}: its links do not form one tree, or two share a name. Mend it.")
+
+
+def _require_numbers(tree: ElementTree.Element, path: Path) -> None:
+    """The URDF parser only logs a bad one, and goes on without the part that holds it."""
+    for part in tree:
+        for element in (each for each in part.iter() if each.tag in _NUMERIC):
+            for key, text in element.attrib.items():
+                if not all(map(FLOAT.fullmatch, text.split())):
+                    raise InputError(
+                        f"{path}: in '{part.get('name')}', the {element.tag}'s {key} is '{text}'. "
+                        "Give numbers such as 1.5, with spaces between them."
+                    )
 
 
 def _drop_extras(tree: ElementTree.Element) -> None:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import site
 
+from sim2real_ros.control.cadence import Cadence
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.latency.pairing import JointHistory
 from sim2real_ros.latency.predictor import Predictor
@@ -61,3 +62,13 @@ def test_an_image_is_paired_with_the_joints_of_its_moment(stated, stamp, expecte
         sample = JointSample(index * 10_000_000, np.array([float(index)]), np.zeros(1))
         history.add(sample, 7 + index / 100)
     assert history.moment(stamp, arrival=7.5)[1] == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("rate", [50, 62.5, 100, 125, 500])
+def test_ticks_keep_their_rate_on_jittery_joint_states(rate):
+    arrivals = np.arange(0, 20, 1 / rate)
+    arrivals += np.random.default_rng(0).uniform(0, min(0.004, 1 / rate), len(arrivals))
+    gaps = np.diff(list(filter(Cadence(0.02).is_due, arrivals)))[50:]
+    assert gaps.mean() == pytest.approx(0.02, rel=0.005)
+    if rate % 50 == 0:
+        assert gaps.max() < 0.025

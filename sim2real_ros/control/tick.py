@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from sim2real_ros.control.cadence import Cadence
 from sim2real_ros.control.inbox import Inbox
 from sim2real_ros.control.pilot import Pilot, Tick
 from sim2real_ros.control.routine import InsertionRoutine
@@ -23,8 +24,6 @@ from sim2real_ros.robot.signals import (
 )
 from sim2real_ros.safety.machine import State
 
-# A joint state this share of a period early still starts the tick; the next would be later.
-_EARLY = 0.1
 # A goal that comes longer than this (s) before an enable is not acted on.
 _GOAL_KEEPS = 3.0
 
@@ -33,7 +32,7 @@ class PolicyLoop:
     def __init__(self, setup: Setup) -> None:
         deployment, bundle = setup.deployment, setup.bundle
         self._setup = setup
-        self._period = bundle.layout.period
+        self._cadence = Cadence(bundle.layout.period)
         self.inbox = Inbox(setup)
         self.pilot = Pilot(setup)
         self.predictor = Predictor(setup.model, bundle.servo, setup.delay)
@@ -50,7 +49,7 @@ class PolicyLoop:
         self.search = bool(task and task.search)
         self._commanded: Vector | None = None
         self._goal: Goal | None = None
-        self._due = self._goal_at = -math.inf
+        self._goal_at = -math.inf
         self._state, self._running = State.STOPPED, False
 
     def follow_guard(self, state: State, now: float) -> None:
@@ -100,10 +99,8 @@ class PolicyLoop:
             return None
         if self.corrector:
             self.corrector.history.add(joints, now)
-        if now < self._due - _EARLY * self._period:
+        if not self._cadence.is_due(now):
             return None
-        on_time = now - self._due < self._period / 2
-        self._due = (self._due if on_time else now) + self._period
         # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
         held = joints.position if self._commanded is None else self._commanded
         tick = Tick(JointTargets(joints.stamp, held))

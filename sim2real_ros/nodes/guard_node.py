@@ -22,7 +22,7 @@ from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.machine import State
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.015
 # Autostart waits until the self-test has passed for this long, past the jolts of start-up.
 _STEADY_SECONDS = 1.0
 _PATIENCE_SECONDS = 10.0
@@ -112,7 +112,7 @@ class GuardNode(Shell):
         elif self._autostart and now - self._unsteady_at > _STEADY_SECONDS:
             self._autostart = self._enable(now) is not None
         self._send(self._guard.poll(now))
-        if now - self._beat_at > self._limits.silence / 6:
+        if now - self._beat_at > self._limits.silence / 5:
             self._beat()
 
     def _beat(self) -> None:
@@ -173,7 +173,7 @@ class GuardNode(Shell):
 
 
 def main() -> None:
-    run_node(GuardNode)
+    run_node(GuardNode, niceness=-15)
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ class PolicyNode(Shell):
 
 
 def main() -> None:
-    run_node(PolicyNode)
+    run_node(PolicyNode, niceness=-15)
 
 
 if __name__ == "__main__":

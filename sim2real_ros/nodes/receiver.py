@@ -57,7 +57,7 @@ class Receiver:
         self._joint_topic = setup.deployment.robot.joint_states
         self._joints = node.listen(Topic(self._joint_topic, JointState, SENSOR), self._on_joints)
         self._shallow: Any = None
-        self._deepen = node.every(0.1, self._make_room)
+        self._deepen = node.every(0.25, self._make_room)
 
     def silence(self, name: str) -> str | None:
         """Why that source is overdue, if it is."""

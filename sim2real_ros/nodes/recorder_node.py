@@ -87,7 +87,8 @@ class RecorderNode(Shell):
 
 
 def main() -> None:
-    run_node(RecorderNode)
+    # Its deep queues can wait for the processor, and the control loop cannot.
+    run_node(RecorderNode, niceness=10)
 
 
 if __name__ == "__main__":

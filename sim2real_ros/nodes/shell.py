@@ -7,6 +7,9 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,12 @@ from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.names import NAMESPACE, STOP_SIGNALS
 from sim2real_ros.nodes.topics import Topic
 from sim2real_ros.nodes.transport import use_shipped_profile
+
+# rclpy's default handlers of QoS events are left out, since they double the cost of every wake-up.
+# Their module was renamed after Humble.
+events = import_module(
+    "rclpy.event_handler" if find_spec("rclpy.event_handler") else "rclpy.qos_event"
+)
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Status = tuple[bytes, str, Mapping[str, object]]
@@ -47,10 +56,14 @@ class Shell(Node):  # type: ignore[misc]
         return self.create_timer(seconds, callback, clock=self._steady)
 
     def advertise(self, topic: Topic) -> Any:
-        return self.create_publisher(topic.type, topic.name, topic.qos)
+        quiet = events.PublisherEventCallbacks(use_default_callbacks=False)
+        return self.create_publisher(topic.type, topic.name, topic.qos, event_callbacks=quiet)
 
     def listen(self, topic: Topic, callback: Callable[[Any], object], raw: bool = False) -> Any:
-        return self.create_subscription(topic.type, topic.name, callback, topic.qos, raw=raw)
+        quiet = events.SubscriptionEventCallbacks(use_default_callbacks=False)
+        return self.create_subscription(
+            topic.type, topic.name, callback, topic.qos, raw=raw, event_callbacks=quiet
+        )
 
     def publish_status(self) -> None:
         level, summary, values = self.status()
@@ -62,13 +75,19 @@ class Shell(Node):  # type: ignore[misc]
         self._diagnostics.publish(DiagnosticArray(header=header, status=[status]))
 
 
-def run_node(build: Callable[[argparse.Namespace], Shell]) -> None:
-    """Spin until a signal arrives or the supervisor is gone, then let the node finish."""
+def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) -> None:
+    """Spin until a signal arrives or the supervisor is gone, then let the node finish.
+
+    A `niceness` below zero puts it ahead of other programs, where the user is permitted that.
+    """
     signals: list[int] = []
     # With rclpy's own handlers the context dies first, and the guard's last stop is lost.
     for number in STOP_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     options = _parse(remove_ros_args(sys.argv)[1:])
+    # Before DDS starts its threads, which inherit it.
+    with suppress(PermissionError):
+        os.nice(niceness)
     use_shipped_profile()
     rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
@@ -82,7 +101,8 @@ def run_node(build: Callable[[argparse.Namespace], Shell]) -> None:
     gc.freeze()
     try:
         while not signals and options.supervisor in (None, os.getppid()):
-            executor.spin_once(timeout_sec=0.05)
+            # With no timeout, which would cost a new timer each time: the node's own end the wait.
+            executor.spin_once()
     finally:
         node.close()
         node.destroy_node()

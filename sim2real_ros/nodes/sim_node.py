@@ -34,8 +34,9 @@ from sim2real_ros.sim.trials.reach import draw_goal, reach_seconds
 from sim2real_ros.sim.walker import Walker
 
 _TIMER_SECONDS = 0.005
-# Further behind than this (s), the simulation gives up the time and does not race to recover it.
-_MAX_BACKLOG = 0.05
+# Further behind than this (s), the simulation gives up the time and does not race to recover it,
+# which the runtime would meet as a delay that no site states.
+_MAX_BACKLOG = 0.012
 
 
 class SimNode(Shell):
@@ -121,7 +122,7 @@ class SimNode(Shell):
 
 
 def main() -> None:
-    run_node(SimNode)
+    run_node(SimNode, niceness=-15)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ class Supervisor:
                 stdout=self._log,
                 stderr=self._log,
                 # Ctrl-C then reaches this process alone, which ends the nodes in order.
-                start_new_session=True,
+                # A session of its own would too, but Linux weighs priorities only within one.
+                preexec_fn=os.setpgrp,
             )
         return self
 

@@ -18,7 +18,7 @@ from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.safety.hold import Hold
 from sim2real_ros.safety.stop import Moment, stop_position
 
-_CHECK_SECONDS = 0.01
+_CHECK_SECONDS = 0.015
 _SEND_SECONDS = 0.05
 
 
@@ -91,7 +91,7 @@ class WatchdogNode(Shell):
 
 
 def main() -> None:
-    run_node(WatchdogNode)
+    run_node(WatchdogNode, niceness=-5)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ def test_go1_gets_up_walks_on_command_and_stands_after_a_stop(start, remote, tmp
     graph.until(
         lambda: sum(each.twist.twist.linear.x for each in odometry) > 150 or "fault" in graph.states
     )
+    assert "fault" not in graph.states
     assert remote.ask_guard("stop", 60)[0]
     joints.clear()
     graph.until(lambda: len(joints) > 200)

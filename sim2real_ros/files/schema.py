@@ -192,6 +192,7 @@ def _explain(document: Document, errors: list[ErrorDetails]) -> str:
         return f"{document.where(location)}: {name} needs a known 'kind'. {hint}"
     if error["type"] == "missing":
         absent = error["loc"][-1]
+        name = ".".join(map(str, location[:-1])) if location[-1:] == (absent,) else name
         what = f"item {absent + 1}" if isinstance(absent, int) else f"the key '{absent}'"
         return f"{document.where(location)}: {name or 'the file'} lacks {what}. Add it."
     if error["type"] == "value_error" and isinstance(error["input"], dict):

@@ -68,6 +68,8 @@ def _decode(path: Path, content: bytes) -> str:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    # Text that is pasted from a web page brings no-break spaces.
+    text = text.replace("\xa0", " ")
     # Editors leave tabs at line ends and before comments, where PyYAML alone refuses them.
     return re.sub(r"\t[ \t]*(?=#|\r?$)", " ", text, flags=re.MULTILINE)
 

@@ -104,6 +104,9 @@ def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) ->
             # With no timeout, which would cost a new timer each time: the node's own end the wait.
             executor.spin_once()
     finally:
+        # Ctrl-C under ros2 launch comes twice, and Python drops its handlers as it exits.
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         node.close()
         node.destroy_node()
         rclpy.shutdown()

@@ -58,4 +58,4 @@ class Timeline:
         axes.plot(time, 1000 * learned, color=_COLOURS["residual"], label="the camera's, learned")
         axes.set(title="Learning curve, on unseen attempts", xlabel="robot time (s)")
         axes.set(ylabel="error of the hole's position (mm)", ylim=(0, None))
-        axes.legend(loc="upper right")
+        axes.legend(loc="best")

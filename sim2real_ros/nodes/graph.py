@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import secrets
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -99,9 +100,10 @@ def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
     run = new_run_folder(record_dir)
     private = f"{NAMESPACE}_demo_{os.getpid()}"
     remappings = {topic: f"{private}/robot{topic}" for topic in setup.deployment.topics}
-    processes = _processes(
-        setup, site, run, _runtime(setup, run / "guard.sim.yaml", autostart=False)
-    )
+    own = _runtime(setup, run / "guard.sim.yaml", autostart=False)
+    # New parts in each run: a dozen fixed ones would show the same luck every time.
+    own["sim"] = ["--seed", str(secrets.randbits(32))]
+    processes = _processes(setup, site, run, own)
     namespace = private if shared_domain else NAMESPACE
     return Graph(setup, namespace, run, processes, environment, remappings)
 
@@ -149,6 +151,6 @@ def _processes(
     setup: Setup, site: Path | None, run: Path, own: dict[str, list[str]]
 ) -> list[Process]:
     if site:
-        own["sim"] = ["--site", str(site.absolute())]
+        own["sim"] = [*own.get("sim", []), "--site", str(site.absolute())]
     shared = ["--config", str(setup.path), "--run", str(run)]
     return [Process(name, shared + arguments) for name, arguments in own.items()]

@@ -45,7 +45,7 @@ class SimNode(Shell):
         self._setup = setup = load_setup(options.config)
         robot, task = setup.deployment.robot, setup.deployment.task
         site = load_site(options.site, setup.model.joints)
-        self._cell = Cell(setup, site, Purpose.LIVE.seed(0), with_camera=bool(robot.camera))
+        self._cell = Cell(setup, site, Purpose.LIVE.seed(options.seed), bool(robot.camera))
         plant = self._cell.plant
         if isinstance(plant, Walker):
             plant.lie_down()

@@ -20,14 +20,14 @@ import yaml
 from sim2real_ros.files.shipped import shipped
 
 WALK = {"kind": "walk", "velocity": [0.5, 0, 0], "seconds": 20}
-# Each policy's task, its number of episodes, and the metric that it is judged by.
+# Each policy's task, its number of episodes, and the metrics that it is judged by.
 CASES = {
     "playground_go1": (WALK, 5, "velocity_rmse"),
     "unitree_rl_lab_g1": (WALK, 5, "velocity_rmse"),
     "unitree_rl_gym_g1_lstm": (WALK, 5, "velocity_rmse"),
     "mjlab_g1_spinkick": ({"kind": "walk", "seconds": 4.64}, 5, "joint_rmse"),
-    "isaaclab_ur10_reach": ({"kind": "reach"}, 100, "mean_error_m"),
-    "isaaclab_ur5e_reach": ({"kind": "reach"}, 35, "mean_error_m"),
+    "isaaclab_ur10_reach": ({"kind": "reach"}, 100, "median_error_m mean_error_m"),
+    "isaaclab_ur5e_reach": ({"kind": "reach"}, 35, "median_error_m mean_error_m"),
 }
 
 
@@ -37,7 +37,7 @@ def sim2real(*arguments: object) -> dict[str, Any]:
 
 
 def row(folder: Path, odometry: bool) -> str:
-    task, episodes, metric = CASES[folder.name]
+    task, episodes, metrics = CASES[folder.name]
     for goals in folder.glob("goals*.json"):
         task = task | {"goals": json.loads(goals.read_text())}
     robot = {"model": str(folder / "robot.xml"), "odometry": "/odom" if odometry else None}
@@ -67,7 +67,7 @@ def row(folder: Path, odometry: bool) -> str:
         f"{error:.1e}",
         f"{result['successes']} of {episodes}",
         str(sum(result["faults"].values())),
-        f"{metric} {result['metrics'][metric] or float('nan'):.4f}",
+        ", ".join(f"{name} {result['metrics'][name]}" for name in metrics.split()),
     ]
     return f"| {' | '.join(cells)} |"
 

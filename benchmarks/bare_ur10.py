@@ -1,0 +1,52 @@
+"""The UR10 policy in a bare MuJoCo loop, on the goals of benchmarks/policies.py.
+
+.venv/bin/python benchmarks/bare_ur10.py FOLDER/isaaclab_ur10_reach
+
+None of the runtime's terms, guard or simulator is used, so what it misses is the policy's own.
+"""
+
+import sys
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import onnxruntime
+import yaml
+
+from sim2real_ros.files.shipped import shipped
+from sim2real_ros.policy.commands import PoseRanges
+from sim2real_ros.sim.cell import Purpose
+
+GOALS, RATE, SECONDS, SETTLE_SECONDS = 100, 30, 4, 1.5
+
+
+def error(model: mujoco.MjModel, policy: onnxruntime.InferenceSession, goal: np.ndarray) -> float:
+    data, action, errors = mujoco.MjData(model), np.zeros(6), []
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    home = data.qpos.copy()
+    mujoco.mj_step(model, data, round(SETTLE_SECONDS / model.opt.timestep))
+    for _ in range(SECONDS * RATE):
+        seen = np.r_[data.qpos - home, data.qvel, goal, action].astype(np.float32)
+        action = policy.run(None, {"obs": seen[None]})[0][0]
+        data.ctrl = home + 0.5 * action
+        mujoco.mj_step(model, data, round(1 / RATE / model.opt.timestep))
+        errors.append(np.linalg.norm(data.site("ee").xpos - goal[:3]))
+    return float(np.mean(errors[-RATE:]))
+
+
+def main(folder: Path) -> None:
+    model = mujoco.MjModel.from_xml_path(str(folder / "robot.xml"))
+    policy = onnxruntime.InferenceSession(folder / "policy.onnx")
+    spec = yaml.safe_load(shipped("policies/isaaclab_ur10_reach.yaml").read_text())
+    ranges, errors = PoseRanges(**spec["commands"]["pose"]), []
+    for episode in Purpose.EVALUATION.seed(0).spawn(GOALS):
+        goal = ranges.draw(np.random.default_rng(episode.spawn(1)[0]))
+        errors.append(error(model, policy, np.r_[goal.position, np.roll(goal.quaternion_xyzw, 1)]))
+    print(
+        f"median {1000 * np.median(errors):.1f} mm, mean {1000 * np.mean(errors):.1f} mm, "
+        f"{np.sum(np.array(errors) > 0.1)} of {GOALS} over 100 mm"
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

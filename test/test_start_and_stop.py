@@ -1,5 +1,7 @@
 """Starting and stopping robots that lag, hold a part, or are in mid-stride."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from policies import (
@@ -16,9 +18,9 @@ from policies import (
     write_deployment,
 )
 
-from sim2real_ros.robot.signals import JointSample
+from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.safety.machine import State
-from sim2real_ros.safety.stop import Moment, stop_position
+from sim2real_ros.safety.stop import Moment, plan_stop
 
 
 def arm(folder, output, action=None, faults=None, **keys):
@@ -72,10 +74,12 @@ def test_only_the_joints_that_expect_their_default_are_ramped(tmp_path):
 
 
 def test_backing_off_near_a_singularity_swings_no_joint(setup):
+    limits = replace(setup.limits, workspace=None)
     straight = HOME + np.array([0, 0, 0, 0, 1.55, 0])
     for push in np.eye(3):
-        moment = Moment(straight, straight, fresh=True, push=push)
-        assert np.abs(stop_position(setup.limits, setup.model, moment) - straight).max() < 0.0201
+        moment = Moment(JointTargets(None, straight), straight, True, True, push=push)
+        rest = plan_stop(limits, setup.model, moment).rest
+        assert 0 < np.abs(rest.position - straight).max() < 0.0201
 
 
 @pytest.mark.parametrize("tool", ["tool", None])

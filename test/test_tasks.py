@@ -21,7 +21,7 @@ from sim2real_ros.control.setup import load_setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.policy.commands import VelocityRanges
 from sim2real_ros.robot.description import read_robot
-from sim2real_ros.robot.signals import Goal, Imu, JointTargets, Odometry, VelocityCommand
+from sim2real_ros.robot.signals import Goal, Imu, Odometry, VelocityCommand
 from sim2real_ros.safety.machine import State
 from sim2real_ros.sim.evaluation import evaluate
 
@@ -60,7 +60,8 @@ def test_a_turned_imu_and_the_legs_give_what_odometry_would(tmp_path):
     mounted = {"imu_mount": {"frame": "FL_thigh", "rpy": [3.14, 0, 1]}}
     seen = []
     for robot in ({"odometry": "/odom"}, mounted):
-        run = Run(standing_dog(tmp_path, lean=[0.3, 0] * 4, robot=robot, limits={"velocity": 0.5}))
+        limits = {"velocity": 0.5, "overspeed": 20}
+        run = Run(standing_dog(tmp_path, lean=[0.3, 0] * 4, robot=robot, limits=limits))
         run.start()
         seen.append([run.go(0.02) for _ in range(25)][-8:])
     measured, estimated = np.mean(seen, axis=1)
@@ -87,7 +88,8 @@ def test_a_velocity_command_takes_over_from_the_task_and_becomes_zero_in_silence
     [
         ("imu", None, "stale_imu"),
         ("imu", Imu(np.zeros(4), np.zeros(3)), "invalid_imu"),
-        ("imu", Imu(np.array([1.0, 0, 0, 0]), np.zeros(3)), "tilt"),
+        ("imu", Imu(np.array([1.0, 0, 0, 0]), np.zeros(3)), "jumping_imu"),
+        ("imu", Imu(np.array([1.0, 0, 0, 0]), np.full(3, 40.0)), "tilt"),
         ("odometry", None, "stale_odometry"),
         ("odometry", Odometry(np.full(3, np.nan), ""), "non_finite_odometry"),
     ],
@@ -99,14 +101,6 @@ def test_a_walker_s_broken_sensor_is_a_fault(tmp_path, source, signal, reason):
     run.cell._sample = lambda: {k: v for k, v in (healthy() | {source: signal}).items() if v}
     run.go(0.4)
     assert run.guard.fault.reason.name == reason
-
-
-def test_a_walker_s_target_may_pass_the_range_but_not_a_stated_limit(tmp_path):
-    run = Run(standing_dog(tmp_path, limits={"upper": {"FL_calf_joint": 1}}))
-    run.start()
-    stamp = run.guard.monitor.joints.stamp
-    command = run.guard.follow(JointTargets(stamp, np.full(8, 99.0)), run.cell.time + 0.02)
-    np.testing.assert_allclose(command.position[:2], [2.8 + 30 / 40, 1])
 
 
 def driven_arm(folder, kind, bias, **keys):

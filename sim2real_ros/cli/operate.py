@@ -1,4 +1,4 @@
-"""sim2real enable, stop and reset"""
+"""sim2real enable, stop, halt and reset"""
 
 import json
 from typing import Annotated
@@ -26,8 +26,17 @@ def stop(
     timeout: Timeout = 10,
     as_json: common.JsonOption = False,
 ) -> None:
-    """Stop the robot and hold it. This is no emergency stop."""
+    """Stop the robot and hold it; a walker first comes to a stand. This is no emergency stop."""
     _ask("stop", namespace, timeout, as_json)
+
+
+def halt(
+    namespace: common.NamespaceOption = NAMESPACE,
+    timeout: Timeout = 10,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Stop without waiting for a walker to stand. A biped falls unless it is supported."""
+    _ask("halt", namespace, timeout, as_json)
 
 
 def reset(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from sim2real_ros.control.outlets import CommandInterface, Topic
+from sim2real_ros.control.safety_keys import Limits, Stop
 from sim2real_ros.control.tasks import InsertionTask, Task
 from sim2real_ros.files.schema import (
     File,
@@ -13,7 +14,6 @@ from sim2real_ros.files.schema import (
     Positive,
     RelativePath,
     Section,
-    Triple,
 )
 from sim2real_ros.robot.mount import Mount
 from sim2real_ros.robot.wiring import JointCalibration
@@ -51,30 +51,9 @@ class Inputs(Section):
     pose: Topic = "/goal_pose"
     velocity: Topic = "/cmd_vel"
     velocity_timeout: Annotated[Positive, Field(le=10)] = 0.5
-
-
-class Workspace(Section):
-    lower: Triple
-    upper: Triple
-
-    @model_validator(mode="after")
-    def _not_empty(self) -> "Workspace":
-        if not all(low < high for low, high in zip(self.lower, self.upper, strict=True)):
-            raise ValueError("should have lower below upper on every axis")
-        return self
-
-
-class Limits(Section):
-    velocity: Positive | dict[str, Positive] = Field(default_factory=dict)
-    effort: Positive | dict[str, Positive] = Field(default_factory=dict)
-    lower: Number | dict[str, Number] = Field(default_factory=dict)
-    upper: Number | dict[str, Number] = Field(default_factory=dict)
-    workspace: Workspace | None = None
-    tool_speed: Positive | None = None
-    start_speed: Annotated[Number, Field(ge=0.01)] = 0.75
-    tilt: Positive = 1.05
-    force: Positive | None = None
-    silence: Annotated[Positive, Field(le=2)] | None = None
+    estop: Topic | None = None
+    deadman: Topic | None = None
+    deadman_timeout: Annotated[Positive, Field(le=2)] = 0.25
 
 
 class Latency(Section):
@@ -100,6 +79,7 @@ class Deployment(File):
     inputs: Inputs = Inputs()
     autostart: bool = False
     limits: Limits = Limits()
+    stop: Stop = Stop()
     latency: Latency = Latency()
     residual: Residual | None = None
     task: Task | None = None
@@ -109,8 +89,6 @@ class Deployment(File):
     def _has_what_its_parts_need(self) -> "Deployment":
         if self.insertion and not (self.robot.wrench and self.limits.force):
             raise ValueError("has an insertion task, which needs robot.wrench and limits.force")
-        if self.limits.force and not self.robot.wrench:
-            raise ValueError("has limits.force, which needs the sensor's topic as robot.wrench")
         if self.residual and not (self.insertion and self.robot.camera):
             raise ValueError(
                 "has a hindsight residual, which needs an insertion task, and robot.camera"
@@ -134,7 +112,8 @@ class Deployment(File):
     def _sensor_topics(self) -> list[str]:
         robot, inputs = self.robot, self.inputs
         named = [robot.joint_states, robot.imu, robot.odometry, robot.camera, robot.wrench]
-        return [topic for topic in [*named, inputs.pose, inputs.velocity] if topic]
+        named += [inputs.pose, inputs.velocity, inputs.estop, inputs.deadman]
+        return [topic for topic in named if topic]
 
     @property
     def topics(self) -> list[str]:

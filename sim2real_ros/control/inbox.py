@@ -20,6 +20,7 @@ from sim2real_ros.robot.signals import (
     VelocityCommand,
     Wrench,
 )
+from sim2real_ros.safety.limits import ODOMETRY_SILENCE
 
 CAMERA_SILENCE = 0.5
 
@@ -41,6 +42,7 @@ class Inbox:
         self._velocity: Vector = np.zeros(3)
         self.enabled_at = self.started_at = math.inf
         self.force: Vector = np.zeros(3)
+        self.standing = False
 
     def take(self, signal: Imu | Odometry | Frame | Wrench | VelocityCommand, now: float) -> None:
         """What the guard faults on is only ignored here. Any other bad input raises InputError."""
@@ -65,7 +67,7 @@ class Inbox:
         limits, age = self._setup.limits, {name: now - at for name, at in self._heard.items()}
         absent = {
             "imu": self._imu is None,
-            "odometry": age["odometry"] > limits.silence_of("odometry"),
+            "odometry": age["odometry"] > max(ODOMETRY_SILENCE, limits.silence),
             "camera": self._needs_camera and age["camera"] > max(CAMERA_SILENCE, limits.silence),
         }
         return [name for name in self._setup.sources if absent.get(name)]
@@ -82,6 +84,8 @@ class Inbox:
     def _command(self, now: float) -> Vector:
         """A walk task steers until someone else does. A command that goes silent becomes zero."""
         deployment, command = self._setup.deployment, np.zeros(3)
+        if self.standing:
+            return command
         task, timeout = deployment.task, deployment.inputs.velocity_timeout
         steered = self._heard["velocity"] > self.enabled_at - timeout
         if now - self._heard["velocity"] <= timeout:

@@ -7,17 +7,32 @@ from pathlib import Path
 import numpy as np
 
 from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.control.outlets import Outlet
+from sim2real_ros.control.stops import choose_stops
 from sim2real_ros.errors import InputError
 from sim2real_ros.files.schema import per_joint
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.urdf import ENDLESS
 from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.tracking import VELOCITY_MEMORY
 
 _SILENT_PERIODS = 3
 _SHORTEST_SILENCE = 0.06
-# How far (rad) a start may lead a leg that bears the body, or an arm beyond twice its sag at rest.
-_LEG_LAG, _ARM_LAG = 1.0, 0.15
+# How far (rad) a command may lead a leg that bears the body, or an arm beyond twice its sag at
+# rest; and how far at most a stiff arm, however weak its servo.
+_LEG_LAG, _ARM_LAG, _STIFF_LAG = 1.0, 0.15, 0.5
+_TRACKING_SECONDS = 0.5
+# Braking counts on this share of the effort, and on taking this long (s) from full speed.
+_BRAKING_SHARE, _BRAKING_SECONDS = 0.5, 0.1
+# Of a leg and of an arm: a change of position (rad) that no speed need explain.
+_LEG_JUMP, _ARM_JUMP = 0.25, 0.1
+# A speed reading may be this far (rad/s) off.
+_SPEED_NOISE = 0.1
+_LIGHTEST = 1e-9
+_POSES = 200
 
 
 def safety_limits(
@@ -25,61 +40,149 @@ def safety_limits(
     deployment: Deployment,
     bundle: Bundle,
     model: RobotModel,
+    outlets: list[Outlet],
     floating: bool,
     sources: Collection[str],
 ) -> SafetyLimits:
     stated, servo, period = deployment.limits, bundle.servo, bundle.layout.period
 
-    def expanded(key: str, unstated: float) -> Vector:
+    def own(key: str, unstated: Vector | float = math.inf) -> Vector:
         return per_joint(getattr(stated, key), model.joints, f"{path}: limits.{key}", unstated)
 
-    own_lower, own_upper = expanded("lower", -math.inf), expanded("upper", math.inf)
+    own_lower, own_upper = own("lower", -math.inf), own("upper")
     lower, upper = np.maximum(own_lower, model.lower), np.minimum(own_upper, model.upper)
-    effort = np.minimum(expanded("effort", math.inf), model.effort_limit)
-    for index, name in enumerate(model.joints):
-        if not lower[index] < upper[index]:
-            raise InputError(
-                f"{path}: the limits leave '{name}' no room ({lower[index]:g} to {upper[index]:g}, "
-                "within the model's range). Put limits.lower below limits.upper."
-            )
-        if servo.modes[index] == "effort" and not math.isfinite(effort[index]):
-            raise InputError(
-                f"{path}: the model has no effort limit for '{name}'. Add limits.effort."
-            )
-    if stated.silence is not None and stated.silence < 2 * period:
-        raise InputError(
-            f"{path}: limits.silence is {stated.silence:g}, which would stop a healthy robot. "
-            f"Allow at least two policy periods, {2 * period:g}."
-        )
+    velocity = np.minimum(own("velocity"), model.velocity_limit)
+    effort = np.minimum(own("effort"), model.effort_limit)
+    grips = (model.fingers | bundle.layout.switched) & (not floating)
     # A soft servo is asked for torque by a target beyond the range; a stiff arm's driver faults.
     soft = floating or all(each.interface == "impedance" for each in deployment.robot.command)
-    beyond = np.where(soft & np.isfinite(effort), effort / np.maximum(servo.stiffness, 1e-9), 0.0)
-    grips, still = model.fingers | bundle.layout.switched, np.zeros_like(servo.home)
-    sag = np.abs(model.bias_torque(servo.home, still)) / np.maximum(servo.stiffness, 1.0)
+    full_lead = np.nan_to_num(servo.lead(effort), posinf=0.0) * servo.by["position"]
+    mass = model.inertia(servo.home) + _LIGHTEST * np.eye(len(lower))
+    strongest = effort / np.diag(mass)
+    acceleration = own("acceleration", np.where(servo.by["velocity"], strongest, math.inf))
+    braking = np.minimum(_BRAKING_SHARE * strongest, velocity / _BRAKING_SECONDS)
+    # A walker's legs trained against their stops, and a gripper closes on its own.
+    meets_stops = grips | (floating & np.isinf(own_lower) & np.isinf(own_upper))
+    braking = np.where(meets_stops | np.isinf(velocity), math.inf, braking)
+    weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
+    lag = _ARM_LAG + 2 * weight / np.maximum(servo.stiffness, 1.0)
+    lag = np.full_like(lag, _LEG_LAG) if floating else lag
+    # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
+    unwatched = grips | ((model.upper >= ENDLESS) & ~servo.by["position"]) | servo.by["passive"]
+    jump = _LEG_JUMP if floating else _ARM_JUMP
+    tracking = _usual_tracking_error(servo, full_lead, lag, weight, soft, floating)
+    if not (floating or servo.gravity_compensation):
+        # A motor too weak for the arm's own weight lags by any amount, in training too.
+        tracking = np.where(_heaviest(model) > model.effort_limit, math.inf, tracking)
+    tracked = ~unwatched & ~servo.by["effort"]
     workspace = stated.workspace
-    of_tool = {"limits.workspace": workspace, "limits.tool_speed": stated.tool_speed}
-    for key, value in (of_tool | {"robot.wrench": deployment.robot.wrench}).items():
-        if value and len(model.ends) != 1:
-            raise InputError(f"{path}: has {key}, which needs a tool. Name one as robot.tool.")
-    return SafetyLimits(
+    limits = SafetyLimits(
+        joints=model.joints,
         servo=servo,
+        floating=floating,
+        grips=grips,
         lower=lower,
         upper=upper,
-        target_lower=np.maximum(own_lower, model.lower - beyond),
-        target_upper=np.minimum(own_upper, model.upper + beyond),
-        velocity=np.minimum(expanded("velocity", math.inf), model.velocity_limit),
+        target_lower=np.maximum(own_lower, model.lower - soft * full_lead),
+        target_upper=np.minimum(own_upper, model.upper + soft * full_lead),
+        velocity=velocity,
+        acceleration=acceleration,
+        braking=np.minimum(own("acceleration", braking), acceleration),
+        inertia=1 / np.diag(np.linalg.inv(mass)),
         effort=effort,
+        torque_capped=np.isfinite(own("effort")),
         workspace=(np.array(workspace.lower), np.array(workspace.upper)) if workspace else None,
         tool_speed=stated.tool_speed,
-        straight=not floating,
+        clamp_seconds=stated.clamp_seconds,
         ramped=servo.by["position"] & ~bundle.layout.starting_anywhere,
-        followed=servo.by["position"] & ~(grips & (not floating)),
         start_speed=stated.start_speed,
-        start_lag=np.full_like(sag, _LEG_LAG) if floating else _ARM_LAG + 2 * sag,
+        start_lag=lag,
+        overspeed=own(
+            "overspeed",
+            np.where(
+                grips | servo.by["passive"],
+                math.inf,
+                velocity * _speed_ripple(servo, period, floating) + _SPEED_NOISE,
+            ),
+        ),
+        jump=own("jump", np.where(unwatched, math.inf, jump)),
+        tracking_error=np.where(tracked, own("tracking_error", tracking), math.inf),
+        tracking_seconds=np.where(np.isfinite(own("tracking_error")), 0.0, _TRACKING_SECONDS),
         tilt=stated.tilt,
         force=stated.force,
-        floating=floating,
         sensors=frozenset(sources) & {"wrench", "imu", "odometry"},
         period=period,
         silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
+        deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
+        stops=choose_stops(path, deployment, bundle, model, outlets, floating, grips),
     )
+    _check(path, deployment, model, limits)
+    return limits
+
+
+def _usual_tracking_error(
+    servo: Servo, full_lead: Vector, lag: Vector, weight: Vector, soft: bool, floating: bool
+) -> Vector:
+    """A policy may ask its servo for any torque that it has; past that, the joint is stalled."""
+    if floating:
+        return np.where(
+            full_lead > 0, full_lead + _ARM_LAG, np.where(servo.by["position"], lag, np.inf)
+        )
+    # A velocity servo bears its load by a steady error.
+    creep = weight * (not servo.gravity_compensation) / np.maximum(servo.damping, 1.0)
+    leading = np.maximum(lag, full_lead if soft else np.minimum(full_lead, _STIFF_LAG))
+    return np.where(servo.by["velocity"], _ARM_LAG + 2 * creep * VELOCITY_MEMORY, leading)
+
+
+def _heaviest(model: RobotModel) -> Vector:
+    """The most torque that the arm's weight asks of each joint, over a fixed spread of poses."""
+    lower = np.maximum(model.lower, np.minimum(-math.pi, model.upper))
+    upper = np.minimum(model.upper, lower + 2 * math.pi)
+    poses = np.random.default_rng(0).uniform(lower, upper, (_POSES, len(lower)))
+    return np.max([np.abs(model.bias_torque(pose, 0 * pose)) for pose in poses], axis=0)
+
+
+def _speed_ripple(servo: Servo, period: float, floating: bool) -> Vector | float:
+    """How much faster than its targets a healthy joint may go for a moment.
+
+    An arm's may run at their limit, where an undamped joint overshoots to twice their speed, and a
+    quick servo takes each step in a fraction of its tick.
+    """
+    if floating:
+        return 1.5
+    quickness = period * servo.stiffness / np.maximum(servo.damping, _LIGHTEST)
+    quickness = np.clip(quickness * servo.by["position"], 1e-3, 4.0)
+    return np.maximum(2.0, 1.25 * quickness / -np.expm1(-quickness))
+
+
+def _check(path: Path, deployment: Deployment, model: RobotModel, limits: SafetyLimits) -> None:
+    stated = deployment.limits
+    for index, name in enumerate(model.joints):
+        lower, upper, velocity = limits.lower[index], limits.upper[index], limits.velocity[index]
+        if not lower < upper:
+            raise InputError(
+                f"{path}: the limits leave '{name}' no room ({lower:g} to {upper:g}, "
+                "within the model's range). Put limits.lower below limits.upper."
+            )
+        if limits.servo.modes[index] == "effort" and not math.isfinite(limits.effort[index]):
+            raise InputError(
+                f"{path}: the model has no effort limit for '{name}'. Add limits.effort."
+            )
+        if limits.overspeed[index] < velocity < math.inf:
+            raise InputError(
+                f"{path}: limits.overspeed for '{name}' is below its speed limit, {velocity:g}, "
+                "and would stop a healthy robot. Lower limits.velocity too."
+            )
+    if limits.silence < 2 * limits.period:
+        raise InputError(
+            f"{path}: limits.silence is {limits.silence:g}, which would stop a healthy robot. "
+            f"Allow at least two policy periods, {2 * limits.period:g}."
+        )
+    if limits.floating and stated.force and not deployment.robot.wrench:
+        raise InputError(f"{path}: on a floating base, limits.force needs robot.wrench. Add that.")
+    of_tool = {
+        f"limits.{key}": getattr(stated, key) for key in ("workspace", "tool_speed", "force")
+    }
+    for key, value in (of_tool | {"robot.wrench": deployment.robot.wrench}).items():
+        if value and len(model.ends) != 1:
+            raise InputError(f"{path}: has {key}, which needs a tool. Name one as robot.tool.")

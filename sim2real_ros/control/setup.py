@@ -49,6 +49,10 @@ class Setup:
         if layout.needs("base_velocity") and "odometry" not in self.sources:
             velocity[:] = True
         used = {"velocity": velocity, "effort": layout.joints_needing("effort")}
+        if self.limits.force and "wrench" not in self.sources:
+            # The contact force is then estimated from these.
+            felt = self.model.moves(self.model.tool)
+            used = {field: joints | felt for field, joints in used.items()}
         return JointAssembler(self.wiring, used, self.limits.silence)
 
     def require_speed_limits(self) -> None:
@@ -71,6 +75,8 @@ class Setup:
     @property
     def warnings(self) -> list[str]:
         found = gain_warnings(self.outlets, self.bundle.servo, self.path)
+        if self.limits.stops.balance:
+            found.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
         return [*found, self.delay_warning] if self.delay_warning else found
 
 
@@ -91,7 +97,7 @@ def load_setup(path: Path, bundle: Bundle | None = None) -> Setup:
     for outlet in outlets:
         if outlet.settings.interface == "pose":
             _check_pose_outlet(path, outlet, model)
-    limits = safety_limits(path, deployment, bundle, model, floating, sources.keys())
+    limits = safety_limits(path, deployment, bundle, model, outlets, floating, sources.keys())
     return Setup(path, deployment, bundle, model, limits, wiring, outlets, sources)
 
 

@@ -59,11 +59,12 @@ class PolicyLoop:
             self._goal = self._goal if now - self._goal_at < _GOAL_KEEPS else None
         elif self._state.enabled and not state.enabled:
             self._goal = None
-        if state is not State.ACTIVE and self._running:
+        if not state.piloted and self._running:
             self._running = False
             if self._routine:
                 self._routine.drop()
         self._state = state
+        self.inbox.standing = state is not State.ACTIVE
 
     def note_command(self, position: Vector, now: float) -> None:
         """What the guard really sent."""
@@ -104,7 +105,7 @@ class PolicyLoop:
         # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
         held = joints.position if self._commanded is None else self._commanded
         tick = Tick(JointTargets(joints.stamp, held))
-        if self._state is State.ACTIVE:
+        if self._state.piloted:
             self._run(tick, joints, now)
             tick.setpoint = self.pilot.targets(joints.stamp)
         return tick

@@ -1,10 +1,11 @@
 """The guard over ROS: the only writer to the actuators while it lives."""
 
 import argparse
-import sys
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, String
@@ -13,58 +14,67 @@ from std_srvs.srv import Trigger
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.claims import claim
+from sim2real_ros.nodes.guard_report import GuardReport
 from sim2real_ros.nodes.receiver import Receiver
+from sim2real_ros.nodes.rehearsal import fingerprint, to_rehearsal
 from sim2real_ros.nodes.sender import Sender
-from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status, run_node
+from sim2real_ros.nodes.shell import Shell, Status, run_node
+from sim2real_ros.nodes.switches import Switch
 from sim2real_ros.records.fault_memory import FaultMemory
 from sim2real_ros.robot.signals import Feedback, JointTargets
-from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.faults import Fault, Reason, past
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.machine import State
 
-_POLL_SECONDS = 0.015
+_POLL_SECONDS = 0.01
 # Autostart waits until the self-test has passed for this long, past the jolts of start-up.
 _STEADY_SECONDS = 1.0
-_PATIENCE_SECONDS = 10.0
 _EXIT_SECONDS = 0.2
+# A lease that has run out on arrival: it asks the watchdog to stop the robot.
+_EXPIRED = 1e-4
 
 
 class GuardNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("guard")
         setup = load_setup(options.config)
-        robot = setup.deployment.robot
+        robot, inputs = setup.deployment.robot, setup.deployment.inputs
         setup.require_speed_limits()
         owned = [self.get_namespace(), *map(self.resolve_topic_name, robot.command_topics)]
         self._claims = [claim(name) for name in owned]
         self._setup, self._limits = setup, setup.limits
         self._memory = FaultMemory(options.memory or options.run.parent / "guard.yaml")
-        self._guard = Guard(setup.limits, setup.model, self._memory.recall())
-        self._autostart = (
-            options.autostart or setup.deployment.autostart
-        ) and not self._guard.fault
-        self._started_at = self._unsteady_at = self._woke_at = self._beat_at = time.monotonic()
+        self._guard = guard = Guard(setup.limits, setup.model, self._memory.recall())
+        self._interlocks = guard.monitor.interlocks
+        self._autostart = (options.autostart or setup.deployment.autostart) and not guard.fault
+        self._unsteady_at = self._woke_at = self._beat_at = time.monotonic()
         self._announced: State | None = None
-        self._policy_problem = ""
-        self._sender = Sender(self, setup)
-        self._state = self.advertise(topics.STATE)
+        self._sender = Sender(self, setup, self._on_stranger)
+        self._state, self._phase = self.advertise(topics.STATE), self.advertise(topics.PHASE)
         self._heartbeat = self.advertise(topics.GUARD_HEARTBEAT)
-        self._receiver = Receiver(self, setup, setup.limits.sensors, self._on_feedback)
-        self.listen(topics.POLICY_PROBLEM, self._on_policy_problem)
-        self.listen(topics.SETPOINT, self._on_setpoint)
+        for name in filter(None, (topics.ESTOP.name, inputs.estop)):
+            Switch(self, name, partial(self._on_estop, self.resolve_topic_name(name)))
+        if inputs.deadman:
+            Switch(self, inputs.deadman, self._on_deadman)
         self.listen(topics.WATCHDOG_HEARTBEAT, self._on_watchdog)
+        receiver = Receiver(self, setup, setup.limits.sensors, self._on_feedback)
+        self._report = GuardReport(self, guard, receiver, self._sender)
+        self._fingerprint = fingerprint(setup.bundle)
+        self.listen(topics.REHEARSAL, self._on_rehearsal)
+        self.listen(topics.SETPOINT, self._on_setpoint)
         self._serve("enable", self._enable)
-        self._serve("stop", self._guard.stop)
-        self._serve("reset", self._guard.reset)
+        self._serve("stop", guard.stop)
+        self._serve("halt", guard.halt)
+        self._serve("reset", guard.reset)
         self.every(_POLL_SECONDS, self._poll)
         self._send(None)
 
     def _now(self) -> float:
-        """The time, after noticing any freeze of this process that the watchdog has acted on."""
+        """The time, after noticing any stall of this process as the watchdog would have."""
         now = time.monotonic()
-        gap, self._woke_at = now - self._woke_at, now
-        if gap > self._limits.silence:
-            self._guard.trip(Fault(Reason.silent_guard, gap, self._limits.silence), now)
+        self._guard.monitor.note_pause(self._woke_at, now)
+        self._woke_at = now
+        self._guard.trip(past(Reason.silent_guard, now - self._beat_at, self._limits.silence), now)
         return now
 
     def _on_feedback(self, signal: Feedback) -> None:
@@ -73,22 +83,30 @@ class GuardNode(Shell):
     def _on_setpoint(self, message: JointState) -> None:
         self._send(self._guard.follow(convert.to_targets(message, self._setup), self._now()))
 
-    def _on_policy_problem(self, problem: String) -> None:
-        self._policy_problem = problem.data
+    def _on_rehearsal(self, message: String) -> None:
+        self._guard.rehearsal = to_rehearsal(message, self._fingerprint)
 
-    def _explained(self, refusal: str) -> str:
-        """With what is known of the topics behind it."""
-        return " ".join([refusal, *(self._receiver.problems() or [self._policy_problem])]).strip()
+    def _on_estop(self, topic: str, pressed: bool) -> None:
+        self._autostart &= not pressed
+        self._interlocks.hear_estop(topic, pressed)
+        self._send(self._guard.poll(self._now()))
+
+    def _on_deadman(self, held: bool) -> None:
+        self._interlocks.hear_deadman(held, now := self._now())
+        self._send(self._guard.poll(now))
+
+    def _on_stranger(self, topic: str) -> None:
+        self._interlocks.hear_writer(topic, now := self._now())
+        self._send(self._guard.poll(now))
 
     def _on_watchdog(self, stopping: Bool) -> None:
+        self._interlocks.hear_watchdog(stopping.data, now := self._now())
         if stopping.data:
-            self._guard.trip(Fault(Reason.silent_guard), self._now())
-        else:
-            self._guard.monitor.hear_watchdog(self._now())
+            self._send(self._guard.poll(now))
 
     def _enable(self, now: float) -> str | None:
         """A controller that came up later would be handed a command far from its robot."""
-        ready = self._guard.state is State.STOPPED and not self._guard.monitor.self_test(now)
+        ready = self._guard.state is State.STOPPED and not self._guard.self_test(now)
         if ready and (unheard := self._sender.unheard()):
             return f"The self-test failed: {' '.join(unheard)}"
         return self._guard.enable(now)
@@ -100,25 +118,25 @@ class GuardNode(Shell):
             refusal = action(now)
             self._send(self._guard.poll(now))
             response.success = not refusal
-            response.message = self._explained(refusal) if refusal else self._guard.state.value
+            response.message = self._report.explained(refusal) if refusal else self._report.summary
             return response
 
         self.create_service(Trigger, f"~/{name}", answer)
 
     def _poll(self) -> None:
         now = self._now()
-        if self._autostart and self._guard.monitor.self_test(now):
+        if self._autostart and self._guard.self_test(now):
             self._unsteady_at = now
         elif self._autostart and now - self._unsteady_at > _STEADY_SECONDS:
             self._autostart = self._enable(now) is not None
         self._send(self._guard.poll(now))
-        if now - self._beat_at > self._limits.silence / 5:
+        if now - self._beat_at > self._limits.silence / 10:
             self._beat()
 
     def _beat(self) -> None:
-        self._beat_at = time.monotonic()
-        lease = self._limits.silence if self._guard.state.enabled else 0.0
-        self._heartbeat.publish(Float64(data=lease))
+        guard, self._beat_at = self._guard, time.monotonic()
+        lease = self._limits.silence if guard.state.enabled else 0.0
+        self._heartbeat.publish(Float64(data=_EXPIRED if guard.stopper.awaits_watchdog else lease))
 
     def _send(self, command: JointTargets | None) -> None:
         if command:
@@ -128,46 +146,41 @@ class GuardNode(Shell):
 
     def _announce(self) -> None:
         state, fault = self._guard.state, self._guard.fault
-        self._announced = state
+        before, self._announced = self._announced, state
         self._beat()
-        self._state.publish(String(data=state.value))
+        self._phase.publish(String(data=state.value))
+        if before is None or before.public != state.public:
+            self._state.publish(String(data=state.public))
         self._memory.note(state, fault).add_done_callback(self._report_disk_error)
         self.publish_status()
         if fault:
             self.get_logger().error(f"fault: {fault} Then run 'sim2real reset' and 'enable'.")
         else:
-            self.get_logger().info(state.value)
+            self.get_logger().info(self._report.summary)
 
     def _report_disk_error(self, write: Future[None]) -> None:
         if write.exception():
             self.get_logger().error(f"a restart will not remember a fault: {write.exception()}")
 
     def status(self) -> Status:
-        guard, now = self._guard, time.monotonic()
-        values: dict[str, object] = {"state": guard.state.value}
-        values |= {f"{name}_age_s": round(age, 4) for name, age in guard.monitor.ages(now).items()}
-        values |= {f"{name}_clamps": count for name, count in guard.shaper.clamps.items()}
-        if guard.fault:
-            return ERROR, str(guard.fault), values | {"fault": guard.fault.reason.name}
-        if guard.state is State.STOPPED and (fault := guard.monitor.self_test(now)):
-            problem = self._explained(str(fault))
-            if self._autostart and now - self._started_at > _PATIENCE_SECONDS:
-                self.get_logger().warning(f"cannot start yet: {problem}", throttle_duration_sec=10)
-            return WARN, f"not ready: {problem}", values
-        if unheard := " ".join(self._sender.unheard()):
-            if now - self._started_at > _PATIENCE_SECONDS:
-                self.get_logger().warning(unheard, throttle_duration_sec=15)
-            return WARN, f"{guard.state.value}, but {unheard}", values
-        return OK, guard.state.value, values
+        return self._report.status(waiting=self._autostart)
+
+    def recover(self) -> None:
+        """If this fails too, the process ends, and the watchdog stops the robot."""
+        details, now = traceback.format_exc(), time.monotonic()
+        self._autostart = False
+        self._guard.trip(Fault(Reason.guard_error), now)
+        self._send(self._guard.poll(now))
+        self.get_logger().error(details, throttle_duration_sec=5)
 
     def close(self) -> None:
-        if sys.exc_info()[1]:
-            self._guard.trip(Fault(Reason.guard_error), time.monotonic())
-        self._guard.stop(time.monotonic())
+        guard = self._guard
+        guard.halt(self._now())
         # DDS needs this process alive to deliver the stop, and to resend it if it is lost.
         deadline = time.monotonic() + _EXIT_SECONDS
-        while time.monotonic() < deadline:
-            self._send(self._guard.poll(time.monotonic()))
+        while (now := time.monotonic()) < deadline or guard.stopper.under_way(now):
+            # The watchdog's answer cannot be heard any more, so the robot is left to it.
+            self._send(None if guard.stopper.awaits_watchdog else guard.poll(now))
             time.sleep(_POLL_SECONDS)
         self._memory.close()
 

@@ -43,6 +43,10 @@ class Interface(ABC):
         """What a driver that held `held` would hold after this message. Only `sim` asks."""
         raise NotImplementedError
 
+    def competes(self, message: Any) -> bool:
+        """Whether another program's message on one of these topics commands these joints."""
+        return True
+
     def _changed(self, held: JointCommand, names: list[str], values: Any) -> JointCommand:
         given = dict(zip(names, values, strict=False))
         before = zip(self.outlet.names, getattr(held, self.outlet.field), strict=True)
@@ -60,6 +64,9 @@ class NamedJoints(Interface):
 
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
         return self._changed(held, message.name, getattr(message, self.outlet.field))
+
+    def competes(self, message: Any) -> bool:
+        return not (message.name and set(message.name).isdisjoint(self.outlet.names))
 
 
 class Forward(Interface):
@@ -123,10 +130,16 @@ class Impedance(Interface):
         topics = self.outlet.settings.topics
         if not topics:
             return {self.topic: _array(np.concatenate([getattr(command, q) for q in QUANTITIES]))}
-        self._sent += 1
-        waiting = ("stiffness",) if self._sent <= _POSITIONS_FIRST else ()
+        self._sent = 0 if self._lets_go(command) else self._sent + 1
+        waiting = ("stiffness",) if 0 < self._sent <= _POSITIONS_FIRST else ()
         due = [each for each in QUANTITIES if each in topics and each not in waiting]
         return {topics[each]: _array(getattr(command, each)) for each in due}
+
+    def _lets_go(self, command: JointCommand) -> bool:
+        """A damping stop must not wait, and the position that it leaves behind is an old one."""
+        servo = self.setup.bundle.servo
+        trained = (servo.stiffness * servo.by["position"])[self.outlet.indices]
+        return bool((command.stiffness < trained).any())
 
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
         topics = self.outlet.settings.topics or dict.fromkeys(QUANTITIES, self.topic)

@@ -15,6 +15,7 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.policy_parameters import PolicyParameters
 from sim2real_ros.nodes.receiver import OVERDUE, Receiver
+from sim2real_ros.nodes.rehearsal import Rehearser
 from sim2real_ros.nodes.shell import OK, WARN, Shell, Status, run_node
 from sim2real_ros.policy.session import PROVIDER
 from sim2real_ros.residual.experience import encode
@@ -44,15 +45,22 @@ class PolicyNode(Shell):
         self._experience = self.advertise(topics.EXPERIENCE)
         self._part_request = self.advertise(topics.PART_REQUEST)
         self._outcome = self.advertise(topics.OUTCOME)
-        self.listen(topics.STATE, self._on_state)
+        self.listen(topics.PHASE, self._on_phase)
+        self._rehearser = Rehearser(self, self._setup.bundle, self._loop.pilot.policy.network)
+        self._guard_state = State.STOPPED
+        self.every(1.0, self._rehearse)
         self.listen(topics.COMMAND_COPY, self._on_command)
         if self._loop.corrector:
             self.listen(topics.WEIGHTS, self._on_weights)
         self._receiver = Receiver(self, self._setup, self._setup.sources, self._on_signal)
 
-    def _on_state(self, message: String) -> None:
-        known = {state.value: state for state in State}
-        self._loop.follow_guard(known.get(message.data, State.FAULT), time.monotonic())
+    def _on_phase(self, message: String) -> None:
+        self._guard_state = State.named(message.data)
+        self._loop.follow_guard(self._guard_state, time.monotonic())
+
+    def _rehearse(self) -> None:
+        if not self._guard_state.enabled:
+            self._rehearser.rehearse()
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         try:

@@ -25,7 +25,7 @@ _FLUSH_SECONDS = 0.5
 _BUFFERED = QoSProfile(depth=256, reliability=ReliabilityPolicy.BEST_EFFORT)
 # The robot's command topic is left out: playing a bag must not drive a robot.
 _STREAMS = (topics.SETPOINT, topics.COMMAND_COPY, topics.TICK, topics.PART_REQUEST)
-_EVENTS = (topics.STATE, topics.OUTCOME, topics.WEIGHTS, topics.DIAGNOSTICS)
+_EVENTS = (topics.STATE, topics.PHASE, topics.OUTCOME, topics.WEIGHTS, topics.DIAGNOSTICS)
 
 
 class RecorderNode(Shell):

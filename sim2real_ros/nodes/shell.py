@@ -51,6 +51,10 @@ class Shell(Node):  # type: ignore[misc]
     def close(self) -> None:
         """Runs on every exit but SIGKILL, while messages can still be sent."""
 
+    def recover(self) -> None:
+        """Runs while an exception from a callback is being handled. By default the node ends."""
+        raise
+
     def every(self, seconds: float, callback: Callable[[], object]) -> Any:
         """A timer that neither a step of the wall clock nor `use_sim_time` can stall."""
         return self.create_timer(seconds, callback, clock=self._steady)
@@ -73,6 +77,27 @@ class Shell(Node):  # type: ignore[misc]
         status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
         header = convert.header(time.time_ns())
         self._diagnostics.publish(DiagnosticArray(header=header, status=[status]))
+
+
+class Alarm:
+    """Calls back once, at a time that can be put off."""
+
+    def __init__(self, node: Shell, callback: Callable[[], object]) -> None:
+        self._callback = callback
+        self._timer = node.every(1.0, self._ring)
+        self.set(None)
+
+    def set(self, seconds: float | None) -> None:
+        """From now; None calls it off."""
+        if seconds is None:
+            self._timer.cancel()
+        else:
+            self._timer.timer_period_ns = round(seconds * 1e9)
+            self._timer.reset()
+
+    def _ring(self) -> None:
+        self.set(None)
+        self._callback()
 
 
 def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) -> None:
@@ -101,8 +126,11 @@ def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) ->
     gc.freeze()
     try:
         while not signals and options.supervisor in (None, os.getppid()):
-            # With no timeout, which would cost a new timer each time: the node's own end the wait.
-            executor.spin_once()
+            try:
+                # With no timeout, which would cost a new timer each time: the node's own end it.
+                executor.spin_once()
+            except Exception:
+                node.recover()
     finally:
         # Ctrl-C under ros2 launch comes twice, and Python drops its handlers as it exits.
         for number in STOP_SIGNALS:

@@ -26,6 +26,9 @@ class Topic:
 
 
 STATE = Topic("guard/state", String, LATCHED)
+# The state with the steps of a walker's stop, which `STATE` does not tell apart.
+PHASE = Topic("guard/phase", String, LATCHED)
+ESTOP = Topic("guard/estop", Bool, NEWEST)
 COMMAND_COPY = Topic("guard/command", JointState, STREAM)
 # The seconds of silence after which the watchdog must stop the robot; zero while it is at rest.
 GUARD_HEARTBEAT = Topic("guard/heartbeat", Float64, NEWEST)
@@ -35,6 +38,7 @@ SETPOINT = Topic("policy/setpoint", JointState, NEWEST)
 TICK = Topic("policy/tick", String, STREAM)
 # What keeps the policy from running well, for the guard to pass on; empty if nothing does.
 POLICY_PROBLEM = Topic("policy/problem", String, NEWEST)
+REHEARSAL = Topic("policy/rehearsal", String, LATCHED)
 EXPERIENCE = Topic("policy/experience", UInt8MultiArray, STREAM)
 PART_REQUEST = Topic("task/part_request", UInt32, NEWEST)
 OUTCOME = Topic("task/outcome", String, STREAM)

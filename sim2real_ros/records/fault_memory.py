@@ -14,6 +14,7 @@ class _Remembered(schema.File):
     fault: str | None = None
     value: float | None = None
     limit: float | None = None
+    where: str | None = None
 
 
 class FaultMemory:
@@ -28,7 +29,8 @@ class FaultMemory:
             return None
         try:
             stored = schema.load(self._path, _Remembered)
-            return Fault(Reason[stored.fault], stored.value, stored.limit) if stored.fault else None
+            facts = (stored.value, stored.limit, stored.where)
+            return Fault(Reason[stored.fault], *facts) if stored.fault else None
         except (InputError, KeyError):
             return Fault(Reason.unclean_exit)
 
@@ -37,9 +39,14 @@ class FaultMemory:
         fault = Fault(Reason.unclean_exit) if state.enabled else fault
         stored = _Remembered(format=1)
         if fault:
-            value = fault.value if fault.value is not None and math.isfinite(fault.value) else None
-            stored = _Remembered(format=1, fault=fault.reason.name, value=value, limit=fault.limit)
+            value, limit = map(_finite_or_none, (fault.value, fault.limit))
+            name = fault.reason.name
+            stored = _Remembered(format=1, fault=name, value=value, limit=limit, where=fault.where)
         return self._writer.submit(schema.save, self._path, stored)
 
     def close(self) -> None:
         self._writer.shutdown()
+
+
+def _finite_or_none(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None

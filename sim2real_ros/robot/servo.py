@@ -11,6 +11,7 @@ from sim2real_ros.robot.signals import JointTargets, Vector
 
 Mode = Literal["position", "velocity", "effort", "passive"]
 Mask = NDArray[np.bool_]
+_LIMP = 1e-9
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,16 @@ class Servo:
     def has_drive(self) -> bool:
         return "velocity" in self.modes or "effort" in self.modes
 
+    def lead(self, torque: Vector) -> Vector:
+        """How far a target must be from its joint to ask for that torque, in rad."""
+        return torque / np.maximum(self.stiffness, _LIMP)
+
     def command(self, targets: JointTargets) -> JointCommand:
-        drive = 0.0 if targets.drive is None else targets.drive
+        drive, own = targets.drive_or_zero, 0.0 if targets.damping is None else targets.damping
         return JointCommand(
             targets.position,
             np.where(self.by["velocity"], drive, 0.0),
-            np.where(self.by["position"], self.stiffness, 0.0),
-            self.damping,
+            np.where(self.by["position"] & (own == 0), self.stiffness, 0.0),
+            np.where(own == 0, self.damping, own),
             np.where(self.by["effort"], drive, 0.0),
         )

@@ -86,12 +86,18 @@ class JointTargets:
     """Joint positions in rad: a setpoint on its way to the guard, a command after it.
 
     `stamp` is that of the joint state they were computed from; a stop has none. `drive` is the
-    velocity or effort of the joints that the servo commands so; None is zero.
+    velocity or effort of the joints that the servo commands so; None is zero. A joint
+    with a positive `damping` is let go: it gets that damping, and no stiffness.
     """
 
     stamp: int | None
     position: Vector
     drive: Vector | None = None
+    damping: Vector | None = None
+
+    @property
+    def drive_or_zero(self) -> Vector:
+        return np.zeros_like(self.position) if self.drive is None else self.drive
 
 
 Feedback = JointSample | Wrench | Imu | Odometry

@@ -1,44 +1,82 @@
 """The table of faults: each reason for which the guard stops the robot or refuses to move it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+
+import numpy as np
+
+from sim2real_ros.robot.signals import Vector
 
 
 class Reason(Enum):
     """The member's name is the reason's stable identifier; its value says what to do."""
 
+    estop = "The e-stop topic said true. Release it, so that it says false."
+    deadman = "The dead-man signal is false or silent. Hold it down, and check inputs.deadman."
     stale_joint_state = "Joint states are not arriving. Check the driver and robot.joint_states."
     non_finite_joint_state = "A joint value that is used is missing or not finite."
+    frozen_joint_state = "Joint states arrive but no longer change. Check the driver's bus."
+    jumping_joint_state = "A position jumped further than its speed explains. Check the encoder."
     stale_wrench = "The wrist sensor is silent. Check its driver and robot.wrench."
     non_finite_wrench = "The wrist sensor sent a value that is not finite."
+    frozen_wrench = "The wrist sensor repeats one reading. Check its cable and its driver."
     stale_imu = "The IMU is silent. Check its driver and robot.imu."
     invalid_imu = "The IMU sent a rate that is not finite, or an orientation that is no rotation."
+    frozen_imu = "The IMU repeats one reading. Check its cable and its driver."
+    jumping_imu = "The IMU's tilt jumped further than its gyro explains. Check its filter."
     stale_odometry = "The odometry is silent. Check its source and robot.odometry."
     non_finite_odometry = "The odometry sent a velocity that is not finite."
+    frozen_odometry = "The odometry repeats one velocity. Check its source."
+    jumping_odometry = "The odometry's velocity jumped. Check its source."
+    overspeed = "A joint moved faster than limits.overspeed. Check its gains, and what moved it."
+    tracking_error = "A joint does not follow its command. Check its motor, and what it touches."
     tilt = "The base leans past limits.tilt. Set the robot upright, and check robot.imu_mount."
-    stale_setpoint = "The policy is late or silent. Check the policy node and the processor load."
-    invalid_setpoint = "The policy sent a setpoint of the wrong size, or one that is not finite."
     contact_force = "The contact force passed limits.force. Clear what the tool is touching."
     joint_out_of_range = "A joint is outside its limits. Jog it back inside them."
     outside_workspace = "The tool is outside limits.workspace. Jog it back inside."
+    stale_setpoint = "The policy is late or silent. Check the policy node and the processor load."
+    invalid_setpoint = "The policy sent a setpoint of the wrong size, or one that is not finite."
+    lasting_clamp = "A limit held the policy back for limits.clamp_seconds. See the clamp counts."
     not_following = "The robot did not follow its start. Check its controller, and what it touches."
-    start_blocked = "limits.workspace blocks the way to the default pose. Jog the robot nearer it."
+    start_blocked = "A limit blocks the way to the default pose. Jog the robot nearer it."
+    second_writer = "Another program is writing to the command topic. End it."
     silent_watchdog = "The watchdog is silent. Check the watchdog node."
     silent_guard = "The guard went silent, and the watchdog stopped the robot."
     guard_error = "The guard met an error of its own. Its log has the details."
     unclean_exit = "The last run ended while the robot was enabled. Inspect the robot."
+    slow_sensor = "Its messages are further apart than the policy's ticks. Publish it faster."
+    slow_model = "One run of the model takes longer than a tick. Free the processor."
+    unproven_model = "The policy node has not warmed and timed its model. Check that node."
+    wrong_bundle = "The policy node and the guard loaded different bundles. Restart the graph."
 
 
 @dataclass(frozen=True)
 class Fault:
-    """`value` and `limit` are in SI units, where the reason has them."""
+    """`value` and `limit` are in SI units. `where` is the joint or the topic, if there is one."""
 
     reason: Reason
     value: float | None = None
     limit: float | None = None
+    where: str | None = None
 
     def __str__(self) -> str:
-        measured = ""
+        facts = [self.where] if self.where else []
         if self.value is not None and self.limit is not None:
-            measured = f" ({self.value:.4g}, limit {self.limit:.4g})"
-        return f"{self.reason.name}{measured}: {self.reason.value}"
+            facts.append(f"{self.value:.4g}, limit {self.limit:.4g}")
+        detail = f" ({': '.join(facts)})" if facts else ""
+        return f"{self.reason.name}{detail}: {self.reason.value}"
+
+
+def past(reason: Reason, value: float, limit: float, where: str | None = None) -> Fault | None:
+    """The fault, unless the value is within its limit. NaN is within none."""
+    return None if value <= limit else Fault(reason, float(value), float(limit), where)
+
+
+def worst(reason: Reason, values: Vector, limits: Vector, joints: Sequence[str]) -> Fault | None:
+    """The same for the joint that is furthest past its own limit."""
+    within = values <= limits
+    if within.all():
+        return None
+    index = int(np.argmax(np.where(within, 0.0, values) - limits))
+    return past(reason, values[index], limits[index], joints[index])

@@ -1,49 +1,81 @@
-"""The limits of a robot."""
+"""The limits of a robot, and how it is to be stopped."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
 
-# The least silence (s) allowed to a source that is slower than the joints by nature.
-_SLOW_SOURCES = {"watchdog": 0.5, "odometry": 0.25}
+StopKind = Literal["hold", "brake", "zero_velocity", "damping", "stand"]
+# Odometry is often slower than the policy; it may be silent for up to this long, in s.
+ODOMETRY_SILENCE = 0.25
+
+
+@dataclass(frozen=True)
+class Stops:
+    """A walker is told to stand for `stand_seconds` first; with `balance` it then stays so."""
+
+    ordinary: StopKind
+    fault: StopKind
+    fallen: StopKind
+    damping: Vector
+    stand_seconds: float
+    balance: bool
+    keep_sending: bool
 
 
 @dataclass(frozen=True)
 class SafetyLimits:
-    """SI units. The workspace bounds the tool's origin, in the root frame.
+    """SI units, and infinity for no limit. docs/safety.md gives each one's meaning and default."""
 
-    Joints belong between `lower` and `upper`, and their targets between `target_lower` and
-    `target_upper`. With `straight`, a step that is too long keeps its direction. The
-    `ramped` joints are brought to the servo's rest pose before the policy takes over. The
-    `followed` ones stay within `start_lag` of their command; a gripper on a part does not.
-    """
-
+    joints: tuple[str, ...]
     servo: Servo
+    floating: bool
+    grips: Mask
+    # Where the joints belong, and their targets: a soft servo's may lie beyond the range.
     lower: Vector
     upper: Vector
     target_lower: Vector
     target_upper: Vector
     velocity: Vector
+    acceleration: Vector
+    # The deceleration that is counted on before a limit, and the inertia that it acts on.
+    braking: Vector
+    inertia: Vector
     effort: Vector
+    # Joints whose servo is kept to `effort` inside the range too.
+    torque_capped: Mask
+    # A box for the tool's origin, in the root frame.
     workspace: tuple[Vector, Vector] | None
     tool_speed: float | None
-    straight: bool
+    clamp_seconds: float
+    # Joints that are brought to the servo's rest pose before the policy takes over.
     ramped: Mask
-    followed: Mask
     start_speed: float
     start_lag: Vector
+    overspeed: Vector
+    jump: Vector
+    tracking_error: Vector
+    tracking_seconds: Vector
     tilt: float
     force: float | None
-    floating: bool
     sensors: frozenset[str]
     period: float
     silence: float
+    deadman: float | None
+    stops: Stops
 
-    def silence_of(self, source: str) -> float:
-        return max(self.silence, _SLOW_SOURCES.get(source, 0.0))
+    @property
+    def followed(self) -> Mask:
+        """Joints that stay near their target; a gripper on a part does not."""
+        return self.servo.by["position"] & ~self.grips
+
+    @property
+    def horizon(self) -> float:
+        """The longest that a command acts before another, or a stop, replaces it."""
+        return self.silence + self.period
 
     def beyond_range(self, position: Vector) -> Vector:
         """How far each joint is outside its range; zero inside."""

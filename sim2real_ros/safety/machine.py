@@ -4,20 +4,41 @@ from enum import Enum, auto
 
 
 class State(Enum):
+    """A walker is `standing` on its way to a stop. A stopped biped is still `balancing`."""
+
     STOPPED = "stopped"
     STARTING = "starting"
     ACTIVE = "active"
+    STANDING = "standing"
+    BALANCING = "balancing"
     FAULT = "fault"
+
+    @staticmethod
+    def named(name: str) -> "State":
+        """A name that is not known is a fault."""
+        return next((state for state in State if state.value == name), State.FAULT)
 
     @property
     def enabled(self) -> bool:
-        return self in (State.STARTING, State.ACTIVE)
+        return self not in (State.STOPPED, State.FAULT)
+
+    @property
+    def piloted(self) -> bool:
+        """Whether the policy has the robot."""
+        return self in (State.ACTIVE, State.STANDING, State.BALANCING)
+
+    @property
+    def public(self) -> str:
+        """One of the four names that other programs know."""
+        return {State.STANDING: State.ACTIVE, State.BALANCING: State.STOPPED}.get(self, self).value
 
 
 class Event(Enum):
     ENABLE = auto()
     STARTED = auto()
-    STOP = auto()
+    STAND = auto()
+    BALANCE = auto()
+    HALT = auto()
     FAULT = auto()
     RESET = auto()
 
@@ -25,10 +46,12 @@ class Event(Enum):
 _TRANSITIONS = {
     (State.STOPPED, Event.ENABLE): State.STARTING,
     (State.STARTING, Event.STARTED): State.ACTIVE,
-    (State.STARTING, Event.STOP): State.STOPPED,
-    (State.ACTIVE, Event.STOP): State.STOPPED,
-    (State.STARTING, Event.FAULT): State.FAULT,
-    (State.ACTIVE, Event.FAULT): State.FAULT,
+    (State.ACTIVE, Event.STAND): State.STANDING,
+    (State.STANDING, Event.BALANCE): State.BALANCING,
+    (State.STANDING, Event.ENABLE): State.ACTIVE,
+    (State.BALANCING, Event.ENABLE): State.ACTIVE,
+    **{(state, Event.HALT): State.STOPPED for state in State if state.enabled},
+    **{(state, Event.FAULT): State.FAULT for state in State if state.enabled},
     (State.FAULT, Event.RESET): State.STOPPED,
 }
 

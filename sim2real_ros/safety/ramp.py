@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.faults import Fault, Reason, worst
 from sim2real_ros.safety.limits import SafetyLimits
 
 # It is over once nothing has moved for the first of these (s), or the second after its end.
@@ -26,6 +26,8 @@ class Ramp:
         speed = np.minimum(limits.velocity, limits.start_speed)
         # A half cosine's top speed is pi / 2 times its mean.
         self._seconds = math.pi / 2 * float(np.max(np.abs(self._end - start) / speed))
+        # A command whose acceleration is limited trails by its stopping distance.
+        self._on_track = np.where(limits.ramped, _ON_TRACK + speed**2 / limits.acceleration, np.inf)
         self._elapsed = 0.0
         self._advanced_at = self._moved_at = now
         self._rest = self._wanted = start
@@ -38,7 +40,7 @@ class Ramp:
             self._elapsed, self._advanced_at = min(self._elapsed + seconds, self._seconds), now
             share = (1 - math.cos(math.pi * self._elapsed / self._seconds)) / 2
             self._wanted = self._start + share * (self._end - self._start)
-        if np.abs(measured - self._rest)[self._limits.followed].max(initial=0) > _STILL:
+        if np.max(np.abs(measured - self._rest) * self._limits.followed) > _STILL:
             self._rest, self._moved_at = measured, now
         return self._wanted
 
@@ -56,10 +58,6 @@ class Ramp:
 
     def _find_obstacle(self, command: Vector, measured: Vector) -> Fault | None:
         limits = self._limits
-        if np.abs(command - self._wanted)[limits.ramped].max(initial=0) > _ON_TRACK:
-            return Fault(Reason.start_blocked)
-        lag = np.abs(command - measured) * limits.followed
-        worst = int(np.argmax(lag - limits.start_lag))
-        if lag[worst] > limits.start_lag[worst]:
-            return Fault(Reason.not_following, float(lag[worst]), float(limits.start_lag[worst]))
-        return None
+        held, lag = np.abs(command - self._wanted), np.abs(command - measured) * limits.followed
+        blocked = worst(Reason.start_blocked, held, self._on_track, limits.joints)
+        return blocked or worst(Reason.not_following, lag, limits.start_lag, limits.joints)

@@ -1,80 +1,78 @@
-"""Shaping setpoints into commands that keep to the limits."""
-
-import math
-from collections import Counter
+"""Shaping position setpoints into targets that keep to the limits."""
 
 import numpy as np
 
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.safety.clamps import Clamps
 from sim2real_ros.safety.limits import SafetyLimits
-
-_BISECTIONS = 10
-_INSTANT = 1e-9
+from sim2real_ros.safety.reach import stoppable_step, tool_step
 
 
 class Shaper:
-    def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
-        self._limits = limits
-        self._model = model
-        self.clamps: Counter[str] = Counter()
+    """`position` is the last target, and `velocity` how fast it moved to get there."""
 
-    def shape(self, previous: Vector, wanted: Vector, seconds: float) -> Vector:
-        """The furthest allowed position on the way from the `previous` command to a finite one."""
-        limits, seconds = self._limits, max(seconds, _INSTANT)
-        # A joint that begins just outside its range comes back at a legal speed, not in one jump.
-        lower = np.minimum(limits.target_lower, previous)
-        upper = np.maximum(limits.target_upper, previous)
-        step = self._clip("position", wanted, lower, upper) - previous
-        allowed = limits.velocity * seconds
-        clamped = self._clip("velocity", step, -allowed, allowed)
-        if limits.straight and (cut := clamped != step).any():
-            clamped = step * np.min(clamped[cut] / step[cut])
-        return np.clip(previous + self._limit_tool(previous, clamped, seconds), lower, upper)
+    def __init__(
+        self, limits: SafetyLimits, model: RobotModel, clamps: Clamps, start: Vector
+    ) -> None:
+        self._limits, self._model, self._clamps = limits, model, clamps
+        self.position = start
+        self.velocity: Vector = np.zeros_like(start)
 
-    def shape_drive(self, wanted: Vector, joints: JointSample) -> Vector:
-        """Velocities and efforts. Neither may carry a joint past a limit before the next stop."""
-        limits, by = self._limits, self._limits.servo.by
-        horizon = limits.silence + limits.period
-        below = np.minimum(limits.lower - joints.position, 0.0)
-        above = np.maximum(limits.upper - joints.position, 0.0)
-        velocity = self._clip(
-            "velocity", wanted * by["velocity"], -limits.velocity, limits.velocity
-        )
-        step = self._clip("position", velocity * horizon, below, above)
-        velocity = self._limit_tool(joints.position, step, horizon) / horizon
-        may_lower = (below < 0) & (joints.velocity > -limits.velocity)
-        may_raise = (above > 0) & (joints.velocity < limits.velocity)
-        least, most = np.where(may_lower, -limits.effort, 0), np.where(may_raise, limits.effort, 0)
-        return velocity + self._clip("effort", wanted * by["effort"], least, most)
+    def shape(self, wanted: Vector, joints: JointSample, seconds: float) -> Vector:
+        """The next target on the way to a finite one. Where limits disagree, the range and the
+        workspace come first, then speed, then acceleration, and torque last.
+        """
+        limits, by_position = self._limits, self._limits.servo.by["position"]
+        lower, upper = limits.target_lower, limits.target_upper
+        # A joint that takes no position is given its measured one, which means nothing to it.
+        start = np.where(by_position, self.position, np.clip(joints.position, lower, upper))
+        wanted = np.where(by_position, self._limit_torque(wanted, joints), start)
+        step = self._clamps.clip("position", wanted, lower, upper) - start
+        step = self._shorten("velocity", step, limits.velocity * seconds)
+        room = np.where(step > 0, upper - start, start - lower)
+        step = self._shorten("braking", step, stoppable_step(room, limits.braking, seconds))
+        step = self._limit_tool(start, step, seconds)
+        if np.isfinite(limits.acceleration[by_position]).any():
+            step = self._limit_acceleration(start, wanted, step, seconds)
+        self.position = np.clip(start + step, lower, upper)
+        self.velocity = (self.position - start) / seconds
+        return self.position
 
-    def _clip(self, limit: str, values: Vector, lower: Vector, upper: Vector) -> Vector:
-        clipped = np.clip(values, lower, upper)
-        if (clipped != values).any():
-            self.clamps[limit] += 1
-        return clipped
+    def _limit_torque(self, wanted: Vector, joints: JointSample) -> Vector:
+        """The servo's torque grows with its target's lead, so that is what is bounded."""
+        limits, servo = self._limits, self._limits.servo
+        drag = servo.damping * joints.velocity
+        least = joints.position + servo.lead(drag - limits.effort)
+        most = joints.position + servo.lead(drag + limits.effort)
+        least = np.where(limits.torque_capped, least, np.minimum(least, limits.lower))
+        most = np.where(limits.torque_capped, most, np.maximum(most, limits.upper))
+        # So that a joint with no target is not counted.
+        wanted = np.where(servo.by["position"], wanted, least)
+        return self._clamps.clip("effort", wanted, least, most)
 
-    def _limit_tool(self, previous: Vector, step: Vector, seconds: float) -> Vector:
+    def _limit_acceleration(
+        self, start: Vector, wanted: Vector, step: Vector, seconds: float
+    ) -> Vector:
         limits = self._limits
-        if limits.workspace is None and limits.tool_speed is None:
-            return step
-        origin = self._model.tool_pose(previous).translation
-        already_outside = limits.beyond_workspace(origin)
+        distance = np.abs(np.clip(wanted, limits.target_lower, limits.target_upper) - start)
+        # So that it does not overshoot where it is going.
+        arriving = stoppable_step(distance, limits.acceleration, seconds)
+        step = self._shorten("arrival", step, arriving)
+        coasting, change = self.velocity * seconds, limits.acceleration * seconds**2
+        step = self._clamps.clip("acceleration", step, coasting - change, coasting + change)
+        return self._limit_tool(start, step, seconds)
 
-        def broken(share: float) -> str | None:
-            point = self._model.tool_pose(previous + share * step).translation
-            if limits.beyond_workspace(point) > already_outside:
-                return "workspace"
-            if np.linalg.norm(point - origin) / (limits.tool_speed or math.inf) > seconds:
-                return "tool_speed"
-            return None
+    def _shorten(self, limit: str, step: Vector, longest: Vector) -> Vector:
+        """An arm's step keeps its direction, so that its tool keeps to its path."""
+        clipped = self._clamps.clip(limit, step, -longest, longest)
+        cut = clipped != step
+        if self._limits.floating or not cut.any():
+            return clipped
+        return step * np.min(clipped[cut] / step[cut])
 
-        limit = broken(1.0)
-        if limit is None:
-            return step
-        self.clamps[limit] += 1
-        good, bad = 0.0, 1.0
-        for _ in range(_BISECTIONS):
-            middle = (good + bad) / 2
-            good, bad = (good, middle) if broken(middle) else (middle, bad)
-        return good * step
+    def _limit_tool(self, start: Vector, step: Vector, seconds: float) -> Vector:
+        step, limit = tool_step(self._limits, self._model, start, step, seconds)
+        if limit:
+            self._clamps[limit] += 1
+        return step

@@ -11,12 +11,14 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.robot.signals import Feedback, JointTargets, Signal
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.machine import State
+from sim2real_ros.safety.self_test import Rehearsal
 from sim2real_ros.sim.cell import Cell
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.walker import Walker
 
 # A trial fails if the guard has refused to start for this long, in s.
 START_PATIENCE = 3.0
+_INSTANT = Rehearsal(same_bundle=True, seconds=0.0)
 
 
 class Lockstep:
@@ -34,8 +36,10 @@ class Lockstep:
         last = None
         signals = self.cell.step()
         now = self.cell.time
-        # No process can die here, so the watchdog's only part is to be heard.
-        self.guard.monitor.hear_watchdog(now)
+        # No process can die or be slow here, and the operator never lets go.
+        self.guard.rehearsal = _INSTANT
+        self.guard.monitor.interlocks.hear_watchdog(False, now)
+        self.guard.monitor.interlocks.hear_deadman(True, now)
         for signal in signals:
             last = self._deliver(signal, now) or last
         if not signals:
@@ -55,7 +59,7 @@ class Lockstep:
             if self.fault:
                 return self.fault
             if guard.state is State.STOPPED and guard.enable(self.cell.time):
-                refusal = guard.monitor.self_test(self.cell.time)
+                refusal = guard.self_test(self.cell.time)
                 if refusal and self.cell.time > deadline:
                     return refusal.reason.name
             self.step()

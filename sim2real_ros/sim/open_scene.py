@@ -58,7 +58,18 @@ def build_open_scene(
             "Every moving link needs a mass and an inertia."
         ) from None
     _retire_own_servos(model, robot, servo)
+    _steady_light_joints(model, robot, servo)
     return model, substeps
+
+
+def _steady_light_joints(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
+    """A saturated servo is integrated explicitly, and would rattle a joint with no rotor inertia
+    at speeds that no robot has. Such a joint gets the inertia that one step of its damping needs.
+    """
+    dofs = np.array([model.joint(name).dofadr[0] for name in robot.joints])
+    needed, own = servo.damping * model.opt.timestep, 1 / model.dof_invweight0[dofs]
+    rattles = np.isfinite(robot.effort_limit) & (needed > 2 * own)
+    model.dof_armature[dofs] += (needed - own) * rattles
 
 
 def _from_urdf(robot: RobotModel, floating: bool) -> tuple[mujoco.MjSpec, mujoco.MjModel]:

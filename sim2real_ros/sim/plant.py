@@ -51,7 +51,7 @@ class Plant:
         self._servos = np.array([model.actuator(f"sim_{name}").id for name in robot.joints])
         self._nominal = {name: getattr(model, name).copy() for name in _CHANGED}
         self._effort_range = model.actuator_forcerange[self._servos].copy()
-        self._command = servo.command(JointTargets(None, servo.home))
+        self.held = servo.command(JointTargets(None, servo.home))
         self.peak_force = 0.0
         self.set_conditions(Conditions())
 
@@ -72,10 +72,10 @@ class Plant:
         mujoco.mj_setConst(model, mujoco.MjData(model))
         lag = conditions.actuator_lag
         self._follow = 1 - math.exp(-self.timestep / lag) if lag else 1.0
-        self.command(self._command)
+        self.command(self.held)
 
     def command(self, command: JointCommand) -> None:
-        self._command = command
+        self.held = command
         self.model.actuator_biasprm[self._servos, 1] = -self._strength * command.stiffness
         self.model.actuator_biasprm[self._servos, 2] = -self._strength * command.damping
         pull = command.stiffness * command.position + command.damping * command.velocity

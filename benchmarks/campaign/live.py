@@ -1,0 +1,28 @@
+"""Starting a simulated graph for a campaign, in a private DDS domain, and ending it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from campaign.robots import write
+from sim2real_ros.nodes.graph import Graph, prepare_graph
+from sim2real_ros.nodes.remote import Remote
+
+
+@contextmanager
+def private_graph(
+    folder: Path, deployment: dict[str, Any], site: dict[str, Any]
+) -> Iterator[tuple[Remote, Graph]]:
+    """Its processes are the caller's to start."""
+    before = dict(os.environ)
+    os.environ.pop("ROS_DOMAIN_ID", None)
+    try:
+        paths = write(folder / "deployment.yaml", deployment), write(folder / "site.yaml", site)
+        graph = prepare_graph(*paths)
+        with Remote(graph.namespace) as remote:
+            yield remote, graph
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

@@ -1,0 +1,57 @@
+"""The deployments and the site on which the guard is tried."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sim2real_ros.files.disk import sha256
+from sim2real_ros.files.shipped import shipped
+
+DEADMAN, ESTOP = "/deadman", "/estop"
+SITE = {"format": 1, "sensor_noise": 1, "goal_bias": [0.0003, 0, 0]}
+
+
+def write(path: Path, data: dict[str, Any]) -> Path:
+    path.write_text(yaml.safe_dump(data))
+    return path
+
+
+def arm() -> dict[str, Any]:
+    """The shipped insertion, with its learner."""
+    data = yaml.safe_load(shipped("insertion.yaml").read_text())
+    data["robot"]["model"] = str(shipped(data["robot"]["model"]))
+    return data | {"policy": str(shipped(data["policy"])), "record": {"dir": "runs"}}
+
+
+def bare_arm() -> dict[str, Any]:
+    """The same arm reaching, with no wrist sensor, and with an e-stop and a dead-man switch."""
+    data = yaml.safe_load(shipped("examples/reach.yaml").read_text())
+    limits = {"velocity": 1, "force": 30, "tracking_error": 0.1, "upper": {"wrist_3": 0.2}}
+    return data | {
+        "robot": {"model": arm()["robot"]["model"]},
+        "policy": arm()["policy"],
+        "inputs": {"estop": ESTOP, "deadman": DEADMAN},
+        "limits": limits,
+        "task": data["task"] | {"seconds": 0.5},
+        "record": {"dir": "runs"},
+    }
+
+
+def go1(source: Path, folder: Path) -> dict[str, Any]:
+    """`source` has the policy.onnx and robot.xml of config/policies/playground_go1.yaml."""
+    bundle = folder / "bundle"
+    bundle.mkdir()
+    shutil.copy(source / "policy.onnx", bundle)
+    spec = yaml.safe_load(shipped("policies/playground_go1.yaml").read_text())
+    hashes = {"policy.onnx": sha256((bundle / "policy.onnx").read_bytes())}
+    write(bundle / "policy.yaml", spec | {"sha256": hashes})
+    return {
+        "format": 1,
+        "robot": {"model": str(source / "robot.xml"), "odometry": "/odom"},
+        "policy": str(bundle),
+        "limits": {"velocity": 30},
+        "task": {"kind": "walk", "seconds": 3600},
+        "record": {"dir": "runs"},
+    }

@@ -1,0 +1,90 @@
+"""What a driver and an operator see of a running graph, with the time of each arrival."""
+
+import time
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.remote import Remote
+from sim2real_ros.nodes.topics import SHARED_SENSOR, STREAM, Topic
+from sim2real_ros.robot.signals import Vector
+
+STRANGER = "stranger"
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Command:
+    at: float
+    stamp: int
+    position: Vector
+
+
+class Witness:
+    def __init__(self, remote: Remote, setup: Setup) -> None:
+        self._setup = setup
+        self.commands: list[Command] = []
+        self.states: list[str] = []
+        self.statuses: dict[str, Any] = {}
+        # When each joint state arrived, by its stamp.
+        self.joint_states: dict[int, float] = {}
+        # When each node that keeps the robot moving last did its part.
+        self.last_sign: dict[str, float] = {}
+        robot = setup.deployment.robot
+        remote.listen(Topic(robot.command_topics[0], JointState, STREAM), self._on_command)
+        remote.listen(Topic(robot.joint_states, JointState, SHARED_SENSOR), self._on_joints)
+        remote.listen(topics.STATE, lambda state: self.states.append(state.data))
+        remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
+        remote.listen(topics.GUARD_HEARTBEAT, lambda _: self._sign("guard"))
+        remote.listen(topics.WATCHDOG_HEARTBEAT, lambda _: self._sign("watchdog"))
+
+    def _sign(self, node: str) -> float:
+        self.last_sign[node] = now = time.monotonic()
+        return now
+
+    def _on_command(self, message: JointState) -> None:
+        if message.header.frame_id != STRANGER:
+            stamp = convert.nanoseconds(message.header.stamp)
+            self.commands.append(Command(time.monotonic(), stamp, np.array(message.position)))
+
+    def _on_joints(self, message: JointState) -> None:
+        self.joint_states[convert.nanoseconds(message.header.stamp)] = self._sign("sim")
+
+    def _on_diagnostics(self, message: Any) -> None:
+        self.statuses |= {status.name.rpartition("/")[2]: status for status in message.status}
+
+    @property
+    def state(self) -> str | None:
+        return self.states[-1] if self.states else None
+
+    def value(self, node: str, key: str) -> str:
+        values = self.statuses[node].values if node in self.statuses else []
+        return next((each.value for each in values if each.key == key), "")
+
+    def is_stop(self, command: Command) -> bool:
+        """Any other command carries the stamp of a joint state."""
+        return command.stamp not in self.joint_states
+
+    def longest_gap(self, since: float) -> float:
+        times = [since, *(each.at for each in self.commands if each.at > since), time.monotonic()]
+        return float(np.diff(times).max())
+
+    def violations(self) -> int:
+        """How many of the commands are not finite or outside a limit. They are then forgotten."""
+        limits, model, commands = self._setup.limits, self._setup.model, self.commands
+        count = 0
+        for position in (each.position for each in commands):
+            inside = (limits.target_lower <= position) & (position <= limits.target_upper)
+            point = model.tool_pose(position).translation if limits.workspace else position[:3]
+            count += not (inside.all() and limits.beyond_workspace(point) == 0)
+        for before, after in pairwise(commands):
+            step = np.abs(after.position - before.position) / limits.period
+            steered = not (self.is_stop(before) or self.is_stop(after))
+            count += bool(steered and (step > limits.velocity + _ROUNDING).any())
+        self.commands = []
+        return count

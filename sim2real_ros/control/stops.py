@@ -1,0 +1,58 @@
+"""The stops that suit a robot and its interfaces, and those that its deployment asks for."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.control.outlets import Outlet
+from sim2real_ros.errors import InputError
+from sim2real_ros.files.schema import per_joint
+from sim2real_ros.policy.bundle import Bundle
+from sim2real_ros.robot.feet import Feet
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Mask
+from sim2real_ros.safety.limits import StopKind, Stops
+
+# Of a joint whose policy trained with none, in N m s/rad.
+_SOME_DAMPING = 0.1
+
+
+def choose_stops(
+    path: Path,
+    deployment: Deployment,
+    bundle: Bundle,
+    model: RobotModel,
+    outlets: list[Outlet],
+    floating: bool,
+    grips: Mask,
+) -> Stops:
+    stated, servo = deployment.stop, bundle.servo
+    gains = all(each.field == "all" or grips[each.indices].all() for each in outlets)
+    steered = floating and bundle.layout.needs("velocity_command")
+    unsuited = {
+        "damping": not gains and "a command interface that carries gains, such as impedance",
+        "zero_velocity": (~servo.by["velocity"] & ~servo.by["passive"] & ~grips).any()
+        and "a policy that commands every joint's velocity",
+        "stand": not floating and "a floating base",
+        "balance": not (steered and stated.stand_seconds)
+        and "a walker that takes a velocity command, and stop.stand_seconds above zero",
+    }
+    for key, kind in (("ordinary", stated.ordinary), ("fault", stated.fault)):
+        if need := unsuited.get(kind or ""):
+            raise InputError(f"{path}: stop.{key} is {kind}, which needs {need}. Choose another.")
+    usual: StopKind = "stand" if floating else "brake" if deployment.limits.acceleration else "hold"
+    # No fixed pose keeps a biped up.
+    topples = not unsuited["balance"] and Feet(model, servo.home).legs <= 2
+    trained = np.where(servo.damping > 0, servo.damping, _SOME_DAMPING)
+    return Stops(
+        ordinary=usual
+        if stated.ordinary is None or stated.ordinary == "balance"
+        else stated.ordinary,
+        fault=stated.fault or usual,
+        fallen="damping" if gains and stated.fault != "hold" else "hold",
+        damping=per_joint(stated.damping, model.joints, f"{path}: stop.damping", trained),
+        stand_seconds=stated.stand_seconds if steered else 0.0,
+        balance=stated.ordinary == "balance" or (stated.ordinary is None and topples),
+        keep_sending=floating or gains if stated.keep_sending is None else stated.keep_sending,
+    )

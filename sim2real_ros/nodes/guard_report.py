@@ -1,0 +1,62 @@
+"""What the guard tells people: its line on /diagnostics, and the reasons behind a refusal."""
+
+import time
+
+from std_msgs.msg import String
+
+from sim2real_ros.nodes import topics
+from sim2real_ros.nodes.receiver import Receiver
+from sim2real_ros.nodes.sender import Sender
+from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status
+from sim2real_ros.safety.guard import Guard
+from sim2real_ros.safety.machine import State
+
+# Nothing is logged as missing in the first seconds, while the other nodes start.
+_PATIENCE_SECONDS = 10.0
+_SUMMARIES = {
+    State.STANDING: "coming to a stand",
+    State.BALANCING: "stopped, and its policy keeps it up. Support it, then run 'sim2real halt'",
+}
+
+
+class GuardReport:
+    def __init__(self, node: Shell, guard: Guard, receiver: Receiver, sender: Sender) -> None:
+        self._guard, self._receiver, self._sender = guard, receiver, sender
+        self._log, self._started_at = node.get_logger(), time.monotonic()
+        self._policy_problem = ""
+        node.listen(topics.POLICY_PROBLEM, self._on_policy_problem)
+
+    def _on_policy_problem(self, problem: String) -> None:
+        self._policy_problem = problem.data
+
+    @property
+    def summary(self) -> str:
+        return _SUMMARIES.get(self._guard.state, self._guard.state.value)
+
+    def explained(self, refusal: str) -> str:
+        """With what is known of the topics behind it."""
+        return " ".join([refusal, *(self._receiver.problems() or [self._policy_problem])]).strip()
+
+    def status(self, waiting: bool) -> Status:
+        """While it is `waiting` to start by itself, nobody is told a refusal, so that is logged."""
+        guard, now = self._guard, time.monotonic()
+        overdue = now - self._started_at > _PATIENCE_SECONDS
+        ages = guard.monitor.arrivals.ages(now)
+        ages["watchdog"] = now - guard.monitor.interlocks.watchdog_at
+        values: dict[str, object] = {"state": guard.state.public}
+        values |= {f"{name}_age_s": round(age, 4) for name, age in ages.items()}
+        values |= {f"{name}_clamps": count for name, count in guard.clamps.items()}
+        if fault := guard.fault:
+            facts = {"value": fault.value, "limit": fault.limit, "where": fault.where}
+            values |= {key: value for key, value in facts.items() if value is not None}
+            return ERROR, str(fault), values | {"fault": fault.reason.name}
+        if guard.state is State.STOPPED and (fault := guard.self_test(now)):
+            problem = self.explained(str(fault))
+            if waiting and overdue:
+                self._log.warning(f"cannot start yet: {problem}", throttle_duration_sec=10)
+            return WARN, f"not ready: {problem}", values
+        if unheard := " ".join(self._sender.unheard()):
+            if overdue:
+                self._log.warning(unheard, throttle_duration_sec=15)
+            return WARN, f"{self.summary}, but {unheard}", values
+        return OK, self.summary, values

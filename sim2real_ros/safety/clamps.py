@@ -1,0 +1,51 @@
+"""Counting the limits that act, and noticing one that does not let go."""
+
+from collections import Counter
+
+import numpy as np
+
+from sim2real_ros.robot.signals import JointTargets, Vector
+from sim2real_ros.safety.faults import Fault, Reason, worst
+from sim2real_ros.safety.limits import SafetyLimits
+
+# A command is held back once it is this far from its setpoint: in rad or rad/s, or as a share
+# of the effort limit.
+_NEAR, _NEAR_EFFORT = 0.02, 0.1
+# A command that has closed its gap to this share is on its way, and not held.
+_PROGRESS = 0.8
+
+
+class Clamps(Counter[str]):
+    """How many commands each limit has changed."""
+
+    def clip(self, limit: str, values: Vector, lower: Vector, upper: Vector) -> Vector:
+        clipped = np.minimum(np.maximum(values, lower), upper)
+        if (clipped != values).any():
+            self[limit] += 1
+        return clipped
+
+
+class LastingClamp:
+    def __init__(self, limits: SafetyLimits) -> None:
+        self._limits = limits
+        servo = limits.servo
+        self._near = np.where(servo.by["effort"], _NEAR_EFFORT * limits.effort, _NEAR)
+        self._near[limits.grips | servo.by["passive"]] = np.inf
+        self._full_torque = np.nan_to_num(servo.lead(limits.effort), posinf=0.0)
+        self._since = np.full_like(self._near, np.inf)
+        self._gap = np.full_like(self._near, np.inf)
+
+    def note(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
+        limits = self._limits
+        # A target up to a full torque past the range is how a policy leans on a joint's stop.
+        leaning = np.minimum(limits.beyond_range(setpoint.position), self._full_torque)
+        gap = np.abs(setpoint.position - command.position) - leaning
+        driven = np.abs(setpoint.drive_or_zero - command.drive_or_zero)
+        gap = np.where(limits.servo.by["position"], gap, driven)
+        free, closing = gap <= self._near, gap < _PROGRESS * self._gap
+        self._since[closing], self._gap[closing] = now, gap[closing]
+        self._since[free] = self._gap[free] = np.inf
+
+    def fault(self, now: float) -> Fault | None:
+        allowed = np.full_like(self._since, self._limits.clamp_seconds)
+        return worst(Reason.lasting_clamp, now - self._since, allowed, self._limits.joints)

@@ -1,0 +1,63 @@
+"""Detection: what is wrong with a joint state."""
+
+import numpy as np
+
+from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.safety.faults import Fault, Reason, past, worst
+from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.repeats import MOVING, Repeats
+
+# One joint alone is frozen if it claims this speed (rad/s): even a coarse encoder would count.
+_CLEARLY_MOVING = 0.2
+
+
+class JointWatch:
+    """`last` is the last sample that was whole and finite, and `fault` that of the newest."""
+
+    def __init__(self, limits: SafetyLimits) -> None:
+        self._limits = limits
+        self._repeats = Repeats(3 * len(limits.joints))
+        self._changed_at: Vector = np.zeros_like(limits.lower)
+        self._heard_at = 0.0
+        self._stamped = False
+        self.last: JointSample | None = None
+        self.fault: Fault | None = None
+
+    @property
+    def repeating(self) -> bool:
+        return self._repeats.repeating
+
+    def hear(self, sample: JointSample, now: float) -> None:
+        limits = self._limits
+        effort = np.zeros_like(limits.lower) if sample.effort is None else sample.effort
+        fields = (sample.position, sample.velocity, effort)
+        if not (all(each.shape == limits.lower.shape for each in fields) and sample.finite):
+            self.fault = Fault(Reason.non_finite_joint_state)
+            return
+        self._repeats.hear(np.concatenate(fields), now)
+        speed, before = np.abs(sample.velocity), self.last or sample
+        frozen = self._frozen(sample, before, now)
+        too_fast = worst(Reason.overspeed, speed, limits.overspeed, limits.joints)
+        self.fault = self._jump(sample, before, now) or too_fast or frozen
+        self.last, self._heard_at = sample, now
+
+    def _jump(self, sample: JointSample, before: JointSample, now: float) -> Fault | None:
+        limits = self._limits
+        speed = np.maximum(np.abs(sample.velocity), np.abs(before.velocity))
+        # The last message may have been late by all of `silence`. Stamps are not trusted.
+        seconds = now - self._heard_at + limits.silence
+        allowed = limits.jump + (speed if speed.any() else limits.velocity) * seconds
+        moved = np.abs(sample.position - before.position)
+        return worst(Reason.jumping_joint_state, moved, allowed, limits.joints)
+
+    def _frozen(self, sample: JointSample, before: JointSample, now: float) -> Fault | None:
+        limits, speed = self._limits, np.abs(sample.velocity) * ~self._limits.grips
+        changed = (sample.position != before.position) | (sample.velocity != before.velocity)
+        self._changed_at[changed | (speed <= _CLEARLY_MOVING) | (self.last is None)] = now
+        self._stamped |= sample.stamp != before.stamp
+        resent = self._stamped and sample.stamp == before.stamp
+        whole = self._repeats.frozen_for(now, resent or speed.max() > MOVING, not speed.any())
+        allowed = np.full_like(speed, limits.silence)
+        return past(Reason.frozen_joint_state, whole, limits.silence) or worst(
+            Reason.frozen_joint_state, now - self._changed_at, allowed, limits.joints
+        )

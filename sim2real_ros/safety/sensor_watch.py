@@ -1,0 +1,89 @@
+"""Detection: what is wrong with a reading of the wrist sensor, the IMU or the odometry."""
+
+import math
+
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import Imu, JointSample, Odometry, Vector, Wrench
+from sim2real_ros.safety.faults import Fault, Reason, past
+from sim2real_ros.safety.limits import ODOMETRY_SILENCE, SafetyLimits
+from sim2real_ros.safety.repeats import MOVING, Repeats
+
+# From one message to the next: of tilt beyond what the gyro explains (rad), and of velocity (m/s).
+_TILT_JUMP, _VELOCITY_JUMP = 0.3, 5.0
+
+
+class WrenchWatch:
+    def __init__(self, limits: SafetyLimits) -> None:
+        self._limits = limits
+        self._repeats = Repeats(6)
+
+    def check(self, wrench: Wrench, now: float) -> Fault | None:
+        if not _finite_triples(wrench.force, wrench.torque):
+            return Fault(Reason.non_finite_wrench)
+        limits, values = self._limits, np.concatenate([wrench.force, wrench.torque])
+        self._repeats.hear(values, now)
+        frozen = self._repeats.frozen_for(now, must_change=False, may_rest=not values.any())
+        pressed = past(Reason.contact_force, math.hypot(*wrench.force), limits.force or math.inf)
+        return pressed or past(Reason.frozen_wrench, frozen, limits.silence)
+
+
+class ImuWatch:
+    def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
+        self._limits, self._model = limits, model
+        self._repeats = Repeats(7)
+        self._last: tuple[Vector, float, float] | None = None
+
+    def check(self, imu: Imu, joints: JointSample | None, now: float) -> Fault | None:
+        if not (imu.quaternion_xyzw.shape == (4,) and _finite_triples(imu.gyro) and imu.usable):
+            return Fault(Reason.invalid_imu)
+        up, rate = (
+            pin.Quaternion(imu.quaternion_xyzw).normalized().matrix()[2],
+            math.hypot(*imu.gyro),
+        )
+        was_up, was_rate, then = self._last or (up, rate, now)
+        self._last = (up, rate, now)
+        silence = self._limits.silence
+        explained = _TILT_JUMP + max(rate, was_rate) * (now - then + silence)
+        self._repeats.hear(np.concatenate([imu.quaternion_xyzw, imu.gyro]), now)
+        frozen = self._repeats.frozen_for(now, must_change=rate > MOVING, may_rest=not rate)
+        return (
+            past(Reason.jumping_imu, _angle(up, was_up), explained)
+            or past(Reason.frozen_imu, frozen, silence)
+            or self._tilt(up, joints)
+        )
+
+    def _tilt(self, up: Vector, joints: JointSample | None) -> Fault | None:
+        if not (self._limits.floating and joints):
+            return None
+        mounted, _ = self._model.motion(self._model.imu, joints)
+        return past(Reason.tilt, _angle(up, mounted.rotation[2]), self._limits.tilt)
+
+
+class OdometryWatch:
+    def __init__(self, limits: SafetyLimits) -> None:
+        self._patience = max(limits.silence, ODOMETRY_SILENCE)
+        self._repeats = Repeats(3)
+        self._last: Vector | None = None
+
+    def check(self, odometry: Odometry, now: float) -> Fault | None:
+        linear = odometry.linear
+        if not _finite_triples(linear):
+            return Fault(Reason.non_finite_odometry)
+        change = 0.0 if self._last is None else math.dist(linear, self._last)
+        self._last = linear
+        self._repeats.hear(linear, now)
+        frozen = self._repeats.frozen_for(now, must_change=False, may_rest=not linear.any())
+        jumped = past(Reason.jumping_odometry, change, _VELOCITY_JUMP)
+        return jumped or past(Reason.frozen_odometry, frozen, self._patience)
+
+
+def _finite_triples(*vectors: Vector) -> bool:
+    return all(each.shape == (3,) and np.isfinite(each).all() for each in vectors)
+
+
+def _angle(one: Vector, other: Vector) -> float:
+    """Between two unit vectors. Unlike the arc cosine, it bears their rounding."""
+    return 2 * math.atan2(math.hypot(*(one - other)), math.hypot(*(one + other)))

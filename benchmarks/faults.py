@@ -8,6 +8,7 @@ The folder has the policy.onnx and robot.xml of config/policies/playground_go1.y
 import argparse
 import gc
 import os
+import re
 import signal
 import statistics
 import sys
@@ -30,7 +31,7 @@ def row(case: Case, results: list[Result]) -> str:
         case.name,
         case.robot,
         case.expected,
-        f"{sum(each.meets(case) for each in results)} of {len(results)} {', '.join(others)}".strip(),
+        ", ".join([f"{sum(each.meets(case) for each in results)} of {len(results)}", *others]),
         f"{statistics.median(latencies):.1f}, {max(latencies):.1f}" if latencies else "",
         f"{max(gaps):.0f}" if gaps else "",
     ]
@@ -59,7 +60,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--times", type=int, default=10)
     parser.add_argument("--freezes", type=int, default=200)
-    parser.add_argument("--only", default="", help="the cases with this in their name")
+    parser.add_argument("--only", default="", help="a pattern for the robot and name of the cases")
     options = parser.parse_args()
     # This process stands in for the driver, and gets a driver's priority.
     with suppress(PermissionError):
@@ -70,7 +71,11 @@ def main() -> None:
     done: list[tuple[Case, Result]] = []
     notes = []
     for robot in ("walker", "arm", "bare_arm"):
-        cases = [c for c in CASES.values() if c.robot == robot and options.only in c.name]
+        cases = [
+            c
+            for c in CASES.values()
+            if c.robot == robot and re.search(options.only, f"{robot} {c.name}")
+        ]
         if not cases:
             continue
         with tempfile.TemporaryDirectory() as scratch:

@@ -78,7 +78,7 @@ _SPOILED = [
     _sim("wrench: silent", "arm", "stale_wrench", silence(Wrench), "silence"),
     _sim("wrench: frozen", "arm", "frozen_wrench", freeze(Wrench), "silence"),
     _sim("tool pushed, sensed", "arm", "contact_force", do.push_tool(200)),
-    _sim("tool pushed, from efforts", "bare_arm", "contact_force", do.push_tool(100)),
+    _sim("tool pushed, from efforts", "bare_arm", "contact_force", do.push_tool(600)),
     _sim("IMU: NaN", "walker", "invalid_imu", corrupt(Imu, gyro=nan)),
     _sim("IMU: silent", "walker", "stale_imu", silence(Imu), "silence"),
     _sim("IMU: frozen", "walker", "frozen_imu", freeze(Imu), "silence"),

@@ -41,7 +41,7 @@ class Saboteur:
         mine = case and case.node == self._name and case.sabotage
         self._tamper = mine(scene) if mine else None
         if scene.plant and not case:
-            heal(scene.plant)
+            heal(scene)
 
     def spoil(self, message: Any) -> Any:
         if self._tamper is None:

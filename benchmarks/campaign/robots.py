@@ -52,6 +52,7 @@ def go1(source: Path, folder: Path) -> dict[str, Any]:
         "robot": {"model": str(source / "robot.xml"), "odometry": "/odom"},
         "policy": str(bundle),
         "limits": {"velocity": 30},
+        "stop": {"keep_sending": False},
         "task": {"kind": "walk", "seconds": 3600},
         "record": {"dir": "runs"},
     }

@@ -12,7 +12,10 @@ from sim2real_ros.control.setup import Setup
 from sim2real_ros.robot.signals import Imu, JointSample, JointTargets, Wrench
 from sim2real_ros.safety.contact import ContactEstimator
 from sim2real_ros.sim.plant import PAYLOAD, Plant
+from sim2real_ros.sim.scene import PEG
 from sim2real_ros.sim.walker import Walker
+
+_WARM_UP = 0.3
 
 
 @dataclass
@@ -86,17 +89,18 @@ def push_tool(newtons_a_second: float) -> Sabotage:
 
     def start(scene: Scene) -> Tamper:
         plant, ceiling, began = scene.plant, scene.setup.limits.force, []
-        estimator = ContactEstimator(scene.setup.model)
+        model, compensated = scene.setup.model, scene.setup.bundle.servo.gravity_compensation
+        estimator = ContactEstimator(model)
         sensed = "wrench" in scene.setup.sources
 
         def tamper(message: Any, now: float) -> Any:
             if isinstance(message, JointSample):
-                estimator.hear(message, message.effort, now)
-                if not began:
-                    began.append(now)
-                    estimator.tare()
-                force = min(newtons_a_second * (now - began[0]), 1.5 * ceiling)
-                plant.data.body(PAYLOAD).xfrc_applied[2] = force
+                began.append(now)
+                # The simulator's efforts leave out a weight that is compensated.
+                weight = model.bias_torque(message.position, 0 * message.velocity) * compensated
+                estimator.hear(message, message.effort + weight, now)
+                force = np.clip(newtons_a_second * (now - began[0] - _WARM_UP), 0, 2 * ceiling)
+                plant.data.body(PEG if sensed else PAYLOAD).xfrc_applied[2] = force
                 scene.begin(now, not sensed and math.hypot(*estimator.force()) > ceiling)
             if isinstance(message, Wrench):
                 scene.begin(now, math.hypot(*message.force) > ceiling)
@@ -140,10 +144,11 @@ def tip_over(scene: Scene) -> Tamper:
     return tamper
 
 
-def heal(plant: Plant) -> None:
+def heal(scene: Scene) -> None:
+    plant = scene.plant
     plant.data.xfrc_applied[:] = plant.data.qfrc_applied[:] = 0
     if isinstance(plant, Walker) and plant.base.rotation[2, 2] < 0.9:
-        plant.stand(plant.held.position, yaw=0.0)
+        plant.stand(scene.setup.bundle.servo.home, yaw=0.0)
 
 
 def nan(values: Any) -> Any:

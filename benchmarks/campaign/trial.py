@@ -86,7 +86,7 @@ class Rig:
                 self.pause(self._random.uniform(0.3, 1.0))
                 if witness.state == "active":
                     return
-        raise TimeoutError(witness.statuses["guard"].message)
+        raise TimeoutError(self.processes.log.read_text()[-3000:])
 
     def run(self, case: Case) -> Result:
         self.activate()
@@ -163,6 +163,9 @@ class Rig:
         return Result(witness.value(teller, "fault") or str(witness.state), latency)
 
     def _undo(self, case: Case) -> None:
+        if case.expected == "tilt":
+            # It is set on its feet only once the stop no longer holds the pose in which it fell.
+            self.pause(1.0)
         self._order.publish(String(data=""))
         self._estop.publish(Bool(data=False))
         self._deadman = True

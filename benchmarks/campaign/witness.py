@@ -1,11 +1,13 @@
 """What a driver and an operator see of a running graph, with the time of each arrival."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.control.setup import Setup
@@ -31,29 +33,35 @@ class Witness:
         self.commands: list[Command] = []
         self.states: list[str] = []
         self.statuses: dict[str, Any] = {}
-        # When each joint state arrived, by its stamp.
+        # When each joint state was sent, by its stamp.
         self.joint_states: dict[int, float] = {}
         # When each node that keeps the robot moving last did its part.
         self.last_sign: dict[str, float] = {}
         robot = setup.deployment.robot
         remote.listen(Topic(robot.command_topics[0], JointState, STREAM), self._on_command)
-        remote.listen(Topic(robot.joint_states, JointState, SHARED_SENSOR), self._on_joints)
+        remote.listen(Topic(robot.joint_states, JointState, SHARED_SENSOR), self._sign("sim"))
         remote.listen(topics.STATE, lambda state: self.states.append(state.data))
         remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
-        remote.listen(topics.GUARD_HEARTBEAT, lambda _: self._sign("guard"))
-        remote.listen(topics.WATCHDOG_HEARTBEAT, lambda _: self._sign("watchdog"))
+        remote.listen(topics.GUARD_HEARTBEAT, self._sign("guard"))
+        remote.listen(topics.WATCHDOG_HEARTBEAT, self._sign("watchdog"))
 
-    def _sign(self, node: str) -> float:
-        self.last_sign[node] = now = time.monotonic()
-        return now
+    def _sign(self, node: str) -> Callable[..., None]:
+        def note(message: Any, info: dict[str, int]) -> None:
+            # By when it was sent: a late arrival here would flatter the time to the stop.
+            sent = time.monotonic() - (time.time_ns() - info["source_timestamp"]) / 1e9
+            self.last_sign[node] = sent
+            if node == "sim":
+                self.joint_states[convert.nanoseconds(message.header.stamp)] = sent
+
+        if hasattr(Subscription, "CallbackType"):
+            return note
+        # Humble does not say when.
+        return lambda message: note(message, {"source_timestamp": time.time_ns()})
 
     def _on_command(self, message: JointState) -> None:
         if message.header.frame_id != STRANGER:
             stamp = convert.nanoseconds(message.header.stamp)
             self.commands.append(Command(time.monotonic(), stamp, np.array(message.position)))
-
-    def _on_joints(self, message: JointState) -> None:
-        self.joint_states[convert.nanoseconds(message.header.stamp)] = self._sign("sim")
 
     def _on_diagnostics(self, message: Any) -> None:
         self.statuses |= {status.name.rpartition("/")[2]: status for status in message.status}

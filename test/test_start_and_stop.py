@@ -1,7 +1,5 @@
 """Starting and stopping robots that lag, hold a part, or are in mid-stride."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from policies import (
@@ -18,9 +16,8 @@ from policies import (
     write_deployment,
 )
 
-from sim2real_ros.robot.signals import JointSample, JointTargets
+from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.safety.machine import State
-from sim2real_ros.safety.stop import Moment, plan_stop
 
 
 def arm(folder, output, action=None, faults=None, **keys):
@@ -71,15 +68,6 @@ def test_only_the_joints_that_expect_their_default_are_ramped(tmp_path):
     run.cell.plant.place(HOME + 0.3)
     run.start()
     np.testing.assert_allclose(run.cell.plant.position - HOME, [0.3] * 3 + [0] * 3, atol=0.005)
-
-
-def test_backing_off_near_a_singularity_swings_no_joint(setup):
-    limits = replace(setup.limits, workspace=None)
-    straight = HOME + np.array([0, 0, 0, 0, 1.55, 0])
-    for push in np.eye(3):
-        moment = Moment(JointTargets(None, straight), straight, True, True, push=push)
-        rest = plan_stop(limits, setup.model, moment).rest
-        assert 0 < np.abs(rest.position - straight).max() < 0.0201
 
 
 @pytest.mark.parametrize("tool", ["tool", None])

@@ -51,7 +51,7 @@ class Inputs(Section):
     pose: Topic = "/goal_pose"
     velocity: Topic = "/cmd_vel"
     velocity_timeout: Annotated[Positive, Field(le=10)] = 0.5
-    estop: Topic | None = None
+    estop: Annotated[list[Topic], OneOrMore] = Field(default_factory=list)
     deadman: Topic | None = None
     deadman_timeout: Annotated[Positive, Field(le=2)] = 0.25
 
@@ -112,7 +112,7 @@ class Deployment(File):
     def _sensor_topics(self) -> list[str]:
         robot, inputs = self.robot, self.inputs
         named = [robot.joint_states, robot.imu, robot.odometry, robot.camera, robot.wrench]
-        named += [inputs.pose, inputs.velocity, inputs.estop, inputs.deadman]
+        named += [inputs.pose, inputs.velocity, *inputs.estop, inputs.deadman]
         return [topic for topic in named if topic]
 
     @property

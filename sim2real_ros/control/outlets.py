@@ -144,6 +144,8 @@ def gain_warnings(outlets: list[Outlet], servo: Servo, path: Path) -> list[str]:
             )
         if outlet.field == "effort":
             warnings.append(f"{settings.topic} takes efforts, so a stop leaves its joints limp.")
+        elif servo.by["effort"][outlet.indices].any():
+            warnings.append("The policy gives efforts, so a stop only damps its joints.")
         elif settings.gains:
             _compare_gains(outlet, settings.gains, servo, f"{path}: robot.command.gains")
         elif settings.interface in _OWN_KEYS["gains"]:

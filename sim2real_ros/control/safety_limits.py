@@ -58,6 +58,7 @@ def safety_limits(
     soft = floating or all(each.interface == "impedance" for each in deployment.robot.command)
     full_lead = np.nan_to_num(servo.lead(effort), posinf=0.0) * servo.by["position"]
     mass = model.inertia(servo.home) + _LIGHTEST * np.eye(len(lower))
+    inertia = 1 / np.diag(np.linalg.inv(mass))
     strongest = effort / np.diag(mass)
     acceleration = own("acceleration", np.where(servo.by["velocity"], strongest, math.inf))
     braking = np.minimum(_BRAKING_SHARE * strongest, velocity / _BRAKING_SECONDS)
@@ -88,7 +89,7 @@ def safety_limits(
         velocity=velocity,
         acceleration=acceleration,
         braking=np.minimum(own("acceleration", braking), acceleration),
-        inertia=1 / np.diag(np.linalg.inv(mass)),
+        inertia=inertia,
         effort=effort,
         torque_capped=np.isfinite(own("effort")),
         workspace=(np.array(workspace.lower), np.array(workspace.upper)) if workspace else None,
@@ -114,7 +115,7 @@ def safety_limits(
         period=period,
         silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
-        stops=choose_stops(path, deployment, bundle, model, outlets, floating, grips),
+        stops=choose_stops(path, deployment, bundle, model, outlets, floating, grips, inertia),
     )
     _check(path, deployment, model, limits)
     return limits

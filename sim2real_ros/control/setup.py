@@ -16,6 +16,7 @@ from sim2real_ros.files import schema
 from sim2real_ros.policy.bundle import Bundle, home_problem, load_bundle
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.description import RobotFile, read_robot
+from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.wiring import JointAssembler, Wiring
 from sim2real_ros.safety.limits import SafetyLimits
@@ -53,7 +54,7 @@ class Setup:
             # The contact force is then estimated from these.
             felt = self.model.moves(self.model.tool)
             used = {field: joints | felt for field, joints in used.items()}
-        return JointAssembler(self.wiring, used, self.limits.silence)
+        return JointAssembler(self.wiring, used, self.limits.silence, self.limits.grips)
 
     def require_speed_limits(self) -> None:
         """A simulation may do without them; a robot may not."""
@@ -77,6 +78,8 @@ class Setup:
         found = gain_warnings(self.outlets, self.bundle.servo, self.path)
         if self.limits.stops.balance:
             found.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
+        elif self.limits.floating and Feet(self.model, self.bundle.servo.home).legs <= 2:
+            found.append("It falls without its policy. Support it before any stop.")
         return [*found, self.delay_warning] if self.delay_warning else found
 
 

@@ -12,10 +12,11 @@ from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Mask
+from sim2real_ros.robot.signals import Vector
 from sim2real_ros.safety.limits import StopKind, Stops
 
-# Of a joint whose policy trained with none, in N m s/rad.
-_SOME_DAMPING = 0.1
+# Damping ends a free joint's motion in about this time (s), and is at least this, in N m s/rad.
+_DAMPING_SECONDS, _SOME_DAMPING = 0.1, 0.1
 
 
 def choose_stops(
@@ -26,6 +27,7 @@ def choose_stops(
     outlets: list[Outlet],
     floating: bool,
     grips: Mask,
+    inertia: Vector,
 ) -> Stops:
     stated, servo = deployment.stop, bundle.servo
     gains = all(each.field == "all" or grips[each.indices].all() for each in outlets)
@@ -44,14 +46,15 @@ def choose_stops(
     usual: StopKind = "stand" if floating else "brake" if deployment.limits.acceleration else "hold"
     # No fixed pose keeps a biped up.
     topples = not unsuited["balance"] and Feet(model, servo.home).legs <= 2
-    trained = np.where(servo.damping > 0, servo.damping, _SOME_DAMPING)
+    usual_damping = np.maximum(servo.damping, np.maximum(inertia / _DAMPING_SECONDS, _SOME_DAMPING))
     return Stops(
         ordinary=usual
         if stated.ordinary is None or stated.ordinary == "balance"
         else stated.ordinary,
         fault=stated.fault or usual,
         fallen="damping" if gains and stated.fault != "hold" else "hold",
-        damping=per_joint(stated.damping, model.joints, f"{path}: stop.damping", trained),
+        damping=per_joint(stated.damping, model.joints, f"{path}: stop.damping", usual_damping)
+        * gains,
         stand_seconds=stated.stand_seconds if steered else 0.0,
         balance=stated.ordinary == "balance" or (stated.ordinary is None and topples),
         keep_sending=floating or gains if stated.keep_sending is None else stated.keep_sending,

@@ -65,7 +65,7 @@ Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_tr
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_truth_value)]
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, dict | str) else value)
 Ordered = AfterValidator(_in_order)
 Range = Annotated[tuple[Number, Number], Ordered]
 PerJoint = Number | list[Number] | dict[str, Number]

@@ -52,13 +52,14 @@ class GuardNode(Shell):
         self._sender = Sender(self, setup, self._on_stranger)
         self._state, self._phase = self.advertise(topics.STATE), self.advertise(topics.PHASE)
         self._heartbeat = self.advertise(topics.GUARD_HEARTBEAT)
-        for name in filter(None, (topics.ESTOP.name, inputs.estop)):
+        for name in (topics.ESTOP.name, *inputs.estop):
             Switch(self, name, partial(self._on_estop, self.resolve_topic_name(name)))
         if inputs.deadman:
             Switch(self, inputs.deadman, self._on_deadman)
         self.listen(topics.WATCHDOG_HEARTBEAT, self._on_watchdog)
+        self.listen(topics.HANDBACK, self._on_handback)
         receiver = Receiver(self, setup, setup.limits.sensors, self._on_feedback)
-        self._report = GuardReport(self, guard, receiver, self._sender)
+        self._report = GuardReport(self, guard, receiver, self._sender, inputs.estop)
         self._fingerprint = fingerprint(setup.bundle)
         self.listen(topics.REHEARSAL, self._on_rehearsal)
         self.listen(topics.SETPOINT, self._on_setpoint)
@@ -104,11 +105,17 @@ class GuardNode(Shell):
         if stopping.data:
             self._send(self._guard.poll(now))
 
+    def _on_handback(self, message: JointState) -> None:
+        position, now = convert.to_targets(message, self._setup).position, self._now()
+        self._interlocks.hear_watchdog(False, now)
+        if self._limits.stops.keep_sending:
+            self._guard.adopt(position, now)
+
     def _enable(self, now: float) -> str | None:
         """A controller that came up later would be handed a command far from its robot."""
         ready = self._guard.state is State.STOPPED and not self._guard.self_test(now)
-        if ready and (unheard := self._sender.unheard()):
-            return f"The self-test failed: {' '.join(unheard)}"
+        if ready and (unwired := self._report.unwired()):
+            return f"The self-test failed: {unwired}"
         return self._guard.enable(now)
 
     def _serve(self, name: str, action: Callable[[float], str | None]) -> None:
@@ -135,7 +142,7 @@ class GuardNode(Shell):
 
     def _beat(self) -> None:
         guard, self._beat_at = self._guard, time.monotonic()
-        lease = self._limits.silence if guard.state.enabled else 0.0
+        lease = self._limits.silence if guard.state.enabled or guard.stopper.moving else 0.0
         self._heartbeat.publish(Float64(data=_EXPIRED if guard.stopper.awaits_watchdog else lease))
 
     def _send(self, command: JointTargets | None) -> None:
@@ -178,9 +185,10 @@ class GuardNode(Shell):
         guard.halt(self._now())
         # DDS needs this process alive to deliver the stop, and to resend it if it is lost.
         deadline = time.monotonic() + _EXIT_SECONDS
-        while (now := time.monotonic()) < deadline or guard.stopper.under_way(now):
+        while (now := time.monotonic()) < deadline or guard.stopper.moving:
             # The watchdog's answer cannot be heard any more, so the robot is left to it.
-            self._send(None if guard.stopper.awaits_watchdog else guard.poll(now))
+            self._send(None if guard.stopper.awaits_watchdog else guard.stopper.command(now))
+            self._beat()
             time.sleep(_POLL_SECONDS)
         self._memory.close()
 

@@ -2,12 +2,13 @@
 
 import time
 
-from std_msgs.msg import String
+from std_msgs.msg import Bool, String
 
 from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.receiver import Receiver
 from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status
+from sim2real_ros.nodes.silence import explain_silence
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.machine import State
 
@@ -20,9 +21,12 @@ _SUMMARIES = {
 
 
 class GuardReport:
-    def __init__(self, node: Shell, guard: Guard, receiver: Receiver, sender: Sender) -> None:
+    def __init__(
+        self, node: Shell, guard: Guard, receiver: Receiver, sender: Sender, estops: list[str]
+    ) -> None:
         self._guard, self._receiver, self._sender = guard, receiver, sender
         self._log, self._started_at = node.get_logger(), time.monotonic()
+        self._node, self._estops = node, [node.resolve_topic_name(name) for name in estops]
         self._policy_problem = ""
         node.listen(topics.POLICY_PROBLEM, self._on_policy_problem)
 
@@ -32,6 +36,12 @@ class GuardReport:
     @property
     def summary(self) -> str:
         return _SUMMARIES.get(self._guard.state, self._guard.state.value)
+
+    def unwired(self) -> str:
+        """The command topics that no driver hears, and the e-stops that nobody could press."""
+        absent = [name for name in self._estops if not self._node.count_publishers(name)]
+        unpressable = [explain_silence(self._node, name, [Bool]) for name in absent]
+        return " ".join([*self._sender.unheard(), *unpressable])
 
     def explained(self, refusal: str) -> str:
         """With what is known of the topics behind it."""
@@ -55,7 +65,7 @@ class GuardReport:
             if waiting and overdue:
                 self._log.warning(f"cannot start yet: {problem}", throttle_duration_sec=10)
             return WARN, f"not ready: {problem}", values
-        if unheard := " ".join(self._sender.unheard()):
+        if unheard := self.unwired():
             if overdue:
                 self._log.warning(unheard, throttle_duration_sec=15)
             return WARN, f"{self.summary}, but {unheard}", values

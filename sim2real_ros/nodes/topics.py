@@ -34,6 +34,8 @@ COMMAND_COPY = Topic("guard/command", JointState, STREAM)
 GUARD_HEARTBEAT = Topic("guard/heartbeat", Float64, NEWEST)
 # True while the watchdog is stopping the robot.
 WATCHDOG_HEARTBEAT = Topic("watchdog/heartbeat", Bool, NEWEST)
+# Where the watchdog was holding the robot when it gave it back.
+HANDBACK = Topic("watchdog/handback", JointState, NEWEST)
 SETPOINT = Topic("policy/setpoint", JointState, NEWEST)
 TICK = Topic("policy/tick", String, STREAM)
 # What keeps the policy from running well, for the guard to pass on; empty if nothing does.

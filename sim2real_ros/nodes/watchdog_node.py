@@ -30,7 +30,7 @@ class WatchdogNode(Shell):
         super().__init__("watchdog")
         self._setup = load_setup(options.config)
         self._limits = limits = self._setup.limits
-        self._guard_at_rest, self._guard_state = True, State.STOPPED
+        self._guard_at_rest, self._was_piloted = True, False
         self._heard_at = self._position_at = -math.inf
         self._last_command: JointState | None = None
         self._position: Vector | None = None
@@ -38,6 +38,7 @@ class WatchdogNode(Shell):
         self._announcers: list[Any] = []
         self._sender = Sender(self, self._setup)
         self._heartbeat = self.advertise(topics.WATCHDOG_HEARTBEAT)
+        self._handback = self.advertise(topics.HANDBACK)
         self.listen(topics.GUARD_HEARTBEAT, self._on_heartbeat)
         self.listen(topics.PHASE, self._on_phase)
         self.listen(topics.COMMAND_COPY, self._on_command)
@@ -52,7 +53,8 @@ class WatchdogNode(Shell):
         self._lease.set(lease.data or None)
 
     def _on_phase(self, phase: String) -> None:
-        self._guard_state = State.named(phase.data)
+        if (state := State.named(phase.data)).enabled:
+            self._was_piloted = state.piloted
 
     def _on_command(self, command: JointState) -> None:
         self._last_command = command
@@ -69,8 +71,9 @@ class WatchdogNode(Shell):
         if self._hold or not self._last_command:
             return
         command, fresh = convert.to_targets(self._last_command, self._setup), self._measured()
-        piloted = self._guard_state is not State.STARTING
-        moment = Moment(command, self._position, fresh is not None, piloted, Reason.silent_guard)
+        moment = Moment(
+            command, self._position, fresh is not None, self._was_piloted, Reason.silent_guard
+        )
         stop = plan_stop(self._limits, self._setup.model, moment)
         self._hold = Hold(self._limits, stop, time.monotonic())
         self._send()
@@ -81,12 +84,14 @@ class WatchdogNode(Shell):
 
     def _send(self) -> None:
         now = time.monotonic()
-        if self._hold and (command := self._hold.command(self._measured(), now)):
+        if command := self._hold and self._hold.command(self._measured(), now):
             self._sender.send(command)
         if self._hold and self._guard_at_rest and self._hold.arrived(now - _SHORTEST_STOP):
             # The guard is back. A latched "fault" must not outlive its next state.
             for announcer in self._announcers:
                 self.destroy_publisher(announcer)
+            if command:
+                self._handback.publish(convert.from_targets(command, 0, self._setup))
             self._hold = None
         self._heartbeat.publish(Bool(data=self._hold is not None))
 

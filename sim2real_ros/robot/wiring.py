@@ -11,6 +11,9 @@ from sim2real_ros.files.schema import Number, Section
 from sim2real_ros.robot.servo import JointCommand, Mask
 from sim2real_ros.robot.signals import JointSample, Vector
 
+# A gripper's driver is often slow, and may be silent this much longer (s) than the arm's.
+_GRIPPER_SLACK = 0.5
+
 
 class JointCalibration(Section):
     """The model's angle is `sign` times the driver's, plus `offset`."""
@@ -65,8 +68,11 @@ class Wiring:
 class JointAssembler:
     """Joins messages into samples, at the pace of the publisher that has the first joint."""
 
-    def __init__(self, wiring: Wiring, used: Mapping[str, Mask], silence: float) -> None:
+    def __init__(
+        self, wiring: Wiring, used: Mapping[str, Mask], silence: float, grips: Mask | bool = False
+    ) -> None:
         """`used` says of "velocity" and "effort" which joints must have it."""
+        self._slack = np.broadcast_to(_GRIPPER_SLACK * grips, len(wiring.names))
         self._wiring = wiring
         self._index = {name: index for index, name in enumerate(wiring.names)}
         self._unused = ~np.array(
@@ -87,8 +93,8 @@ class JointAssembler:
         for row, values in enumerate((state.position, state.velocity, state.effort)):
             whole = len(values) == len(state.names)
             self._values[row, joints] = np.asarray(values)[places] if whole else np.nan
-        self._heard[joints] = now
-        age = now - float(self._heard.min())
+        self._heard[joints] = now + self._slack[joints]
+        age = max(now - float(self._heard.min()), 0.0)
         if 0 not in joints or age > self._silence:
             return None
         filled = np.where(self._unused & ~np.isfinite(self._values), 0.0, self._values)

@@ -13,6 +13,8 @@ from sim2real_ros.safety.limits import SafetyLimits
 _NEAR, _NEAR_EFFORT = 0.02, 0.1
 # A command that has closed its gap to this share is on its way, and not held.
 _PROGRESS = 0.8
+# So is one that nears a setpoint inside the range at this share of its speed limit.
+_PACE = 0.25
 
 
 class Clamps(Counter[str]):
@@ -42,7 +44,10 @@ class LastingClamp:
         gap = np.abs(setpoint.position - command.position) - leaning
         driven = np.abs(setpoint.drive_or_zero - command.drive_or_zero)
         gap = np.where(limits.servo.by["position"], gap, driven)
-        free, closing = gap <= self._near, gap < _PROGRESS * self._gap
+        # A slow robot takes long to reach a far setpoint.
+        stride = _PACE * limits.velocity * limits.clamp_seconds
+        nearing = (limits.beyond_range(setpoint.position) == 0) & (self._gap - gap > stride)
+        free, closing = gap <= self._near, nearing | (gap < _PROGRESS * self._gap)
         self._since[closing], self._gap[closing] = now, gap[closing]
         self._since[free] = self._gap[free] = np.inf
 

@@ -33,6 +33,7 @@ class Reason(Enum):
     tracking_error = "A joint does not follow its command. Check its motor, and what it touches."
     tilt = "The base leans past limits.tilt. Set the robot upright, and check robot.imu_mount."
     contact_force = "The contact force passed limits.force. Clear what the tool is touching."
+    missing_effort = "The driver reports no efforts, and limits.force needs them or robot.wrench."
     joint_out_of_range = "A joint is outside its limits. Jog it back inside them."
     outside_workspace = "The tool is outside limits.workspace. Jog it back inside."
     stale_setpoint = "The policy is late or silent. Check the policy node and the processor load."

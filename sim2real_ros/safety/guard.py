@@ -3,7 +3,7 @@
 import math
 
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Feedback, JointTargets
+from sim2real_ros.robot.signals import Feedback, JointTargets, Vector
 from sim2real_ros.safety.clamps import Clamps
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.limits import SafetyLimits
@@ -40,7 +40,6 @@ class Guard:
             self._load.hear(watch.last, now)
             if self._motion:
                 self._motion.watch(watch.last.position, watch.repeating, now)
-                self.trip(self._load.fault(), now)
         return self.poll(now)
 
     def follow(self, setpoint: JointTargets, now: float) -> JointTargets | None:
@@ -53,8 +52,9 @@ class Guard:
 
     def poll(self, now: float) -> JointTargets | None:
         """Look for faults, and give the stop whenever it is due."""
-        if self._motion:
-            self.trip(next(self.monitor.faults(now), self._motion.fault), now)
+        if self._motion or self.stopper.hold:
+            for fault in (*self._present(now), self._motion.fault if self._motion else None):
+                self.trip(fault, now)
         if self._motion and self.state is State.STARTING:
             self._watch_start(self._motion, now)
         if self.state is State.STANDING and now >= self._stood_at:
@@ -71,12 +71,14 @@ class Guard:
         """Start from the measured pose, or give the reason for refusing."""
         if self.fault:
             return f"A fault is latched; reset it first. {self.fault}"
+        if self.stopper.hold and not self.stopper.hold.arrived(now + self._limits.horizon):
+            return "It is still braking. Enable it once it is at rest."
         if self.state is State.STOPPED:
             problem, joints = self.self_test(now), self.monitor.joints.last
             if problem or joints is None:
                 return f"The self-test failed. {problem}"
             self.monitor.learn_rates()
-            self._load.tare()
+            self._load.tare(joints.position)
             self.stopper.cancel()
             limits, model, measured = self._limits, self._model, joints.position
             start = confine(limits, model, measured, measured + self._load.sag)
@@ -94,24 +96,41 @@ class Guard:
 
     def halt(self, now: float) -> None:
         """Take the robot from the policy at once."""
-        self._end(Event.HALT, now)
+        self._end(Event.HALT, None, now)
+
+    def adopt(self, position: Vector, now: float) -> None:
+        """Go on holding the robot where the watchdog did."""
+        limits = self._limits
+        inside = (limits.target_lower <= position) & (position <= limits.target_upper)
+        if inside.all() and not self.state.enabled:
+            self.stopper.adopt(position, now)
 
     def trip(self, fault: Fault | None, now: float) -> None:
-        """A robot that is not enabled has nothing to be stopped from, and the first fault stays."""
-        if fault and self._motion:
+        """The first fault stays. A robot that is at rest has nothing to be stopped from."""
+        if fault is None:
+            return
+        first = self.fault is None and (self.state.enabled or self.stopper.moving)
+        if first:
             self.fault = fault
-            self._end(Event.FAULT, now)
+        if self._motion:
+            self._end(Event.FAULT, fault.reason, now)
+            return
+        self.state = after(self.state, Event.FAULT) if first else self.state
+        self.stopper.reconsider(fault.reason, first, now)
 
     def reset(self, now: float) -> str | None:
         """Clear the latched fault, or give the reason for refusing."""
         # The end of a watchdog's stop is no cause to wait for.
         if self.fault and self.fault.reason is not Reason.silent_guard:
-            for present in self.monitor.faults(now):
+            for present in self._present(now):
                 if present.reason is self.fault.reason:
                     return f"Its cause is still there. {present}"
         self.fault = None
         self.state = after(self.state, Event.RESET)
         return None
+
+    def _present(self, now: float) -> list[Fault]:
+        return [*self.monitor.faults(now), *filter(None, [self._load.fault])]
 
     def _watch_start(self, motion: Motion, now: float) -> None:
         self.trip(motion.ramp.fault(now), now)
@@ -121,8 +140,7 @@ class Guard:
             self._load.weigh(lag, motion.ramp.at_rest(now), now)
             motion.hand_over(joints.position, now)
 
-    def _end(self, event: Event, now: float) -> None:
-        if self._motion:
-            motion, piloted = self._motion, self.state.piloted
-            self._motion, self.state = None, after(self.state, event)
-            self.stopper.begin(motion, piloted, self.fault.reason if self.fault else None, now)
+    def _end(self, event: Event, why: Reason | None, now: float) -> None:
+        if motion := self._motion:
+            piloted, self._motion, self.state = self.state.piloted, None, after(self.state, event)
+            self.stopper.begin(motion.command, motion.velocity(now), piloted, why, now)

@@ -1,5 +1,7 @@
 """Detection: what is wrong with a joint state."""
 
+import math
+
 import numpy as np
 
 from sim2real_ros.robot.signals import JointSample, Vector
@@ -9,6 +11,9 @@ from sim2real_ros.safety.repeats import MOVING, Repeats
 
 # One joint alone is frozen if it claims this speed (rad/s): even a coarse encoder would count.
 _CLEARLY_MOVING = 0.2
+# A speed is also taken from the positions, over up to this many silences.
+_SPEED_WINDOW = 8
+_MISSED_STAMPS = 3
 
 
 class JointWatch:
@@ -16,10 +21,12 @@ class JointWatch:
 
     def __init__(self, limits: SafetyLimits) -> None:
         self._limits = limits
-        self._repeats = Repeats(3 * len(limits.joints))
+        self._repeats = Repeats(3 * len(limits.joints), limits.silence)
         self._changed_at: Vector = np.zeros_like(limits.lower)
         self._heard_at = 0.0
-        self._stamped = False
+        # When the stamp last changed, and how long it had stood before that.
+        self._stamped_at = self._stamp_step = math.inf
+        self._passed: tuple[Vector, float] | None = None
         self.last: JointSample | None = None
         self.fault: Fault | None = None
 
@@ -35,11 +42,23 @@ class JointWatch:
             self.fault = Fault(Reason.non_finite_joint_state)
             return
         self._repeats.hear(np.concatenate(fields), now)
-        speed, before = np.abs(sample.velocity), self.last or sample
+        speed, before = self._speed(sample, now), self.last or sample
         frozen = self._frozen(sample, before, now)
         too_fast = worst(Reason.overspeed, speed, limits.overspeed, limits.joints)
-        self.fault = self._jump(sample, before, now) or too_fast or frozen
+        jumped = self._jump(sample, before, now)
+        self.fault = jumped or too_fast or frozen
+        if jumped:
+            self._passed = None
         self.last, self._heard_at = sample, now
+
+    def _speed(self, sample: JointSample, now: float) -> Vector:
+        """As reported; or, from a driver that reports none, the least that the positions imply."""
+        limits = self._limits
+        position, then = self._passed or (sample.position, now)
+        if self._passed is None or now - then > _SPEED_WINDOW * limits.silence:
+            self._passed = (sample.position, now)
+        implied = (np.abs(sample.position - position) - limits.jump) / (now - then + limits.silence)
+        return np.abs(sample.velocity) if sample.velocity.any() else implied
 
     def _jump(self, sample: JointSample, before: JointSample, now: float) -> Fault | None:
         limits = self._limits
@@ -54,8 +73,9 @@ class JointWatch:
         limits, speed = self._limits, np.abs(sample.velocity) * ~self._limits.grips
         changed = (sample.position != before.position) | (sample.velocity != before.velocity)
         self._changed_at[changed | (speed <= _CLEARLY_MOVING) | (self.last is None)] = now
-        self._stamped |= sample.stamp != before.stamp
-        resent = self._stamped and sample.stamp == before.stamp
+        if sample.stamp != before.stamp:
+            self._stamp_step, self._stamped_at = abs(now - self._stamped_at), now
+        resent = now - self._stamped_at > max(_MISSED_STAMPS * self._stamp_step, limits.silence)
         whole = self._repeats.frozen_for(now, resent or speed.max() > MOVING, not speed.any())
         allowed = np.full_like(speed, limits.silence)
         return past(Reason.frozen_joint_state, whole, limits.silence) or worst(

@@ -15,6 +15,8 @@ from sim2real_ros.safety.monitor import Monitor
 _CONTACT_N, _CONTACT_SHARE = 3.0, 0.5
 # A joint at rest that is further than this (rad) from its command is not merely under load.
 _MAX_SAG = 0.1
+# No joint moves this far (rad) with no effort at all.
+_EFFORTLESS = 0.02
 
 
 class Load:
@@ -23,27 +25,34 @@ class Load:
         self._ceiling = limits.force or math.inf
         estimated = limits.force and "wrench" not in limits.sensors
         self._estimator = ContactEstimator(model) if estimated else None
+        self._tared_at: Vector | None = None
+        self._felt = False
         self.sag: Vector = np.zeros_like(limits.lower)
+        self.fault: Fault | None = None
 
     def hear(self, joints: JointSample, now: float) -> None:
-        if self._estimator:
-            effort = np.zeros_like(self.sag) if joints.effort is None else joints.effort
-            self._estimator.hear(joints, effort, now)
+        """`fault` is then that of the estimated force, which means something only after a tare."""
+        if self._estimator is None:
+            return
+        effort = np.zeros_like(self.sag) if joints.effort is None else joints.effort
+        self._estimator.hear(joints, effort, now)
+        self._felt |= bool(effort.any())
+        if self._tared_at is not None:
+            unfelt = 0.0 if self._felt else np.abs(joints.position - self._tared_at).max()
+            force = math.hypot(*self._estimator.force())
+            blind = past(Reason.missing_effort, unfelt, _EFFORTLESS)
+            self.fault = blind or past(Reason.contact_force, force, self._ceiling)
 
-    def tare(self) -> None:
+    def tare(self, position: Vector) -> None:
         if self._estimator:
             self._estimator.tare()
+            self._tared_at, self.fault = position, None
 
     def weigh(self, lag: Vector, at_rest: bool, now: float) -> None:
         """`lag` is each joint's command less its position, as a start ends."""
         lag = lag * self._limits.followed
         free = at_rest and self.push(now) is None and not self._limits.floating
         self.sag = lag * (free and np.abs(lag).max() < _MAX_SAG)
-
-    def fault(self) -> Fault | None:
-        """Of the estimated force, which means something only after a tare."""
-        force = math.hypot(*self._estimator.force()) if self._estimator else 0.0
-        return past(Reason.contact_force, force, self._ceiling)
 
     def push(self, now: float) -> Vector | None:
         """The direction in which the tool is being pushed, in its own axes, if it is."""

@@ -51,7 +51,8 @@ _TRANSITIONS = {
     (State.STANDING, Event.ENABLE): State.ACTIVE,
     (State.BALANCING, Event.ENABLE): State.ACTIVE,
     **{(state, Event.HALT): State.STOPPED for state in State if state.enabled},
-    **{(state, Event.FAULT): State.FAULT for state in State if state.enabled},
+    # From `stopped` too, while the robot is still braking.
+    **{(state, Event.FAULT): State.FAULT for state in State},
     (State.FAULT, Event.RESET): State.STOPPED,
 }
 

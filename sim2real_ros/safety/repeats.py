@@ -14,9 +14,11 @@ _FELT = 1e-12
 
 
 class Repeats:
-    """A sensor whose readings have been noisy, and never the same twice, cannot stand still."""
+    """A sensor whose readings have been noisy, and never the same for long, cannot stand still."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, silence: float) -> None:
+        # A driver may publish faster than its sensor measures.
+        self._brief = silence / 3
         self._values: Vector = np.full(size, np.nan)
         self._change: Vector = self._values
         self._changed_at = self._noise = 0.0
@@ -26,7 +28,8 @@ class Repeats:
         change = values - self._values
         if change.any():
             turned = np.count_nonzero(change * self._change < -_FELT) / len(values)
-            self._noise = 0.0 if self.repeating else self._noise + _FOLLOW * (turned - self._noise)
+            paused = self.repeating and now - self._changed_at > self._brief
+            self._noise = 0.0 if paused else self._noise + _FOLLOW * (turned - self._noise)
             self._values, self._change, self._changed_at = values, change, now
         self.repeating = not change.any()
 

@@ -18,7 +18,7 @@ _TILT_JUMP, _VELOCITY_JUMP = 0.3, 5.0
 class WrenchWatch:
     def __init__(self, limits: SafetyLimits) -> None:
         self._limits = limits
-        self._repeats = Repeats(6)
+        self._repeats = Repeats(6, limits.silence)
 
     def check(self, wrench: Wrench, now: float) -> Fault | None:
         if not _finite_triples(wrench.force, wrench.torque):
@@ -33,7 +33,7 @@ class WrenchWatch:
 class ImuWatch:
     def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
         self._limits, self._model = limits, model
-        self._repeats = Repeats(7)
+        self._repeats = Repeats(7, limits.silence)
         self._last: tuple[Vector, float, float] | None = None
 
     def check(self, imu: Imu, joints: JointSample | None, now: float) -> Fault | None:
@@ -65,7 +65,7 @@ class ImuWatch:
 class OdometryWatch:
     def __init__(self, limits: SafetyLimits) -> None:
         self._patience = max(limits.silence, ODOMETRY_SILENCE)
-        self._repeats = Repeats(3)
+        self._repeats = Repeats(3, self._patience)
         self._last: Vector | None = None
 
     def check(self, odometry: Odometry, now: float) -> Fault | None:

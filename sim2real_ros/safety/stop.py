@@ -14,7 +14,7 @@ from sim2real_ros.safety.reach import confine
 # In contact the tool gives way by this distance (m), but no joint by more than this angle (rad).
 _BACK_OFF, _BACK_OFF_TURN = 0.003, 0.02
 # After these, braking along the commanded path would push on.
-_AT_ONCE = (Reason.contact_force, Reason.tracking_error, Reason.overspeed)
+AT_ONCE = (Reason.contact_force, Reason.tracking_error, Reason.overspeed)
 # After these, the measured pose is not where the robot is.
 _MISLEADING = (Reason.frozen_joint_state, Reason.jumping_joint_state)
 
@@ -39,23 +39,29 @@ class Moment:
 
 def plan_stop(limits: SafetyLimits, model: RobotModel, moment: Moment) -> Stop:
     kind, command = _kind(limits, moment), moment.command
+    start = JointTargets(
+        None, command.position, command.drive_or_zero * limits.servo.by["velocity"]
+    )
     if kind == "stand":
         rest = confine(limits, model, command.position, limits.servo.home)
         # Slowing down evenly, it starts at twice its mean speed.
         seconds = 2 * np.max(np.abs(rest - command.position) * limits.followed / limits.velocity)
     elif kind == "brake":
-        drive = command.drive_or_zero * limits.servo.by["velocity"]
-        seconds = np.max(np.abs(moment.velocity + drive) / limits.braking)
+        seconds = np.max(np.abs(moment.velocity + start.drive_or_zero) / limits.braking)
         rest = command.position + moment.velocity * seconds / 2
         rest = confine(limits, model, command.position, rest)
     else:
         rest, seconds = _held_position(limits, model, moment), 0.0
     # A gripper that was sent to where it is would drop what it holds.
     rest = np.where(limits.followed, rest, command.position)
-    damping = limits.stops.damping * ~limits.grips if kind == "damping" else None
-    slowing = command.drive_or_zero * limits.servo.by["velocity"]
-    start = JointTargets(None, command.position, slowing)
-    return Stop(start, JointTargets(None, rest, damping=damping), float(seconds))
+    end = JointTargets(None, rest, damping=stop_damping(limits, kind))
+    return Stop(start, end, float(seconds), limits.braking)
+
+
+def stop_damping(limits: SafetyLimits, kind: StopKind) -> Vector:
+    """No target holds a joint that takes an effort, so it is damped in every stop."""
+    damped = limits.servo.by["effort"] | (kind == "damping")
+    return limits.stops.damping * (damped & ~limits.grips)
 
 
 def _kind(limits: SafetyLimits, moment: Moment) -> StopKind:
@@ -65,7 +71,7 @@ def _kind(limits: SafetyLimits, moment: Moment) -> StopKind:
     kind = stops.fault if moment.reason else stops.ordinary
     if kind == "stand" and not moment.piloted:
         return "hold"
-    if kind == "brake" and (moment.reason in _AT_ONCE or moment.push is not None):
+    if kind == "brake" and (moment.reason in AT_ONCE or moment.push is not None):
         return "hold"
     return kind
 

@@ -1,44 +1,69 @@
 """The guard's stop, from the end of a motion until the robot is left to its driver."""
 
 import math
+from dataclasses import replace
 
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.hold import Hold, Stop
 from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.safety.load import Load
 from sim2real_ros.safety.monitor import Monitor
-from sim2real_ros.safety.motion import Motion
-from sim2real_ros.safety.stop import Moment, plan_stop
+from sim2real_ros.safety.stop import AT_ONCE, Moment, plan_stop, stop_damping
 
 
 class Stopper:
+    """It is `moving` until it has sent the stop's last command."""
+
     def __init__(
         self, limits: SafetyLimits, model: RobotModel, monitor: Monitor, load: Load
     ) -> None:
         self._limits, self._model, self._monitor, self._load = limits, model, monitor, load
-        self._hold: Hold | None = None
         self._due = -math.inf
-        self._deferred: tuple[Motion, bool] | None = None
+        self._piloted = False
+        self._causes: set[Reason | None] = set()
+        self.cancel()
+
+    def cancel(self) -> None:
+        self.hold: Hold | None = None
+        self._deferred: JointTargets | None = None
+        self.moving = False
 
     @property
     def awaits_watchdog(self) -> bool:
         return self._deferred is not None
 
-    def under_way(self, now: float) -> bool:
-        return self._hold is not None and not self._hold.arrived(now - self._limits.horizon)
+    def begin(
+        self, last: JointTargets, velocity: Vector, piloted: bool, why: Reason | None, now: float
+    ) -> None:
+        """`velocity` is that of the `last` command's targets."""
+        self._piloted, self._causes = piloted, set()
+        self._answer(last, velocity, why, now)
 
-    def cancel(self) -> None:
-        self._hold = self._deferred = None
-
-    def begin(self, motion: Motion, piloted: bool, reason: Reason | None, now: float) -> None:
-        if reason is Reason.silent_guard:
+    def _answer(self, last: JointTargets, velocity: Vector, why: Reason | None, now: float) -> None:
+        self.cancel()
+        self._causes.add(why)
+        if why is Reason.silent_guard:
             # The watchdog may have the robot already, and two stops would fight. It is asked to
             # take it, and the guard stops the robot itself only if no answer comes.
-            self._deferred, self._due = (motion, piloted), now + self._limits.silence
+            self._deferred, self._due = last, now + self._limits.silence
         else:
-            self._plan(motion, piloted, reason, now)
+            self._plan(last, velocity, why, now)
+
+    def reconsider(self, why: Reason, first: bool, now: float) -> None:
+        """A fault during the stop: the `first` one, or one that makes this stop the wrong one."""
+        new = self._causes.isdisjoint((why, Reason.tilt))
+        cuts_short = self.moving and (first or why in (*AT_ONCE, Reason.silent_guard))
+        if self.hold and new and (why is Reason.tilt or cuts_short):
+            self._answer(*self.hold.motion(now), why, now)
+
+    def adopt(self, position: Vector, now: float) -> None:
+        """Take back the robot that the watchdog is holding there."""
+        damping = stop_damping(self._limits, self._limits.stops.fault)
+        rest = JointTargets(None, position, damping=damping)
+        self.cancel()
+        self.hold = Hold(self._limits, Stop(rest, rest), now)
 
     def command(self, now: float) -> JointTargets | None:
         limits, interlocks = self._limits, self._monitor.interlocks
@@ -46,35 +71,28 @@ class Stopper:
             self.cancel()
         if now < self._due:
             return None
-        if self._deferred:
-            self._plan(*self._deferred, Reason.silent_guard, now)
+        if last := self._deferred:
+            self._deferred = None
+            self._plan(last, 0 * last.position, Reason.silent_guard, now)
         # It is repeated in case a message is lost, but must not keep other programs from the robot.
         wanted = limits.stops.keep_sending and not interlocks.second_writer(now)
-        if self._hold is None or (self._hold.settled(now) and not wanted):
-            self._hold = None
+        if self.hold is None or (self.hold.settled(now) and not (wanted or self.moving)):
+            self.hold = None
             return None
-        self._due = now + limits.period
+        self._due, self.moving = now + limits.period, not self.hold.arrived(now)
         joints = self._monitor.joints.last
-        return self._hold.command(joints.position if joints and self._fresh(now) else None, now)
+        return self.hold.command(joints.position if joints and self._fresh(now) else None, now)
 
     def _fresh(self, now: float) -> bool:
         fault = self._monitor.joints.fault
         usable = fault is None or fault.reason is Reason.overspeed
         return usable and self._monitor.is_fresh("joint_state", now)
 
-    def _plan(self, motion: Motion, piloted: bool, reason: Reason | None, now: float) -> None:
+    def _plan(self, last: JointTargets, velocity: Vector, why: Reason | None, now: float) -> None:
         limits, load, joints = self._limits, self._load, self._monitor.joints.last
         # The plainest stop is in place first, in case working out a better one fails.
-        plain = JointTargets(None, motion.command.position)
-        self._hold, self._deferred, self._due = Hold(limits, Stop(plain, plain), now), None, now
-        moment = Moment(
-            motion.command,
-            joints.position if joints else None,
-            self._fresh(now),
-            piloted,
-            reason,
-            motion.velocity(now),
-            load.sag,
-            load.push(now),
-        )
-        self._hold = Hold(limits, plan_stop(limits, self._model, moment), now)
+        plain = JointTargets(None, last.position)
+        self.hold, self._due, self.moving = Hold(limits, Stop(plain, plain), now), now, True
+        known = Moment(last, joints.position if joints else None, self._fresh(now), self._piloted)
+        moment = replace(known, reason=why, velocity=velocity, sag=load.sag, push=load.push(now))
+        self.hold = Hold(limits, plan_stop(limits, self._model, moment), now)

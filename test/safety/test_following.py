@@ -1,0 +1,194 @@
+"""The ramp, the tracking error and the estimate of contact."""
+
+import math
+
+import numpy as np
+import pytest
+from gantry import INF, MASS, PERIOD, STEP, ZERO, X, Y, Z, each, facts, limits, model, sample
+from numpy.testing import assert_allclose
+
+from sim2real_ros.robot.signals import JointSample, JointTargets
+from sim2real_ros.safety.contact import ContactEstimator
+from sim2real_ros.safety.ramp import Ramp
+from sim2real_ros.safety.tracking import Tracking
+
+WEIGHT = MASS * 9.81 * Z
+
+
+def ramped(start, **changes):
+    """The targets of a robot that follows at once, and the time until its ramp is done."""
+    ramp, targets = Ramp(limits(**changes), each(start), 8), [each(start)]
+    while not ramp.done(now := 8 + len(targets) * PERIOD) and now < 30:
+        targets.append(ramp.advance(targets[-1], targets[-1], PERIOD, now))
+        assert ramp.fault(now) is None
+    return np.array(targets), now - 8
+
+
+@pytest.mark.parametrize(("changes", "top"), [({}, 0.5), ({"velocity": 0.25}, 0.25)])
+def test_the_ramp_is_a_half_cosine_from_the_start_to_the_default_pose(changes, top):
+    targets, seconds = ramped([0.75, 0, 0.25], home=0.25, **changes)
+    length = math.pi / 2 * 0.5 / top
+    share = (1 - np.cos(math.pi * np.minimum(np.arange(len(targets)) * PERIOD / length, 1))) / 2
+    assert_allclose(targets, each([0.75, 0, 0.25]) + np.outer(share, [-0.5, 0.25, 0]), atol=1e-12)
+    assert seconds == pytest.approx(length + 0.3, abs=2 * PERIOD)
+
+
+def test_the_ramp_ends_inside_the_range_and_leaves_the_other_joints():
+    targets, _ = ramped(0.5, home=[9, -9, 0], ramped=np.array([True, True, False]))
+    assert targets[-1].tolist() == [1, -1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("command", "measured", "fault"),
+    [
+        (0.5, [0.5, 0.125, 0.5], ("not_following", 0.375, 0.25, "y")),
+        ([0.5, 0.5, 0.25], 0.5, ("start_blocked", 0.25, 0.001 + 0.5**2 / 8, "z")),
+    ],
+)
+def test_the_ramp_waits_for_an_obstacle_and_then_gives_up(command, measured, fault):
+    ramp = Ramp(limits(acceleration=8), each(0.5), 8)
+    assert (ramp.fault(99), ramp.done(99)) == (None, False)
+    assert ramp.advance(each(command), each(measured), PERIOD, 9).tolist() == [0.5] * 3
+    assert (ramp.fault(10), facts(ramp.fault(10 + STEP))) == (None, fault)
+    assert ramp.advance(each(0.5), each(0.5), PERIOD, 11)[0] < 0.5
+    assert ramp.fault(99) is None
+
+
+def test_a_gripper_and_an_unramped_joint_hold_no_ramp_up():
+    unramped = np.array([True, False, True])
+    ramp = Ramp(limits(grips=(False, False, True), ramped=unramped), ZERO, 8)
+    ramp.advance(Y / 8, Z, PERIOD, 8.25)
+    assert ramp.done(8.375)
+
+
+def test_an_obstacle_keeps_even_a_ramp_of_no_length_from_ending():
+    ramp = Ramp(limits(), ZERO, 8)
+    ramp.advance(ZERO, X, PERIOD, 8)
+    assert not ramp.done(99)
+
+
+@pytest.mark.parametrize(("floating", "longest"), [(False, 1.5), (True, 0.3)])
+def test_a_robot_that_never_rests_is_waited_for_only_so_long(floating, longest):
+    ramp, now = Ramp(limits(floating=floating), ZERO, 0), 0
+    while not ramp.done(now):
+        now += PERIOD
+        ramp.advance(ZERO, 0.0011 * X * (round(now / PERIOD) % 2), PERIOD, now)
+    assert now == math.ceil(longest / PERIOD) * PERIOD
+    assert not ramp.at_rest(now)
+
+
+def test_a_robot_is_at_rest_a_while_after_it_last_moved():
+    ramp = Ramp(limits(), ZERO, -1)
+    ramp.advance(ZERO, X / 8, PERIOD, 0)
+    ramp.advance(ZERO, X / 8 + 0.001 * Y, PERIOD, 0.25)
+    assert (ramp.at_rest(0.29), ramp.at_rest(0.3)) == (False, True)
+
+
+def tracked(command, measured, seconds=2, repeating=False, **changes):
+    """The first fault, and its time. The command and the measurement are functions of time."""
+    tracking = Tracking(limits(**changes), each(measured(0)), 8)
+    for time in np.arange(1, seconds / STEP) * STEP:
+        targets = JointTargets(0, each(command(time)), each(command(time)))
+        if fault := tracking.check(targets, each(measured(time)), repeating, 8 + time):
+            return facts(fault), time
+    return None, None
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_joint_that_is_far_from_its_command_and_gets_no_nearer_is_a_fault(side):
+    def run(speed, lead=0.5):
+        return tracked(
+            lambda t: 0.25 + side * (lead + speed * t) * Y, lambda t: 0.25 + side * speed * t * Y
+        )
+
+    assert run(0) == run(0.125) == run(-1) == (("tracking_error", 0.5, 0.25, "y"), 0.5)
+    assert run(0.14) == run(0, lead=0.25) == (None, None)
+
+
+def test_the_time_of_a_tracking_error_counts_from_its_start_or_its_last_progress():
+    assert tracked(lambda t: Y * (t > 1), lambda t: 0)[1] == 1.5
+    assert tracked(lambda t: Y, lambda t: Y * (t >= 0.25) / 8)[1] == 0.75
+
+
+def test_a_stated_tracking_error_acts_at_once():
+    fault, time = tracked(lambda t: 2 * t * Y, lambda t: t * Y, tracking_seconds=0)
+    assert (fault[0], time) == ("tracking_error", 0.25 + STEP)
+
+
+def test_a_joint_that_does_not_take_up_its_velocity_is_a_fault():
+    def run(command, speed, **changes):
+        return tracked(
+            lambda t: command * Y, lambda t: 0.5 + speed * t * Y, 9, modes="velocity", **changes
+        )
+
+    assert run(1, 1) == run(1, 0.5) == run(0.24, 0) == (None, None)
+    assert run(0.26, 0)[0][0] == run(0, -0.26)[0][0] == "tracking_error"
+    assert run(0.5, 0, tracking_seconds=0)[1] == pytest.approx(math.log(2), abs=STEP)
+
+
+def test_readings_that_ignore_a_moving_command_are_frozen():
+    def run(step, repeating=True, **changes):
+        return tracked(
+            lambda t: 0.125 - step * Z * (t > 1),
+            lambda t: 0,
+            3,
+            repeating,
+            tracking_error=INF,
+            **changes,
+        )
+
+    assert run(0.06) == (("frozen_joint_state", 0.5 + STEP, 0.5, None), 1.5 + STEP)
+    assert run(0.06, silence=1)[1] == 2 + STEP
+    assert run(0.04) == run(0.06, False) == run(1, grips=(False, False, True)) == (None, None)
+
+
+def estimated(estimator, effort, velocity=lambda t: ZERO, start=8.0, steps=128):
+    for time in start + np.arange(steps) * STEP:
+        estimator.hear(sample(0, velocity(time)), effort, time)
+    return estimator.force()
+
+
+@pytest.mark.parametrize("reported", [WEIGHT, ZERO], ids=["with its weight", "without"])
+def test_a_push_is_estimated_from_the_efforts_that_resist_it(reported):
+    estimator, payload = ContactEstimator(model()), 4 * Z
+    estimated(estimator, reported + payload, steps=1)
+    estimator.tare()
+    assert_allclose(estimated(estimator, reported + payload), 0, atol=1e-9)
+    push = estimated(estimator, reported + payload - [3, 0, 10], start=9)
+    assert_allclose(push, np.array([3, 0, 10]) / 1.0025, atol=1e-6)
+
+
+def test_the_effort_that_accelerates_the_arm_is_no_contact():
+    estimator = ContactEstimator(model())
+    force = estimated(estimator, WEIGHT + MASS * 5 * X, lambda t: 5 * t * X)
+    assert_allclose(force, 0, atol=1e-6)
+
+
+def test_the_estimate_is_smooth_even_when_messages_arrive_together():
+    estimator = ContactEstimator(model())
+    estimator.hear(sample(), WEIGHT, 8)
+    estimator.hear(sample(velocity=0.1 * X), WEIGHT, 8)
+    assert estimator.force()[0] == pytest.approx(MASS * 0.1 / 0.05 / 1.0025)
+    estimator.hear(sample(velocity=0.1 * X), WEIGHT - 8 * Y, 8.05)
+    assert estimator.force()[1] == pytest.approx(2 / 1.0025)
+
+
+@pytest.mark.parametrize("weighs", [1, 0], ids=["with its weight", "without"])
+def test_on_an_arm_a_payload_is_tared_for_every_pose_and_a_push_is_in_the_tool_s_axes(
+    setup, weighs
+):
+    arm, estimator = setup.model, ContactEstimator(setup.model)
+
+    def feel(position, push, start):
+        turn, still = arm.tool_pose(position).rotation, 0 * position
+        load = arm.tool_jacobian(position)[:3].T @ (turn.T @ (-10 * Z) + push)
+        effort = weighs * arm.bias_torque(position, still) - load
+        for time in start + np.arange(128) * STEP:
+            estimator.hear(JointSample(0, position, still), effort, time)
+        return estimator.force()
+
+    feel(setup.bundle.servo.home, ZERO, 8)
+    estimator.tare()
+    turned = setup.bundle.servo.home + np.array([0.5, 0.4, -0.5, 0.6, 0.4, 1])
+    assert_allclose(feel(turned, ZERO, 9), 0, atol=0.5)
+    assert_allclose(feel(turned, 20 * X, 10), 20 * X, atol=1)

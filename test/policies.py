@@ -27,6 +27,7 @@ COBOT = CONFIG / "robots" / "cobot.urdf"
 ARM = ["shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"]
 HOME = np.array([0, -1.3, 2.0, -0.7, 0, 0])
 LEGS = [f"{leg}_{part}_joint" for leg in ("FL", "FR", "RL", "RR") for part in ("thigh", "calf")]
+SENSED = ["base_velocity", "gyro", "projected_gravity", "velocity_command"]
 FINGER = """
 <link name="finger"><inertial><mass value="0.05"/>
   <inertia ixx="1e-5" iyy="1e-5" izz="1e-5" ixy="0" ixz="0" iyz="0"/></inertial></link>
@@ -125,6 +126,11 @@ def open_policy(folder):
 def write_deployment(folder, model=COBOT, **keys):
     data = {"format": 1, "robot": {"model": str(model)}, "policy": "bundle"}
     return write(folder / "deployment.yaml", merged(data, keys))
+
+
+def standing_dog(folder, model=None, lean=0.0, **keys):
+    write_bundle(folder / "bundle", dog_spec(observations=SENSED), linear(np.zeros((8, 12)), lean))
+    return write_deployment(folder, model or dog(folder), **keys)
 
 
 def shared_spec(name):

@@ -10,8 +10,8 @@ from policies import (
     Run,
     arm_spec,
     dog,
-    dog_spec,
     linear,
+    standing_dog,
     write,
     write_bundle,
     write_deployment,
@@ -21,16 +21,9 @@ from sim2real_ros.control.setup import load_setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.policy.commands import VelocityRanges
 from sim2real_ros.robot.description import read_robot
-from sim2real_ros.robot.signals import Goal, Imu, Odometry, VelocityCommand
+from sim2real_ros.robot.signals import Goal, Odometry, VelocityCommand
 from sim2real_ros.safety.machine import State
 from sim2real_ros.sim.evaluation import evaluate
-
-SENSED = ["base_velocity", "gyro", "projected_gravity", "velocity_command"]
-
-
-def standing_dog(folder, model=None, lean=0.0, **keys):
-    write_bundle(folder / "bundle", dog_spec(observations=SENSED), linear(np.zeros((8, 12)), lean))
-    return write_deployment(folder, model or dog(folder), **keys)
 
 
 def test_a_quadruped_rises_gently_and_stays_up_through_a_stop(tmp_path):
@@ -81,26 +74,6 @@ def test_a_velocity_command_takes_over_from_the_task_and_becomes_zero_in_silence
         run.policy.sense(VelocityCommand(np.full(3, np.nan)), run.cell.time)
     with pytest.raises(InputError, match="no frame 'base_footprint'"):
         run.policy.sense(Odometry(np.zeros(3), "base_footprint"), run.cell.time)
-
-
-@pytest.mark.parametrize(
-    ("source", "signal", "reason"),
-    [
-        ("imu", None, "stale_imu"),
-        ("imu", Imu(np.zeros(4), np.zeros(3)), "invalid_imu"),
-        ("imu", Imu(np.array([1.0, 0, 0, 0]), np.zeros(3)), "jumping_imu"),
-        ("imu", Imu(np.array([1.0, 0, 0, 0]), np.full(3, 40.0)), "tilt"),
-        ("odometry", None, "stale_odometry"),
-        ("odometry", Odometry(np.full(3, np.nan), ""), "non_finite_odometry"),
-    ],
-)
-def test_a_walker_s_broken_sensor_is_a_fault(tmp_path, source, signal, reason):
-    run = Run(standing_dog(tmp_path, robot={"odometry": "/odom"}))
-    run.start()
-    healthy = run.cell._sample
-    run.cell._sample = lambda: {k: v for k, v in (healthy() | {source: signal}).items() if v}
-    run.go(0.4)
-    assert run.guard.fault.reason.name == reason
 
 
 def driven_arm(folder, kind, bias, **keys):

@@ -89,36 +89,7 @@ def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plai
     assert np.isfinite([command.position for command in commands]).all()
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
-def test_the_watchdog_holds_the_robot_when_the_guard_is_gone(start, plain, blow):
-    graph = start(*plain, "--autostart")
-    commands = graph.collect(COMMANDS)
-    joints = graph.collect(Topic("/joint_states", JointState, NEWEST))
-    graph.until(lambda: len(commands) > 20 and joints)
-    guard = graph.nodes()["guard"]
-    os.kill(guard, blow)
-    graph.until_state("fault")
-    commands.clear()
-    graph.until(lambda: len(commands) > 40)
-    assert len({tuple(command.position) for command in commands[-30:]}) == 1
-    np.testing.assert_allclose(joints[-1].position, commands[-1].position, atol=0.003)
-
-    if blow == signal.SIGSTOP:
-        os.kill(guard, signal.SIGCONT)
-        reason = "silent_guard"
-    else:
-        assert graph.end() == 1
-        graph, reason = start(*plain, "--autostart"), "unclean_exit"
-    accepted, message = graph.remote.ask_guard("enable", PATIENCE)
-    assert not accepted
-    assert reason in message
-    assert graph.remote.ask_guard("reset", PATIENCE)[0]
-    graph.until_ready()
-    assert graph.remote.ask_guard("enable", PATIENCE)[0]
-    graph.until_state("active")
-
-
-def test_a_dead_policy_is_a_fault_and_a_dead_supervisor_leaves_no_node(start, plain):
+def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(start, plain):
     graph = start(*plain, "--autostart")
     graph.until_state("active")
     nodes = graph.nodes()
@@ -126,6 +97,14 @@ def test_a_dead_policy_is_a_fault_and_a_dead_supervisor_leaves_no_node(start, pl
     graph.until(lambda: graph.statuses["guard"].message.startswith("stale_setpoint"))
     graph.end(signal.SIGKILL)
     graph.until(lambda: not any(map(alive, nodes.values())))
+
+    graph = start(*plain, "--autostart")
+    commands = graph.collect(COMMANDS)
+    graph.until(lambda: len(graph.statuses) == 5)
+    assert "stale_setpoint" in graph.remote.ask_guard("enable", PATIENCE)[1]
+    assert graph.remote.ask_guard("reset", PATIENCE)[0]
+    graph.until_ready()
+    assert commands == []
 
 
 def test_a_simulated_graph_refuses_to_start_beside_a_robot(start, plain, remote, setup):

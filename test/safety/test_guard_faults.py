@@ -117,7 +117,7 @@ def test_an_e_stop_stays_pressed_until_its_own_topic_releases_it():
     assert facts(bench.guard.fault) == ("estop", None, None, "/b")
     assert bench.guard.reset(bench.now)
     bench.interlocks.hear_estop("/b", False)
-    bench.deadman = bench.position = None
+    bench.put(None)
     bench.run(1)
     assert bench.guard.reset(bench.now) is None
 

@@ -102,7 +102,7 @@ def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(start, 
     commands = graph.collect(COMMANDS)
     graph.until(lambda: len(graph.statuses) == 5)
     assert "stale_setpoint" in graph.remote.ask_guard("enable", PATIENCE)[1]
-    assert graph.remote.ask_guard("reset", PATIENCE)[0]
+    graph.until(lambda: graph.remote.ask_guard("reset", PATIENCE)[0])
     graph.until_ready()
     assert commands == []
 

@@ -1,0 +1,97 @@
+"""Tries test/safety on each mutant of safety/. A survivor needs its reason in survivors.yaml.
+
+./run mutate [PATTERN]
+
+Each mutant is a fork of one loaded test run, which keeps the whole run to minutes, and lets it
+change constants and properties too.
+"""
+
+import importlib
+import multiprocessing
+import os
+import pkgutil
+import re
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from _pytest.runner import runtestprotocol
+from mutants import Mutant, mutants
+
+from sim2real_ros import safety
+
+HERE = Path(__file__).resolve().parent
+# A mutant that needs this much processor time (s) is in an endless loop.
+_ENDLESS = 40
+_pending: list[Mutant] = []
+_tests: list[pytest.Item] = []
+
+
+def passes(test: pytest.Item) -> bool:
+    return not any(report.failed for report in runtestprotocol(test, log=False, nextitem=None))
+
+
+def survives(index: int) -> bool:
+    """The test that kills a mutant goes first, since it is likely to kill the next one too."""
+    killer, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            signal.setitimer(signal.ITIMER_PROF, _ENDLESS)
+            _pending[index].apply()
+            failed = next((place for place, test in enumerate(_tests) if not passes(test)), None)
+            os.write(writer, str(failed or 0).encode())
+            status = failed is not None
+        finally:
+            os._exit(status)
+    os.close(writer)
+    _tests.insert(0, _tests.pop(int(os.read(killer, 16) or 0)))
+    os.close(killer)
+    return os.waitpid(child, 0)[1] == 0
+
+
+class Mutation:
+    """A pytest plug-in that takes over once the tests are collected."""
+
+    survivors: list[str] | None = None
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        seconds = {}
+        for test in session.items:
+            began = time.process_time()
+            if not passes(test):
+                pytest.exit(f"{test.nodeid} fails with no mutant")
+            seconds[test] = time.process_time() - began
+        _tests.extend(sorted(seconds, key=seconds.get))
+        with multiprocessing.get_context("fork").Pool() as pool:
+            verdicts = pool.map(survives, range(len(_pending)), chunksize=25)
+        self.survivors = [m.label for m, alive in zip(_pending, verdicts, strict=True) if alive]
+        return True
+
+
+def main() -> None:
+    pattern = sys.argv[1] if sys.argv[1:] else ""
+    for each in pkgutil.iter_modules(safety.__path__, f"{safety.__name__}."):
+        found = mutants(importlib.import_module(each.name))
+        _pending.extend(mutant for mutant in found if re.search(pattern, mutant.label))
+    # The property test is left out: the others must kill each mutant by an example.
+    tests, plugin = str(HERE.parents[1] / "test" / "safety"), Mutation()
+    pytest.main([tests, "-q", "--tb=no", "-k", "not no_floats"], [plugin])
+    if plugin.survivors is None:
+        sys.exit(1)
+    groups = yaml.safe_load((HERE / "survivors.yaml").read_text())
+    explained = {line for group in groups for line in group["mutants"].splitlines()}
+    unexplained = [label for label in plugin.survivors if label not in explained]
+    outdated = [line for line in explained - set(plugin.survivors) if re.search(pattern, line)]
+    print(*(f"unexplained: {label}" for label in unexplained), sep="\n")
+    print(*(f"no longer survives: {label}" for label in sorted(outdated)), sep="\n")
+    counts = len(_pending), len(plugin.survivors), len(unexplained)
+    print("{} mutants, {} survivors, {} unexplained.".format(*counts))
+    sys.exit(bool(unexplained or outdated))
+
+
+if __name__ == "__main__":
+    main()

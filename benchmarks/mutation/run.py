@@ -2,7 +2,7 @@
 
 ./run mutate [PATTERN]
 
-Each mutant is a fork of one loaded test run, which keeps the whole run to minutes, and lets it
+Each mutant is a fork of one loaded test run, which saves most of the time, and lets it
 change constants and properties too.
 """
 
@@ -67,7 +67,11 @@ class Mutation:
             seconds[test] = time.process_time() - began
         _tests.extend(sorted(seconds, key=seconds.get))
         with multiprocessing.get_context("fork").Pool() as pool:
-            verdicts = pool.map(survives, range(len(_pending)), chunksize=25)
+            verdicts = []
+            for verdict in pool.imap(survives, range(len(_pending)), chunksize=10):
+                verdicts.append(verdict)
+                if len(verdicts) % 100 == 0:
+                    print(f"{len(verdicts)} of {len(_pending)}", file=sys.__stderr__, flush=True)
         self.survivors = [m.label for m, alive in zip(_pending, verdicts, strict=True) if alive]
         return True
 
@@ -79,7 +83,7 @@ def main() -> None:
         _pending.extend(mutant for mutant in found if re.search(pattern, mutant.label))
     # The property test is left out: the others must kill each mutant by an example.
     tests, plugin = str(HERE.parents[1] / "test" / "safety"), Mutation()
-    pytest.main([tests, "-q", "--tb=no", "-k", "not no_floats"], [plugin])
+    pytest.main([tests, "-qs", "--tb=no", "-k", "not no_floats"], [plugin])
     if plugin.survivors is None:
         sys.exit(1)
     groups = yaml.safe_load((HERE / "survivors.yaml").read_text())

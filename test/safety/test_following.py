@@ -192,3 +192,13 @@ def test_on_an_arm_a_payload_is_tared_for_every_pose_and_a_push_is_in_the_tool_s
     turned = setup.bundle.servo.home + np.array([0.5, 0.4, -0.5, 0.6, 0.4, 1])
     assert_allclose(feel(turned, ZERO, 9), 0, atol=0.5)
     assert_allclose(feel(turned, 20 * X, 10), 20 * X, atol=1)
+
+
+def test_a_ramp_that_has_just_moved_is_not_at_rest_although_the_robot_has_not_yet():
+    ramp = Ramp(limits(), X / 8, 0)
+    ramp.advance(X / 8, X / 8, PERIOD, 5)
+    assert not ramp.at_rest(5.25)
+
+
+def test_an_error_on_its_limit_is_not_yet_counted():
+    assert tracked(lambda t: Y / 4 * (1 + (t > 1)), lambda t: 0)[1] == 1.5

@@ -2,13 +2,31 @@
 
 import numpy as np
 import pytest
-from gantry import BOX, LEVEL, PERIOD, SILENCE, STEP, ZERO, Bench, X, Y, Z, each, facts, leaning
+from gantry import (
+    BOX,
+    LEVEL,
+    PERIOD,
+    SILENCE,
+    STEP,
+    ZERO,
+    Bench,
+    X,
+    Y,
+    Z,
+    each,
+    facts,
+    leaning,
+    limits,
+    sample,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Wrench
 from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.interlocks import Interlocks
 from sim2real_ros.safety.machine import State
+from sim2real_ros.safety.monitor import Monitor
 from sim2real_ros.safety.self_test import Rehearsal
 
 EQUIPPED = {
@@ -37,7 +55,7 @@ CAUSES = [
     ("non_finite_odometry", {"odometry": Odometry(NAN, "")}),
     ("stale_setpoint", {"setpoint": None}),
     ("stale_setpoint", {"setpoint_lag": 13}),
-    ("invalid_setpoint", {"setpoint": NAN}),
+    ("invalid_setpoint", {"setpoint": each([0, np.nan, 0])}),
     ("invalid_setpoint", {"setpoint": np.zeros(2)}),
     ("invalid_setpoint", {"drive": NAN}),
     ("second_writer", {"stranger": "/joint_command"}),
@@ -271,3 +289,32 @@ def test_no_floats_yield_a_command_outside_the_limits(modes, kind, inputs):
         assert (np.abs(command.drive_or_zero) <= [0, 2, 20]).all()
     steered = [command.position[0] for command in bench.commands if command.stamp]
     assert np.abs(np.diff(steered)).max() <= 2 * PERIOD + 1e-12
+
+
+def test_a_broken_setpoint_is_not_usable():
+    bench = Bench()
+    assert not bench.guard.monitor.hear_setpoint(JointTargets(bench.stamp, NAN), bench.now)
+
+
+def test_interlocks_that_have_heard_nothing_blame_silence_and_list_e_stops_in_order():
+    interlocks = Interlocks(limits(deadman=0.25))
+    for topic in "hgfedcba":
+        interlocks.hear_estop(topic, True)
+    found = [facts(fault) for fault in interlocks.findings(0) if fault]
+    assert [where for *_, where in found[:8]] == list("abcdefgh")
+    assert [each[:2] for each in found[8:]] == [("deadman", np.inf), ("silent_watchdog", np.inf)]
+
+
+def test_a_driver_that_is_no_more_than_a_period_late_does_not_excuse_the_policy():
+    bench = Bench()
+    bench.setpoint = None
+    bench.run(9 * STEP)
+    bench.put(None)
+    bench.run(PERIOD)
+    assert facts(next(bench.guard.monitor.faults(bench.now)))[0] == "stale_setpoint"
+
+
+def test_a_robot_with_no_workspace_needs_no_tool():
+    monitor = Monitor(limits(), None)
+    monitor.joints.hear(sample(), 0)
+    assert monitor.astray() is None

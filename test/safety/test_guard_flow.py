@@ -282,6 +282,7 @@ def test_a_stop_and_the_next_start_allow_for_the_sag_under_load():
 
 def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripper():
     assert stop_of(sagging(0.1).activate())[2] == -0.1
+    assert stop_of(sagging(-0.1).activate())[2] == 0.1
     touching = sagging(**WRIST)
     touching.wrench = Wrench(4 * X, ZERO)
     assert stop_of(touching.activate())[2] == pytest.approx(-0.0625)
@@ -462,3 +463,64 @@ def test_a_second_writer_lingers_and_the_watchdog_is_none():
     assert interlocks.second_writer(20.5) is None
     interlocks.hear_watchdog(True, 20)
     assert interlocks.second_writer(20) is None
+
+
+def test_only_a_sound_joint_state_reaches_the_estimate_of_contact():
+    bench = Bench(force=40, sensors=frozenset({"imu"})).activate()
+    load = bench.guard._load
+    bench.guard.sense(sample(X, effort=1e6), bench.now + STEP)
+    bench.guard.sense(leaning(0), bench.now + STEP)
+    assert (bench.reason, load.fault) == ("jumping_joint_state", None)
+
+
+def test_another_sensor_s_message_is_not_taken_for_a_joint_state():
+    bench = Bench(tracking_seconds=0, sensors=frozenset({"imu"})).activate()
+    bench.put(ZERO)
+    bench.setpoint = X
+    bench.until(lambda: bench.commands[-1].position[0] > 0.25)
+    bench.guard.sense(leaning(0), bench.now)
+    assert bench.reason is None
+
+
+def test_one_effort_once_shows_that_the_driver_reports_them():
+    bench = Bench(force=40)
+    bench.effort = X / 1000
+    bench.run(STEP)
+    bench.effort, bench.setpoint = ZERO, Y / 8
+    bench.activate().run(0.25)
+    assert bench.state is State.ACTIVE
+
+
+def test_a_fault_that_a_brake_already_answers_does_not_start_it_again():
+    bench = braking(stops={"ordinary": "brake", "fault": "brake"})
+    bench.guard.trip(Fault(Reason.estop), bench.now)
+    hold = bench.guard.stopper.hold
+    bench.guard.trip(Fault(Reason.deadman), bench.now)
+    assert bench.guard.stopper.hold is hold
+    bench.run(0.75)
+    bench.guard.trip(Fault(Reason.contact_force), bench.now)
+    assert bench.guard.stopper.hold is hold
+
+
+def test_a_guard_that_awaits_the_watchdog_is_not_braking_and_may_be_handed_the_robot():
+    bench = braking()
+    bench.guard.trip(Fault(Reason.silent_guard), bench.now)
+    assert (bench.guard.stopper.hold, bench.guard.stopper.moving) == (None, False)
+    bench.guard.adopt(X / 2, bench.now)
+    assert bench.run(0.5)[-1].position[0] == 0.5
+
+
+def test_after_a_freeze_the_targets_have_no_speed_left_to_brake():
+    bench = Bench(braking=4, stops={"fault": "brake"}).activate()
+    bench.setpoint = X / 2
+    bench.run(1)
+    bench.guard.trip(Fault(Reason.silent_guard), bench.now)
+    assert {tuple(each.position) for each in bench.run(0.5)} == {(0.5, 0, 0)}
+
+
+def test_a_walker_that_is_enabled_while_it_comes_to_a_stand_walks_on():
+    bench = walking(stand_seconds=0.25)
+    bench.guard.stop(bench.now)
+    bench.guard.enable(bench.now)
+    bench.run(0.5)
+    assert bench.state is State.ACTIVE

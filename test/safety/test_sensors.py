@@ -54,7 +54,7 @@ def test_overspeed():
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "speed"), [(Y, ZERO, 1), (-Y, 3 * Y, 3), (X, X, 0), (ZERO, ZERO, 2)]
+    ("before", "after", "speed"), [(-Y, ZERO, 1), (Y, -3 * Y, 3), (X, X, 0), (ZERO, ZERO, 2)]
 )
 def test_a_jump_is_what_the_reported_speed_or_else_the_limit_cannot_explain(before, after, speed):
     allowed = 0.125 + speed * TOO_LONG
@@ -144,7 +144,7 @@ def test_only_lasting_noise_makes_a_repeat_suspect():
     assert noisy_for([*stuck(dither(50), 3), *dither(8)]) == 2
 
 
-@pytest.mark.parametrize("broken", [each(np.nan), each(np.inf), np.zeros(2)])
+@pytest.mark.parametrize("broken", [each([0, np.nan, 0]), each(np.inf), np.zeros(2)])
 def test_a_broken_reading_of_any_sensor_is_a_fault(broken):
     wrench, imu = WrenchWatch(limits()), ImuWatch(limits(), model())
     for reading in (Wrench(broken, ZERO), Wrench(ZERO, broken)):
@@ -240,3 +240,17 @@ def test_a_stamp_names_the_newest_joint_state_that_is_not_after_it():
         arrivals.note_stamp(stamp, stamp / 10)
     assert [arrivals.of_stamp(stamp) for stamp in (20000, 20009, 10**9)] == [2000, 2000, 2999]
     assert arrivals.of_stamp(None) == arrivals.of_stamp(10) == -np.inf
+
+
+def test_a_sensor_is_frozen_even_if_one_of_its_values_is_always_zero():
+    planar = [each * [1, 1, 0] for each in noise(count=200)]
+    assert heard(stuck([sample(each, each, each) for each in planar])).fault
+    assert checked(WrenchWatch(limits()).check, stuck([Wrench(each, each) for each in planar]))
+    assert checked(OdometryWatch(limits()).check, stuck([Odometry(v, "") for v in planar], 33))
+
+
+def test_a_slow_noisy_sensor_that_never_repeats_is_known_to_be_noisy():
+    repeats = Repeats(3, silence=1)
+    for number, values in enumerate(stuck(noise(), 2)):
+        repeats.hear(values, number)
+    assert repeats.frozen_for(61, must_change=False, may_rest=False) == 2

@@ -257,3 +257,25 @@ def test_leaning_on_a_stop_gripping_and_a_little_effort_are_no_lasting_clamp():
     assert held_back([9] * 3, modes="passive") is None
     assert held_back([2] * 3, modes="effort") is None
     assert held_back([2.1] * 3, modes="effort")
+
+
+def test_a_clamp_that_closes_exactly_to_the_share_of_progress_still_lasts():
+    assert held_back([0.625, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_whole_step_brakes_as_its_slowest_joint_does_in_either_direction(side):
+    slow_x = limits(workspace=BOX, braking=[1, INF, INF])
+    step, _ = tool_step(slow_x, model(), ZERO, side * each([0.5, 1, 0]), 0.25)
+    assert abs(step[1]) * (1 + abs(step[0]) / (2 * 0.25**2)) == pytest.approx(0.5, abs=0.01)
+    assert limits().beyond_workspace(9 * X) == 0
+
+
+def test_one_joint_s_acceleration_can_be_limited_alone():
+    _, _, acceleration, _ = path(Y / 2, acceleration=[INF, 4, INF])
+    assert np.abs(acceleration).max() == pytest.approx(4)
+
+
+def test_a_velocity_that_is_within_the_limits_counts_no_clamp():
+    assert driven("velocity", 1, sample(velocity=-3), braking=1e-3, lower=-1e9, upper=1e9)[1] == {}
+    assert driven("velocity", 0, sample(-0.99, -2), braking=4)[1] == {}

@@ -143,3 +143,17 @@ def test_a_hold_lets_go_for_good_of_a_robot_that_someone_has_moved(floating, mov
 def test_damping_goes_on_whatever_the_robot_does():
     held = hold(damping=each([3, 3, 0]), grips=GRIPPER)
     assert all(held.command(measured, 20) for measured in (None, ZERO, X))
+
+
+def test_one_stiff_joint_is_enough_for_a_hold_to_let_go():
+    assert hold(damping=each([3, 3, 0])).command(None, 20) is None
+
+
+def test_only_a_stand_waits_for_the_policy_and_only_a_brake_is_cut_short():
+    for moment in ({"piloted": False}, {"reason": Reason.contact_force}):
+        assert planned(moment, stops={"ordinary": "damping", "fault": "damping"}).rest.damping.all()
+
+
+def test_a_stop_at_rest_has_no_velocity():
+    still = JointTargets(None, ZERO)
+    assert Stop(still, still).at(0)[1].tolist() == [0] * 3

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.control.limit_checks import check_limits
 from sim2real_ros.control.outlets import Outlet
 from sim2real_ros.control.stops import choose_stops
-from sim2real_ros.errors import InputError
 from sim2real_ros.files.schema import per_joint
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.robot.model import RobotModel
@@ -117,7 +117,7 @@ def safety_limits(
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
         stops=choose_stops(path, deployment, bundle, model, outlets, floating, grips, inertia),
     )
-    _check(path, deployment, model, limits)
+    check_limits(path, deployment, model, limits)
     return limits
 
 
@@ -154,36 +154,3 @@ def _speed_ripple(servo: Servo, period: float, floating: bool) -> Vector | float
     quickness = period * servo.stiffness / np.maximum(servo.damping, _LIGHTEST)
     quickness = np.clip(quickness * servo.by["position"], 1e-3, 4.0)
     return np.maximum(2.0, 1.25 * quickness / -np.expm1(-quickness))
-
-
-def _check(path: Path, deployment: Deployment, model: RobotModel, limits: SafetyLimits) -> None:
-    stated = deployment.limits
-    for index, name in enumerate(model.joints):
-        lower, upper, velocity = limits.lower[index], limits.upper[index], limits.velocity[index]
-        if not lower < upper:
-            raise InputError(
-                f"{path}: the limits leave '{name}' no room ({lower:g} to {upper:g}, "
-                "within the model's range). Put limits.lower below limits.upper."
-            )
-        if limits.servo.modes[index] == "effort" and not math.isfinite(limits.effort[index]):
-            raise InputError(
-                f"{path}: the model has no effort limit for '{name}'. Add limits.effort."
-            )
-        if limits.overspeed[index] < velocity < math.inf:
-            raise InputError(
-                f"{path}: limits.overspeed for '{name}' is below its speed limit, {velocity:g}, "
-                "and would stop a healthy robot. Lower limits.velocity too."
-            )
-    if limits.silence < 2 * limits.period:
-        raise InputError(
-            f"{path}: limits.silence is {limits.silence:g}, which would stop a healthy robot. "
-            f"Allow at least two policy periods, {2 * limits.period:g}."
-        )
-    if limits.floating and stated.force and not deployment.robot.wrench:
-        raise InputError(f"{path}: on a floating base, limits.force needs robot.wrench. Add that.")
-    of_tool = {
-        f"limits.{key}": getattr(stated, key) for key in ("workspace", "tool_speed", "force")
-    }
-    for key, value in (of_tool | {"robot.wrench": deployment.robot.wrench}).items():
-        if value and len(model.ends) != 1:
-            raise InputError(f"{path}: has {key}, which needs a tool. Name one as robot.tool.")

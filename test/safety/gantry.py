@@ -26,6 +26,9 @@ MASS, INF = 2.0, np.inf
 X, Y, Z = np.eye(3)
 ZERO = np.zeros(3)
 BOX = (np.full(3, -0.5), np.full(3, 0.5))
+WEIGHT = MASS * 9.81 * Z
+WRIST = {"sensors": frozenset({"wrench"}), "force": 40}
+WALKER = {"floating": True}
 LEVEL = np.array([0.0, 0, 0, 1])
 
 

@@ -4,15 +4,28 @@ import math
 
 import numpy as np
 import pytest
-from gantry import INF, MASS, PERIOD, STEP, ZERO, X, Y, Z, each, facts, limits, model, sample
+from gantry import (
+    INF,
+    MASS,
+    PERIOD,
+    STEP,
+    WEIGHT,
+    ZERO,
+    X,
+    Y,
+    Z,
+    each,
+    facts,
+    limits,
+    model,
+    sample,
+)
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.safety.contact import ContactEstimator
 from sim2real_ros.safety.ramp import Ramp
 from sim2real_ros.safety.tracking import Tracking
-
-WEIGHT = MASS * 9.81 * Z
 
 
 def ramped(start, **changes):

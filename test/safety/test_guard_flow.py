@@ -116,13 +116,6 @@ def test_after_its_own_pause_the_guard_reads_what_has_queued_before_it_judges():
         assert list(monitor.faults(late + 0.01))
 
 
-def test_a_fault_does_not_latch_once_the_robot_is_at_rest():
-    bench = braking()
-    bench.run(0.625)
-    bench.interlocks.hear_estop("/red", True)
-    assert (len(bench.run(0.25)), bench.state, bench.reason) == (8, State.STOPPED, None)
-
-
 def test_another_sensor_s_message_is_not_taken_for_a_joint_state():
     bench = Bench(tracking_seconds=0, sensors=frozenset({"imu"})).activate()
     bench.put(ZERO)

@@ -293,3 +293,10 @@ def test_a_walker_that_is_enabled_while_it_comes_to_a_stand_walks_on():
     bench.guard.enable(bench.now)
     bench.run(0.5)
     assert bench.state is State.ACTIVE
+
+
+def test_a_fault_does_not_latch_once_the_robot_is_at_rest():
+    bench = braking()
+    bench.run(0.625)
+    bench.interlocks.hear_estop("/red", True)
+    assert (len(bench.run(0.25)), bench.state, bench.reason) == (8, State.STOPPED, None)

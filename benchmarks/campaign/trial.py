@@ -183,9 +183,11 @@ class Rig:
         commands = self.witness.commands
         first = next(index for index, each in enumerate(commands) if self._stays_stopped(index))
         held = [each.position for each in commands[first:] if each.at > commands[first].at + 0.15]
-        still = not held or np.ptp(held, axis=0).max() == 0
+        change = np.ptp(held, axis=0).max() if held else 0
         self._reset()
-        return reason if named and still and not accepted else f"not latched: {refusal}"
+        if change:
+            return f"its stop changed by {change:.3f} rad"
+        return reason if named and not accepted else f"not latched: {refusal}"
 
     def _stays_stopped(self, index: int) -> bool:
         return all(map(self.witness.is_stop, self.witness.commands[index:]))

@@ -7,17 +7,20 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.remote import Remote
-from sim2real_ros.nodes.topics import SHARED_SENSOR, STREAM, Topic
+from sim2real_ros.nodes.topics import STREAM, Topic
 from sim2real_ros.robot.signals import Vector
 
 STRANGER = "stranger"
 _ROUNDING = 1e-9
+# A command whose joint state was missed would pass for a stop.
+_EVERY_ONE = QoSProfile(depth=256, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Witness:
         self.last_sign: dict[str, float] = {}
         robot = setup.deployment.robot
         remote.listen(Topic(robot.command_topics[0], JointState, STREAM), self._on_command)
-        remote.listen(Topic(robot.joint_states, JointState, SHARED_SENSOR), self._sign("sim"))
+        remote.listen(Topic(robot.joint_states, JointState, _EVERY_ONE), self._sign("sim"))
         remote.listen(topics.STATE, lambda state: self.states.append(state.data))
         remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
         remote.listen(topics.GUARD_HEARTBEAT, self._sign("guard"))

@@ -26,6 +26,8 @@ from sim2real_ros.nodes.remote import Remote
 _PATIENCE = 90.0
 # How long (s) a stop is watched; and how long, beyond its silence, a robot that should run on.
 _AFTERMATH, _RUNNING_ON = 0.25, 0.6
+# A walker is set on its feet only once the stop no longer holds the pose in which it fell.
+_HOLDING = 1.2
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Rig:
         self._random = random.Random(0)
         self._onset: float | None = None
         self._deadman: bool | None = True
+        self._last_case = "the start"
         self.unordered_faults: list[str] = []
         node = remote.node
         self._order = node.create_publisher(ORDER.type, ORDER.name, ORDER.qos)
@@ -77,7 +80,9 @@ class Rig:
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             if witness.state == "fault":
-                self.unordered_faults.append(witness.statuses["guard"].message)
+                self.pause(_HOLDING)
+                reason = witness.value("guard", "fault")
+                self.unordered_faults.append(f"{reason}, after '{self._last_case}'")
                 self._reset()
             if witness.state == "stopped":
                 self._ask("enable")
@@ -92,6 +97,7 @@ class Rig:
         self.activate()
         witness, self._onset, began = self.witness, None, time.monotonic()
         witness.states = ["active"]
+        self._last_case = case.name
         self._inflict(case)
         result = self._run_on(case) if case.expected == RUNS_ON else self._await_stop(case, began)
         self._undo(case)
@@ -164,8 +170,7 @@ class Rig:
 
     def _undo(self, case: Case) -> None:
         if case.expected == "tilt":
-            # It is set on its feet only once the stop no longer holds the pose in which it fell.
-            self.pause(1.0)
+            self.pause(_HOLDING)
         self._order.publish(String(data=""))
         self._estop.publish(Bool(data=False))
         self._deadman = True

@@ -69,7 +69,12 @@ def test_a_walker_keeps_its_base_its_imu_and_its_feet_in_a_bundle_s_copy(tmp_pat
     for robot in (original, read_robot(write(tmp_path / "copy.urdf", original.text.decode()))):
         model = RobotModel(robot, LEGS)
         feet = Feet(model, np.array([0.5, -1.0] * 4))
-        assert (robot.floating, model.root, model.imu, feet.legs) == (True, "trunk", "sensor", 4)
+        assert (robot.floating, model.root, model.imu, feet.is_biped) == (
+            True,
+            "trunk",
+            "sensor",
+            False,
+        )
         assert feet.height == pytest.approx(0.3 * np.cos(0.5) + 0.015)
 
 

@@ -178,6 +178,7 @@ def test_it_runs_closed_loop_behind_the_guard(tmp_path, name, task, odometry, me
 
 def test_a_walker_that_falls_fails_its_episode(tmp_path):
     shared_bundle(tmp_path, GO1)
-    setup = load_setup(write_deployment(tmp_path, SHARED / GO1 / "robot.xml", task=WALK))
+    keys = {"task": WALK, "latency": {"delay": 0}}
+    setup = load_setup(write_deployment(tmp_path, SHARED / GO1 / "robot.xml", **keys))
     result = evaluate(setup, site(delay={"command": 0.08}), 1, seed=0)
     assert (result["successes"], result["metrics"]) == (0, {"velocity_rmse": None})

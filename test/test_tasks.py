@@ -27,7 +27,7 @@ from sim2real_ros.sim.evaluation import evaluate
 
 
 def test_a_quadruped_rises_gently_and_stays_up_through_a_stop(tmp_path):
-    run = Run(standing_dog(tmp_path))
+    run = Run(standing_dog(tmp_path, latency={"probe": 0}))
     run.cell.plant.lie_down()
     assert run.cell.plant.pose.translation[2] < 0.13
     speeds = []

@@ -39,18 +39,23 @@ def bare_arm() -> dict[str, Any]:
     }
 
 
+def bundle(source: Path, name: str, folder: Path) -> Path:
+    """Of the policy.onnx in `source`, and its description `name` in config/policies."""
+    made = folder / "bundle"
+    made.mkdir()
+    shutil.copy(source / "policy.onnx", made)
+    spec = yaml.safe_load(shipped(f"policies/{name}.yaml").read_text())
+    hashes = {"policy.onnx": sha256((made / "policy.onnx").read_bytes())}
+    write(made / "policy.yaml", spec | {"sha256": hashes})
+    return made
+
+
 def go1(source: Path, folder: Path) -> dict[str, Any]:
     """`source` has the policy.onnx and robot.xml of config/policies/playground_go1.yaml."""
-    bundle = folder / "bundle"
-    bundle.mkdir()
-    shutil.copy(source / "policy.onnx", bundle)
-    spec = yaml.safe_load(shipped("policies/playground_go1.yaml").read_text())
-    hashes = {"policy.onnx": sha256((bundle / "policy.onnx").read_bytes())}
-    write(bundle / "policy.yaml", spec | {"sha256": hashes})
     return {
         "format": 1,
         "robot": {"model": str(source / "robot.xml"), "odometry": "/odom"},
-        "policy": str(bundle),
+        "policy": str(bundle(source, "playground_go1", folder)),
         "limits": {"velocity": 30},
         "stop": {"keep_sending": False},
         "task": {"kind": "walk", "seconds": 3600},

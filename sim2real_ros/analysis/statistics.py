@@ -6,16 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from scipy.stats import binomtest
 
-# Each metric, with the measure of a trial that it comes from.
-_METRICS: dict[str, tuple[str, Callable[[list[float]], float]]] = {
+# Each figure, with the measure of a trial that it comes from.
+_Table = dict[str, tuple[str, Callable[[list[float]], float]]]
+_METRICS: _Table = {
     "peak_force_n": ("peak_force_n", max),
     "misjudged": ("misjudged", sum),
     "velocity_rmse": ("velocity_rmse", statistics.fmean),
     "joint_rmse": ("joint_rmse", statistics.fmean),
     "median_error_m": ("error_m", statistics.median),
     "mean_error_m": ("error_m", statistics.fmean),
+    "p90_error_m": ("error_m", lambda errors: float(np.percentile(errors, 90))),
+}
+_LATENCY: _Table = {
+    **{name: (name, statistics.median) for name in ("delay_s", "jitter_s", "camera_delay_s")},
+    "confidence": ("confidence", statistics.median),
+    "predictor_off": ("predictor_off", sum),
 }
 
 
@@ -37,20 +45,26 @@ def exact_interval(successes: int, trials: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def summarise(trials: Sequence[Trial], delay: float) -> dict[str, Any]:
-    """The JSON object of `eval`. `delay` is the one that was compensated, in seconds."""
+def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
+    """The JSON object of `eval`."""
     cycles = [trial.seconds for trial in trials if trial.success]
-    metrics = {}
-    for metric, (measure, combine) in _METRICS.items():
-        if taken := [trial.measures[measure] for trial in trials if measure in trial.measures]:
-            values = [value for value in taken if value is not None]
-            metrics[metric] = round(combine(values), 6) if values else None
+    latency = _combined(trials, _LATENCY)
     return {
         "episodes": len(trials),
         "successes": len(cycles),
         "ci95": [round(end, 6) for end in exact_interval(len(cycles), len(trials))],
         "mean_cycle_s": round(statistics.fmean(cycles), 4) if cycles else None,
-        "metrics": metrics,
+        "metrics": _combined(trials, _METRICS),
         "faults": dict(Counter(trial.fault for trial in trials if trial.fault)),
-        "delay_s": delay,
+        "delay_s": latency.pop("delay_s", 0.0),
+        "latency": latency,
     }
+
+
+def _combined(trials: Sequence[Trial], table: _Table) -> dict[str, float | None]:
+    figures = {}
+    for name, (measure, combine) in table.items():
+        if taken := [trial.measures[measure] for trial in trials if measure in trial.measures]:
+            values = [value for value in taken if value is not None]
+            figures[name] = round(combine(values), 6) if values else None
+    return figures

@@ -40,6 +40,7 @@ _COLUMNS = {
     "joint_rmse": ("joint RMSE", 1, "{:.3f} rad"),
     "median_error_m": ("median error", 1000, "{:.1f} mm"),
     "mean_error_m": ("mean error", 1000, "{:.1f} mm"),
+    "p90_error_m": ("90th percentile", 1000, "{:.1f} mm"),
 }
 
 
@@ -116,6 +117,10 @@ def print_results(rows: Mapping[str, Mapping[str, Any]]) -> None:
     headings += [_COLUMNS[key][0] for key in shown]
     print_table(headings, lines, "Results from a simulated robot.")
     for name, row in rows.items():
+        if delay := round(1000 * (row["delay_s"] or 0)):
+            print(f"{name}: ran with a delay of {delay} ms")
+        if off := row["latency"].get("predictor_off"):
+            print(f"{name}: {off} ended with the predictor off, as it did worse than none")
         for reason, count in row["faults"].items():
             print(f"{name}: {count} ended in the fault {reason}")
         if misjudged := row["metrics"].get("misjudged"):

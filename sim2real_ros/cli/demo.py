@@ -75,7 +75,7 @@ def demo(
 
     picture = graph.run / "demo.png"
     story.timeline.draw(picture)
-    results = {name: summarise(each, delay=0.0) for name, each in trials.items()}
+    results = {name: summarise(each) for name, each in trials.items()}
     if as_json:
         print(json.dumps(results | {"picture": str(picture), "run": str(graph.run)}))
         return

@@ -37,8 +37,6 @@ def evaluate(
     search = residual == "search"
     if search and task is None:
         raise InputError(f"{deployment}: only an insertion has a search. Leave out --residual.")
-    if setup.delay_warning:
-        common.say(f"warning: {setup.delay_warning}")
     if name == "residual":
         weights = load_weights(Path(residual), setup.bundle.sha256)
         search = bool(task and task.search)

@@ -18,9 +18,20 @@ class Cadence:
         """Call it once for each joint state."""
         self._interval += _FOLLOW * (min(now - self._last, self._period) - self._interval)
         self._last = now
-        if now < self._due - max(self._interval / 2, self._period / 10):
+        if now < self._opens:
             return False
+        self.tick(now)
+        return True
+
+    def expected(self, last: float, interval: float) -> float:
+        """When the state that starts the next tick should come, if they come every `interval`."""
+        return last + max(math.ceil((self._opens - last) / interval), 1) * interval
+
+    def tick(self, now: float) -> None:
         # After a longer gap the lost ticks are given up, and not made up in a rush.
         on_time = now - self._due < self._period * 0.75
         self._due = (self._due if on_time else now) + self._period
-        return True
+
+    @property
+    def _opens(self) -> float:
+        return self._due - max(self._interval / 2, self._period / 10)

@@ -58,7 +58,24 @@ class Inputs(Section):
 
 class Latency(Section):
     delay: Literal["auto"] | Delay = "auto"
-    camera: Literal["auto"] | Delay = "auto"
+    camera: Literal["auto"] | Annotated[Number, Field(ge=-MAX_DELAY, le=MAX_DELAY)] = "auto"
+    max_delay: Annotated[Positive, Field(le=MAX_DELAY)] | None = None
+    probe: Annotated[Number, Field(ge=0, le=0.05)] | None = None
+
+    @property
+    def stated(self) -> float | None:
+        return None if self.delay == "auto" else self.delay
+
+
+class Control(Section):
+    rate: Annotated[Positive, Field(le=1000)] | None = None
+    between: Literal["hold", "interpolate"] = "hold"
+
+    @model_validator(mode="after")
+    def _has_a_rate_to_fill(self) -> "Control":
+        if self.between == "interpolate" and self.rate is None:
+            raise ValueError("interpolates, which needs the driver's 'rate'")
+        return self
 
 
 class Residual(Section):
@@ -81,6 +98,7 @@ class Deployment(File):
     limits: Limits = Limits()
     stop: Stop = Stop()
     latency: Latency = Latency()
+    control: Control = Control()
     residual: Residual | None = None
     task: Task | None = None
     record: Record = Record()

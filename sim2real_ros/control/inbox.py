@@ -29,8 +29,8 @@ class Inbox:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         layout = setup.bundle.layout
-        from_legs = layout.needs("base_velocity") and "odometry" not in setup.sources
-        from_legs &= setup.limits.floating
+        moves = layout.needs("base_velocity") or setup.deployment.latency.stated != 0
+        from_legs = moves and setup.limits.floating and "odometry" not in setup.sources
         self._estimator = BaseEstimator(
             setup.model, setup.bundle.servo.home, layout.period, from_legs
         )

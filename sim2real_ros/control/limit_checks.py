@@ -34,6 +34,11 @@ def check_limits(
             f"{path}: limits.silence is {limits.silence:g}, which would stop a healthy robot. "
             f"Allow at least two policy periods, {2 * limits.period:g}."
         )
+    if (deployment.control.rate or math.inf) * limits.period < 1 - 1e-6:
+        raise InputError(
+            f"{path}: control.rate is below the policy's {1 / limits.period:g} Hz. "
+            "Give the driver's rate, or leave it out."
+        )
     if limits.floating and stated.force and not deployment.robot.wrench:
         raise InputError(f"{path}: on a floating base, limits.force needs robot.wrench. Add that.")
     of_tool = {

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.control.deployment import Deployment, Latency
 from sim2real_ros.control.limit_checks import check_limits
 from sim2real_ros.control.outlets import Outlet
 from sim2real_ros.control.stops import choose_stops
 from sim2real_ros.files.schema import per_joint
 from sim2real_ros.policy.bundle import Bundle
+from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Vector
@@ -31,6 +32,12 @@ _BRAKING_SHARE, _BRAKING_SECONDS = 0.5, 0.1
 _LEG_JUMP, _ARM_JUMP = 0.25, 0.1
 # A speed reading may be this far (rad/s) off.
 _SPEED_NOISE = 0.1
+# The probe of a leg and of an arm (rad), and the most of a motor's effort that it asks for.
+_LEG_PROBE, _ARM_PROBE, _PROBE_EFFORT = 0.03, 0.008, 0.15
+# In s: how long it may last, and how long for a biped, which may be standing unsupported.
+_PROBE_SECONDS, _BIPED_PROBE_SECONDS = 1.5, 0.3
+# The longest delay (s) unless one is configured, and its multiple of a stated delay.
+_MAX_DELAY, _STATED_MARGIN = 0.2, 1.5
 _LIGHTEST = 1e-9
 _POSES = 200
 
@@ -76,7 +83,8 @@ def safety_limits(
         # A motor too weak for the arm's own weight lags by any amount, in training too.
         tracking = np.where(_heaviest(model) > model.effort_limit, math.inf, tracking)
     tracked = ~unwatched & ~servo.by["effort"]
-    workspace = stated.workspace
+    workspace, latency, control = stated.workspace, deployment.latency, deployment.control
+    biped = floating and Feet(model, servo.home).is_biped
     limits = SafetyLimits(
         joints=model.joints,
         servo=servo,
@@ -113,12 +121,26 @@ def safety_limits(
         force=stated.force,
         sensors=frozenset(sources) & {"wrench", "imu", "odometry"},
         period=period,
+        command_period=min(1 / control.rate, period) if control.rate else period,
+        interpolate=control.between == "interpolate",
+        max_delay=latency.max_delay or max(_MAX_DELAY, _STATED_MARGIN * (latency.stated or 0.0)),
+        probe=_probe(latency, servo, effort, floating) * ~grips,
+        probe_seconds=_BIPED_PROBE_SECONDS if biped else _PROBE_SECONDS,
         silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
-        stops=choose_stops(path, deployment, bundle, model, outlets, floating, grips, inertia),
+        stops=choose_stops(
+            path, deployment, bundle, model, outlets, floating, biped, grips, inertia
+        ),
     )
     check_limits(path, deployment, model, limits)
     return limits
+
+
+def _probe(latency: Latency, servo: Servo, effort: Vector, floating: bool) -> Vector:
+    """An effort is never probed: nothing would bring its joint back."""
+    usual = np.minimum(_LEG_PROBE if floating else _ARM_PROBE, _PROBE_EFFORT * servo.lead(effort))
+    size = usual if latency.probe is None else latency.probe
+    return size * (servo.by["position"] | servo.by["velocity"]) * (latency.stated is None)
 
 
 def _usual_tracking_error(

@@ -37,13 +37,6 @@ class Setup:
     outlets: list[Outlet]
     sources: Mapping[str, str]
 
-    @property
-    def delay(self) -> float:
-        """The round trip that is compensated, in s."""
-        stated = self.deployment.latency.delay
-        predictable = not self.limits.floating and self.bundle.servo.by["position"].all()
-        return stated if stated != "auto" and predictable else 0.0
-
     def assembler(self) -> JointAssembler:
         layout = self.bundle.layout
         velocity = layout.joints_needing("velocity") | self.bundle.servo.by["effort"]
@@ -68,19 +61,13 @@ class Setup:
                 )
 
     @property
-    def delay_warning(self) -> str | None:
-        if self.deployment.latency.delay in ("auto", self.delay):
-            return None
-        return "The stated delay is not compensated: only a position-driven arm's is."
-
-    @property
     def warnings(self) -> list[str]:
         found = gain_warnings(self.outlets, self.bundle.servo, self.path)
         if self.limits.stops.balance:
             found.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
-        elif self.limits.floating and Feet(self.model, self.bundle.servo.home).legs <= 2:
+        elif self.limits.floating and Feet(self.model, self.bundle.servo.home).is_biped:
             found.append("It falls without its policy. Support it before any stop.")
-        return [*found, self.delay_warning] if self.delay_warning else found
+        return found
 
 
 def load_setup(path: Path, bundle: Bundle | None = None) -> Setup:
@@ -124,10 +111,11 @@ def _sources(path: Path, deployment: Deployment, layout: Layout, floating: bool)
             raise InputError(f"{path}: the policy observes a {source}. Add robot.{source}.")
     imu = (floating or layout.needs("imu")) and (robot.imu or (floating and _USUAL_IMU_TOPIC))
     clocked = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
+    moves = layout.needs("base_velocity") or (floating and deployment.latency.stated != 0)
     wanted = {
         "wrench": robot.wrench,
         "imu": imu,
-        "odometry": imu and layout.needs("base_velocity") and robot.odometry,
+        "odometry": imu and moves and robot.odometry,
         "camera": (layout.needs("camera") or deployment.residual) and robot.camera,
         "goal": (layout.needs("goal") or deployment.insertion) and inputs.pose,
         "velocity": (layout.needs("velocity_command") or clocked) and inputs.velocity,

@@ -9,7 +9,6 @@ from sim2real_ros.control.outlets import Outlet
 from sim2real_ros.errors import InputError
 from sim2real_ros.files.schema import per_joint
 from sim2real_ros.policy.bundle import Bundle
-from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Vector
@@ -26,6 +25,7 @@ def choose_stops(
     model: RobotModel,
     outlets: list[Outlet],
     floating: bool,
+    biped: bool,
     grips: Mask,
     inertia: Vector,
 ) -> Stops:
@@ -45,7 +45,7 @@ def choose_stops(
             raise InputError(f"{path}: stop.{key} is {kind}, which needs {need}. Choose another.")
     usual: StopKind = "stand" if floating else "brake" if deployment.limits.acceleration else "hold"
     # No fixed pose keeps a biped up.
-    topples = not unsuited["balance"] and Feet(model, servo.home).legs <= 2
+    topples = not unsuited["balance"] and biped
     usual_damping = np.maximum(servo.damping, np.maximum(inertia / _DAMPING_SECONDS, _SOME_DAMPING))
     return Stops(
         ordinary=usual

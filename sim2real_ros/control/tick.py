@@ -4,12 +4,14 @@ import math
 from dataclasses import replace
 
 from sim2real_ros.control.cadence import Cadence
+from sim2real_ros.control.compensation import Compensation
 from sim2real_ros.control.inbox import Inbox
 from sim2real_ros.control.pilot import Pilot, Tick
 from sim2real_ros.control.routine import InsertionRoutine
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError
-from sim2real_ros.latency.predictor import Predictor
+from sim2real_ros.latency.dynamics import Body
+from sim2real_ros.latency.pairing import Pairing
 from sim2real_ros.residual.corrector import Corrector
 from sim2real_ros.residual.weights import load_weights
 from sim2real_ros.robot.model import as_pose
@@ -29,18 +31,18 @@ _GOAL_KEEPS = 3.0
 
 
 class PolicyLoop:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, remembered_delay: float | None = None) -> None:
         deployment, bundle = setup.deployment, setup.bundle
         self._setup = setup
         self._cadence = Cadence(bundle.layout.period)
         self.inbox = Inbox(setup)
         self.pilot = Pilot(setup)
-        self.predictor = Predictor(setup.model, bundle.servo, setup.delay)
+        self.latency = Compensation(setup, remembered_delay)
+        camera = deployment.latency.camera
+        self.pairing = Pairing(None if camera == "auto" else camera)
         self.corrector: Corrector | None = None
         if residual := deployment.residual:
-            camera = deployment.latency.camera
-            camera_delay = None if camera == "auto" else camera
-            self.corrector = Corrector(setup.model, residual.max_correction, camera_delay)
+            self.corrector = Corrector(setup.model, residual.max_correction, self.pairing)
             self.corrector.enabled = residual.mode != "off"
             if residual.weights:
                 self.corrector.weights = load_weights(residual.weights, bundle.sha256)
@@ -48,9 +50,12 @@ class PolicyLoop:
         self._routine = task and InsertionRoutine(setup, task, self.pilot, self.corrector)
         self.search = bool(task and task.search)
         self._commanded: Vector | None = None
+        # The newest joint state, until a tick has been run in place of a lost one.
+        self._spare: JointSample | None = None
         self._goal: Goal | None = None
         self._goal_at = -math.inf
         self._state, self._running = State.STOPPED, False
+        self.bridged = 0
 
     def follow_guard(self, state: State, now: float) -> None:
         """Whatever was under way when it stopped is dropped, and so is an old goal."""
@@ -59,6 +64,7 @@ class PolicyLoop:
             self._goal = self._goal if now - self._goal_at < _GOAL_KEEPS else None
         elif self._state.enabled and not state.enabled:
             self._goal = None
+            self.latency.rest()
         if not state.piloted and self._running:
             self._running = False
             if self._routine:
@@ -66,10 +72,38 @@ class PolicyLoop:
         self._state = state
         self.inbox.standing = state is not State.ACTIVE
 
-    def note_command(self, position: Vector, now: float) -> None:
+    def note_command(self, command: JointTargets, now: float) -> None:
         """What the guard really sent."""
-        self._commanded = position
-        self.predictor.note_command(position, now)
+        self._commanded = command.position
+        if self._state.enabled:
+            self.latency.note_command(command, now)
+
+    @property
+    def bridge_at(self) -> float | None:
+        """When the joint state that should start the next tick counts as lost."""
+        clock = self.latency.clock
+        if not (self._spare and self._running and clock.interval and self.latency.can_predict):
+            return None
+        return self._cadence.expected(clock.moment, clock.interval) + self._patience
+
+    def bridge(self, now: float) -> Tick | None:
+        """Run one tick from the last joint state, predicted on, in place of a lost one.
+
+        A caller that comes late was stalled itself, and has the state waiting.
+        """
+        due, joints = self.bridge_at, self._spare
+        if due is None or joints is None or not due <= now < due + self._patience:
+            return None
+        self._spare = None
+        if self.inbox.lacking(now):
+            return None
+        self._cadence.tick(now)
+        self.bridged += 1
+        return self._tick(joints, now)
+
+    @property
+    def _patience(self) -> float:
+        return self._setup.limits.period / 4 + 2 * self.latency.clock.jitter
 
     def sense(self, signal: Signal, now: float) -> Tick | None:
         """A joint state starts a tick when one is due. A refused input raises InputError."""
@@ -80,8 +114,8 @@ class PolicyLoop:
             self._goal_at = now
             return None
         self.inbox.take(signal, now)
-        if isinstance(signal, Frame) and self.corrector:
-            self.corrector.see(signal, now)
+        if isinstance(signal, Frame):
+            self.pairing.see(signal, now)
         if isinstance(signal, Wrench) and self._routine:
             self._routine.feel(self.inbox.force)
         return None
@@ -96,12 +130,15 @@ class PolicyLoop:
 
     def _sense_joints(self, joints: JointSample, now: float) -> Tick | None:
         """Without an input that it needs the policy falls silent, and the guard then stops."""
-        if not joints.finite or self.inbox.lacking(now):
+        if not joints.finite:
             return None
-        if self.corrector:
-            self.corrector.history.add(joints, now)
-        if not self._cadence.is_due(now):
-            return None
+        moment, self._spare = self.latency.hear(joints, now), joints
+        if "camera" in self._setup.sources:
+            self.pairing.add(joints, moment)
+        due = not self.inbox.lacking(now) and self._cadence.is_due(now)
+        return self._tick(joints, now) if due else None
+
+    def _tick(self, joints: JointSample, now: float) -> Tick:
         # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
         held = joints.position if self._commanded is None else self._commanded
         tick = Tick(JointTargets(joints.stamp, held))
@@ -114,9 +151,10 @@ class PolicyLoop:
         if not self._running:
             self._running = True
             self.pilot.reset(tick.setpoint.position)
-            self.predictor.reset()
             self.inbox.started_at = now
-        senses = self.inbox.senses(self.predictor.predict(joints, now), now)
+        senses = self.inbox.senses(joints, now)
+        ahead = self.latency.ahead(Body(joints, senses.base), now)
+        senses = replace(senses, joints=ahead.joints, base=ahead.base)
         if self._routine:
             tool = self._setup.model.tool_pose(joints.position)
             self._routine.run(tick, senses, tool, self.search, now)

@@ -1,40 +1,96 @@
 """Finding the joint positions of the moment at which an image was taken."""
 
+import bisect
 from collections import deque
+from dataclasses import dataclass
 
 import numpy as np
 
-from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.latency.camera_delay import CANDIDATES, CameraDelay, thumbnail
+from sim2real_ros.robot.signals import Frame, JointSample, Vector
 
 _REMEMBERED_SECONDS = 1.0
-# Both come from one clock if the image's stamp is this close to the joint states'.
-_CLOCK_SLACK_NS = 100_000_000
+_WAITING_FRAMES = 16
+# Stamps are believed while they agree with the motion to within this, in s.
+_AGREE = 0.025
+_FOLLOW = 0.1
 
 
-class JointHistory:
-    def __init__(self, camera_delay: float | None) -> None:
-        """`camera_delay` is how much later than a joint state of the same moment an image
-        arrives, in seconds. Without it, stamps are trusted where they are plausible.
-        """
-        self._camera_delay = camera_delay
-        self._samples: deque[tuple[float, JointSample]] = deque()
+@dataclass(frozen=True)
+class Pair:
+    """`moment` is when the joint state of the image's instant arrived."""
 
-    def add(self, sample: JointSample, now: float) -> None:
-        if self._samples and sample.stamp < self._samples[-1][1].stamp:
-            self._samples.clear()
-        self._samples.append((now, sample))
-        while now - self._samples[0][0] > _REMEMBERED_SECONDS:
-            self._samples.popleft()
+    frame: Frame
+    moment: float
+    position: Vector
 
-    def moment(self, stamp: int, arrival: float) -> tuple[float, Vector]:
-        """When a joint state of the image's moment arrived, and its positions. Needs one `add`."""
-        arrivals = [time for time, _ in self._samples]
-        stamps = [sample.stamp - stamp for _, sample in self._samples]
-        if self._camera_delay is None and stamps[0] < 0 < stamps[-1] + _CLOCK_SLACK_NS:
-            index = np.interp(0, stamps, range(len(stamps)))
+
+class Pairing:
+    """A camera's delay is how much later than a joint state of the same instant its image arrives.
+
+    A stated one counts first; then the stamps, if they are plausible and the motion does not
+    contradict them; then the motion.
+    """
+
+    def __init__(self, stated: float | None) -> None:
+        self._stated = stated
+        self._moments: list[float] = []
+        self._samples: list[JointSample] = []
+        self._waiting: deque[tuple[Frame, float]] = deque(maxlen=_WAITING_FRAMES)
+        self._unmatched: deque[tuple[Vector, float]] = deque(maxlen=_WAITING_FRAMES)
+        self._by_motion = CameraDelay()
+        self._by_stamps: float | None = None
+
+    @property
+    def delay(self) -> float | None:
+        """In s; None while it is not known."""
+        if self._stated is not None:
+            return self._stated
+        return self._by_stamps if self._trusts_stamps else self._by_motion.value
+
+    def add(self, sample: JointSample, moment: float) -> None:
+        self._moments.append(max([moment, *self._moments[-1:]]))
+        self._samples.append(sample)
+        old = bisect.bisect(self._moments, moment - _REMEMBERED_SECONDS)
+        del self._moments[:old], self._samples[:old]
+
+    def see(self, frame: Frame, now: float) -> None:
+        if not self._samples:
+            return
+        delay = now - self._moments[-1] - (frame.stamp - self._samples[-1].stamp) / 1e9
+        if frame.stamp and CANDIDATES[0] < delay < CANDIDATES[-1]:
+            before = delay if self._by_stamps is None else self._by_stamps
+            self._by_stamps = before + _FOLLOW * (delay - before)
         else:
-            index = np.interp(arrival - (self._camera_delay or 0.0), arrivals, range(len(stamps)))
-        before, share = int(index), float(index) % 1
-        after = min(before + 1, len(stamps) - 1)
-        first, second = self._samples[before][1].position, self._samples[after][1].position
-        return arrivals[before], first + share * (second - first)
+            self._by_stamps = None
+        self._waiting.append((frame, now - (delay if self._trusts_stamps else self.delay or 0.0)))
+        if self._stated is None:
+            self._match(frame, now)
+
+    def take(self) -> Pair | None:
+        """The newest image not yet taken whose joint state has arrived."""
+        newest = None
+        while self._waiting and self._waiting[0][1] <= self._moments[-1] + 1e-6:
+            newest = self._waiting.popleft()
+        return newest and Pair(*newest, self._positions(np.array([newest[1]]))[0])
+
+    @property
+    def _trusts_stamps(self) -> bool:
+        stamps, motion = self._by_stamps, self._by_motion.value
+        usable = self._stated is None and stamps is not None
+        return usable and (motion is None or abs((stamps or 0.0) - motion) <= _AGREE)
+
+    def _match(self, frame: Frame, now: float) -> None:
+        self._unmatched.append((thumbnail(frame.pixels), now))
+        while self._unmatched and self._unmatched[0][1] - CANDIDATES[0] <= self._moments[-1]:
+            picture, arrival = self._unmatched.popleft()
+            self._by_motion.see(picture, self._positions(arrival - CANDIDATES))
+
+    def _positions(self, moments: Vector) -> Vector:
+        places = np.interp(moments, self._moments, np.arange(len(self._moments)))
+        before = places.astype(int)
+        first, second = (
+            np.array([self._samples[index].position for index in each])
+            for each in (before, np.minimum(before + 1, len(self._samples) - 1))
+        )
+        return first + (places - before)[:, None] * (second - first)

@@ -1,85 +1,104 @@
-"""Where the joints will be when a command sent now takes effect."""
+"""Where the robot will be when a command sent now takes effect."""
 
 import math
 from collections import deque
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pinocchio as pin
 
-from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.servo import Servo
-from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.latency.commands import CommandLog
+from sim2real_ros.latency.dynamics import Body, Dynamics
+from sim2real_ros.robot.signals import Vector
 
-_STEP = 0.005
-# After a longer gap than this between calls, the model starts again from the measurement.
-_LONGEST_GAP = 1.0
+# The time (s) over which the model's error is averaged: at first, and at most.
+_FIRST_MEMORY, _MEMORY = 0.1, 0.5
+# The largest correction of a position (rad), a speed (rad/s) and the base's twist (m/s, rad/s).
+_LARGEST_OFFSETS = (0.3, 4.0, 0.5)
+# Squared errors are averaged over this time (s), and judged from the second one on.
+_JUDGING, _WARM_UP = 1.0, 0.3
+# It turns off above the first multiple of the squared error without it, and on below the second.
+_WORSE, _BETTER = 1.5, 0.7
+# Measurements further apart than this (s) say nothing of the time between them.
+_LONGEST_GAP = 0.25
+
+
+@dataclass(frozen=True)
+class _Forecast:
+    due: float
+    modelled: Vector
+    corrected: Vector
+    measured: Vector
 
 
 class Predictor:
-    """A Smith predictor: the nominal arm follows the commands really sent, and its change over
-    the delay is added to the measurement. A payload or a steady contact moves the real arm and
-    not the model, so neither leaves an offset.
+    """Each prediction is later held against what was measured at its time. The mean error is
+    added to the next ones, so that a payload leaves no offset.
+
+    While it is `off` it goes on predicting unseen, and comes back when it does better again.
     """
 
-    def __init__(self, model: RobotModel, servo: Servo, delay: float) -> None:
-        """`delay` is the round trip in seconds, from a command out to its effect seen."""
-        self._model = model
-        self._servo = servo
-        self.delay = delay
-        self._commands: deque[tuple[float, Vector]] = deque(maxlen=1024)
+    def __init__(self, dynamics: Dynamics, commands: CommandLog, joints: int) -> None:
+        self._dynamics, self._commands, self._joints = dynamics, commands, joints
+        self._bound = np.repeat(_LARGEST_OFFSETS, (joints, joints, 6))
         self.reset()
 
     def reset(self) -> None:
-        self._commands.clear()
-        self._lagged_time = -math.inf
+        self._dynamics.reset()
+        self._forecasts: deque[_Forecast] = deque()
+        self._last: tuple[float, Vector] | None = None
+        self._offset: Vector = np.zeros_like(self._bound)
+        self._age = self._error = self._error_without = 0.0
+        self.off = False
 
-    def note_command(self, position: Vector, now: float) -> None:
-        if self.delay and np.isfinite(position).all():
-            self._commands.append((now, position))
-
-    def predict(self, measured: JointSample, now: float) -> JointSample:
-        if not self.delay:
-            return measured
-        seen = now - self.delay
-        if seen - self._lagged_time > _LONGEST_GAP:
-            self._lagged, self._lagged_time = (measured.position, measured.velocity), seen
-            self._commands.appendleft((-math.inf, measured.position))
-        self._lagged = self._roll(self._lagged, self._lagged_time, seen)
-        self._lagged_time = seen
-        while len(self._commands) > 1 and self._commands[1][0] <= seen:
-            self._commands.popleft()
-        position, velocity = self._roll(self._lagged, seen, now)
-        predicted = JointSample(
-            measured.stamp,
-            measured.position + position - self._lagged[0],
-            measured.velocity + velocity - self._lagged[1],
-            measured.effort,
+    def predict(self, body: Body, moment: float, delay: float, until: float) -> Body:
+        """`body` arrived at `moment`, and shows the commands sent up to `delay` before that.
+        The result shows those sent up to `until`.
+        """
+        measured, seconds = _flat(body), until - moment + delay
+        self._review(measured, moment)
+        steps = math.ceil(seconds / self._dynamics.longest_step)
+        times = np.linspace(moment - delay, until, steps + 1)
+        rolled = self._dynamics.roll(body, times, self._commands.means(times))
+        if rolled is None or not np.isfinite(modelled := _flat(rolled)).all():
+            self._dynamics.reset()
+            self.off = True
+            return body
+        corrected = modelled + self._offset
+        self._forecasts.append(_Forecast(moment + seconds, modelled, corrected, measured))
+        if self.off:
+            return body
+        position, velocity, twist = np.split(corrected, (self._joints, 2 * self._joints))
+        return Body(
+            replace(body.joints, position=position, velocity=velocity),
+            replace(rolled.base, twist=pin.Motion(twist)),
         )
-        if not predicted.finite:
-            self.reset()
-            return measured
-        return predicted
 
-    def _roll(
-        self, state: tuple[Vector, Vector], start: float, end: float
-    ) -> tuple[Vector, Vector]:
-        for (sent, target), (replaced, _) in pairwise([*self._commands, (end, state[0])]):
-            seconds = min(replaced, end) - max(sent, start)
-            if seconds > 0:
-                steps = math.ceil(seconds / _STEP)
-                for _ in range(steps):
-                    state = self._step(*state, target, seconds / steps)
-        return state
+    def _review(self, measured: Vector, moment: float) -> None:
+        (then, before), self._last = self._last or (moment, measured), (moment, measured)
+        if moment - then > _LONGEST_GAP:
+            self._forecasts.clear()
+        while self._forecasts and self._forecasts[0].due <= moment > then:
+            forecast = self._forecasts.popleft()
+            share = max(forecast.due - then, 0) / (moment - then)
+            self._learn(forecast, before + share * (measured - before), moment - then)
 
-    def _step(
-        self, position: Vector, velocity: Vector, target: Vector, seconds: float
-    ) -> tuple[Vector, Vector]:
-        """Implicit in the servo's terms, which are far too stiff for a light wrist otherwise."""
-        model, servo = self._model, self._servo
-        torque = servo.stiffness * (target - position - seconds * velocity / 2)
-        torque -= servo.damping * velocity + model.bias_torque(position, velocity)
-        if servo.gravity_compensation:
-            torque += model.bias_torque(position, np.zeros_like(velocity))
-        yielding = seconds * servo.damping + seconds**2 * servo.stiffness / 2
-        change = np.linalg.solve(model.inertia(position) + np.diag(yielding), seconds * torque)
-        return position + seconds * (velocity + change / 2), velocity + change
+    def _learn(self, forecast: _Forecast, truth: Vector, seconds: float) -> None:
+        share = min(seconds / min(_FIRST_MEMORY + self._age, _MEMORY), 1)
+        offset = self._offset + share * (truth - forecast.modelled - self._offset)
+        self._offset = np.clip(offset, -self._bound, self._bound)
+        self._age += seconds
+        if self._age < _WARM_UP:
+            return
+        error, without = (
+            float(np.mean((truth - guess)[: self._joints] ** 2))
+            for guess in (forecast.corrected, forecast.measured)
+        )
+        self._error += seconds / _JUDGING * (error - self._error)
+        self._error_without += seconds / _JUDGING * (without - self._error_without)
+        allowed = self._error_without + self._dynamics.negligible**2
+        self.off = self._error > (_BETTER if self.off else _WORSE) * allowed
+
+
+def _flat(body: Body) -> Vector:
+    return np.concatenate([body.joints.position, body.joints.velocity, body.base.twist.vector])

@@ -12,6 +12,7 @@ from sim2real_ros.control.setup import Setup, load_setup
 from sim2real_ros.control.tasks import ReachTask
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
+from sim2real_ros.files.disk import sha256
 from sim2real_ros.nodes import isolation
 from sim2real_ros.nodes.claims import claim
 from sim2real_ros.nodes.interfaces import make_interfaces
@@ -82,12 +83,15 @@ def prepare_graph(
     run = new_run_folder(record_dir)
     # A reset in simulation, or of another robot, must not clear this robot's fault.
     owner = "" if namespace == NAMESPACE else namespace.replace("/", "-")
-    memory = run.parent / f"guard{owner}{'.sim' if site else ''}.yaml"
+    fault = run.parent / f"guard{owner}{'.sim' if site else ''}.yaml"
+    # Each site is another robot, with a delay of its own.
+    place = f".sim-{sha256(site.read_bytes())[:8]}" if site else ""
+    delay = run.parent / f"delay{owner}{place}.yaml"
     return Graph(
         setup,
         namespace,
         run,
-        _processes(setup, site, run, _runtime(setup, memory, autostart)),
+        _processes(setup, site, run, _runtime(setup, fault, delay, autostart)),
         environment,
     )
 
@@ -100,7 +104,7 @@ def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
     run = new_run_folder(record_dir)
     private = f"{NAMESPACE}_demo_{os.getpid()}"
     remappings = {topic: f"{private}/robot{topic}" for topic in setup.deployment.topics}
-    own = _runtime(setup, run / "guard.sim.yaml", autostart=False)
+    own = _runtime(setup, run / "guard.sim.yaml", run / "delay.sim.yaml", autostart=False)
     # New parts in each run: a dozen fixed ones would show the same luck every time.
     own["sim"] = ["--seed", str(secrets.randbits(32))]
     processes = _processes(setup, site, run, own)
@@ -138,10 +142,10 @@ def _refuse_live_robot(setup: Setup) -> None:
             )
 
 
-def _runtime(setup: Setup, memory: Path, autostart: bool) -> dict[str, list[str]]:
+def _runtime(setup: Setup, fault: Path, delay: Path, autostart: bool) -> dict[str, list[str]]:
     """The nodes that run a robot, each with the arguments that only it takes."""
-    own: dict[str, list[str]] = {"guard": ["--memory", str(memory), *["--autostart"] * autostart]}
-    own |= {"watchdog": [], "policy": [], "recorder": []}
+    own: dict[str, list[str]] = {"guard": ["--memory", str(fault), *["--autostart"] * autostart]}
+    own |= {"watchdog": [], "policy": ["--memory", str(delay)], "recorder": []}
     if setup.deployment.residual:
         own["residual"] = []
     return own

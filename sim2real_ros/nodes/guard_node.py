@@ -1,6 +1,7 @@
 """The guard over ROS: the only writer to the actuators while it lives."""
 
 import argparse
+import math
 import time
 import traceback
 from collections.abc import Callable
@@ -62,7 +63,10 @@ class GuardNode(Shell):
         self._report = GuardReport(self, guard, receiver, self._sender, inputs.estop)
         self._fingerprint = fingerprint(setup.bundle)
         self.listen(topics.REHEARSAL, self._on_rehearsal)
+        self.listen(topics.DELAY, self._on_delay)
         self.listen(topics.SETPOINT, self._on_setpoint)
+        faster = self._limits.command_period < self._limits.period
+        self._between = self.every(self._limits.command_period, self._fill) if faster else None
         self._serve("enable", self._enable)
         self._serve("stop", guard.stop)
         self._serve("halt", guard.halt)
@@ -83,6 +87,14 @@ class GuardNode(Shell):
 
     def _on_setpoint(self, message: JointState) -> None:
         self._send(self._guard.follow(convert.to_targets(message, self._setup), self._now()))
+        if self._between:
+            self._between.reset()
+
+    def _fill(self) -> None:
+        self._send(self._guard.between(self._now()))
+
+    def _on_delay(self, delay: Float64) -> None:
+        self._guard.monitor.delay = None if math.isnan(delay.data) else delay.data
 
     def _on_rehearsal(self, message: String) -> None:
         self._guard.rehearsal = to_rehearsal(message, self._fingerprint)

@@ -137,8 +137,7 @@ class Impedance(Interface):
 
     def _lets_go(self, command: JointCommand) -> bool:
         """A damping stop must not wait, and the position that it leaves behind is an old one."""
-        servo = self.setup.bundle.servo
-        trained = (servo.stiffness * servo.by["position"])[self.outlet.indices]
+        trained = self.setup.bundle.servo.spring[self.outlet.indices]
         return bool((command.stiffness < trained).any())
 
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:

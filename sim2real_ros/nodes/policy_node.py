@@ -13,11 +13,13 @@ from sim2real_ros.control.setup import load_setup
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes.delay_report import DelayReport
 from sim2real_ros.nodes.policy_parameters import PolicyParameters
 from sim2real_ros.nodes.receiver import OVERDUE, Receiver
 from sim2real_ros.nodes.rehearsal import Rehearser
-from sim2real_ros.nodes.shell import OK, WARN, Shell, Status, run_node
+from sim2real_ros.nodes.shell import OK, WARN, Alarm, Shell, Status, run_node
 from sim2real_ros.policy.session import PROVIDER
+from sim2real_ros.records.delay_memory import DelayMemory
 from sim2real_ros.residual.experience import encode
 from sim2real_ros.residual.weights import Weights, decode_weights
 from sim2real_ros.robot.signals import JointSample, Signal
@@ -25,13 +27,18 @@ from sim2real_ros.safety.machine import State
 
 # The bag has an image already, so a tick's record leaves out an observation longer than this.
 _RECORDED_VALUES = 4096
+# So that a timer never rings before its time, in s.
+_TIMER_SLACK = 1e-4
 
 
 class PolicyNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("policy")
         self._setup = load_setup(options.config)
-        self._loop = PolicyLoop(self._setup)
+        memory = DelayMemory(options.memory or options.run.parent / "delay.yaml")
+        self._loop = PolicyLoop(self._setup, memory.delay)
+        self._delay = DelayReport(self, self._loop, memory)
+        self._bridge = Alarm(self, self._on_lost_state)
         self._settings = PolicyParameters(self, self._setup)
         self._offered: Weights | None = None
         self._ticks = self._ticks_reported = 0
@@ -57,6 +64,7 @@ class PolicyNode(Shell):
     def _on_phase(self, message: String) -> None:
         self._guard_state = State.named(message.data)
         self._loop.follow_guard(self._guard_state, time.monotonic())
+        self._delay.tell_guard()
 
     def _rehearse(self) -> None:
         if not self._guard_state.enabled:
@@ -70,8 +78,8 @@ class PolicyNode(Shell):
             self._weights_problem = f"a message on {topics.WEIGHTS.name} was refused, as {error}"
 
     def _on_command(self, message: JointState) -> None:
-        command = convert.to_targets(message, self._setup)
-        self._loop.note_command(command.position, time.monotonic())
+        self._loop.note_command(convert.to_targets(message, self._setup), time.monotonic())
+        self._delay.tell_guard()
 
     def _on_signal(self, signal: Signal) -> None:
         if not isinstance(signal, JointSample):
@@ -83,9 +91,18 @@ class PolicyNode(Shell):
             corrector.enabled = mode != "off"
             if mode == "learn" and self._offered:
                 corrector.weights = self._offered
-        if tick := self._loop.sense(signal, time.monotonic()):
-            self._setpoint.publish(convert.from_targets(tick.setpoint, signal.stamp, self._setup))
-            self._report(tick, learning=mode == "learn")
+        self._send(self._loop.sense(signal, time.monotonic()))
+        due = self._loop.bridge_at
+        self._bridge.set(due and max(due - time.monotonic(), 0.0) + _TIMER_SLACK)
+
+    def _on_lost_state(self) -> None:
+        self._send(self._loop.bridge(time.monotonic()))
+
+    def _send(self, tick: Tick | None) -> None:
+        if tick:
+            setpoint = convert.from_targets(tick.setpoint, tick.setpoint.stamp or 0, self._setup)
+            self._setpoint.publish(setpoint)
+            self._report(tick, learning=self._settings.mode == "learn")
 
     def _report(self, tick: Tick, learning: bool) -> None:
         self._ticks += 1
@@ -117,6 +134,7 @@ class PolicyNode(Shell):
 
     def _problems(self, now: float) -> list[str]:
         found = [*self._receiver.problems(), self._tick_problem, self._weights_problem]
+        found += self._loop.latency.problems(self._guard_state.piloted)
         if self._phase == "waiting" and now - self._phase_since > OVERDUE:
             found.append(
                 f"waiting for a pose: {self._receiver.silence('goal') or 'none is usable'}"
@@ -132,7 +150,7 @@ class PolicyNode(Shell):
         values = {
             "rate_hz": round(rate, 1),
             "provider": PROVIDER,
-            "delay_s": self._loop.predictor.delay,
+            **self._delay.values(now),
             "residual_mode": self._settings.mode,
             "residual_version": self._version,
         }
@@ -146,6 +164,9 @@ class PolicyNode(Shell):
             return OK, self._phase, values
         self.get_logger().warning(problems, throttle_duration_sec=15)
         return WARN, problems, values
+
+    def close(self) -> None:
+        self._delay.close()
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ _FLUSH_SECONDS = 0.5
 _BUFFERED = QoSProfile(depth=256, reliability=ReliabilityPolicy.BEST_EFFORT)
 # The robot's command topic is left out: playing a bag must not drive a robot.
 _STREAMS = (topics.SETPOINT, topics.COMMAND_COPY, topics.TICK, topics.PART_REQUEST)
-_EVENTS = (topics.STATE, topics.PHASE, topics.OUTCOME, topics.WEIGHTS, topics.DIAGNOSTICS)
+_EVENTS = (topics.STATE, topics.PHASE, topics.DELAY, topics.OUTCOME, topics.WEIGHTS)
 
 
 class RecorderNode(Shell):
@@ -44,7 +44,7 @@ class RecorderNode(Shell):
         self._failure: OSError | None = None
         streams = [Topic(robot.joint_states, JointState, _BUFFERED)]
         streams += [replace(topic, qos=_BUFFERED) for topic in _STREAMS]
-        for topic in [*streams, *_EVENTS]:
+        for topic in [*streams, *_EVENTS, topics.DIAGNOSTICS]:
             self.listen(topic, partial(self._record, topic), raw=True)
         unused = {"camera": robot.camera, "imu": robot.imu, "odometry": robot.odometry}
         self._matched = {

@@ -148,7 +148,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     )
     parser.add_argument("--site", type=Path, help="sim: its site")
     parser.add_argument("--seed", type=int, default=0, help="sim: decides its parts and noise")
-    parser.add_argument("--memory", type=Path, help="guard: the file that remembers a fault")
+    parser.add_argument("--memory", type=Path, help="the file that outlives this run")
     parser.add_argument("--autostart", action="store_true", help="guard: enable when ready")
     parser.add_argument("--supervisor", type=int, help="exit when this parent process is gone")
     return parser.parse_args(arguments)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import Image
-from std_msgs.msg import String
+from std_msgs.msg import Float64, String
 
 from sim2real_ros.analysis.statistics import Trial
 from sim2real_ros.analysis.timeline import Timeline
@@ -59,9 +59,11 @@ class Story:
         self._outcomes: deque[Outcome] = deque()
         self._inserting = self._learning = self._enabled_once = False
         self.residual_version = 0
+        self._delay = 0.0
         self._frames: list[Image] = []
         remote.listen(topics.STATE, self._on_state)
         remote.listen(topics.OUTCOME, self._on_outcome)
+        remote.listen(topics.DELAY, self._on_delay)
         remote.listen(topics.TICK, self._on_tick)
         remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
         if camera := graph.setup.deployment.robot.camera:
@@ -106,7 +108,8 @@ class Story:
         if self._outcomes:
             outcome = self._outcomes.popleft()
             self.residual_version = max(self.residual_version, outcome.residual_version)
-            return Trial(outcome.success, outcome.seconds, {"peak_force_n": outcome.peak_force_n})
+            measures = {"peak_force_n": outcome.peak_force_n, "delay_s": self._delay}
+            return Trial(outcome.success, outcome.seconds, measures)
         if self._state == "stopped":
             raise InterruptError
         self._remote.wait(lambda: False, 1.0)
@@ -147,6 +150,9 @@ class Story:
     def _on_outcome(self, message: String) -> None:
         self._outcomes.append(Outcome(**json.loads(message.data)))
         self._inserting = False
+
+    def _on_delay(self, delay: Float64) -> None:
+        self._delay = 0.0 if math.isnan(delay.data) else delay.data
 
     def _on_tick(self, message: String) -> None:
         phase = json.loads(message.data)["phase"]

@@ -41,6 +41,8 @@ TICK = Topic("policy/tick", String, STREAM)
 # What keeps the policy from running well, for the guard to pass on; empty if nothing does.
 POLICY_PROBLEM = Topic("policy/problem", String, NEWEST)
 REHEARSAL = Topic("policy/rehearsal", String, LATCHED)
+# The round trip in seconds, as stated or measured; NaN while it is not known.
+DELAY = Topic("policy/delay", Float64, LATCHED)
 EXPERIENCE = Topic("policy/experience", UInt8MultiArray, STREAM)
 PART_REQUEST = Topic("task/part_request", UInt32, NEWEST)
 OUTCOME = Topic("task/outcome", String, STREAM)

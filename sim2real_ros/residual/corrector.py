@@ -3,13 +3,13 @@
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.latency.pairing import JointHistory
+from sim2real_ros.latency.pairing import Pairing
 from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Arrival, Experience, Sighting
 from sim2real_ros.residual.view import is_blank, to_view
 from sim2real_ros.residual.weights import Weights
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Frame, Vector
+from sim2real_ros.robot.signals import Vector
 
 # Each new image moves the correction this share of the way to what it shows.
 _FOLLOW = 0.5
@@ -23,12 +23,11 @@ class Corrector:
     It starts each attempt at zero and stays as it is while there is no usable image.
     """
 
-    def __init__(self, model: RobotModel, bound: float, camera_delay: float | None) -> None:
+    def __init__(self, model: RobotModel, bound: float, pairing: Pairing) -> None:
         self._model = model
         self._bound = bound
         self._actor = Actor()
-        self._frame: tuple[Frame, float] | None = None
-        self.history = JointHistory(camera_delay)
+        self._pairing = pairing
         self.weights: Weights | None = None
         self.enabled = True
         self.blank = False
@@ -39,21 +38,16 @@ class Corrector:
         self.correction: Vector = np.zeros(2)
         self.version_used = 0
 
-    def see(self, frame: Frame, now: float) -> None:
-        self._frame = (frame, now)
-
     def look(self) -> list[Experience]:
         """Use the newest image, if it has not been used, and give it to the learner too."""
-        if self._frame is None:
+        if (pair := self._pairing.take()) is None:
             return []
-        (frame, arrival), self._frame = self._frame, None
-        taken, position = self.history.moment(frame.stamp, arrival)
-        view = to_view(frame.pixels)
+        view = to_view(pair.frame.pixels)
         self.blank = is_blank(view)
         # An image from before the attempt may show the previous part.
-        if self.blank or min(taken, arrival) < self._began - _START_GRACE:
+        if self.blank or pair.moment < self._began - _START_GRACE:
             return []
-        tool = self._mouth.actInv(self._model.tool_pose(position))
+        tool = self._mouth.actInv(self._model.tool_pose(pair.position))
         if self.weights and self.enabled:
             offset = self._actor.offset(self.weights.parameters, view, -tool.translation[2])
             self._follow(tool.act(np.r_[offset, 0.0])[:2])

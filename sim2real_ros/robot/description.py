@@ -1,10 +1,11 @@
 """A user's robot file, read into one form: a URDF tree that needs no meshes.
 
 Three elements that URDF parsers ignore keep what only MJCF can say: <floating/> and
-<imu link=""/> in the robot, and <servo stiffness="" damping=""/> in a joint.
+<imu link=""/> in the robot, and <servo stiffness="" damping=""/> in a joint. So does the
+armature in a joint's <dynamics/>.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -59,6 +60,16 @@ class RobotFile:
             for name, servo in servos.items()
             if servo is not None and servo.attrib.keys() == {"stiffness", "damping"}
         }
+
+    def dynamics(self, joints: Sequence[str], key: str) -> list[float]:
+        """Each joint's `damping`, `friction` or `armature`; zero where it states none."""
+        stated = {
+            joint.get("name"): dynamics.get(key, "0")
+            for joint in self.tree.findall("joint")
+            for dynamics in joint.findall("dynamics")
+        }
+        texts = (stated.get(name, "0").strip() for name in joints)
+        return [max(float(text), 0.0) if FLOAT.fullmatch(text) else 0.0 for text in texts]
 
     def joints_above(self, link: str) -> list[str]:
         """The movable joints between the root and a link."""

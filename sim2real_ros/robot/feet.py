@@ -33,7 +33,16 @@ class Feet:
         self.has_soles = bool(shaped)
         self._balls = {link: balls[link][low] for link, low in (shaped or soles).items()}
         self.height = -min(heights[link].min() for link in self._balls)
-        self.legs = len({model.limb_of(link) for link in self._balls})
+        self.is_biped = len({model.limb_of(link) for link in self._balls}) <= 2
+
+    def depth(self, joints: JointSample, up: Vector) -> float:
+        """How far the lowest point is below the base. `up` is in the base's axes."""
+        heights = []
+        for link, balls in self._balls.items():
+            pose, _ = self._model.motion(link, joints)
+            centres = pose.translation + balls[:, :3] @ pose.rotation.T
+            heights.append((centres @ up - balls[:, 3]).min())
+        return -min(heights)
 
     def base_velocity(self, joints: JointSample, up: Vector, angular: Vector) -> Vector:
         """(3,) in the base's axes, like `up` and `angular`, if the lowest points stand still."""

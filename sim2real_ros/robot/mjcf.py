@@ -72,6 +72,15 @@ def floating_base(model: mujoco.MjModel) -> int:
     return largest if largest in trees[model.jnt_type == _FREE] else 0
 
 
+def base_and_floor(model: mujoco.MjModel) -> tuple[slice, slice, float]:
+    """Where a floating base is in `qpos` and in `qvel`, and the height of its floor."""
+    joint, data = model.body_jntadr[floating_base(model)], mujoco.MjData(model)
+    pose, twist = model.jnt_qposadr[joint], model.jnt_dofadr[joint]
+    mujoco.mj_kinematics(model, data)
+    planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+    return slice(pose, pose + 7), slice(twist, twist + 6), float(data.geom_xpos[planes][0, 2])
+
+
 def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:
     on_joints = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
     return np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint)).tolist()
@@ -139,13 +148,18 @@ class _Writer:
         lower, upper = model.jnt_range[joint] if model.jnt_limited[joint] else (-ENDLESS, ENDLESS)
         limits = {"lower": lower, "upper": upper, "effort": self._effort(joint), "velocity": 0}
         SubElement(element, "limit", {key: numbers([value]) for key, value in limits.items()})
+        dof = model.jnt_dofadr[joint]
+        passive = model.dof_damping[dof]
         for actuator in actuators_of(model, joint):
             _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
             if stiffness > 0:
-                damping = damping or model.dof_damping[model.jnt_dofadr[joint]]
+                damping, passive = (damping, passive) if damping else (passive, 0.0)
                 SubElement(
                     element, "servo", stiffness=numbers([stiffness]), damping=numbers([damping])
                 )
+        losses = {"damping": passive, "friction": model.dof_frictionloss[dof]}
+        losses["armature"] = model.dof_armature[dof]
+        SubElement(element, "dynamics", {key: numbers([value]) for key, value in losses.items()})
 
     def _effort(self, joint: int) -> float:
         model = self._model

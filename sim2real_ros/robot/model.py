@@ -195,6 +195,11 @@ class RobotModel:
         full: Vector = upper + np.triu(upper, 1).T
         return full[np.ix_(self._order, self._order)]
 
+    def needed_torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
+        """What the links need for that motion, with the base held still."""
+        state = (each[self._inverse_order] for each in (position, velocity, acceleration))
+        return pin.rnea(self._model, self._data, *state)[self._order]
+
     def bias_torque(self, position: Vector, velocity: Vector) -> Vector:
         """Gravity, Coriolis and centrifugal torque, in N m."""
         torque: Vector = pin.nonLinearEffects(

@@ -28,6 +28,11 @@ class JointCommand:
     def finite(self) -> bool:
         return bool(np.isfinite(list(vars(self).values())).all())
 
+    @property
+    def pull(self) -> Vector:
+        """The torque that it asks of a joint that is at rest at zero."""
+        return self.stiffness * self.position + self.damping * self.velocity + self.effort
+
     def of(self, joints: list[int]) -> "JointCommand":
         return JointCommand(*(values[joints] for values in vars(self).values()))
 
@@ -55,6 +60,11 @@ class Servo:
     @cached_property
     def has_drive(self) -> bool:
         return "velocity" in self.modes or "effort" in self.modes
+
+    @cached_property
+    def spring(self) -> Vector:
+        """The stiffness that acts: a joint that takes no position has none."""
+        return self.stiffness * self.by["position"]
 
     def lead(self, torque: Vector) -> Vector:
         """How far a target must be from its joint to ask for that torque, in rad."""

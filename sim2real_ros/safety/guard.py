@@ -11,6 +11,7 @@ from sim2real_ros.safety.load import Load
 from sim2real_ros.safety.machine import Event, State, after
 from sim2real_ros.safety.monitor import Monitor
 from sim2real_ros.safety.motion import Motion
+from sim2real_ros.safety.probe import Probe
 from sim2real_ros.safety.reach import confine
 from sim2real_ros.safety.self_test import Rehearsal, self_test
 from sim2real_ros.safety.stopper import Stopper
@@ -47,8 +48,14 @@ class Guard:
         stop, motion, joints = self.poll(now), self._motion, self.monitor.joints.last
         if not (usable and motion and joints):
             return stop
-        motion.follow(setpoint, joints, now)
+        motion.follow(setpoint, joints, self.monitor.delay is not None, now)
         return self.poll(now) if motion.fault else motion.command
+
+    def between(self, now: float) -> JointTargets | None:
+        """The command that is due between two setpoints, at a configured higher rate."""
+        motion = self._motion
+        # Before the first setpoint there is no command to repeat.
+        return motion.glide.repeat(now) if motion and motion.command.stamp is not None else None
 
     def poll(self, now: float) -> JointTargets | None:
         """Look for faults, and give the stop whenever it is due."""
@@ -82,7 +89,9 @@ class Guard:
             self.stopper.cancel()
             limits, model, measured = self._limits, self._model, joints.position
             start = confine(limits, model, measured, measured + self._load.sag)
-            self._motion = Motion(limits, model, self.clamps, start, now)
+            # An arm that is pressed against something is not shaken.
+            probe = Probe(limits, self.monitor.delay is None and self._load.push(now) is None)
+            self._motion = Motion(limits, model, self.clamps, start, probe, now)
         self.state = after(self.state, Event.ENABLE)
         return None
 
@@ -134,7 +143,7 @@ class Guard:
 
     def _watch_start(self, motion: Motion, now: float) -> None:
         self.trip(motion.ramp.fault(now), now)
-        if motion.ramp.done(now) and (joints := self.monitor.joints.last):
+        if motion.probe.over and motion.ramp.done(now) and (joints := self.monitor.joints.last):
             self.state = after(self.state, Event.STARTED)
             lag = motion.command.position - joints.position
             self._load.weigh(lag, motion.ramp.at_rest(now), now)

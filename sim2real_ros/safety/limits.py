@@ -63,6 +63,13 @@ class SafetyLimits:
     force: float | None
     sensors: frozenset[str]
     period: float
+    # The time between commands, and whether they move evenly between two setpoints.
+    command_period: float
+    interpolate: bool
+    max_delay: float
+    # How far the probe moves each joint, and for how long at most.
+    probe: Vector
+    probe_seconds: float
     silence: float
     deadman: float | None
     stops: Stops

@@ -38,6 +38,8 @@ class Monitor:
         self._odometry = OdometryWatch(limits)
         self._force: Vector | None = None
         self._paused_at = self._caught_up_at = -math.inf
+        # The policy node's word, in s; None while it does not know.
+        self.delay: float | None = None
         self.joints = JointWatch(limits)
         self.arrivals = Arrivals([*self._sensors, "setpoint"])
         self.interlocks = Interlocks(limits)
@@ -99,6 +101,7 @@ class Monitor:
             yield stale or self._wrong.get(sensor)
         # No target holds these joints inside their limits, so they are watched.
         yield self.astray() if limits.servo.has_drive else None
+        yield past(Reason.long_delay, self.delay or 0.0, limits.max_delay)
         yield self._wrong.get("setpoint")
         # A silent driver silences the policy too: wait a period, so that the driver is blamed.
         patience = limits.horizon if age("joint_state", now) > limits.period else limits.silence

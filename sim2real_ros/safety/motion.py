@@ -7,7 +7,9 @@ from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
 from sim2real_ros.safety.clamps import Clamps, LastingClamp
 from sim2real_ros.safety.drive import DriveShaper
 from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.glide import Glide
 from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.probe import Probe
 from sim2real_ros.safety.ramp import Ramp
 from sim2real_ros.safety.shaper import Shaper
 from sim2real_ros.safety.tracking import Tracking
@@ -19,7 +21,13 @@ class Motion:
     """`command` is the last one that was fit to send. After a `fault` no other is."""
 
     def __init__(
-        self, limits: SafetyLimits, model: RobotModel, clamps: Clamps, start: Vector, now: float
+        self,
+        limits: SafetyLimits,
+        model: RobotModel,
+        clamps: Clamps,
+        start: Vector,
+        probe: Probe,
+        now: float,
     ) -> None:
         self._limits = limits
         self._shaper = Shaper(limits, model, clamps, start)
@@ -28,8 +36,13 @@ class Motion:
         self._tracking: Tracking | None = None
         self._sent_at = now
         self.ramp = Ramp(limits, start, now)
-        self.command = JointTargets(None, start)
+        self.probe = probe
+        self.glide = Glide(limits, JointTargets(None, start), now)
         self.fault: Fault | None = None
+
+    @property
+    def command(self) -> JointTargets:
+        return self.glide.sent
 
     def velocity(self, now: float) -> Vector:
         """How fast the targets are moving. They stand still once a setpoint is overdue."""
@@ -44,13 +57,16 @@ class Motion:
             astray = self._tracking.check(self.command, measured, repeating, now)
             self.fault = astray or self._lasting.fault(now)
 
-    def follow(self, setpoint: JointTargets, joints: JointSample, now: float) -> None:
+    def follow(
+        self, setpoint: JointTargets, joints: JointSample, delay_known: bool, now: float
+    ) -> None:
         # Time saved up by a late setpoint must not buy a jump.
         seconds = min(max(now - self._sent_at, _INSTANT), self._limits.period)
         self._sent_at = now
         if self._tracking is None:
-            wanted = self.ramp.advance(self.command.position, joints.position, seconds, now)
-            setpoint = JointTargets(setpoint.stamp, wanted)
+            wanted = self.ramp.advance(self._shaper.position, joints.position, seconds, now)
+            self._advance_probe(delay_known, now)
+            setpoint = JointTargets(setpoint.stamp, wanted + self.probe.offset, self.probe.velocity)
         position, drive = self._shaper.shape(setpoint.position, joints, seconds), None
         if self._limits.servo.has_drive:
             drive = self._drive.shape(setpoint.drive_or_zero, joints, seconds)
@@ -58,6 +74,13 @@ class Motion:
         if not np.isfinite([position, command.drive_or_zero]).all():
             self.fault = Fault(Reason.guard_error)
         else:
-            self.command = command
+            self.glide.aim(command, now)
             if self._tracking:
                 self._lasting.note(setpoint, command, now)
+
+    def _advance_probe(self, delay_known: bool, now: float) -> None:
+        """A walker is probed while it settles, and so stands no longer without its policy."""
+        if self.ramp.arrived and not self.probe.over:
+            self.probe.advance(delay_known, now)
+            if not self._limits.floating:
+                self.ramp.stir(now)

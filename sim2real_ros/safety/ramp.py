@@ -27,7 +27,8 @@ class Ramp:
         # A half cosine's top speed is pi / 2 times its mean.
         self._seconds = math.pi / 2 * float(np.max(np.abs(self._end - start) / speed))
         # A command whose acceleration is limited trails by its stopping distance.
-        self._on_track = np.where(limits.ramped, _ON_TRACK + speed**2 / limits.acceleration, np.inf)
+        trailing = speed**2 / limits.acceleration
+        self._on_track = np.where(limits.ramped, _ON_TRACK + trailing + limits.probe, np.inf)
         self._elapsed = 0.0
         self._advanced_at = self._moved_at = now
         self._rest = self._wanted = start
@@ -44,6 +45,14 @@ class Ramp:
             self._rest, self._moved_at = measured, now
         return self._wanted
 
+    @property
+    def arrived(self) -> bool:
+        return self._elapsed >= self._seconds
+
+    def stir(self, now: float) -> None:
+        """The robot was moved after the ramp's end, and must settle from now."""
+        self._advanced_at = now
+
     def fault(self, now: float) -> Fault | None:
         return self._obstacle if now - self._advanced_at > _PATIENCE else None
 
@@ -53,8 +62,8 @@ class Ramp:
     def done(self, now: float) -> bool:
         # A walker never quite stands still, and its policy does not need it to.
         wait = _SETTLE if self._limits.floating else _LONGEST_SETTLE
-        arrived = self._obstacle is None and self._elapsed >= self._seconds
-        return arrived and (self.at_rest(now) or now - self._advanced_at >= wait)
+        there = self._obstacle is None and self.arrived
+        return there and (self.at_rest(now) or now - self._advanced_at >= wait)
 
     def _find_obstacle(self, command: Vector, measured: Vector) -> Fault | None:
         limits = self._limits

@@ -9,6 +9,7 @@ import pinocchio as pin
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.robot.base_motion import sense_at
 from sim2real_ros.robot.model import as_goal, displacement
+from sim2real_ros.robot.mujoco_scene import build_open_scene
 from sim2real_ros.robot.servo import JointCommand
 from sim2real_ros.robot.signals import (
     Frame,
@@ -22,9 +23,8 @@ from sim2real_ros.robot.signals import (
 )
 from sim2real_ros.sim import camera
 from sim2real_ros.sim.link import Link, Message
-from sim2real_ros.sim.open_scene import build_open_scene
 from sim2real_ros.sim.physics import Physics
-from sim2real_ros.sim.plant import Plant
+from sim2real_ros.sim.plant import Plant, carry_payload
 from sim2real_ros.sim.scene import TIMESTEP
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.walker import Walker
@@ -73,7 +73,7 @@ class Cell:
         if task := setup.deployment.insertion:
             return Physics(robot, servo, task)
         timestep = self._sensor_period / math.ceil(self._sensor_period / TIMESTEP - 1e-6)
-        model, substeps = build_open_scene(robot, servo, floating, timestep)
+        model, substeps = build_open_scene(robot, servo, floating, timestep, carry_payload)
         plant = (Walker if floating else Plant)(model, robot, servo, substeps)
         plant.place(servo.home)
         return plant

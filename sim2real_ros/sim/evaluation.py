@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from sim2real_ros.analysis.statistics import Trial, summarise
@@ -35,7 +36,7 @@ def evaluate(
     for trial in itertools.islice(source, episodes):
         trials.append(trial)
         report(trials)
-    return summarise(trials, setup.delay)
+    return summarise(trials)
 
 
 def _attempts(
@@ -46,7 +47,7 @@ def _attempts(
     if run.policy.corrector:
         run.policy.corrector.weights, run.policy.corrector.enabled = weights, True
     while trial := run.trial():
-        yield trial
+        yield _timed(trial, run)
 
 
 def _episodes(setup: Setup, site: Site, seed: int) -> Iterator[Trial]:
@@ -55,10 +56,14 @@ def _episodes(setup: Setup, site: Site, seed: int) -> Iterator[Trial]:
     for number in itertools.count():
         run = Lockstep(setup, site.from_second(elapsed), seeds.spawn(1)[0], with_camera=False)
         if isinstance(task, WalkTask) and isinstance(run.cell.plant, Walker):
-            yield walk(run, run.cell.plant, task)
+            yield _timed(walk(run, run.cell.plant, task), run)
         elif isinstance(task, ReachTask):
-            yield reach(run, task, number)
+            yield _timed(reach(run, task, number), run)
         else:
             kind = "walk" if setup.limits.floating else "reach"
             raise InputError(f"{setup.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
         elapsed += run.cell.time
+
+
+def _timed(trial: Trial, run: Lockstep) -> Trial:
+    return replace(trial, measures={**trial.measures, **run.timing})

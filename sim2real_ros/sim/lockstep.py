@@ -38,12 +38,15 @@ class Lockstep:
         now = self.cell.time
         # No process can die or be slow here, and the operator never lets go.
         self.guard.rehearsal = _INSTANT
+        self.guard.monitor.delay = self.policy.latency.worst_delay
         self.guard.monitor.interlocks.hear_watchdog(False, now)
         self.guard.monitor.interlocks.hear_deadman(True, now)
         for signal in signals:
             last = self._deliver(signal, now) or last
         if not signals:
             self._send(self.guard.poll(now))
+        last = last or self._carry_out(self.policy.bridge(now), now)
+        self._send(self.guard.between(now))
         return last
 
     @property
@@ -51,6 +54,18 @@ class Lockstep:
         if self.cell.plant.unstable:
             return "unstable_simulation"
         return self.guard.fault.reason.name if self.guard.fault else None
+
+    @property
+    def timing(self) -> dict[str, float | None]:
+        """What the runtime has made of the delays by now, as a trial's measures."""
+        latency = self.policy.latency
+        return {
+            "delay_s": latency.delay,
+            "jitter_s": latency.clock.jitter,
+            "confidence": latency.estimate.confidence(self.cell.time),
+            "camera_delay_s": self.policy.pairing.delay,
+            "predictor_off": latency.prediction == "off",
+        }
 
     def start(self) -> str | None:
         """Enable the guard and wait for `active`; or give the name of the reason that it is not."""
@@ -69,7 +84,9 @@ class Lockstep:
         if isinstance(signal, Feedback):
             self._send(self.guard.sense(signal, now))
         self.policy.follow_guard(self.guard.state, now)
-        tick = self.policy.sense(signal, now)
+        return self._carry_out(self.policy.sense(signal, now), now)
+
+    def _carry_out(self, tick: Tick | None, now: float) -> Tick | None:
         if tick is None:
             return None
         self._send(self.guard.follow(tick.setpoint, now))
@@ -88,4 +105,5 @@ class Lockstep:
     def _send(self, command: JointTargets | None) -> None:
         if command:
             self.cell.command(self.setup.bundle.servo.command(command))
-            self.policy.note_command(command.position, self.cell.time)
+            self.policy.follow_guard(self.guard.state, self.cell.time)
+            self.policy.note_command(command, self.cell.time)

@@ -8,34 +8,30 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.files.schema import per_joint
+from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.mujoco_servos import Servos, blew_up
 from sim2real_ros.robot.servo import JointCommand, Servo
 from sim2real_ros.robot.signals import JointTargets, Vector, Wrench
 from sim2real_ros.sim.site import Conditions
 
 PAYLOAD = "sim_payload"
 _CHANGED = ("dof_frictionloss", "dof_damping", "dof_armature", "geom_friction", "pair_friction")
-# `unstable` reports it; MuJoCo's own handler would leave a log in the working folder.
-mujoco.set_mju_user_warning(lambda message: None)
-
-
-def add_servos(spec: mujoco.MjSpec, robot: RobotModel) -> None:
-    for name, effort in zip(robot.joints, robot.effort_limit, strict=True):
-        servo = spec.add_actuator(
-            name=f"sim_{name}", target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT
-        )
-        # Not whatever the model's default class makes of an actuator.
-        servo.gaintype, servo.dyntype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtDyn.mjDYN_NONE
-        servo.biastype = mujoco.mjtBias.mjBIAS_AFFINE
-        servo.gear[0] = servo.gainprm[0] = 1
-        servo.inheritrange, servo.ctrllimited = 0, False
-        servo.forcelimited = bool(np.isfinite(effort))
-        servo.forcerange = [-effort, effort] if np.isfinite(effort) else [0, 0]
 
 
 def add_payload(body: mujoco.MjsBody, position: Sequence[float] | Vector) -> None:
     body.add_body(name=PAYLOAD, pos=position, mass=1e-6, inertia=[1e-9] * 3, explicitinertial=True)
+
+
+def carry_payload(spec: mujoco.MjSpec, own: mujoco.MjModel, robot: RobotModel) -> None:
+    """At the base's centre of mass, or at the tool."""
+    if body := mjcf.floating_base(own):
+        add_payload(spec.bodies[body], own.body_ipos[body])
+        return
+    name, placement = robot.anchor(robot.ends[0])
+    joint = own.joint(name or robot.joints[-1])
+    add_payload(spec.bodies[joint.bodyid[0]], joint.pos + placement.translation)
 
 
 class Plant:
@@ -46,9 +42,8 @@ class Plant:
         self.model, self.data = model, mujoco.MjData(model)
         self.timestep = float(model.opt.timestep * substeps)
         self._substeps, self._robot, self._servo = substeps, robot, servo
-        self._angles = np.array([model.joint(name).qposadr[0] for name in robot.joints])
-        self._dofs = np.array([model.joint(name).dofadr[0] for name in robot.joints])
-        self._servos = np.array([model.actuator(f"sim_{name}").id for name in robot.joints])
+        self._motors = motors = Servos(model, robot)
+        self._angles, self._dofs, self._servos = motors.angles, motors.dofs, motors.actuators
         self._nominal = {name: getattr(model, name).copy() for name in _CHANGED}
         self._effort_range = model.actuator_forcerange[self._servos].copy()
         self.held = servo.command(JointTargets(None, servo.home))
@@ -76,10 +71,8 @@ class Plant:
 
     def command(self, command: JointCommand) -> None:
         self.held = command
-        self.model.actuator_biasprm[self._servos, 1] = -self._strength * command.stiffness
-        self.model.actuator_biasprm[self._servos, 2] = -self._strength * command.damping
-        pull = command.stiffness * command.position + command.damping * command.velocity
-        self._control = self._strength * (pull + command.effort)
+        self._motors.set_gains(self._strength * command.stiffness, self._strength * command.damping)
+        self._control = self._strength * command.pull
 
     def hold(self, position: Vector) -> None:
         self.command(self._servo.command(JointTargets(None, position)))
@@ -120,8 +113,7 @@ class Plant:
 
     @property
     def unstable(self) -> bool:
-        """Whether the simulation has blown up, after which MuJoCo quietly starts again."""
-        return bool(self.data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number)
+        return blew_up(self.data)
 
     @property
     def base(self) -> BaseMotion:

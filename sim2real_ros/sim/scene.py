@@ -7,8 +7,9 @@ import pinocchio as pin
 from sim2real_ros.control.tasks import InsertionTask
 from sim2real_ros.errors import InputError
 from sim2real_ros.robot.model import RobotModel, displacement
+from sim2real_ros.robot.mujoco_servos import add_servos
 from sim2real_ros.robot.servo import Servo
-from sim2real_ros.sim.plant import add_payload, add_servos
+from sim2real_ros.sim.plant import add_payload
 
 TIMESTEP = 0.002
 # MuJoCo pushes overlapping boxes apart the shortest way, so whatever depth an impact reaches acts

@@ -25,14 +25,9 @@ class Walker(Plant):
         self, model: mujoco.MjModel, robot: RobotModel, servo: Servo, substeps: int
     ) -> None:
         super().__init__(model, robot, servo, substeps)
-        joint = model.body_jntadr[mjcf.floating_base(model)]
-        self._pose = slice(model.jnt_qposadr[joint], model.jnt_qposadr[joint] + 7)
-        self._twist = slice(model.jnt_dofadr[joint], model.jnt_dofadr[joint] + 6)
+        self._pose, self._twist, self._floor = mjcf.base_and_floor(model)
         feet = Feet(robot, servo.home)
-        self.standing_height, self.is_biped = feet.height, feet.legs <= 2
-        mujoco.mj_kinematics(model, self.data)
-        planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
-        self._floor = float(self.data.geom_xpos[planes][0, 2])
+        self.standing_height, self.is_biped = feet.height, feet.is_biped
         self.stand(servo.home, yaw=0.0)
 
     def set_conditions(self, conditions: Conditions) -> None:

@@ -59,12 +59,13 @@ def limits(modes="position", home=0.0, grips=(False,) * 3, stops=None, **changes
         **{"lower": -1, "upper": 1, "target_lower": -1, "target_upper": 1, "velocity": 2},
         **{"acceleration": INF, "braking": INF, "inertia": MASS, "effort": 20},
         **{"start_lag": 0.25, "overspeed": 4, "jump": 0.125},
-        **{"tracking_error": 0.25, "tracking_seconds": 0.5},
+        **{"tracking_error": 0.25, "tracking_seconds": 0.5, "probe": 0},
     }
     plain = {
         **{"floating": False, "workspace": None, "tool_speed": None, "clamp_seconds": 2.0},
         **{"start_speed": 0.5, "tilt": 1.0, "force": None, "sensors": frozenset()},
         **{"period": PERIOD, "silence": SILENCE, "deadman": None},
+        **{"command_period": PERIOD, "interpolate": False, "max_delay": 0.25, "probe_seconds": 1.5},
         **{"torque_capped": np.zeros(3, bool), "ramped": servo.by["position"]},
     }
     usual = Stops("hold", "hold", "hold", each(3), 0.0, balance=False, keep_sending=False)
@@ -152,6 +153,7 @@ class Bench:
                 stamp = self.stamp - self.setpoint_lag
                 self._note(guard.follow(JointTargets(stamp, self.setpoint, self.drive), now))
         self._note(guard.poll(now))
+        self._note(guard.between(now))
 
     def _note(self, command):
         if command:

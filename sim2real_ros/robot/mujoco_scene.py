@@ -1,6 +1,7 @@
 """The MuJoCo model of any robot by itself: an arm in the air, or a walker on a floor."""
 
 import math
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
@@ -9,8 +10,8 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.mujoco_servos import add_servos
 from sim2real_ros.robot.servo import Servo
-from sim2real_ros.sim.plant import add_payload, add_servos
 
 # A URDF has no rotor inertia, without which a light link chatters in contact; kg m^2.
 _URDF_ARMATURE = 0.01
@@ -19,9 +20,13 @@ _SHORTEST_STEP = 1e-4
 
 
 def build_open_scene(
-    robot: RobotModel, servo: Servo, floating: bool, timestep: float
+    robot: RobotModel,
+    servo: Servo,
+    floating: bool,
+    timestep: float,
+    extend: Callable[[mujoco.MjSpec, mujoco.MjModel, RobotModel], None] = lambda *_: None,
 ) -> tuple[mujoco.MjModel, int]:
-    """The model, and how many of its steps make `timestep`."""
+    """The model, and how many of its steps make `timestep`. `extend` may add to it."""
     if floating and not Feet(robot, servo.home).has_soles:
         raise InputError(
             f"{robot.path}: has nothing to stand on without its meshes. "
@@ -44,7 +49,7 @@ def build_open_scene(
         spec.option.ls_iterations = max(spec.option.ls_iterations, _SOLVER_PASSES)
         spec.option.disableactuator = 0
         _lock_other_joints(spec, own, robot)
-        _carry_payload(spec, own, robot, floating)
+        extend(spec, own, robot)
         if floating and int(mujoco.mjtGeom.mjGEOM_PLANE) not in own.geom_type:
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
             floor.contype = floor.conaffinity = 0xFFFF
@@ -99,19 +104,6 @@ def _lock_other_joints(spec: mujoco.MjSpec, own: mujoco.MjModel, robot: RobotMod
                 [2 * spec.option.timestep, 1],
                 [0.9999, 0.9999, 0.001, 0.5, 2],
             )
-
-
-def _carry_payload(
-    spec: mujoco.MjSpec, own: mujoco.MjModel, robot: RobotModel, floating: bool
-) -> None:
-    """At the base's centre of mass, or at the tool."""
-    if floating:
-        body = mjcf.floating_base(own)
-        add_payload(spec.bodies[body], own.body_ipos[body])
-        return
-    name, placement = robot.anchor(robot.ends[0])
-    joint = own.joint(name or robot.joints[-1])
-    add_payload(spec.bodies[joint.bodyid[0]], joint.pos + placement.translation)
 
 
 def _retire_own_servos(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:

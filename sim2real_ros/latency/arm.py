@@ -1,0 +1,66 @@
+"""The nominal motion of a robot with a fixed base, through Pinocchio."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sim2real_ros.latency.dynamics import Body
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.signals import Vector
+
+# Below this speed (rad/s) dry friction is taken to be viscous.
+_CREEP = 0.01
+_SATURATION_PASSES = 3
+_LIGHTEST = 1e-9
+
+
+class ArmDynamics:
+    longest_step, shortest, negligible = 0.004, 0.003, 0.002
+
+    def __init__(self, model: RobotModel, servo: Servo) -> None:
+        self._model, self._servo = model, servo
+        damping, self._friction, self._armature = (
+            np.array(model.file.dynamics(model.joints, key))
+            for key in ("damping", "friction", "armature")
+        )
+        # Some models keep the servo's damping in the joint.
+        self._damping = np.where(np.isclose(damping, servo.damping), 0.0, damping)
+
+    def reset(self) -> None:
+        """It keeps nothing between calls."""
+
+    def roll(self, body: Body, times: Vector, pulls: Vector) -> Body | None:
+        position, velocity = body.joints.position, body.joints.velocity
+        for pull in pulls:
+            position, velocity = self._step(position, velocity, pull, times[1] - times[0])
+        return Body(replace(body.joints, position=position, velocity=velocity), body.base)
+
+    def _step(
+        self, position: Vector, velocity: Vector, pull: Vector, seconds: float
+    ) -> tuple[Vector, Vector]:
+        """Implicit in the servo's terms, which are far too stiff for a light wrist otherwise."""
+        model, servo = self._model, self._servo
+        drag = self._damping + self._friction / np.maximum(np.abs(velocity), _CREEP)
+        rest = -model.bias_torque(position, velocity) - drag * velocity
+        if servo.gravity_compensation:
+            rest += model.bias_torque(position, np.zeros_like(velocity))
+        inertia = model.inertia(position) + np.diag(self._armature + seconds * drag + _LIGHTEST)
+        asked = pull - servo.spring * (position + seconds * velocity / 2) - servo.damping * velocity
+        yielding = servo.damping + seconds * servo.spring / 2
+        torque, free = asked, np.ones(len(pull), bool)
+        for _ in range(_SATURATION_PASSES):
+            change = np.linalg.solve(
+                inertia + np.diag(seconds * yielding * free), seconds * (torque + rest)
+            )
+            given = asked - yielding * change
+            was_free, free = free, free & (np.abs(given) <= model.effort_limit)
+            if (free == was_free).all():
+                break
+            limited = np.clip(given, -model.effort_limit, model.effort_limit)
+            torque = np.where(was_free & ~free, limited, torque)
+        moved = position + seconds * (velocity + change / 2)
+        stopped = np.clip(
+            moved, np.minimum(model.lower, position), np.maximum(model.upper, position)
+        )
+        return stopped, (velocity + change) * (stopped == moved)

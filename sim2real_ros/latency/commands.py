@@ -1,0 +1,43 @@
+"""The commands that were really sent, as the torque that each one asks of the servos."""
+
+import bisect
+
+import numpy as np
+
+from sim2real_ros.robot.signals import Vector
+
+_REMEMBERED_SECONDS = 2.0
+
+
+class CommandLog:
+    """A command lasts until the next. Nothing is known of the time before the first."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+        self._pulls: list[Vector] = []
+
+    @property
+    def since(self) -> float:
+        return self._times[0] if self._times else np.inf
+
+    def clear(self) -> None:
+        self._times, self._pulls = [], []
+
+    def add(self, pull: Vector, now: float) -> None:
+        self._times.append(now)
+        self._pulls.append(pull)
+        old = max(bisect.bisect(self._times, now - _REMEMBERED_SECONDS) - 1, 0)
+        del self._times[:old], self._pulls[:old]
+
+    def means(self, edges: Vector) -> Vector:
+        """(..., n, joints): the mean pull between each two of the (..., n + 1) rising times.
+
+        The first command stands in for those before it. Needs one `add`.
+        """
+        first = max(bisect.bisect(self._times, edges.min()) - 1, 0)
+        times, pulls = np.array(self._times[first:]), np.array(self._pulls[first:])
+        sums = np.zeros_like(pulls)
+        np.cumsum(pulls[:-1] * np.diff(times)[:, None], axis=0, out=sums[1:])
+        acting = np.maximum(np.searchsorted(times, edges) - 1, 0)
+        integral = sums[acting] + pulls[acting] * (edges - times[acting])[..., None]
+        return np.diff(integral, axis=-2) / np.diff(edges)[..., None]

@@ -1,0 +1,138 @@
+"""Measuring the round trip, and showing the policy the robot as its next command will find it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from sim2real_ros.latency.arrival import ArrivalClock
+from sim2real_ros.latency.commands import CommandLog
+from sim2real_ros.latency.delay_fit import DelayFit
+from sim2real_ros.latency.dynamics import Body, Dynamics
+from sim2real_ros.latency.estimate import DelayEstimate
+from sim2real_ros.latency.predictor import Predictor
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.signals import JointSample, JointTargets
+
+# The round trips that are tried, in s: finely where robots usually are.
+_CANDIDATES = np.concatenate([np.arange(-0.005, 0.16, 0.0025), np.arange(0.16, 0.651, 0.005)])
+# A probe's faint answer is summed, against the sensors' noise. A policy's motion is differenced,
+# which takes out gravity, and a second time a walker's contacts.
+_PROBING, _REACHING, _WALKING = (1, 1), (-1, 1), (1, -2, 1)
+# The probe's answer is still arriving this long (s) after the policy has taken over.
+_PROBE_ECHO = 0.1
+# The time (s) between readings, before an estimate is confirmed and after.
+_EAGER, _CALM = 0.05, 0.1
+# For this long (s) after the first command, the servos are only taking up their load.
+_WARM_UP = 0.08
+# Of the time from a tick to its command: how fast its mean follows, and the most that counts (s).
+_FOLLOW, _SLOWEST_TICK = 0.1, 0.02
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In s. `stated` is None for a delay that is to be measured, and `smoothing` is how much
+    later than a step a command acts on average.
+    """
+
+    stated: float | None
+    longest: float
+    smoothing: float = 0.0
+    remembered: float | None = None
+
+
+class Compensator:
+    def __init__(
+        self,
+        model: RobotModel,
+        servo: Servo,
+        floating: bool,
+        dynamics: Dynamics | None,
+        timing: Timing,
+    ) -> None:
+        """With no `dynamics` it only measures."""
+        self._servo, self._dynamics, self._timing = servo, dynamics, timing
+        self._commands = CommandLog()
+        self._new_fit = partial(DelayFit, servo, model.effort_limit, _CANDIDATES)
+        self._piloted_kernel = _WALKING if floating else _REACHING
+        self._fit = self._new_fit(_PROBING)
+        self._probing_until: float | None = math.inf
+        self.clock = ArrivalClock()
+        self.estimate = DelayEstimate(timing.longest, timing.remembered)
+        self.predictor: Predictor | None = None
+        if dynamics:
+            self.predictor = Predictor(dynamics, self._commands, len(model.joints))
+        self._read_at = -math.inf
+        self._tick: tuple[int, float] | None = None
+        self._tick_seconds = 0.0
+        self._joints: JointSample | None = None
+        self._speed = np.zeros(len(model.joints))
+
+    @property
+    def delay(self) -> float:
+        """The round trip that is compensated."""
+        stated = self._timing.stated
+        return (self.estimate.value or 0.0) if stated is None else stated
+
+    @property
+    def worst_delay(self) -> float | None:
+        """The longer of what is stated and what is measured, for the guard."""
+        known = [each for each in (self._timing.stated, self.estimate.value) if each is not None]
+        return max(known, default=None)
+
+    @property
+    def can_predict(self) -> bool:
+        return bool(self.predictor and not self.predictor.off and self._commands.since < math.inf)
+
+    def rest(self) -> None:
+        """The guard has stopped. A delay that it may have stopped for must be measured anew."""
+        self._commands.clear()
+        self._fit, self._probing_until = self._new_fit(_PROBING), math.inf
+        if self.predictor:
+            self.predictor.reset()
+        if (self.estimate.value or 0.0) > self._timing.longest:
+            self.estimate = DelayEstimate(self._timing.longest)
+
+    def hear(self, joints: JointSample, now: float) -> float:
+        """Gives the moment at which it would have come without jitter."""
+        before, last, self._joints = self.clock.moment, self._joints, joints
+        moment = self.clock.hear(joints.stamp, now)
+        if last and not joints.velocity.any():
+            seconds = max(moment - before, self.clock.interval, 1e-4)
+            self._speed = (joints.position - last.position) / seconds
+        if moment > self._commands.since + _WARM_UP:
+            self._fit.hear(joints, moment)
+        return moment
+
+    def note_command(self, command: JointTargets, now: float) -> None:
+        """The delay is read here, just after a tick, where nothing waits for it."""
+        if not np.isfinite(pull := self._servo.command(command).pull).all():
+            return
+        self._commands.add(pull, now)
+        if self._tick and self._tick[0] == command.stamp:
+            took, self._tick = min(now - self._tick[1], _SLOWEST_TICK), None
+            self._tick_seconds += _FOLLOW * (took - self._tick_seconds)
+        if now - self._read_at >= 0.99 * (_CALM if self.estimate.confirmed else _EAGER):
+            self._read_at = now
+            if reading := self._fit.read(self._commands, self.delay):
+                self.estimate.hear(reading, now)
+
+    def ahead(self, body: Body, now: float) -> Body:
+        """Once a tick, of the last joint state that was heard."""
+        self._tick = (body.joints.stamp, now)
+        if self._probing_until is not None:
+            self._probing_until = min(self._probing_until, now + _PROBE_ECHO)
+            if now >= self._probing_until:
+                self._fit, self._probing_until = self._new_fit(self._piloted_kernel), None
+        moment, until = self.clock.moment, now + self._tick_seconds + self._timing.smoothing
+        if not (self.predictor and self._dynamics and self._commands.since < now):
+            return body
+        # Jitter alone must not turn prediction on and off; a lost message does.
+        lost = now - moment if now - moment > self.clock.interval else 0.0
+        if self.delay + self._timing.smoothing + lost < self._dynamics.shortest:
+            return body
+        if not body.joints.velocity.any():
+            body = replace(body, joints=replace(body.joints, velocity=self._speed))
+        return self.predictor.predict(body, moment, self.delay, max(until, moment))

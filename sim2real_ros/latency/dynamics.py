@@ -1,0 +1,33 @@
+"""What a predictor asks of a robot's nominal model."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from sim2real_ros.robot.base_motion import BaseMotion
+from sim2real_ros.robot.signals import JointSample, Vector
+
+
+@dataclass(frozen=True)
+class Body:
+    """The robot at one moment."""
+
+    joints: JointSample
+    base: BaseMotion = field(default_factory=BaseMotion)
+
+
+class Dynamics(Protocol):
+    """A delay under `shortest` (s) is not worth predicting, and an error of the joints under
+    `negligible` (rad) is no sign of a bad model.
+    """
+
+    longest_step: float
+    shortest: float
+    negligible: float
+
+    def reset(self) -> None:
+        """Forget what earlier calls have shown."""
+
+    def roll(self, body: Body, times: Vector, pulls: Vector) -> Body | None:
+        """From the first of the evenly spaced `times` to the last, with a row of `pulls` between
+        each two. None if the model breaks down.
+        """

@@ -1,0 +1,44 @@
+"""A bundle's servos as MuJoCo actuators, and where their joints are in MuJoCo's arrays."""
+
+import mujoco
+import numpy as np
+
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import Vector
+
+# `blew_up` reports it; MuJoCo's own handler would leave a log in the working folder.
+mujoco.set_mju_user_warning(lambda message: None)
+
+
+def add_servos(spec: mujoco.MjSpec, robot: RobotModel) -> None:
+    """Their control is a torque, from which their gains take what the joint's state asks."""
+    for name, effort in zip(robot.joints, robot.effort_limit, strict=True):
+        servo = spec.add_actuator(
+            name=f"sim_{name}", target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT
+        )
+        # Not whatever the model's default class makes of an actuator.
+        servo.gaintype, servo.dyntype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtDyn.mjDYN_NONE
+        servo.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+        servo.gear[0] = servo.gainprm[0] = 1
+        servo.inheritrange, servo.ctrllimited = 0, False
+        servo.forcelimited = bool(np.isfinite(effort))
+        servo.forcerange = [-effort, effort] if np.isfinite(effort) else [0, 0]
+
+
+class Servos:
+    """Indices into `qpos`, `qvel` and `ctrl`, in the order of the robot's joints."""
+
+    def __init__(self, model: mujoco.MjModel, robot: RobotModel) -> None:
+        self._model = model
+        self.angles = np.array([model.joint(name).qposadr[0] for name in robot.joints])
+        self.dofs = np.array([model.joint(name).dofadr[0] for name in robot.joints])
+        self.actuators = np.array([model.actuator(f"sim_{name}").id for name in robot.joints])
+
+    def set_gains(self, stiffness: Vector, damping: Vector) -> None:
+        self._model.actuator_biasprm[self.actuators, 1] = -stiffness
+        self._model.actuator_biasprm[self.actuators, 2] = -damping
+
+
+def blew_up(data: mujoco.MjData) -> bool:
+    """Whether the simulation did, after which MuJoCo quietly starts again."""
+    return bool(data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number)

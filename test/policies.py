@@ -15,6 +15,7 @@ from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.policy.runner import Policy
 from sim2real_ros.policy.session import serialise
 from sim2real_ros.robot.description import read_robot
+from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.lockstep import Lockstep
 
@@ -153,3 +154,17 @@ class Run(Lockstep):
         while self.cell.time < end:
             self.step()
         return self.ticks[-1].observation
+
+
+def still_arm(folder, spec=None, **keys):
+    write_bundle(folder / "bundle", spec or arm_spec(), linear(np.zeros((6, 6))))
+    return write_deployment(folder, **keys)
+
+
+def altered(run, change):
+    """As if the driver gave each joint state so. None loses it."""
+    step = run.cell.step
+    run.cell.step = lambda: list(
+        filter(None, (change(x) if isinstance(x, JointSample) else x for x in step()))
+    )
+    return run

@@ -49,12 +49,13 @@ def build_open_scene(
         spec.option.ls_iterations = max(spec.option.ls_iterations, _SOLVER_PASSES)
         spec.option.disableactuator = 0
         _lock_other_joints(spec, own, robot)
-        extend(spec, own, robot)
         if floating and int(mujoco.mjtGeom.mjGEOM_PLANE) not in own.geom_type:
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
             floor.contype = floor.conaffinity = 0xFFFF
         for body in spec.bodies[1:] if servo.gravity_compensation else []:
             body.gravcomp = 1.0
+        # Only now: no driver cancels the weight of what its model does not know.
+        extend(spec, own, robot)
         add_servos(spec, robot)
         model = spec.compile()
     except ValueError as error:

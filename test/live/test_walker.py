@@ -11,16 +11,18 @@ from policies import SHARED, needs_shared, shared_bundle, write
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
+from sim2real_ros.records.delay_memory import DelayMemory
 
 pytestmark = [pytest.mark.live, needs_shared]
 
 
-def test_go1_gets_up_walks_on_command_and_stands_after_a_stop(start, remote, tmp_path):
+def test_go1_gets_up_walks_on_command_at_60_ms_and_stands_after_a_stop(start, remote, tmp_path):
     shared_bundle(tmp_path, "playground_go1")
     shutil.copy(SHARED / "playground_go1" / "robot.xml", tmp_path)
     example = yaml.safe_load((CONFIG / "examples" / "walk.yaml").read_text())
     deployment = write(tmp_path / "walk.yaml", merged(example, {"limits": RELAXED, "task": None}))
-    graph = start("up", deployment, "--site", CONFIG / "sites" / "nominal.yaml")
+    late = write(tmp_path / "late.yaml", {"format": 1, "delay": {"command": 0.04, "state": 0.02}})
+    graph = start("up", deployment, "--site", late)
     joints = graph.collect(Topic("/joint_states", JointState, NEWEST))
     odometry = graph.collect(Topic("/odom", Odometry, STREAM))
     graph.until_ready()
@@ -42,3 +44,9 @@ def test_go1_gets_up_walks_on_command_and_stands_after_a_stop(start, remote, tmp
     graph.until_ready()
     assert graph.states == ["stopped", "starting", "active", "stopped"]
     np.testing.assert_allclose(joints[-1].position[2::3], -1.8, atol=0.35)
+    values = {each.key: each.value for each in graph.statuses["policy"].values}
+    assert 0.055 < float(values["delay_s"]) < 0.1
+    assert float(values["delay_confidence"]) > 0 < float(values["jitter_s"])
+    assert graph.end() == 0
+    (memory,) = tmp_path.rglob("delay*.yaml")
+    assert DelayMemory(memory).delay == pytest.approx(float(values["delay_s"]), abs=0.003)

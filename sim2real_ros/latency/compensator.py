@@ -116,7 +116,7 @@ class Compensator:
             self._tick_seconds += _FOLLOW * (took - self._tick_seconds)
         if now - self._read_at >= 0.99 * (_CALM if self.estimate.confirmed else _EAGER):
             self._read_at = now
-            if reading := self._fit.read(self._commands, self.delay):
+            if reading := self._fit.read(self._commands, self.estimate.value):
                 self.estimate.hear(reading, now)
 
     def ahead(self, body: Body, now: float) -> Body:

@@ -24,9 +24,9 @@ _BEST_FIT = 0.9
 _FREE_ROWS = 8
 # Candidates this near (s) to the best one are the same answer.
 _SAME = 0.011
-# A gait repeats itself, so a far candidate may fit by chance. Beyond the first of these (s) from
-# the expected delay, each second costs the second in log-likelihood.
-_USUAL_CHANGE, _SURPRISE = 0.04, 150.0
+# A gait repeats itself, so a far candidate may fit by chance. Each second beyond a usual delay, or
+# beyond a usual change of a known one, costs the last of these in log-likelihood.
+_USUAL_DELAY, _USUAL_CHANGE, _SURPRISE = 0.15, 0.04, 150.0
 # An acceleration (rad/s^2) and an effort (N m) too small to learn from, even with no noise.
 _FAINT = np.array([[0.1], [0.02]])
 _TINY = 1e-18
@@ -57,7 +57,7 @@ class DelayFit:
         if gap >= _CLOSEST:
             self._samples.append((moment, sample))
 
-    def read(self, commands: CommandLog, expected: float) -> Reading | None:
+    def read(self, commands: CommandLog, expected: float | None) -> Reading | None:
         """Take in what was heard since the last call, and judge the whole window."""
         # The velocities at the two ends may have to come from their neighbours.
         overlap = len(self._kernel) + 2
@@ -73,7 +73,8 @@ class DelayFit:
         # An effort is of one instant, so it places the delay only to within a row's length.
         distance = np.abs(self._candidates - self._candidates[:, None])
         score = motion + np.max(effort * (distance <= np.median(np.diff(times)) / 1.9), axis=1)
-        score -= _SURPRISE * np.maximum(np.abs(self._candidates - expected) - _USUAL_CHANGE, 0)
+        usual = _USUAL_DELAY if expected is None else _USUAL_CHANGE
+        score -= _SURPRISE * np.maximum(np.abs(self._candidates - (expected or 0.0)) - usual, 0)
         same = distance[score.argmax()] <= _SAME
         weights = np.exp(score[same] - score.max())
         delay = float(np.average(self._candidates[same], weights=weights))

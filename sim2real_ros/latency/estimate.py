@@ -44,7 +44,7 @@ class DelayEstimate:
             self._agreed += 1
             self._take(self.value + max(_FOLLOW, 1 / self._agreed) * (reading.delay - self.value))
             self._evidence, self._read_at = reading.evidence, now
-        elif reading.evidence >= _STRONG:
+        elif reading.evidence >= _STRONG or self.value is None:
             self._challenge(reading, now)
 
     def _challenge(self, reading: Reading, now: float) -> None:

@@ -177,3 +177,14 @@ def test_real_walkers_go_at_80_ms_as_they_do_with_no_delay(tmp_path, name, keys,
     result = evaluate(setup, late, 1, seed=0)
     assert result["delay_s"] == pytest.approx(0.08, abs=0.005)
     assert result["metrics"]["velocity_rmse"] < 1.5 * figure
+
+
+def test_an_arm_whose_driver_bears_its_weight_is_not_predicted_to_sag(tmp_path):
+    spec = arm_spec(action={"adds_to": "measured"})
+    run = Run(still_arm(tmp_path, spec, latency={"delay": 0.1}), delay=DELAY)
+    bundle = run.setup.bundle
+    unborne = replace(bundle, servo=replace(bundle.servo, gravity_compensation=False))
+    run.policy = PolicyLoop(replace(run.setup, bundle=unborne))
+    assert run.start() is None
+    run.go(2)
+    np.testing.assert_allclose(run.cell.plant.position, bundle.servo.home, atol=1e-4)

@@ -39,13 +39,6 @@ class Compensation(Compensator):
         return "measured" if self.estimate.measured else "remembered"
 
     @property
-    def memorable(self) -> float | None:
-        """What the next start may take the delay to be. One that stops the robot is not kept."""
-        value = self.estimate.value
-        sure = self.estimate.confirmed or not self.estimate.measured
-        return value if sure and (value or 0.0) <= self._timing.longest else None
-
-    @property
     def prediction(self) -> str:
         if self.predictor is None:
             return "none"
@@ -58,7 +51,7 @@ class Compensation(Compensator):
                 "the predictor did worse than no prediction and has turned itself off. "
                 "Check the model's masses and the driver's gains"
             )
-        if piloted and self.worst_delay is None:
+        if piloted and self.source == "unknown":
             found.append(
                 "the delay could not be measured yet, so none is compensated. "
                 "Raise latency.probe, or state latency.delay"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sim2real_ros.control.deployment import Deployment, Latency
+from sim2real_ros.control.deployment import Deployment
 from sim2real_ros.control.limit_checks import check_limits
 from sim2real_ros.control.outlets import Outlet
 from sim2real_ros.control.stops import choose_stops
@@ -34,6 +34,8 @@ _LEG_JUMP, _ARM_JUMP = 0.25, 0.1
 _SPEED_NOISE = 0.1
 # The probe of a leg and of an arm (rad), and the most of a motor's effort that it asks for.
 _LEG_PROBE, _ARM_PROBE, _PROBE_EFFORT = 0.03, 0.008, 0.15
+# An arm's is no larger than the way that `start_speed` covers in this time, in s.
+_PROBE_TRAVEL = 0.015
 # In s: how long it may last, and how long for a biped, which may be standing unsupported.
 _PROBE_SECONDS, _BIPED_PROBE_SECONDS = 1.5, 0.3
 # The longest delay (s) unless one is configured, and its multiple of a stated delay.
@@ -124,7 +126,7 @@ def safety_limits(
         command_period=min(1 / control.rate, period) if control.rate else period,
         interpolate=control.between == "interpolate",
         max_delay=latency.max_delay or max(_MAX_DELAY, _STATED_MARGIN * (latency.stated or 0.0)),
-        probe=_probe(latency, servo, effort, floating) * ~grips,
+        probe=_probe(deployment, servo, effort, floating) * ~grips,
         probe_seconds=_BIPED_PROBE_SECONDS if biped else _PROBE_SECONDS,
         silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
@@ -136,9 +138,11 @@ def safety_limits(
     return limits
 
 
-def _probe(latency: Latency, servo: Servo, effort: Vector, floating: bool) -> Vector:
+def _probe(deployment: Deployment, servo: Servo, effort: Vector, floating: bool) -> Vector:
     """An effort is never probed: nothing would bring its joint back."""
-    usual = np.minimum(_LEG_PROBE if floating else _ARM_PROBE, _PROBE_EFFORT * servo.lead(effort))
+    latency, gentle = deployment.latency, _PROBE_TRAVEL * deployment.limits.start_speed
+    largest = _LEG_PROBE if floating else min(_ARM_PROBE, gentle)
+    usual = np.minimum(largest, _PROBE_EFFORT * servo.lead(effort))
     size = usual if latency.probe is None else latency.probe
     return size * (servo.by["position"] | servo.by["velocity"]) * (latency.stated is None)
 

@@ -17,6 +17,7 @@ _LIGHTEST = 1e-9
 
 class ArmDynamics:
     longest_step, shortest, negligible = 0.004, 0.003, 0.002
+    starts_at_rest = True
 
     def __init__(self, model: RobotModel, servo: Servo) -> None:
         self._model, self._servo = model, servo

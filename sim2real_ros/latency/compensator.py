@@ -78,22 +78,29 @@ class Compensator:
 
     @property
     def worst_delay(self) -> float | None:
-        """The longer of what is stated and what is measured, for the guard."""
-        known = [each for each in (self._timing.stated, self.estimate.value) if each is not None]
+        """For the guard: the longer of what is stated and what is surely measured."""
+        known = [each for each in (self._timing.stated, self.estimate.sure) if each is not None]
         return max(known, default=None)
+
+    @property
+    def memorable(self) -> float | None:
+        """What the next start may take the delay to be. One that stops the robot is not kept."""
+        sure = self.estimate.sure
+        return sure if (sure or 0.0) <= self._timing.longest else None
 
     @property
     def can_predict(self) -> bool:
         return bool(self.predictor and not self.predictor.off and self._commands.since < math.inf)
 
     def rest(self) -> None:
-        """The guard has stopped. A delay that it may have stopped for must be measured anew."""
+        """The guard has stopped. The delay may change before it starts again, so it is then only
+        remembered.
+        """
         self._commands.clear()
         self._fit, self._probing_until = self._new_fit(_PROBING), math.inf
         if self.predictor:
             self.predictor.reset()
-        if (self.estimate.value or 0.0) > self._timing.longest:
-            self.estimate = DelayEstimate(self._timing.longest)
+        self.estimate = DelayEstimate(self._timing.longest, self.memorable)
 
     def hear(self, joints: JointSample, now: float) -> float:
         """Gives the moment at which it would have come without jitter."""

@@ -23,6 +23,7 @@ class Dynamics(Protocol):
     longest_step: float
     shortest: float
     negligible: float
+    starts_at_rest: bool
 
     def reset(self) -> None:
         """Forget what earlier calls have shown."""

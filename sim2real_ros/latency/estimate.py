@@ -33,6 +33,11 @@ class DelayEstimate:
     def confirmed(self) -> bool:
         return self._agreed >= _WITNESSES
 
+    @property
+    def sure(self) -> float | None:
+        """The value, unless it rests on a reading or two."""
+        return self.value if self.confirmed or not self.measured else None
+
     def confidence(self, now: float) -> float:
         """From 0 to 1."""
         return -math.expm1(-self._evidence / _STRONG) * math.exp((self._read_at - now) / _DOUBT)

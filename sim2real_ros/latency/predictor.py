@@ -21,6 +21,7 @@ _JUDGING, _WARM_UP = 1.0, 0.3
 _WORSE, _BETTER = 1.5, 0.7
 # Measurements further apart than this (s) say nothing of the time between them.
 _LONGEST_GAP = 0.25
+_INSTANT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Predictor:
         self._forecasts: deque[_Forecast] = deque()
         self._last: tuple[float, Vector] | None = None
         self._offset: Vector = np.zeros_like(self._bound)
+        self._at_rest = self._dynamics.starts_at_rest
         self._age = self._error = self._error_without = 0.0
         self.off = False
 
@@ -57,13 +59,18 @@ class Predictor:
         """
         measured, seconds = _flat(body), until - moment + delay
         self._review(measured, moment)
+        seconds = max(seconds, _INSTANT)
         steps = math.ceil(seconds / self._dynamics.longest_step)
-        times = np.linspace(moment - delay, until, steps + 1)
+        times = moment - delay + np.linspace(0, seconds, steps + 1)
         rolled = self._dynamics.roll(body, times, self._commands.means(times))
         if rolled is None or not np.isfinite(modelled := _flat(rolled)).all():
             self._dynamics.reset()
             self.off = True
             return body
+        if self._at_rest:
+            # Any motion of the model is then its error, such as a weight that the driver bears.
+            self._offset = np.clip(measured - modelled, -self._bound, self._bound)
+            self._at_rest = False
         corrected = modelled + self._offset
         self._forecasts.append(_Forecast(moment + seconds, modelled, corrected, measured))
         if self.off:

@@ -25,6 +25,7 @@ _LEG_SHARE, _AIRBORNE = 0.3, 0.005
 class WalkerDynamics:
     # Over less than 12 ms, the jolt of setting a noisy pose on the floor outweighs what is gained.
     longest_step, shortest, negligible = 0.004, 0.012, 0.01
+    starts_at_rest = False
 
     def __init__(self, robot: RobotModel, servo: Servo, has_odometry: bool) -> None:
         self._has_odometry = has_odometry

@@ -35,7 +35,7 @@ class PolicyNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("policy")
         self._setup = load_setup(options.config)
-        memory = DelayMemory(options.memory or options.run.parent / "delay.yaml")
+        memory = DelayMemory(options.memory or options.run.parent / "delay.yaml", self._setup)
         self._loop = PolicyLoop(self._setup, memory.delay)
         self._delay = DelayReport(self, self._loop, memory)
         self._bridge = Alarm(self, self._on_lost_state)

@@ -85,12 +85,12 @@ class Guard:
             if problem or joints is None:
                 return f"The self-test failed. {problem}"
             self.monitor.learn_rates()
+            # An arm that is pressed against something is not shaken.
+            probe = Probe(self._limits, self.monitor.delay is None and self._load.push(now) is None)
             self._load.tare(joints.position)
             self.stopper.cancel()
             limits, model, measured = self._limits, self._model, joints.position
             start = confine(limits, model, measured, measured + self._load.sag)
-            # An arm that is pressed against something is not shaken.
-            probe = Probe(limits, self.monitor.delay is None and self._load.push(now) is None)
             self._motion = Motion(limits, model, self.clamps, start, probe, now)
         self.state = after(self.state, Event.ENABLE)
         return None

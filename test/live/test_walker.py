@@ -11,7 +11,6 @@ from policies import SHARED, needs_shared, shared_bundle, write
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
-from sim2real_ros.records.delay_memory import DelayMemory
 
 pytestmark = [pytest.mark.live, needs_shared]
 
@@ -46,7 +45,10 @@ def test_go1_gets_up_walks_on_command_at_60_ms_and_stands_after_a_stop(start, re
     np.testing.assert_allclose(joints[-1].position[2::3], -1.8, atol=0.35)
     values = {each.key: each.value for each in graph.statuses["policy"].values}
     assert 0.055 < float(values["delay_s"]) < 0.1
-    assert float(values["delay_confidence"]) > 0 < float(values["jitter_s"])
+    assert (values["delay_source"], values["delay_confidence"]) == ("remembered", "0.0")
+    assert float(values["jitter_s"]) > 0
     assert graph.end() == 0
     (memory,) = tmp_path.rglob("delay*.yaml")
-    assert DelayMemory(memory).delay == pytest.approx(float(values["delay_s"]), abs=0.003)
+    assert yaml.safe_load(memory.read_text())["delay"] == pytest.approx(
+        float(values["delay_s"]), abs=0.003
+    )

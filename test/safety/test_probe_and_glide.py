@@ -46,14 +46,17 @@ def test_a_pulse_lasts_for_several_ticks_of_a_fast_policy():
     assert_allclose(found[8:], found[8] * np.repeat([1, -1], 4))
 
 
-def test_an_arm_is_probed_gently_at_first():
-    sizes = np.abs(offsets()[:-1:2, 0])
-    assert_allclose(sizes, SIZE * np.minimum(0.25 + 2 * PERIOD * np.arange(len(sizes)), 1))
+def test_an_arm_is_probed_gently_at_first_and_in_pulses_of_several_lengths():
+    found = offsets(probe_seconds=4)[:-1, 0]
+    starts = np.flatnonzero(np.diff(np.abs(found), prepend=0))
+    assert_allclose(np.abs(found[starts]), SIZE * np.minimum(0.25 + PERIOD * starts, 1))
+    assert set(np.diff(starts)) == {2, 6}
+    assert_allclose(np.cumsum(found)[starts[1:] - 1], 0, atol=1e-12)
 
 
 @pytest.mark.parametrize(("answered_at", "ticks"), [(0, 10), (15 * PERIOD, 16), (16 * PERIOD, 16)])
 def test_an_answer_ends_it_after_a_whole_pair_of_pulses(answered_at, ticks):
-    assert len(offsets(answered_at)) == ticks + 1
+    assert len(offsets(answered_at, **WALKER)) == ticks + 1
 
 
 @pytest.mark.parametrize("floating", [False, True])

@@ -36,6 +36,7 @@ setup(
         "pydantic>=2.7",
         "pyyaml>=5.4",
         "rich>=13",
+        "rosbags>=0.10",
         "safetensors>=0.4",
         "typer>=0.12",
         "xacro>=2.0",
@@ -43,7 +44,7 @@ setup(
     # A Jetson has its own ONNX Runtime and PyTorch, which a plain install must not replace.
     extras_require={
         "demo": ["matplotlib>=3.6", "mujoco>=3.5", "onnxruntime>=1.17", "scipy>=1.8", "torch>=2.2"],
-        "test": ["hypothesis", "pytest", "rosbags"],
+        "test": ["hypothesis", "pytest"],
     },
     entry_points={
         "console_scripts": [

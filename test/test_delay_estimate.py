@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from policies import Run, altered, arm_spec, standing_dog, still_arm
 
 from sim2real_ros.control.cadence import Cadence
+from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import load_setup
-from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.latency.arrival import ArrivalClock
 from sim2real_ros.latency.commands import CommandLog
 from sim2real_ros.latency.delay_fit import Reading
@@ -85,7 +85,7 @@ def test_a_step_is_followed_while_the_policy_runs(deployment):
 @pytest.mark.parametrize(("stated", "remembered"), [(0.04, None), ("auto", 0.04)])
 def test_a_known_delay_skips_the_probe(tmp_path, stated, remembered):
     run = Run(still_arm(tmp_path, latency={"delay": stated}), delay={"command": 0.04})
-    run.policy = PolicyLoop(run.setup, remembered)
+    run.seat_policy(PolicyStation(run.setup, remembered))
     assert run.start() is None
     assert np.ptp([tick.setpoint.position for tick in run.ticks], axis=0).max() < 1e-6
     assert run.policy.latency.delay == 0.04
@@ -186,7 +186,7 @@ def test_stamps_take_the_jitter_out_of_arrivals_whatever_their_clock_does():
 
 
 def paired(stated, stamp, arrival=7.5):
-    pairing = Pairing(stated)
+    pairing = Pairing(stated, np.copy)
     for index in range(1, 61):
         sample = JointSample(index * 10_000_000, np.array([float(index)]), np.zeros(1))
         pairing.add(sample, 7 + index / 100)

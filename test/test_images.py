@@ -4,7 +4,7 @@ import pytest
 from sensor_msgs.msg import CompressedImage, Image
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.nodes.images import to_frame
+from sim2real_ros.robot.messages import to_frame
 
 RGB = np.random.default_rng(0).integers(0, 255, (4, 5, 3), dtype=np.uint8)
 

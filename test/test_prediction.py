@@ -23,6 +23,7 @@ from policies import (
     write_deployment,
 )
 
+from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
@@ -184,7 +185,7 @@ def test_an_arm_whose_driver_bears_its_weight_is_not_predicted_to_sag(tmp_path):
     run = Run(still_arm(tmp_path, spec, latency={"delay": 0.1}), delay=DELAY)
     bundle = run.setup.bundle
     unborne = replace(bundle, servo=replace(bundle.servo, gravity_compensation=False))
-    run.policy = PolicyLoop(replace(run.setup, bundle=unborne))
+    run.seat_policy(PolicyStation(replace(run.setup, bundle=unborne)))
     assert run.start() is None
     run.go(2)
     np.testing.assert_allclose(run.cell.plant.position, bundle.servo.home, atol=1e-4)

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from sim2real_ros.nodes.graph import Graph
@@ -25,9 +24,6 @@ class Processes:
         if self._rigged and name in _RIGGED:
             module = ["campaign.rigged", process.executable]
         arguments = [*process.arguments, "--supervisor", str(os.getpid())]
-        if name == "recorder" and name in self.children:
-            # A bag is never written over.
-            arguments += ["--run", tempfile.mkdtemp(dir=self._graph.run)]
         paths = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
         with self.log.open("ab") as log:
             self.children[name] = subprocess.Popen(

@@ -12,9 +12,10 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.control.setup import Setup
-from sim2real_ros.nodes import convert, topics
+from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.remote import Remote
 from sim2real_ros.nodes.topics import STREAM, Topic
+from sim2real_ros.robot.messages import stamp_of
 from sim2real_ros.robot.signals import Vector
 
 STRANGER = "stranger"
@@ -54,7 +55,7 @@ class Witness:
             sent = time.monotonic() - (time.time_ns() - info["source_timestamp"]) / 1e9
             self.last_sign[node] = sent
             if node == "sim":
-                self.joint_states[convert.nanoseconds(message.header.stamp)] = sent
+                self.joint_states[stamp_of(message)] = sent
 
         if hasattr(Subscription, "CallbackType"):
             return note
@@ -63,7 +64,7 @@ class Witness:
 
     def _on_command(self, message: JointState) -> None:
         if message.header.frame_id != STRANGER:
-            stamp = convert.nanoseconds(message.header.stamp)
+            stamp = stamp_of(message)
             self.commands.append(Command(time.monotonic(), stamp, np.array(message.position)))
 
     def _on_diagnostics(self, message: Any) -> None:

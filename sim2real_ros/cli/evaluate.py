@@ -1,12 +1,18 @@
 """sim2real eval"""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sim2real_ros.cli import common
+
+if TYPE_CHECKING:
+    from sim2real_ros.control.setup import Setup
+    from sim2real_ros.sim.tape import Tape
 
 
 def evaluate(
@@ -21,6 +27,9 @@ def evaluate(
             help="The base policy alone, with the search, or as deployed with learned weights.",
         ),
     ] = "none",
+    record: Annotated[
+        Path | None, typer.Option(help="Record the trials in a new run folder below this one.")
+    ] = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """Run lock-step trials in the simulator, through the same tick and guard, without ROS."""
@@ -47,7 +56,7 @@ def evaluate(
         if weights is None:
             name = "base with search" if search else "base"
             common.messages.print(f"{residual} holds no learned weights, so this is the {name}.")
-    with common.progress(name) as update:
+    with _recording(setup, record, site) as tape, common.progress(name) as update:
         summary = evaluation.evaluate(
             setup,
             conditions,
@@ -56,8 +65,24 @@ def evaluate(
             search,
             weights,
             lambda trials: update(len(trials) / episodes, common.tally(trials)),
+            tape,
         )
+    summary |= {"run": str(tape.folder)} if tape else {}
     if as_json:
         print(json.dumps(summary))
     else:
         common.print_results({name: summary})
+
+
+@contextmanager
+def _recording(setup: "Setup", folder: Path | None, site: Path | None) -> "Iterator[Tape | None]":
+    if folder is None:
+        yield None
+        return
+    from sim2real_ros.sim.tape import Tape
+
+    tape = Tape(setup, folder, site.stem if site else "nominal")
+    try:
+        yield tape
+    finally:
+        common.say(f"warning: {lost}" if (lost := tape.close()) else f"Recorded in {tape.folder}")

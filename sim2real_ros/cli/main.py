@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sim2real_ros.cli import check, demo, evaluate, importing, learn, operate, train, up
+from sim2real_ros.cli import check, demo, evaluate, importing, learn, operate, replay, train, up
 from sim2real_ros.errors import InputError, printable
 
 _ROS = "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
@@ -28,7 +28,9 @@ app.command()(operate.enable)
 app.command()(operate.stop)
 app.command()(operate.halt)
 app.command()(operate.reset)
+app.command()(operate.snapshot)
 app.command("eval")(evaluate.evaluate)
+app.command()(replay.replay)
 app.command()(learn.learn)
 app.command()(train.train)
 

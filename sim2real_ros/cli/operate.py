@@ -1,4 +1,4 @@
-"""sim2real enable, stop, halt and reset"""
+"""sim2real enable, stop, halt, reset and snapshot"""
 
 import json
 from typing import Annotated
@@ -9,7 +9,7 @@ from sim2real_ros.cli import common
 from sim2real_ros.nodes.isolation import stated_domain
 from sim2real_ros.nodes.names import NAMESPACE, absolute_namespace
 
-Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for the guard.")]
+Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for the answer.")]
 
 
 def enable(
@@ -48,17 +48,28 @@ def reset(
     _ask("reset", namespace, timeout, as_json)
 
 
+def snapshot(
+    namespace: common.NamespaceOption = NAMESPACE,
+    timeout: Timeout = 45,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Write an incident of the seconds around now, and print its folder."""
+    _ask("snapshot", namespace, timeout, as_json)
+
+
 def _ask(verb: str, namespace: str, timeout: int, as_json: bool) -> None:
     namespace, domain = absolute_namespace(namespace), stated_domain() or 0
 
     from sim2real_ros.nodes.remote import Remote
 
     with Remote(namespace) as remote:
-        answer = remote.ask_guard(verb, timeout)
+        recorder = verb == "snapshot"
+        answer = remote.ask_recorder(timeout) if recorder else remote.ask_guard(verb, timeout)
+    silent = "recorder answered" if recorder else "guard answered"
+    unknown = "" if recorder else ", so the robot's state is unknown"
     success, message = answer or (
         False,
-        f"No guard answered in {namespace} on ROS_DOMAIN_ID {domain}, so the robot's state is "
-        "unknown. "
+        f"No {silent} in {namespace} on ROS_DOMAIN_ID {domain}{unknown}. "
         "Use the command that the graph printed when it started.",
     )
     if as_json:

@@ -22,8 +22,15 @@ MAX_DELAY = 0.5
 Delay = Annotated[Number, Field(ge=0, le=MAX_DELAY)]
 
 
+def _as_name(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
 def _as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+Name = Annotated[str, Field(max_length=200), BeforeValidator(_as_name)]
 
 
 class Robot(Section):
@@ -87,6 +94,14 @@ class Residual(Section):
 
 class Record(Section):
     dir: RelativePath | None = None
+    enabled: bool = True
+    continuous: bool = True
+    split_bytes: Annotated[Number, Field(ge=1e5)] = 250e6
+    quota_bytes: Annotated[Number, Field(ge=1e6)] = 10e9
+    before: Annotated[Number, Field(ge=0, le=120)] = 10.0
+    after: Annotated[Number, Field(ge=0.5, le=30)] = 2.0
+    unit: Name | None = None
+    site: Name | None = None
 
 
 class Deployment(File):

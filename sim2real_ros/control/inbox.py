@@ -51,7 +51,7 @@ class Inbox:
         elif isinstance(signal, Wrench):
             self.force = signal.force if np.isfinite(signal.force).all() else self.force
         elif isinstance(signal, Frame):
-            self._frame, self._heard["camera"] = signal, now
+            self._frame, self._heard["camera"] = signal if self._needs_camera else None, now
         elif isinstance(signal, Odometry):
             frame = self._setup.model.link(signal.frame or BASE)
             if np.isfinite(signal.linear).all():

@@ -19,6 +19,8 @@ class Tick:
     """What one tick did. `part` is the number of the part that the cell is asked for."""
 
     setpoint: JointTargets
+    number: int = 0
+    residual_version: int = 0
     phase: str = "holding"
     observation: Vector | None = None
     action: Vector | None = None

@@ -33,6 +33,13 @@ class InsertionRoutine:
         self._stage: Changeover | Attempt | None = None
         self._attempts = 0
 
+    @property
+    def mouth(self) -> pin.SE3 | None:
+        """Of the part that it is on its way to, or else of the last."""
+        return (
+            self._mouth if self._stage is None or self._stage.mouth is None else self._stage.mouth
+        )
+
     def drop(self) -> None:
         self._stage = None
 

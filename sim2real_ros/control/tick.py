@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import pinocchio as pin
+
 from sim2real_ros.control.cadence import Cadence
 from sim2real_ros.control.compensation import Compensation
 from sim2real_ros.control.inbox import Inbox
@@ -13,6 +15,7 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.latency.dynamics import Body
 from sim2real_ros.latency.pairing import Pairing
 from sim2real_ros.residual.corrector import Corrector
+from sim2real_ros.residual.view import to_view
 from sim2real_ros.residual.weights import load_weights
 from sim2real_ros.robot.model import as_pose
 from sim2real_ros.robot.signals import (
@@ -39,7 +42,9 @@ class PolicyLoop:
         self.pilot = Pilot(setup)
         self.latency = Compensation(setup, remembered_delay)
         camera = deployment.latency.camera
-        self.pairing = Pairing(None if camera == "auto" else camera)
+        self.pairing = Pairing(
+            None if camera == "auto" else camera, to_view if deployment.residual else None
+        )
         self.corrector: Corrector | None = None
         if residual := deployment.residual:
             self.corrector = Corrector(setup.model, residual.max_correction, self.pairing)
@@ -52,30 +57,35 @@ class PolicyLoop:
         self._commanded: Vector | None = None
         # The newest joint state, until a tick has been run in place of a lost one.
         self._spare: JointSample | None = None
-        self._goal: Goal | None = None
+        self.goal: Goal | None = None
         self._goal_at = -math.inf
-        self._state, self._running = State.STOPPED, False
+        self.state, self._running = State.STOPPED, False
         self.bridged = 0
+
+    @property
+    def part(self) -> pin.SE3 | None:
+        """Where an insertion takes its hole to be."""
+        return self._routine.mouth if self._routine else None
 
     def follow_guard(self, state: State, now: float) -> None:
         """Whatever was under way when it stopped is dropped, and so is an old goal."""
-        if state.enabled and not self._state.enabled:
+        if state.enabled and not self.state.enabled:
             self.inbox.enabled_at = now
-            self._goal = self._goal if now - self._goal_at < _GOAL_KEEPS else None
-        elif self._state.enabled and not state.enabled:
-            self._goal = None
+            self.goal = self.goal if now - self._goal_at < _GOAL_KEEPS else None
+        elif self.state.enabled and not state.enabled:
+            self.goal = None
             self.latency.rest()
         if not state.piloted and self._running:
             self._running = False
             if self._routine:
                 self._routine.drop()
-        self._state = state
+        self.state = state
         self.inbox.standing = state is not State.ACTIVE
 
     def note_command(self, command: JointTargets, now: float) -> None:
         """What the guard really sent."""
         self._commanded = command.position
-        if self._state.enabled:
+        if self.state.enabled:
             self.latency.note_command(command, now)
 
     @property
@@ -126,7 +136,7 @@ class PolicyLoop:
         elif self._setup.limits.beyond_workspace(goal.position) > 0:
             raise InputError(f"{goal.position.round(3)} is outside limits.workspace.")
         else:
-            self._goal = goal
+            self.goal = goal
 
     def _sense_joints(self, joints: JointSample, now: float) -> Tick | None:
         """Without an input that it needs the policy falls silent, and the guard then stops."""
@@ -142,7 +152,7 @@ class PolicyLoop:
         # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
         held = joints.position if self._commanded is None else self._commanded
         tick = Tick(JointTargets(joints.stamp, held))
-        if self._state.piloted:
+        if self.state.piloted:
             self._run(tick, joints, now)
             tick.setpoint = self.pilot.targets(joints.stamp)
         return tick
@@ -158,8 +168,8 @@ class PolicyLoop:
         if self._routine:
             tool = self._setup.model.tool_pose(joints.position)
             self._routine.run(tick, senses, tool, self.search, now)
-        elif self._goal is None and "goal" in self._setup.sources:
+        elif self.goal is None and "goal" in self._setup.sources:
             tick.phase = "waiting"
         else:
             tick.phase = "running"
-            self.pilot.act(tick, replace(senses, goal=self._goal) if self._goal else senses)
+            self.pilot.act(tick, replace(senses, goal=self.goal) if self.goal else senses)

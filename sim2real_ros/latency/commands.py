@@ -1,12 +1,13 @@
 """The commands that were really sent, as the torque that each one asks of the servos."""
 
 import bisect
+import math
 
 import numpy as np
 
 from sim2real_ros.robot.signals import Vector
 
-_REMEMBERED_SECONDS = 2.0
+_REMEMBERED_SECONDS = 2.5
 
 
 class CommandLog:
@@ -29,13 +30,14 @@ class CommandLog:
         old = max(bisect.bisect(self._times, now - _REMEMBERED_SECONDS) - 1, 0)
         del self._times[:old], self._pulls[:old]
 
-    def means(self, edges: Vector) -> Vector:
+    def means(self, edges: Vector, sent_by: float = math.inf) -> Vector:
         """(..., n, joints): the mean pull between each two of the (..., n + 1) rising times.
 
-        The first command stands in for those before it. Needs one `add`.
+        The first command stands in for those before it. Needs one that was `sent_by` then.
         """
         first = max(bisect.bisect(self._times, edges.min()) - 1, 0)
-        times, pulls = np.array(self._times[first:]), np.array(self._pulls[first:])
+        known = slice(first, max(bisect.bisect(self._times, sent_by), first + 1))
+        times, pulls = np.array(self._times[known]), np.array(self._pulls[known])
         sums = np.zeros_like(pulls)
         np.cumsum(pulls[:-1] * np.diff(times)[:, None], axis=0, out=sums[1:])
         acting = np.maximum(np.searchsorted(times, edges) - 1, 0)

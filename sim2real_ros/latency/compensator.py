@@ -123,7 +123,7 @@ class Compensator:
             self._tick_seconds += _FOLLOW * (took - self._tick_seconds)
         if now - self._read_at >= 0.99 * (_CALM if self.estimate.confirmed else _EAGER):
             self._read_at = now
-            if reading := self._fit.read(self._commands, self.estimate.value):
+            if reading := self._fit.read(self._commands, self.estimate.value, now):
                 self.estimate.hear(reading, now)
 
     def ahead(self, body: Body, now: float) -> Body:

@@ -8,6 +8,8 @@ reported. Gain, stiffness and damping are fitted freely, so a weak motor or a pa
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,19 @@ class Reading:
     evidence: float
 
 
+_Sums = tuple[int, Any, Any, Any]
+
+
+@dataclass
+class _Block:
+    """`rows` (n, 3, joints) are the positions, velocities and efforts between two readings."""
+
+    times: Vector
+    rows: Vector
+    read_at: float
+    sums_cache: _Sums | None = None
+
+
 class DelayFit:
     def __init__(
         self, servo: Servo, effort_limit: Vector, candidates: Vector, kernel: Sequence[int]
@@ -47,53 +62,60 @@ class DelayFit:
         """Every signal is filtered by the same `kernel`, which leaves their relation as it is."""
         self._servo, self._limit = servo, effort_limit
         self._candidates, self._kernel = candidates, kernel
-        self._samples: list[tuple[float, JointSample]] = []
-        self._blocks: deque[tuple[float, int, Vector, Vector, Vector]] = deque()
+        self._rows: list[Vector] = []
+        self._times: list[float] = []
+        self._blocks: deque[_Block] = deque()
 
     def hear(self, sample: JointSample, moment: float) -> None:
-        gap = moment - self._samples[-1][0] if self._samples else _CLOSEST
+        gap = moment - self._times[-1] if self._times else _CLOSEST
         if gap > _FURTHEST:
-            self._samples.clear()
+            self._rows, self._times = [], []
         if gap >= _CLOSEST:
-            self._samples.append((moment, sample))
+            effort = 0 * sample.position if sample.effort is None else sample.effort
+            self._rows.append(np.array([sample.position, sample.velocity, effort]))
+            self._times.append(moment)
 
-    def read(self, commands: CommandLog, expected: float | None) -> Reading | None:
+    def read(self, commands: CommandLog, expected: float | None, now: float) -> Reading | None:
         """Take in what was heard since the last call, and judge the whole window."""
         # The velocities at the two ends may have to come from their neighbours.
         overlap = len(self._kernel) + 2
-        if len(self._samples) <= overlap:
+        if len(self._times) <= overlap:
             return None
-        times = np.array([moment for moment, _ in self._samples])
-        self._blocks.append((times[-1], *self._sums(times, commands)))
-        del self._samples[:-overlap]
-        while self._blocks[0][0] <= times[-1] - _WINDOW:
+        times = np.array(self._times)
+        self._blocks.append(_Block(times, np.array(self._rows), now))
+        del self._rows[:-overlap], self._times[:-overlap]
+        while self._blocks[0].times[-1] <= times[-1] - _WINDOW:
             self._blocks.popleft()
-        _, rows, *products = zip(*self._blocks, strict=True)
-        motion, effort = _scores(sum(rows), *(np.sum(each, axis=0) for each in products))
+        for block in self._blocks:
+            block.sums_cache = block.sums_cache or self._sums(block, commands)
+        rows, *products = zip(*(each.sums_cache or () for each in self._blocks), strict=True)
+        motion, effort = _scores(sum(rows), *(reduce(np.add, each) for each in products))
         # An effort is of one instant, so it places the delay only to within a row's length.
-        distance = np.abs(self._candidates - self._candidates[:, None])
-        score = motion + np.max(effort * (distance <= np.median(np.diff(times)) / 1.9), axis=1)
+        reach = np.median(np.diff(times)) / 1.9
+        starts, ends = np.searchsorted(
+            self._candidates, np.add.outer((-reach, reach), self._candidates)
+        )
+        places = np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
+        score = motion + effort[places].max(axis=1)
         usual = _USUAL_DELAY if expected is None else _USUAL_CHANGE
         score -= _SURPRISE * np.maximum(np.abs(self._candidates - (expected or 0.0)) - usual, 0)
-        same = distance[score.argmax()] <= _SAME
+        same = np.abs(self._candidates - self._candidates[score.argmax()]) <= _SAME
         weights = np.exp(score[same] - score.max())
         delay = float(np.average(self._candidates[same], weights=weights))
         return Reading(max(delay, 0.0), float(score.max() - score[~same].max()))
 
-    def _sums(self, times: Vector, commands: CommandLog) -> tuple[int, Vector, Vector, Vector]:
+    def _sums(self, block: _Block, commands: CommandLog) -> _Sums:
         """The count of new rows and, for each joint, their products: of the measured signals with
         each other, of those with each candidate's torque, and of that torque with itself.
         """
-        samples, servo = [sample for _, sample in self._samples], self._servo
-        position = np.array([each.position for each in samples])
-        velocity = np.array([each.velocity for each in samples])
-        effort = np.array([0 * e.position if e.effort is None else e.effort for e in samples])
+        servo, times = self._servo, block.times
+        position, velocity, effort = block.rows.transpose(1, 0, 2)
         velocity = np.where(velocity.any(axis=0), velocity, np.gradient(position, times, axis=0))
         times = times[1:-1]
         acceleration = np.diff(velocity[1:-1], axis=0) / np.diff(times)[:, None]
         travel = np.diff(position[1:-1], axis=0) / np.diff(times)[:, None]
         position, velocity, effort = ((x[1:-2] + x[2:-1]) / 2 for x in (position, velocity, effort))
-        pulls = commands.means(times - self._candidates[:, None])
+        pulls = commands.means(times - self._candidates[:, None], block.read_at)
         torque = pulls - (servo.spring * position + servo.damping * velocity)
         torque = self._filtered(np.clip(torque, -self._limit, self._limit).T)
         known = [np.ones_like(position), position - servo.home, velocity, travel - velocity]

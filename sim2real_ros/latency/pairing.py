@@ -2,12 +2,13 @@
 
 import bisect
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim2real_ros.latency.camera_delay import CANDIDATES, CameraDelay, thumbnail
-from sim2real_ros.robot.signals import Frame, JointSample, Vector
+from sim2real_ros.robot.signals import Frame, JointSample, Pixels, Vector
 
 _REMEMBERED_SECONDS = 1.0
 _WAITING_FRAMES = 16
@@ -20,7 +21,7 @@ _FOLLOW = 0.1
 class Pair:
     """`moment` is when the joint state of the image's instant arrived."""
 
-    frame: Frame
+    view: Pixels
     moment: float
     position: Vector
 
@@ -32,11 +33,13 @@ class Pairing:
     contradict them; then the motion.
     """
 
-    def __init__(self, stated: float | None) -> None:
-        self._stated = stated
+    def __init__(self, stated: float | None, to_view: Callable[[Pixels], Pixels] | None) -> None:
+        """With no `to_view`, nobody takes images, and none is kept."""
+        self._stated, self._to_view = stated, to_view
         self._moments: list[float] = []
-        self._samples: list[JointSample] = []
-        self._waiting: deque[tuple[Frame, float]] = deque(maxlen=_WAITING_FRAMES)
+        self._angles: list[Vector] = []
+        self._stamp = 0
+        self._waiting: deque[tuple[Pixels, float]] = deque(maxlen=_WAITING_FRAMES)
         self._unmatched: deque[tuple[Vector, float]] = deque(maxlen=_WAITING_FRAMES)
         self._by_motion = CameraDelay()
         self._by_stamps: float | None = None
@@ -50,20 +53,23 @@ class Pairing:
 
     def add(self, sample: JointSample, moment: float) -> None:
         self._moments.append(max([moment, *self._moments[-1:]]))
-        self._samples.append(sample)
+        self._angles.append(sample.position)
+        self._stamp = sample.stamp
         old = bisect.bisect(self._moments, moment - _REMEMBERED_SECONDS)
-        del self._moments[:old], self._samples[:old]
+        del self._moments[:old], self._angles[:old]
 
     def see(self, frame: Frame, now: float) -> None:
-        if not self._samples:
+        if not self._angles:
             return
-        delay = now - self._moments[-1] - (frame.stamp - self._samples[-1].stamp) / 1e9
+        delay = now - self._moments[-1] - (frame.stamp - self._stamp) / 1e9
         if frame.stamp and CANDIDATES[0] < delay < CANDIDATES[-1]:
             before = delay if self._by_stamps is None else self._by_stamps
             self._by_stamps = before + _FOLLOW * (delay - before)
         else:
             self._by_stamps = None
-        self._waiting.append((frame, now - (delay if self._trusts_stamps else self.delay or 0.0)))
+        if self._to_view:
+            taken = now - (delay if self._trusts_stamps else self.delay or 0.0)
+            self._waiting.append((self._to_view(frame.pixels), taken))
         if self._stated is None:
             self._match(frame, now)
 
@@ -90,7 +96,7 @@ class Pairing:
         places = np.interp(moments, self._moments, np.arange(len(self._moments)))
         before = places.astype(int)
         first, second = (
-            np.array([self._samples[index].position for index in each])
-            for each in (before, np.minimum(before + 1, len(self._samples) - 1))
+            np.array([self._angles[index] for index in each])
+            for each in (before, np.minimum(before + 1, len(self._angles) - 1))
         )
         return first + (places - before)[:, None] * (second - first)

@@ -1,4 +1,4 @@
-"""ROS messages to the runtime's signals, and back.
+"""The runtime's signals as ROS messages.
 
 Numbers are cast to float on the way out: rclpy silently garbles integers and NumPy scalars.
 """
@@ -12,8 +12,6 @@ from geometry_msgs.msg import (
     Point,
     PoseStamped,
     Quaternion,
-    Twist,
-    TwistStamped,
     Vector3,
     WrenchStamped,
 )
@@ -23,30 +21,22 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Header, UInt8MultiArray
 
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.robot.messages import nanoseconds
 from sim2real_ros.robot.signals import (
+    Frame,
     Goal,
     Imu,
     JointTargets,
     Odometry,
     Vector,
-    VelocityCommand,
     Wrench,
 )
 from sim2real_ros.robot.wiring import DriverState
 
 
-def nanoseconds(stamp: Time) -> int:
-    return int(stamp.sec * 1_000_000_000 + stamp.nanosec)
-
-
 def header(stamp: int, frame: str = "") -> Header:
     seconds, rest = divmod(stamp, 1_000_000_000)
     return Header(stamp=Time(sec=seconds, nanosec=rest), frame_id=frame)
-
-
-def to_driver_state(message: JointState) -> DriverState:
-    stamp = nanoseconds(message.header.stamp)
-    return DriverState(stamp, message.name, message.position, message.velocity, message.effort)
 
 
 def from_driver_state(state: DriverState, stamp: int) -> JointState:
@@ -82,13 +72,6 @@ def from_targets(targets: JointTargets, stamp: int, setup: Setup) -> JointState:
     )
 
 
-def to_imu(message: sensor_msgs.Imu) -> Imu:
-    """A sensor says that it gives no orientation with a first covariance of -1."""
-    turn = message.orientation
-    quaternion = np.append(_xyz(turn), turn.w) * (message.orientation_covariance[0] != -1)
-    return Imu(quaternion, _xyz(message.angular_velocity))
-
-
 def from_imu(imu: Imu, stamp: int, frame: str) -> sensor_msgs.Imu:
     message = sensor_msgs.Imu(header=header(stamp, frame))
     message.orientation = Quaternion(**_named(imu.quaternion_xyzw))
@@ -97,23 +80,10 @@ def from_imu(imu: Imu, stamp: int, frame: str) -> sensor_msgs.Imu:
     return message
 
 
-def to_odometry(message: nav_msgs.Odometry) -> Odometry:
-    return Odometry(_xyz(message.twist.twist.linear), message.child_frame_id)
-
-
 def from_odometry(odometry: Odometry, stamp: int) -> nav_msgs.Odometry:
     message = nav_msgs.Odometry(header=header(stamp, "odom"), child_frame_id=odometry.frame)
     message.twist.twist.linear = Vector3(**_named(odometry.linear))
     return message
-
-
-def to_velocity(message: Twist | TwistStamped) -> VelocityCommand:
-    twist = message.twist if isinstance(message, TwistStamped) else message
-    return VelocityCommand(np.array([twist.linear.x, twist.linear.y, twist.angular.z]))
-
-
-def to_wrench(message: WrenchStamped) -> Wrench:
-    return Wrench(_xyz(message.wrench.force), _xyz(message.wrench.torque))
 
 
 def from_wrench(wrench: Wrench, stamp: int, frame: str) -> WrenchStamped:
@@ -123,11 +93,6 @@ def from_wrench(wrench: Wrench, stamp: int, frame: str) -> WrenchStamped:
     return message
 
 
-def to_goal(message: PoseStamped) -> Goal:
-    turn = message.pose.orientation
-    return Goal(_xyz(message.pose.position), np.append(_xyz(turn), turn.w), message.header.frame_id)
-
-
 def from_goal(goal: Goal, stamp: int) -> PoseStamped:
     message = PoseStamped(header=header(stamp, goal.frame))
     message.pose.position = Point(**_named(goal.position))
@@ -135,12 +100,16 @@ def from_goal(goal: Goal, stamp: int) -> PoseStamped:
     return message
 
 
+def from_frame(frame: Frame, stamp: int) -> sensor_msgs.Image:
+    rows, columns, channels = frame.pixels.shape
+    message = sensor_msgs.Image(header=header(stamp, "camera"), height=rows, width=columns)
+    message.encoding, message.step = "rgb8", columns * channels
+    message.data = array.array("B", frame.pixels.tobytes())
+    return message
+
+
 def from_bytes(content: bytes) -> UInt8MultiArray:
     return UInt8MultiArray(data=array.array("B", content))
-
-
-def _xyz(vector: Vector3 | Point | Quaternion) -> Vector:
-    return np.array([vector.x, vector.y, vector.z])
 
 
 def _named(values: Vector) -> dict[str, float]:

@@ -49,8 +49,9 @@ class Graph:
         return " ".join(words + ["--namespace", self.namespace] * (self.namespace != NAMESPACE))
 
     def greeting(self) -> str:
+        recording = f"Recording to {self.run}\n" * self.setup.deployment.record.enabled
         return "".join(f"warning: {each}\n" for each in self.setup.warnings) + (
-            f"Recording to {self.run}\n"
+            f"{recording}"
             f"To move the robot: {self.terminal_command('enable')}\n"
             f"To stop it: Ctrl-C, or {self.terminal_command('stop')}"
         )
@@ -145,7 +146,9 @@ def _refuse_live_robot(setup: Setup) -> None:
 def _runtime(setup: Setup, fault: Path, delay: Path, autostart: bool) -> dict[str, list[str]]:
     """The nodes that run a robot, each with the arguments that only it takes."""
     own: dict[str, list[str]] = {"guard": ["--memory", str(fault), *["--autostart"] * autostart]}
-    own |= {"watchdog": [], "policy": ["--memory", str(delay)], "recorder": []}
+    own |= {"watchdog": [], "policy": ["--memory", str(delay)]}
+    if setup.deployment.record.enabled:
+        own["recorder"] = []
     if setup.deployment.residual:
         own["residual"] = []
     return own
@@ -156,5 +159,7 @@ def _processes(
 ) -> list[Process]:
     if site:
         own["sim"] = [*own.get("sim", []), "--site", str(site.absolute())]
+    if site and "recorder" in own:
+        own["recorder"] = [f"--site-name={site.stem}"]
     shared = ["--config", str(setup.path), "--run", str(run)]
     return [Process(name, shared + arguments) for name, arguments in own.items()]

@@ -7,24 +7,25 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
+from typing import Any
 
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Bool, Float64, String
+from std_msgs.msg import Float64, String
 from std_srvs.srv import Trigger
 
+from sim2real_ros.control.guard_station import REQUESTS, GuardStation
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.claims import claim
 from sim2real_ros.nodes.guard_report import GuardReport
+from sim2real_ros.nodes.journals import open_journal
 from sim2real_ros.nodes.receiver import Receiver
-from sim2real_ros.nodes.rehearsal import fingerprint, to_rehearsal
+from sim2real_ros.nodes.rehearsal import fingerprint, read_rehearsal
 from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import Shell, Status, run_node
 from sim2real_ros.nodes.switches import Switch
+from sim2real_ros.nodes.topics import Topic
 from sim2real_ros.records.fault_memory import FaultMemory
-from sim2real_ros.robot.signals import Feedback, JointTargets
-from sim2real_ros.safety.faults import Fault, Reason, past
-from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.machine import State
 
 _POLL_SECONDS = 0.01
@@ -33,6 +34,8 @@ _STEADY_SECONDS = 1.0
 _EXIT_SECONDS = 0.2
 # A lease that has run out on arrival: it asks the watchdog to stop the robot.
 _EXPIRED = 1e-4
+# A pause shorter than this share of `silence` means nothing to the guard.
+_NO_STALL = 0.25
 
 
 class GuardNode(Shell):
@@ -45,110 +48,91 @@ class GuardNode(Shell):
         self._claims = [claim(name) for name in owned]
         self._setup, self._limits = setup, setup.limits
         self._memory = FaultMemory(options.memory or options.run.parent / "guard.yaml")
-        self._guard = guard = Guard(setup.limits, setup.model, self._memory.recall())
-        self._interlocks = guard.monitor.interlocks
+        station = GuardStation(setup, self._memory.recall())
+        self._journal = open_journal(self, setup, station, topics.GUARD_JOURNAL)
+        self._guard = guard = station.guard
         self._autostart = (options.autostart or setup.deployment.autostart) and not guard.fault
         self._unsteady_at = self._woke_at = self._beat_at = time.monotonic()
         self._announced: State | None = None
-        self._sender = Sender(self, setup, self._on_stranger)
+        self._sender = Sender(self, setup, partial(self._tell, "writer"))
         self._state, self._phase = self.advertise(topics.STATE), self.advertise(topics.PHASE)
         self._heartbeat = self.advertise(topics.GUARD_HEARTBEAT)
         for name in (topics.ESTOP.name, *inputs.estop):
             Switch(self, name, partial(self._on_estop, self.resolve_topic_name(name)))
         if inputs.deadman:
-            Switch(self, inputs.deadman, self._on_deadman)
-        self.listen(topics.WATCHDOG_HEARTBEAT, self._on_watchdog)
-        self.listen(topics.HANDBACK, self._on_handback)
-        receiver = Receiver(self, setup, setup.limits.sensors, self._on_feedback)
+            Switch(self, inputs.deadman, partial(self._tell, "deadman"))
+        self._relay(topics.WATCHDOG_HEARTBEAT, "watchdog", lambda stopping: stopping.data)
+        self._relay(topics.HANDBACK, "handback", lambda held: convert.to_targets(held, setup))
+        receiver = Receiver(self, setup, setup.limits.sensors, station.assembler, self._tell)
         self._report = GuardReport(self, guard, receiver, self._sender, inputs.estop)
-        self._fingerprint = fingerprint(setup.bundle)
-        self.listen(topics.REHEARSAL, self._on_rehearsal)
-        self.listen(topics.DELAY, self._on_delay)
+        own = fingerprint(setup.bundle)
+        self._relay(topics.REHEARSAL, "rehearsal", lambda word: read_rehearsal(word, own))
+        self._relay(topics.DELAY, "delay", lambda s: None if math.isnan(s.data) else s.data)
         self.listen(topics.SETPOINT, self._on_setpoint)
-        faster = self._limits.command_period < self._limits.period
-        self._between = self.every(self._limits.command_period, self._fill) if faster else None
-        self._serve("enable", self._enable)
-        self._serve("stop", guard.stop)
-        self._serve("halt", guard.halt)
-        self._serve("reset", guard.reset)
+        faster, fill = (
+            self._limits.command_period < self._limits.period,
+            partial(self._tell, "between"),
+        )
+        self._between = self.every(self._limits.command_period, fill) if faster else None
+        for name in REQUESTS:
+            self.create_service(Trigger, f"~/{name}", partial(self._answer, name))
         self.every(_POLL_SECONDS, self._poll)
-        self._send(None)
+        self._announce()
 
-    def _now(self) -> float:
-        """The time, after noticing any stall of this process as the watchdog would have."""
+    def _relay(self, topic: Topic, kind: str, read: Callable[[Any], object]) -> None:
+        self.listen(topic, lambda message: self._tell(kind, read(message)))
+
+    def _tell(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
+        """Pass an event to the guard, and send what it decides. Gives its refusal, if any."""
         now = time.monotonic()
-        self._guard.monitor.note_pause(self._woke_at, now)
-        self._woke_at = now
-        self._guard.trip(past(Reason.silent_guard, now - self._beat_at, self._limits.silence), now)
-        return now
+        slept_at, unheard, self._woke_at = self._woke_at, now - self._beat_at, now
+        # Any stall of this process is noticed as the watchdog would have noticed it.
+        if max(now - slept_at, unheard) > _NO_STALL * self._limits.silence:
+            self._journal.call("woke", now, [slept_at, unheard])
+        return self._decide(kind, now, value, stamp)
 
-    def _on_feedback(self, signal: Feedback) -> None:
-        self._send(self._guard.sense(signal, self._now()))
+    def _decide(self, kind: str, now: float, value: Any = None, stamp: int = 0) -> str | None:
+        decision = self._journal.call(kind, now, value, stamp)
+        if decision and decision.command:
+            self._sender.send(decision.command)
+        if self._guard.state is not self._announced:
+            self._announce()
+        return decision.refusal if decision else None
 
     def _on_setpoint(self, message: JointState) -> None:
-        self._send(self._guard.follow(convert.to_targets(message, self._setup), self._now()))
+        self._tell("setpoint", convert.to_targets(message, self._setup))
         if self._between:
             self._between.reset()
-
-    def _fill(self) -> None:
-        self._send(self._guard.between(self._now()))
-
-    def _on_delay(self, delay: Float64) -> None:
-        self._guard.monitor.delay = None if math.isnan(delay.data) else delay.data
-
-    def _on_rehearsal(self, message: String) -> None:
-        self._guard.rehearsal = to_rehearsal(message, self._fingerprint)
+        self._journal.turn_page(time.monotonic())
 
     def _on_estop(self, topic: str, pressed: bool) -> None:
         self._autostart &= not pressed
-        self._interlocks.hear_estop(topic, pressed)
-        self._send(self._guard.poll(self._now()))
+        self._tell("estop", [topic, pressed])
 
-    def _on_deadman(self, held: bool) -> None:
-        self._interlocks.hear_deadman(held, now := self._now())
-        self._send(self._guard.poll(now))
-
-    def _on_stranger(self, topic: str) -> None:
-        self._interlocks.hear_writer(topic, now := self._now())
-        self._send(self._guard.poll(now))
-
-    def _on_watchdog(self, stopping: Bool) -> None:
-        self._interlocks.hear_watchdog(stopping.data, now := self._now())
-        if stopping.data:
-            self._send(self._guard.poll(now))
-
-    def _on_handback(self, message: JointState) -> None:
-        position, now = convert.to_targets(message, self._setup).position, self._now()
-        self._interlocks.hear_watchdog(False, now)
-        if self._limits.stops.keep_sending:
-            self._guard.adopt(position, now)
-
-    def _enable(self, now: float) -> str | None:
+    def _ask(self, request: str) -> str | None:
         """A controller that came up later would be handed a command far from its robot."""
-        ready = self._guard.state is State.STOPPED and not self._guard.self_test(now)
+        starting = request == "enable" and self._guard.state is State.STOPPED
+        ready = starting and not self._guard.self_test(time.monotonic())
         if ready and (unwired := self._report.unwired()):
             return f"The self-test failed: {unwired}"
-        return self._guard.enable(now)
+        return self._tell(request)
 
-    def _serve(self, name: str, action: Callable[[float], str | None]) -> None:
-        def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-            self._autostart = False
-            now = self._now()
-            refusal = action(now)
-            self._send(self._guard.poll(now))
-            response.success = not refusal
-            response.message = self._report.explained(refusal) if refusal else self._report.summary
-            return response
-
-        self.create_service(Trigger, f"~/{name}", answer)
+    def _answer(
+        self, name: str, _: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        self._autostart = False
+        refusal = self._ask(name)
+        response.success = not refusal
+        response.message = self._report.explained(refusal) if refusal else self._report.summary
+        return response
 
     def _poll(self) -> None:
-        now = self._now()
+        self._tell("poll")
+        now = self._woke_at
         if self._autostart and self._guard.self_test(now):
             self._unsteady_at = now
         elif self._autostart and now - self._unsteady_at > _STEADY_SECONDS:
-            self._autostart = self._enable(now) is not None
-        self._send(self._guard.poll(now))
+            self._autostart = self._ask("enable") is not None
         if now - self._beat_at > self._limits.silence / 10:
             self._beat()
 
@@ -156,12 +140,6 @@ class GuardNode(Shell):
         guard, self._beat_at = self._guard, time.monotonic()
         lease = self._limits.silence if guard.state.enabled or guard.stopper.moving else 0.0
         self._heartbeat.publish(Float64(data=_EXPIRED if guard.stopper.awaits_watchdog else lease))
-
-    def _send(self, command: JointTargets | None) -> None:
-        if command:
-            self._sender.send(command)
-        if self._guard.state is not self._announced:
-            self._announce()
 
     def _announce(self) -> None:
         state, fault = self._guard.state, self._guard.fault
@@ -186,20 +164,17 @@ class GuardNode(Shell):
 
     def recover(self) -> None:
         """If this fails too, the process ends, and the watchdog stops the robot."""
-        details, now = traceback.format_exc(), time.monotonic()
-        self._autostart = False
-        self._guard.trip(Fault(Reason.guard_error), now)
-        self._send(self._guard.poll(now))
+        details, self._autostart = traceback.format_exc(), False
+        self._decide("error", time.monotonic())
         self.get_logger().error(details, throttle_duration_sec=5)
 
     def close(self) -> None:
-        guard = self._guard
-        guard.halt(self._now())
+        self._tell("halt")
         # DDS needs this process alive to deliver the stop, and to resend it if it is lost.
         deadline = time.monotonic() + _EXIT_SECONDS
-        while (now := time.monotonic()) < deadline or guard.stopper.moving:
-            # The watchdog's answer cannot be heard any more, so the robot is left to it.
-            self._send(None if guard.stopper.awaits_watchdog else guard.stopper.command(now))
+        while (now := time.monotonic()) < deadline or self._guard.stopper.moving:
+            self._decide("wind_down", now)
+            self._journal.turn_page(now, after=0)
             self._beat()
             time.sleep(_POLL_SECONDS)
         self._memory.close()

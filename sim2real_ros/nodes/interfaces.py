@@ -17,6 +17,7 @@ from sim2real_ros.control.outlets import QUANTITIES, Outlet
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert
+from sim2real_ros.robot.messages import to_goal
 from sim2real_ros.robot.model import as_goal, as_pose
 from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.servo import JointCommand
@@ -109,7 +110,7 @@ class Pose(Interface):
 
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
         model, wiring = self.setup.model, self.setup.wiring
-        pose = as_pose(model.rooted(convert.to_goal(message)))
+        pose = as_pose(model.rooted(to_goal(message)))
         position = wiring.sign * (model.reach(pose, self._in_model(held)) - wiring.offset)
         return replace(held, position=position[self.outlet.indices])
 

@@ -8,7 +8,7 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from sim2real_ros.nodes.definitions import type_name
 from sim2real_ros.nodes.shell import Shell
-from sim2real_ros.nodes.topics import NEWEST, Topic
+from sim2real_ros.nodes.topics import Topic
 
 _CHECK_SECONDS = 0.25
 
@@ -28,6 +28,7 @@ class MatchedSubscription:
         raw: bool = False,
     ) -> None:
         self._node, self._qos, self._callback, self._raw = node, qos, callback, raw
+        self._reliable = QoSProfile(depth=qos.depth)
         self._types = {type_name(each): each for each in types}
         self.topic = Topic(name, types[0], qos)
         self._subscription = node.listen(self.topic, callback, raw)
@@ -44,7 +45,7 @@ class MatchedSubscription:
         reliable = all(
             each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in offers
         )
-        qos = NEWEST if reliable and kind in (Image, CompressedImage) else self._qos
+        qos = self._reliable if reliable and kind in (Image, CompressedImage) else self._qos
         if kind is not self.topic.type or qos is not self.topic.qos:
             self._node.destroy_subscription(self._subscription)
             self.topic = Topic(self.topic.name, kind, qos)

@@ -4,29 +4,28 @@ import argparse
 import json
 import time
 from dataclasses import asdict
+from typing import Any
 
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String, UInt8MultiArray, UInt32
 
 from sim2real_ros.control.pilot import Tick
+from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import load_setup
-from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.delay_report import DelayReport
+from sim2real_ros.nodes.journals import open_journal
 from sim2real_ros.nodes.policy_parameters import PolicyParameters
 from sim2real_ros.nodes.receiver import OVERDUE, Receiver
 from sim2real_ros.nodes.rehearsal import Rehearser
 from sim2real_ros.nodes.shell import OK, WARN, Alarm, Shell, Status, run_node
 from sim2real_ros.policy.session import PROVIDER
 from sim2real_ros.records.delay_memory import DelayMemory
+from sim2real_ros.records.streams import tick_record
 from sim2real_ros.residual.experience import encode
-from sim2real_ros.residual.weights import Weights, decode_weights
-from sim2real_ros.robot.signals import JointSample, Signal
-from sim2real_ros.safety.machine import State
+from sim2real_ros.residual.weights import decode_weights
 
-# The bag has an image already, so a tick's record leaves out an observation longer than this.
-_RECORDED_VALUES = 4096
 # So that a timer never rings before its time, in s.
 _TIMER_SLACK = 1e-4
 
@@ -36,12 +35,14 @@ class PolicyNode(Shell):
         super().__init__("policy")
         self._setup = load_setup(options.config)
         memory = DelayMemory(options.memory or options.run.parent / "delay.yaml", self._setup)
-        self._loop = PolicyLoop(self._setup, memory.delay)
+        self._station = station = PolicyStation(self._setup, memory.delay)
+        self._journal = open_journal(self, self._setup, station, topics.POLICY_JOURNAL)
+        self._loop = station.loop
         self._delay = DelayReport(self, self._loop, memory)
         self._bridge = Alarm(self, self._on_lost_state)
         self._settings = PolicyParameters(self, self._setup)
-        self._offered: Weights | None = None
-        self._ticks = self._ticks_reported = 0
+        self._in_force: list[object] = []
+        self._ticks_reported = self._version = 0
         self._phase = "holding"
         self._tick_problem: str | None = None
         self._weights_problem: str | None = None
@@ -54,49 +55,47 @@ class PolicyNode(Shell):
         self._outcome = self.advertise(topics.OUTCOME)
         self.listen(topics.PHASE, self._on_phase)
         self._rehearser = Rehearser(self, self._setup.bundle, self._loop.pilot.policy.network)
-        self._guard_state = State.STOPPED
         self.every(1.0, self._rehearse)
         self.listen(topics.COMMAND_COPY, self._on_command)
         if self._loop.corrector:
             self.listen(topics.WEIGHTS, self._on_weights)
-        self._receiver = Receiver(self, self._setup, self._setup.sources, self._on_signal)
+        sources = self._setup.sources
+        self._receiver = Receiver(self, self._setup, sources, station.assembler, self._on_message)
 
     def _on_phase(self, message: String) -> None:
-        self._guard_state = State.named(message.data)
-        self._loop.follow_guard(self._guard_state, time.monotonic())
+        self._journal.call("phase", time.monotonic(), message.data)
         self._delay.tell_guard()
 
     def _rehearse(self) -> None:
-        if not self._guard_state.enabled:
+        if not self._loop.state.enabled:
             self._rehearser.rehearse()
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         try:
-            self._offered = decode_weights(message.data.tobytes(), self._setup.bundle.sha256)
+            weights = decode_weights(message.data.tobytes(), self._setup.bundle.sha256)
+            self._journal.call("weights", time.monotonic(), weights, weights.version)
             self._weights_problem = None
         except InputError as error:
             self._weights_problem = f"a message on {topics.WEIGHTS.name} was refused, as {error}"
 
     def _on_command(self, message: JointState) -> None:
-        self._loop.note_command(convert.to_targets(message, self._setup), time.monotonic())
+        self._journal.call("command", time.monotonic(), convert.to_targets(message, self._setup))
         self._delay.tell_guard()
+        self._journal.turn_page(time.monotonic())
 
-    def _on_signal(self, signal: Signal) -> None:
-        if not isinstance(signal, JointSample):
-            self._loop.sense(signal, time.monotonic())
+    def _on_message(self, source: str, value: Any, stamp: int) -> None:
+        if source != "joints":
+            self._journal.call(source, time.monotonic(), value, stamp)
             return
-        mode, corrector = self._settings.mode, self._loop.corrector
-        self._loop.search = self._settings.search
-        if corrector:
-            corrector.enabled = mode != "off"
-            if mode == "learn" and self._offered:
-                corrector.weights = self._offered
-        self._send(self._loop.sense(signal, time.monotonic()))
+        if (settings := [self._settings.mode, self._settings.search]) != self._in_force:
+            self._in_force = settings
+            self._journal.call("settings", time.monotonic(), settings)
+        self._send(self._journal.call(source, time.monotonic(), value, stamp))
         due = self._loop.bridge_at
         self._bridge.set(due and max(due - time.monotonic(), 0.0) + _TIMER_SLACK)
 
     def _on_lost_state(self) -> None:
-        self._send(self._loop.bridge(time.monotonic()))
+        self._send(self._journal.call("bridge", time.monotonic()))
 
     def _send(self, tick: Tick | None) -> None:
         if tick:
@@ -105,8 +104,7 @@ class PolicyNode(Shell):
             self._report(tick, learning=self._settings.mode == "learn")
 
     def _report(self, tick: Tick, learning: bool) -> None:
-        self._ticks += 1
-        self._tick_problem = tick.problem
+        self._tick_problem, self._version = tick.problem, tick.residual_version
         if tick.phase != self._phase:
             self._phase, self._phase_since = tick.phase, time.monotonic()
         if tick.part is not None:
@@ -115,26 +113,11 @@ class PolicyNode(Shell):
             self._experience.publish(convert.from_bytes(encode(experience)))
         if tick.outcome:
             self._outcome.publish(String(data=json.dumps(asdict(tick.outcome))))
-        small = tick.observation is not None and tick.observation.size <= _RECORDED_VALUES
-        record = {
-            "tick": self._ticks,
-            "stamp": tick.setpoint.stamp,
-            "phase": tick.phase,
-            "residual_version": self._version,
-            "observation": tick.observation if small else None,
-            "action": tick.action,
-            "correction": tick.correction,
-        }
-        self._tick.publish(String(data=json.dumps(record, default=lambda array: array.tolist())))
-
-    @property
-    def _version(self) -> int:
-        corrector = self._loop.corrector
-        return corrector.weights.version if corrector and corrector.weights else 0
+        self._tick.publish(String(data=tick_record(tick)))
 
     def _problems(self, now: float) -> list[str]:
         found = [*self._receiver.problems(), self._tick_problem, self._weights_problem]
-        found += self._loop.latency.problems(self._guard_state.piloted)
+        found += [*self._loop.latency.problems(self._loop.state.piloted), self._journal.problem]
         if self._phase == "waiting" and now - self._phase_since > OVERDUE:
             found.append(
                 f"waiting for a pose: {self._receiver.silence('goal') or 'none is usable'}"
@@ -145,8 +128,8 @@ class PolicyNode(Shell):
 
     def status(self) -> Status:
         now = time.monotonic()
-        rate = (self._ticks - self._ticks_reported) / (now - self._reported_at)
-        self._ticks_reported, self._reported_at = self._ticks, now
+        rate = (self._station.ticks - self._ticks_reported) / (now - self._reported_at)
+        self._ticks_reported, self._reported_at = self._station.ticks, now
         values = {
             "rate_hz": round(rate, 1),
             "provider": PROVIDER,
@@ -166,6 +149,7 @@ class PolicyNode(Shell):
         return WARN, problems, values
 
     def close(self) -> None:
+        self._journal.turn_page(time.monotonic(), after=0)
         self._delay.close()
 
 

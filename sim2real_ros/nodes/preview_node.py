@@ -3,6 +3,7 @@
 import argparse
 import time
 from dataclasses import replace
+from typing import Any
 
 from sim2real_ros.control.inbox import Inbox
 from sim2real_ros.control.pilot import Pilot, Tick
@@ -24,10 +25,16 @@ class PreviewNode(Shell):
         self._senses: Senses | None = None
         self._goal: Goal | None = None
         self._broken = False
-        self._receiver = Receiver(self, self._setup, self._setup.sources, self._on_signal)
+        self._assembler = self._setup.assembler()
+        sources = self._setup.sources
+        self._receiver = Receiver(self, self._setup, sources, self._assembler, self._on_message)
 
-    def _on_signal(self, signal: Signal) -> None:
+    def _on_message(self, source: str, value: Any, _: int) -> None:
         now = time.monotonic()
+        if signal := self._assembler.add(value, now) if source == "joints" else value:
+            self._on_signal(signal, now)
+
+    def _on_signal(self, signal: Signal, now: float) -> None:
         if isinstance(signal, Goal):
             self._goal = self._setup.model.rooted(signal)
         elif not isinstance(signal, JointSample):

@@ -2,57 +2,55 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
-from geometry_msgs.msg import PoseStamped, Twist, TwistStamped, WrenchStamped
-from nav_msgs.msg import Odometry
-from sensor_msgs.msg import CompressedImage, Image, Imu, JointState
+from sensor_msgs.msg import JointState
 
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError, printable
-from sim2real_ros.nodes import convert, images
 from sim2real_ros.nodes.matching import MatchedSubscription
 from sim2real_ros.nodes.shell import Shell
 from sim2real_ros.nodes.silence import explain_missing_joints, explain_silence
 from sim2real_ros.nodes.topics import SENSOR, SHARED_SENSOR, Topic
+from sim2real_ros.robot.messages import MESSAGE_TYPES, READERS, stamp_of, to_driver_state
+from sim2real_ros.robot.wiring import JointAssembler
 
 
-@dataclass(frozen=True)
-class Source:
-    """The message types that it may come in. A `steady` one is missed when it pauses."""
-
-    types: tuple[Any, ...]
-    to_signal: Callable[[Any], Any]
-    steady: bool = True
+def _imported(type_name: str) -> Any:
+    package, _, name = type_name.split("/")
+    return getattr(import_module(f"{package}.msg"), name)
 
 
-SOURCES = {
-    "wrench": Source((WrenchStamped,), convert.to_wrench),
-    "imu": Source((Imu,), convert.to_imu),
-    "odometry": Source((Odometry,), convert.to_odometry),
-    "camera": Source((Image, CompressedImage), images.to_frame),
-    "goal": Source((PoseStamped,), convert.to_goal, steady=False),
-    "velocity": Source((Twist, TwistStamped), convert.to_velocity, steady=False),
-}
+TYPES = {source: tuple(map(_imported, names)) for source, names in MESSAGE_TYPES.items()}
+# These come when someone has something to say, and are not missed when they pause.
+_OCCASIONAL = ("goal", "velocity")
 # A source that has not been heard for this long (s) is reported.
 OVERDUE = 2.0
 
 
 class Receiver:
     def __init__(
-        self, node: Shell, setup: Setup, sources: Iterable[str], deliver: Callable[[Any], object]
+        self,
+        node: Shell,
+        setup: Setup,
+        sources: Iterable[str],
+        assembler: JointAssembler,
+        deliver: Callable[[str, Any, int], object],
     ) -> None:
-        """Joint states are always among the sources. `deliver` may raise InputError."""
+        """`deliver` is given each message's source, value and stamp, and may raise InputError.
+
+        Joint states are always among the sources; it must add them to the `assembler`.
+        """
         self._node, self._deliver = node, deliver
         self._topics = {name: setup.sources[name] for name in sources}
-        self._assembler = setup.assembler()
+        self._assembler = assembler
         self._refusals: dict[str, str] = {}
         self._heard = dict.fromkeys([*self._topics, "joints"], time.monotonic())
         self._resolved: dict[str, str] = {}
         for name, topic in self._topics.items():
             self._resolved[name] = node.resolve_topic_name(topic)
-            MatchedSubscription(node, topic, SOURCES[name].types, SENSOR, self._handler(name))
+            MatchedSubscription(node, topic, TYPES[name], SENSOR, self._handler(name))
         # Last, so that of messages that wait together the one that starts a tick is taken last.
         self._joint_topic = setup.deployment.robot.joint_states
         self._joints = node.listen(Topic(self._joint_topic, JointState, SENSOR), self._on_joints)
@@ -65,10 +63,10 @@ class Receiver:
             return None
         if name == "joints":
             return explain_silence(self._node, self._joints.topic_name, [JointState])
-        return explain_silence(self._node, self._resolved[name], SOURCES[name].types)
+        return explain_silence(self._node, self._resolved[name], TYPES[name])
 
     def problems(self) -> list[str]:
-        steady = [name for name in self._topics if SOURCES[name].steady]
+        steady = [name for name in self._topics if name not in _OCCASIONAL]
         found = [self.silence("joints") or self._missing_joints(), *map(self.silence, steady)]
         return [printable(each) for each in [*found, *self._refusals.values()] if each]
 
@@ -83,7 +81,7 @@ class Receiver:
             """A bad message is reported and dropped; it must not end the control loop."""
             self._heard[name] = time.monotonic()
             try:
-                self._deliver(SOURCES[name].to_signal(message))
+                self._deliver(name, READERS[name](message), stamp_of(message))
                 self._refusals.pop(name, None)
             except InputError as error:
                 refusal = f"a message on {self._topics[name]} was refused, as {error}"
@@ -93,9 +91,9 @@ class Receiver:
         return receive
 
     def _on_joints(self, message: JointState) -> None:
-        self._heard["joints"] = now = time.monotonic()
-        if sample := self._assembler.add(convert.to_driver_state(message), now):
-            self._deliver(sample)
+        self._heard["joints"] = time.monotonic()
+        state = to_driver_state(message)
+        self._deliver("joints", state, state.stamp)
 
     def _make_room(self) -> None:
         """In a queue of one, each publisher's message would push out another's."""

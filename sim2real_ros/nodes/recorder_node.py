@@ -1,89 +1,150 @@
-"""Writes the sensors and the runtime's own topics to a bag."""
+"""Writes the run's topics to rosbag2 bags, and an incident around each failure."""
 
 import argparse
+import json
 import time
-from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from rclpy import task
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
 
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.definitions import definition, type_name
 from sim2real_ros.nodes.matching import MatchedSubscription
-from sim2real_ros.nodes.receiver import SOURCES
-from sim2real_ros.nodes.shell import ERROR, OK, Shell, Status, run_node
+from sim2real_ros.nodes.receiver import TYPES
+from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status, run_node
 from sim2real_ros.nodes.topics import Topic
-from sim2real_ros.records.bag import BagWriter, Channel
-from sim2real_ros.records.run_folder import BAG
+from sim2real_ros.records.archive import write_archive
+from sim2real_ros.records.bag import Channel
+from sim2real_ros.records.recorder import Incident, Recorder
+from sim2real_ros.records.run_folder import ATTEMPT, FAULT, MANIFEST, SNAPSHOT
+from sim2real_ros.records.spool import Spool
+from sim2real_ros.records.streams import recorded_name
 
-_FLUSH_SECONDS = 0.5
-# Best effort, so that no publisher ever waits for the recorder; deep, to outlast a slow write.
-_BUFFERED = QoSProfile(depth=256, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Best effort, so that no publisher ever waits for the recorder; deep, to outlast a busy processor.
+_BUFFERED = QoSProfile(depth=2048, reliability=ReliabilityPolicy.BEST_EFFORT)
+_IMAGES = QoSProfile(depth=64, reliability=ReliabilityPolicy.BEST_EFFORT)
 # The robot's command topic is left out: playing a bag must not drive a robot.
 _STREAMS = (topics.SETPOINT, topics.COMMAND_COPY, topics.TICK, topics.PART_REQUEST)
-_EVENTS = (topics.STATE, topics.PHASE, topics.DELAY, topics.OUTCOME, topics.WEIGHTS)
+_EVENTS = (topics.STATE, topics.PHASE, topics.DELAY, topics.WEIGHTS)
+_RELIABLE = (topics.POLICY_JOURNAL, topics.GUARD_JOURNAL, topics.OUTCOME, topics.DIAGNOSTICS)
+# A loss stays on /diagnostics as an error for this long, in s.
+_ALARM_SECONDS = 5.0
+# At its end it takes the other nodes' last words for this long, in s.
+_LAST_WORDS = 0.4
 
 
 class RecorderNode(Shell):
+    lingers = _LAST_WORDS
+
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("recorder")
         setup = load_setup(options.config)
-        robot = setup.deployment.robot
-        self._channels: dict[tuple[str, type], Channel] = {}
-        self._folder = options.run / BAG
+        robot, self._run = setup.deployment.robot, options.run
+        self._setup_problem: str | None = None
         try:
-            self._bag = BagWriter(self._folder)
-        except OSError as error:
-            raise InputError(
-                f"{self._folder}: cannot start a bag ({error.strerror}). Choose another run folder."
-            ) from None
-        self._failure: OSError | None = None
-        streams = [Topic(robot.joint_states, JointState, _BUFFERED)]
-        streams += [replace(topic, qos=_BUFFERED) for topic in _STREAMS]
-        for topic in [*streams, *_EVENTS, topics.DIAGNOSTICS]:
-            self.listen(topic, partial(self._record, topic), raw=True)
+            if not (self._run / MANIFEST).exists():
+                write_archive(self._run, setup, self.get_namespace(), options.site_name)
+        except (OSError, InputError) as error:
+            self._setup_problem = f"this run will not replay, as its set-up was not copied: {error}"
+        self._spool = Spool(Recorder(self._run, setup.deployment.record))
+        self._channels: dict[tuple[str, type], Channel] = {}
+        self._state: str | None = None
+        self._asked: list[tuple[Future[Incident], Any]] = []
+        self._dropped, self._dropped_at = 0, -_ALARM_SECONDS
+        self._record_all(
+            Topic(robot.joint_states, JointState, _BUFFERED),
+            *(replace(topic, qos=_BUFFERED) for topic in _STREAMS),
+            *(replace(topic, qos=topics.LATCHED_STREAM) for topic in _EVENTS),
+            *_RELIABLE,
+        )
         unused = {"camera": robot.camera, "imu": robot.imu, "odometry": robot.odometry}
         self._matched = {
-            source: MatchedSubscription(
-                self, name, SOURCES[source].types, _BUFFERED, partial(self._on_source, source), True
-            )
+            source: self._record_source(source, name)
             for source, name in (unused | dict(setup.sources)).items()
             if name
         }
-        self.every(_FLUSH_SECONDS, lambda: self._write(self._bag.flush))
+        self.listen(replace(topics.STATE, qos=topics.LATCHED_STREAM), self._on_state)
+        self.listen(topics.OUTCOME, self._on_outcome)
+        # Reentrant, so that recording goes on while the caller waits for the time after.
+        group = ReentrantCallbackGroup()
+        self.create_service(Trigger, "~/snapshot", self._snapshot, callback_group=group)
+        self.every(0.1, self._answer)
 
-    def _on_source(self, source: str, message: bytes) -> None:
-        self._record(self._matched[source].topic, message)
+    def _record_all(self, *wanted: Topic) -> None:
+        for topic in wanted:
+            self.listen(topic, partial(self._record, topic), raw=True)
+
+    def _record_source(self, source: str, name: str) -> MatchedSubscription:
+        def record(message: bytes) -> None:
+            self._record(self._matched[source].topic, message)
+
+        qos = _IMAGES if source == "camera" else _BUFFERED
+        return MatchedSubscription(self, name, TYPES[source], qos, record, raw=True)
 
     def _record(self, topic: Topic, message: bytes) -> None:
         """A topic enters the bag with its first message, by when its type is known."""
         key = (topic.name, topic.type)
         if key not in self._channels:
-            name = self.resolve_topic_name(topic.name, only_expand=True)
+            name = recorded_name(self.get_namespace(), topic.name)
             self._channels[key] = Channel(name, type_name(topic.type), definition(topic.type))
-        self._write(lambda: self._bag.write(self._channels[key], message, time.time_ns()))
+        self._spool.write(self._channels[key], message)
 
-    def _write(self, action: Callable[[], None]) -> None:
-        if self._failure:
-            return
-        try:
-            action()
-        except OSError as error:
-            self._failure = error
-            self.get_logger().error(f"recording has stopped; the robot runs on: {error}")
+    def _on_state(self, state: String) -> None:
+        """A graph that comes up in `fault` only remembers one."""
+        if state.data == "fault" and self._state not in (None, "fault"):
+            self._spool.incident(FAULT)
+        self._state = state.data
+
+    def _on_outcome(self, outcome: String) -> None:
+        with suppress(ValueError, KeyError, TypeError):
+            if not json.loads(outcome.data)["success"]:
+                self._spool.incident(ATTEMPT)
+
+    async def _snapshot(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        written = task.Future(executor=self.executor)
+        self._asked.append((self._spool.incident(SNAPSHOT), written))
+        incident = await written
+        response.success = incident.problem is None
+        response.message = incident.problem or str(incident.folder)
+        return response
+
+    def _answer(self) -> None:
+        if not self._spool.alive:
+            raise RuntimeError("the recorder's writing thread has ended")
+        for begun, written in list(self._asked):
+            if begun.done() and begun.result().done:
+                self._asked.remove((begun, written))
+                written.set_result(begun.result())
 
     def status(self) -> Status:
-        values = {"bag": self._folder, "messages": self._bag.messages}
-        if self._failure:
-            return ERROR, f"recording has stopped: {self._failure}", values
+        recorder, now = self._spool.recorder, time.monotonic()
+        dropped = recorder.dropped + self._spool.overflowed
+        if dropped > self._dropped:
+            self._dropped, self._dropped_at = dropped, now
+        values = {"run": self._run, "messages": recorder.messages, "dropped": dropped}
+        values["incidents"] = recorder.incidents
+        problem = self._setup_problem or recorder.problem
+        if problem or now - self._dropped_at < _ALARM_SECONDS:
+            summary = f"{dropped} messages dropped: {problem or 'the disk is too slow or was full'}"
+            self.get_logger().error(f"{summary}. The robot runs on.", throttle_duration_sec=15)
+            return ERROR, summary, values
+        if recorder.over_quota:
+            return WARN, "recording, but what must be kept passes record.quota_bytes", values
         return OK, "recording", values
 
     def close(self) -> None:
-        self._write(self._bag.close)
+        self._spool.close()
 
 
 def main() -> None:

@@ -12,7 +12,6 @@ from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.shell import Shell
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.network import Network
-from sim2real_ros.safety.self_test import Rehearsal
 
 _RUNS = 3
 
@@ -39,9 +38,10 @@ def fingerprint(bundle: Bundle) -> str:
     return sha256(bundle.layout.model_dump_json(exclude={"robot"}).encode())
 
 
-def to_rehearsal(message: String, own_fingerprint: str) -> Rehearsal | None:
+def read_rehearsal(message: String, own_fingerprint: str) -> tuple[bool, float] | None:
+    """Whether the bundle is the same, and how long a run takes."""
     try:
         word = json.loads(message.data)
-        return Rehearsal(word["bundle"] == own_fingerprint, float(word["seconds"]))
+        return word["bundle"] == own_fingerprint, float(word["seconds"])
     except (ValueError, KeyError, TypeError):
         return None

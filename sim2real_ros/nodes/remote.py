@@ -72,6 +72,11 @@ class Remote:
             return (True, states[-1]) if took_effect() else None
         return answer.success, answer.message
 
+    def ask_recorder(self, seconds: float) -> tuple[bool, str] | None:
+        """Whether it wrote a snapshot, with its folder or the reason; None if it did not answer."""
+        answer = self._call(Trigger, "recorder/snapshot", Trigger.Request(), seconds)
+        return answer and (answer.success, answer.message)
+
     def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
         """None once they are set; otherwise why not."""
         parameters = [Parameter(name, value=v).to_parameter_msg() for name, v in values.items()]
@@ -95,11 +100,12 @@ class Remote:
         if name not in self._clients:
             self._clients[name] = self.node.create_client(service, name)
         client, deadline = self._clients[name], time.monotonic() + seconds
+        answers: list[Any] = []
         while time.monotonic() < deadline:
             if self.wait(client.service_is_ready, deadline - time.monotonic()):
-                answer = client.call_async(request)
-                if self.wait(answer.done, _RETRY_SECONDS):
-                    return answer.result()
+                answers.append(client.call_async(request))
+                if self.wait(lambda: any(each.done() for each in answers), _RETRY_SECONDS):
+                    return next(each for each in answers if each.done()).result()
                 if moot():
                     break
         return None

@@ -38,6 +38,10 @@ Status = tuple[bytes, str, Mapping[str, object]]
 
 
 class Shell(Node):  # type: ignore[misc]
+    """After the signal to end, it goes on taking messages for as long as it `lingers`, in s."""
+
+    lingers = 0.0
+
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
@@ -131,6 +135,9 @@ def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) ->
                 executor.spin_once()
             except Exception:
                 node.recover()
+        deadline = time.monotonic() + node.lingers
+        while (left := deadline - time.monotonic()) > 0:
+            executor.spin_once(timeout_sec=left)
     finally:
         # Ctrl-C under ros2 launch comes twice, and Python drops its handlers as it exits.
         for number in STOP_SIGNALS:
@@ -147,6 +154,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         "--run", type=Path, required=True, help="the folder that this run writes to"
     )
     parser.add_argument("--site", type=Path, help="sim: its site")
+    parser.add_argument("--site-name", help="recorder: what to call a simulated site")
     parser.add_argument("--seed", type=int, default=0, help="sim: decides its parts and noise")
     parser.add_argument("--memory", type=Path, help="the file that outlives this run")
     parser.add_argument("--autostart", action="store_true", help="guard: enable when ready")

@@ -13,9 +13,9 @@ from std_msgs.msg import String, UInt32
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.control.tasks import ReachTask
 from sim2real_ros.errors import InputError
-from sim2real_ros.nodes import convert, images, topics
+from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.interfaces import Interface, make_interfaces
-from sim2real_ros.nodes.receiver import SOURCES
+from sim2real_ros.nodes.receiver import TYPES
 from sim2real_ros.nodes.shell import OK, Shell, Status, run_node
 from sim2real_ros.nodes.topics import NEWEST, SHARED_COMMANDS, Topic
 from sim2real_ros.robot.signals import (
@@ -56,7 +56,7 @@ class SimNode(Shell):
         offered = {**setup.sources, "camera": robot.camera, "odometry": robot.odometry}
         offered |= {"velocity": None, "goal": setup.sources.get("goal") if task else None}
         self._sources = {
-            name: self.advertise(Topic(topic, SOURCES[name].types[0], NEWEST))
+            name: self.advertise(Topic(topic, TYPES[name][0], NEWEST))
             for name, topic in offered.items()
             if topic
         }
@@ -112,7 +112,7 @@ class SimNode(Shell):
         elif isinstance(signal, Odometry):
             sources["odometry"].publish(convert.from_odometry(signal, now))
         elif isinstance(signal, Frame):
-            sources["camera"].publish(images.from_frame(signal, zero + signal.stamp))
+            sources["camera"].publish(convert.from_frame(signal, zero + signal.stamp))
         elif isinstance(signal, Goal):
             sources["goal"].publish(convert.from_goal(signal, now))
 

@@ -14,12 +14,13 @@ from std_msgs.msg import Float64, String
 from sim2real_ros.analysis.statistics import Trial
 from sim2real_ros.analysis.timeline import Timeline
 from sim2real_ros.control.insertion import Outcome
-from sim2real_ros.nodes import images, topics
+from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.graph import Graph
 from sim2real_ros.nodes.policy_parameters import MODE, SEARCH
 from sim2real_ros.nodes.remote import Remote
 from sim2real_ros.nodes.supervisor import Supervisor
 from sim2real_ros.nodes.topics import SENSOR, Topic
+from sim2real_ros.robot.messages import to_frame
 
 _START_SECONDS = 90.0
 _ANSWER_SECONDS = 20.0
@@ -93,7 +94,7 @@ class Story:
             trials.append(trial)
             self.timeline.attempts.append((time.monotonic() - self._began, stage.name, trial))
             if self._frames:
-                self.timeline.images[stage.name] = [images.to_frame(f).pixels for f in self._frames]
+                self.timeline.images[stage.name] = [to_frame(f).pixels for f in self._frames]
             report(trials, time.monotonic() - began)
         return trials
 

@@ -8,6 +8,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, String, UInt8MultiArray, UInt32
 
+from sim2real_ros.records import streams
+
 # A best-effort subscription matches a publisher of either reliability.
 SENSOR = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 # For a topic that several publishers share, each with its own joints.
@@ -16,6 +18,7 @@ SHARED_COMMANDS = QoSProfile(depth=8)
 NEWEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 STREAM = QoSProfile(depth=256)
+LATCHED_STREAM = QoSProfile(depth=256, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,19 @@ class Topic:
     qos: QoSProfile
 
 
-STATE = Topic("guard/state", String, LATCHED)
+STATE = Topic(streams.STATE, String, LATCHED)
 # The state with the steps of a walker's stop, which `STATE` does not tell apart.
 PHASE = Topic("guard/phase", String, LATCHED)
 ESTOP = Topic("guard/estop", Bool, NEWEST)
-COMMAND_COPY = Topic("guard/command", JointState, STREAM)
+COMMAND_COPY = Topic(streams.COMMAND, JointState, STREAM)
 # The seconds of silence after which the watchdog must stop the robot; zero while it is at rest.
 GUARD_HEARTBEAT = Topic("guard/heartbeat", Float64, NEWEST)
 # True while the watchdog is stopping the robot.
 WATCHDOG_HEARTBEAT = Topic("watchdog/heartbeat", Bool, NEWEST)
 # Where the watchdog was holding the robot when it gave it back.
 HANDBACK = Topic("watchdog/handback", JointState, NEWEST)
-SETPOINT = Topic("policy/setpoint", JointState, NEWEST)
-TICK = Topic("policy/tick", String, STREAM)
+SETPOINT = Topic(streams.SETPOINT, JointState, NEWEST)
+TICK = Topic(streams.TICK, String, STREAM)
 # What keeps the policy from running well, for the guard to pass on; empty if nothing does.
 POLICY_PROBLEM = Topic("policy/problem", String, NEWEST)
 REHEARSAL = Topic("policy/rehearsal", String, LATCHED)
@@ -45,6 +48,8 @@ REHEARSAL = Topic("policy/rehearsal", String, LATCHED)
 DELAY = Topic("policy/delay", Float64, LATCHED)
 EXPERIENCE = Topic("policy/experience", UInt8MultiArray, STREAM)
 PART_REQUEST = Topic("task/part_request", UInt32, NEWEST)
-OUTCOME = Topic("task/outcome", String, STREAM)
-WEIGHTS = Topic("residual/weights", UInt8MultiArray, LATCHED)
+OUTCOME = Topic(streams.OUTCOME, String, STREAM)
+WEIGHTS = Topic(streams.WEIGHTS, UInt8MultiArray, LATCHED)
+POLICY_JOURNAL = Topic(streams.JOURNALS["policy"], String, STREAM)
+GUARD_JOURNAL = Topic(streams.JOURNALS["guard"], String, STREAM)
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, STREAM)

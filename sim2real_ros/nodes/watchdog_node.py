@@ -13,7 +13,8 @@ from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.receiver import Receiver
 from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import ERROR, OK, Alarm, Shell, Status, run_node
-from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.wiring import DriverState
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.hold import Hold
 from sim2real_ros.safety.machine import State
@@ -42,7 +43,8 @@ class WatchdogNode(Shell):
         self.listen(topics.GUARD_HEARTBEAT, self._on_heartbeat)
         self.listen(topics.PHASE, self._on_phase)
         self.listen(topics.COMMAND_COPY, self._on_command)
-        Receiver(self, self._setup, (), self._on_joints)
+        self._assembler = self._setup.assembler()
+        Receiver(self, self._setup, (), self._assembler, self._on_joints)
         self._lease = Alarm(self, lambda: self._second_look.set(_SECOND_LOOK))
         self._second_look = Alarm(self, self._stop)
         self.every(min(limits.silence / 4, 0.05), self._send)
@@ -59,8 +61,9 @@ class WatchdogNode(Shell):
     def _on_command(self, command: JointState) -> None:
         self._last_command = command
 
-    def _on_joints(self, sample: JointSample) -> None:
-        if sample.finite:
+    def _on_joints(self, _: str, state: DriverState, __: int) -> None:
+        sample = self._assembler.add(state, time.monotonic())
+        if sample and sample.finite:
             self._position, self._position_at = sample.position, time.monotonic()
 
     def _measured(self) -> Vector | None:

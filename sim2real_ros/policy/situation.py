@@ -34,7 +34,7 @@ class Past:
     targets: Vector
     step: int = 0
     outputs: Mapping[str, Vector] = field(default_factory=dict)
-    notes: dict[int, dict[str, Any]] = field(default_factory=dict)
+    notes: list[tuple[object, dict[str, Any]]] = field(default_factory=list)
 
 
 @dataclass
@@ -50,7 +50,11 @@ class Situation:
 
     def memory(self, term: object) -> dict[str, Any]:
         """A term's own state. It is empty after each reset."""
-        return self.past.notes.setdefault(id(term), {})
+        for owner, memory in self.past.notes:
+            if owner is term:
+                return memory
+        self.past.notes.append((term, {}))
+        return self.past.notes[-1][1]
 
     def motion(self, frame: str | None) -> tuple[pin.SE3, pin.Motion]:
         """A frame's pose in the root frame, and its twist in its own axes. None is the tool."""

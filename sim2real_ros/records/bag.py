@@ -1,5 +1,8 @@
 """Writing a rosbag2 folder in MCAP storage, from messages that are already serialised."""
 
+import fcntl
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +16,8 @@ FORMAT = 1
 _FILE = "bag_0.mcap"
 # The newest layout of metadata.yaml that every ROS 2 from Humble on, and rosbags, all read.
 _METADATA_VERSION = 5
+# This often (ns) the data is forced onto the disk, against a loss of power.
+_SYNC_NS = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -28,20 +33,38 @@ class _Topic:
     count: int = 0
 
 
+def is_open(file: Path) -> bool:
+    """Whether a writer that is alive has it."""
+    try:
+        with file.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 class BagWriter:
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        self._folder = folder
-        self._stream = (folder / _FILE).open("wb")
+    """`flushed` counts the messages that a kill would not lose."""
+
+    def __init__(self, folder: Path, replacing: str | None = None) -> None:
+        """A file that it is `replacing` stays as it is until `close`."""
+        folder.mkdir(parents=True, exist_ok=replacing is not None)
+        self.folder, self._name = folder, replacing or _FILE
+        self._path = folder / (f".{replacing}.partial" if replacing else _FILE)
+        try:
+            self._stream = self._path.open("wb")
+        except OSError:
+            with suppress(OSError):
+                folder.rmdir()
+            raise
+        with suppress(OSError):
+            fcntl.flock(self._stream, fcntl.LOCK_EX)
         self._writer = Writer(self._stream)
         self._writer.start(profile="ros2", library=f"sim2real_ros {__version__}")
         self._writer.add_metadata("sim2real_ros", {"format": str(FORMAT)})
         self._topics: dict[Channel, _Topic] = {}
-        self._first = self._last = 0
-
-    @property
-    def messages(self) -> int:
-        return sum(topic.count for topic in self._topics.values())
+        self._first = self._last = self._described_at = 0
+        self.messages = self.flushed = self.size = 0
 
     def _add(self, channel: Channel) -> _Topic:
         writer = self._writer
@@ -51,20 +74,34 @@ class BagWriter:
 
     def write(self, channel: Channel, serialised: bytes, nanoseconds: int) -> None:
         topic = self._topics.get(channel) or self._add(channel)
+        self.messages, topic.count = self.messages + 1, topic.count + 1
         self._writer.add_message(topic.number, nanoseconds, serialised, nanoseconds, topic.count)
-        topic.count += 1
         self._first = min(self._first or nanoseconds, nanoseconds)
         self._last = max(self._last, nanoseconds)
 
     def flush(self) -> None:
         """A killed writer loses whatever came after the last call of this."""
         self._writer.flush()
-        self._write_metadata()
+        self.flushed, self.size = self.messages, self._stream.tell()
+        if self._last - self._described_at > _SYNC_NS:
+            self._described_at = self._last
+            os.fsync(self._stream.fileno())
+            self._write_metadata()
 
     def close(self) -> None:
         with self._stream:
             self._writer.finish()
+            self._stream.flush()
+            self.flushed, self.size = self.messages, self._stream.tell()
+            os.fsync(self._stream.fileno())
+        self._path.replace(self.folder / self._name)
         self._write_metadata()
+
+    def abandon(self) -> int:
+        """After an error of the disk. Gives the count of the messages that may be lost."""
+        with suppress(OSError):
+            self._stream.close()
+        return self.messages - self.flushed
 
     def _write_metadata(self) -> None:
         def extent() -> dict[str, object]:
@@ -92,8 +129,8 @@ class BagWriter:
             "topics_with_message_count": topics,
             "compression_format": "",
             "compression_mode": "",
-            "relative_file_paths": [_FILE],
-            "files": [{"path": _FILE} | extent()],
+            "relative_file_paths": [self._name],
+            "files": [{"path": self._name} | extent()],
         }
         text = yaml.safe_dump({"rosbag2_bagfile_information": information})
-        write_atomically(self._folder / "metadata.yaml", text.encode())
+        write_atomically(self.folder / "metadata.yaml", text.encode())

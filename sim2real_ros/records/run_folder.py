@@ -7,7 +7,16 @@ from pathlib import Path
 
 from sim2real_ros.files.disk import make_folder
 
-BAG, RESIDUAL = "bag", "residual"
+MANIFEST, SETUP, DEPLOYMENT = "run.yaml", "setup", "deployment.yaml"
+BAGS, INCIDENTS, RESIDUAL = "bag-[0-9]*", "incidents", "residual"
+# The reasons for an incident.
+FAULT, ATTEMPT, SNAPSHOT = "fault", "attempt", "snapshot"
+
+
+def bag_folder(run: Path) -> Path:
+    """The next one's."""
+    numbers = [bag.name.removeprefix("bag-") for bag in run.glob(BAGS)]
+    return run / f"bag-{max((int(n) for n in numbers if n.isdecimal()), default=-1) + 1:06}"
 
 
 def default_record_dir(deployment: Path) -> Path:

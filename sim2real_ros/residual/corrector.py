@@ -6,7 +6,7 @@ import pinocchio as pin
 from sim2real_ros.latency.pairing import Pairing
 from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Arrival, Experience, Sighting
-from sim2real_ros.residual.view import is_blank, to_view
+from sim2real_ros.residual.view import is_blank
 from sim2real_ros.residual.weights import Weights
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Vector
@@ -42,7 +42,7 @@ class Corrector:
         """Use the newest image, if it has not been used, and give it to the learner too."""
         if (pair := self._pairing.take()) is None:
             return []
-        view = to_view(pair.frame.pixels)
+        view = pair.view
         self.blank = is_blank(view)
         # An image from before the attempt may show the previous part.
         if self.blank or pair.moment < self._began - _START_GRACE:

@@ -5,13 +5,15 @@ import statistics
 from collections import deque
 from itertools import pairwise
 
-_REMEMBERED_STAMPS, _REMEMBERED_TIMES = 2048, 32
+_REMEMBERED_TIMES = 32
+# No setpoint may be older than this, in s.
+_OLDEST = 2.0
 
 
 class Arrivals:
     def __init__(self, sources: list[str]) -> None:
         self._times = {name: deque[float](maxlen=_REMEMBERED_TIMES) for name in sources}
-        self._stamps: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_STAMPS)
+        self._stamps: deque[tuple[int, float]] = deque()
 
     def note(self, source: str, at: float) -> None:
         """A time before the newest one changes nothing, and nor does a source that is not used."""
@@ -20,6 +22,8 @@ class Arrivals:
 
     def note_stamp(self, stamp: int, now: float) -> None:
         self._stamps.appendleft((stamp, now))
+        while now - self._stamps[-1][1] > _OLDEST:
+            self._stamps.pop()
 
     def of_stamp(self, stamp: int | None) -> float:
         """With queues of depth 1 the policy may have seen a state that the guard missed."""

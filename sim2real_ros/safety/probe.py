@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from sim2real_ros.robot.signals import Vector
 from sim2real_ros.safety.limits import SafetyLimits
 
 # In s: the least that a pulse lasts, and that the probe does.

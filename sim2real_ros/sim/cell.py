@@ -63,6 +63,8 @@ class Cell:
         sources = ("camera", "wrench", "imu", "odometry", "joints")
         self._links: dict[str, Link[Signal]] = {source: Link(network) for source in sources}
         self._timeline = site.timeline()
+        # What stamps read at its beginning, in ns.
+        self.epoch = 0
         self._steps = self._samples = self._frames = 0
         self._part: tuple[int, Goal] | None = None
         self._update_conditions()
@@ -83,16 +85,20 @@ class Cell:
         return self._steps * self.plant.timestep
 
     @property
+    def stamp(self) -> int:
+        return self.epoch + round(self.time * 1e9)
+
+    @property
     def physics(self) -> Physics:
         """The plant of an insertion."""
         if not isinstance(self.plant, Physics):
             raise TypeError("this cell has no peg and no part")
         return self.plant
 
-    def command(self, command: JointCommand) -> None:
-        """Like a careful driver, it ignores a command that is not finite."""
+    def command(self, command: JointCommand, age: float = 0.0) -> None:
+        """Like a careful driver, it ignores a command that is not finite. `age` is in s."""
         if command.finite:
-            self._send(self._commands, command, self._conditions.delay.command)
+            self._send(self._commands, command, self._conditions.delay.command - age)
 
     def present_part(self, number: int) -> Goal:
         """The estimated pose of that part. A new number moves the part, unless the peg is in it."""
@@ -126,7 +132,7 @@ class Cell:
         if self._camera and midway >= self._frames / camera.RATE:
             self._frames += 1
             pixels = self._camera.capture(np.array(self._conditions.camera_offset))
-            frame = Frame(round(now * 1e9), pixels)
+            frame = Frame(self.stamp, pixels)
             self._send(self._links["camera"], frame, self._conditions.delay.camera)
         if midway >= self._samples * self._sensor_period:
             self._samples += 1
@@ -143,7 +149,7 @@ class Cell:
 
     def _sample(self) -> dict[str, Signal]:
         plant, setup, noisy = self.plant, self._setup, self._noisy
-        exact = JointSample(round(self.time * 1e9), plant.position, plant.velocity)
+        exact = JointSample(self.stamp, plant.position, plant.velocity)
         levels = _LEG_NOISE if setup.limits.floating else _ARM_NOISE
         position, velocity = noisy(exact.position, levels[0]), noisy(exact.velocity, levels[1])
         signals: dict[str, Signal] = {

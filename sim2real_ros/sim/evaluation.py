@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sim2real_ros.analysis.statistics import Trial, summarise
 from sim2real_ros.control.setup import Setup
@@ -18,6 +18,9 @@ from sim2real_ros.sim.trials.reach import reach
 from sim2real_ros.sim.trials.walk import walk
 from sim2real_ros.sim.walker import Walker
 
+if TYPE_CHECKING:
+    from sim2real_ros.sim.tape import Tape
+
 
 def evaluate(
     setup: Setup,
@@ -27,43 +30,55 @@ def evaluate(
     search: bool = False,
     weights: Weights | None = None,
     report: Callable[[list[Trial]], None] = lambda trials: None,
+    tape: "Tape | None" = None,
 ) -> dict[str, Any]:
-    insertion = setup.deployment.insertion
-    source = (
-        _attempts(setup, site, seed, search, weights) if insertion else _episodes(setup, site, seed)
-    )
+    runs = _episodes(setup, site, seed, tape)
+    if setup.deployment.insertion:
+        runs = _attempts(setup, site, seed, search, weights, tape)
     trials: list[Trial] = []
-    for trial in itertools.islice(source, episodes):
-        trials.append(trial)
+    for trial, run in itertools.islice(runs, episodes):
+        trials.append(replace(trial, measures={**trial.measures, **run.timing}))
+        if tape:
+            _end_recording(run, trial, tape)
         report(trials)
     return summarise(trials)
 
 
+def _end_recording(run: Lockstep, trial: Trial, tape: "Tape") -> None:
+    """A failed episode runs on, so that its incident has the time after it, and its fault."""
+    if not (trial.success or run.setup.deployment.insertion):
+        end = run.now + run.setup.deployment.record.after
+        while run.now < end:
+            run.step()
+    run.turn_pages(after=0)
+    if not (trial.success or trial.fault or run.guard.fault):
+        tape.failed_attempt()
+
+
 def _attempts(
-    setup: Setup, site: Site, seed: int, search: bool, weights: Weights | None
-) -> Iterator[Trial]:
-    run = InsertionRun(setup, site, Purpose.EVALUATION.seed(seed), with_camera=weights is not None)
+    setup: Setup, site: Site, seed: int, search: bool, weights: Weights | None, tape: "Tape | None"
+) -> Iterator[tuple[Trial, Lockstep]]:
+    run = InsertionRun(setup, site, Purpose.EVALUATION.seed(seed), weights is not None, tape)
     run.policy.search = search
     if run.policy.corrector:
         run.policy.corrector.weights, run.policy.corrector.enabled = weights, True
     while trial := run.trial():
-        yield _timed(trial, run)
+        yield trial, run
 
 
-def _episodes(setup: Setup, site: Site, seed: int) -> Iterator[Trial]:
+def _episodes(
+    setup: Setup, site: Site, seed: int, tape: "Tape | None"
+) -> Iterator[tuple[Trial, Lockstep]]:
     """Each starts afresh, but the site's clock runs on through them."""
     task, seeds, elapsed = setup.deployment.task, Purpose.EVALUATION.seed(seed), 0.0
     for number in itertools.count():
-        run = Lockstep(setup, site.from_second(elapsed), seeds.spawn(1)[0], with_camera=False)
+        run = Lockstep(setup, site.from_second(elapsed), seeds.spawn(1)[0], False, tape)
         if isinstance(task, WalkTask) and isinstance(run.cell.plant, Walker):
-            yield _timed(walk(run, run.cell.plant, task), run)
+            trial = walk(run, run.cell.plant, task)
         elif isinstance(task, ReachTask):
-            yield _timed(reach(run, task, number), run)
+            trial = reach(run, task, number)
         else:
             kind = "walk" if setup.limits.floating else "reach"
             raise InputError(f"{setup.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
         elapsed += run.cell.time
-
-
-def _timed(trial: Trial, run: Lockstep) -> Trial:
-    return replace(trial, measures={**trial.measures, **run.timing})
+        yield trial, run

@@ -41,7 +41,7 @@ def learn(
         nonlocal turns
         for experience in tick.experience:
             if weights := learner.hear(experience):
-                corrector.weights = weights
+                run.learn(weights)
                 save_weights(output, weights)
         while turns < run.cell.time * UPDATES_PER_SECOND:
             turns += 1

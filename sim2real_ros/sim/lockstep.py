@@ -1,53 +1,127 @@
 """The cell, the policy's tick and the guard on one simulated clock, with no ROS between them."""
 
+import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sim2real_ros.control.guard_station import GuardStation
 from sim2real_ros.control.pilot import Tick
+from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import Setup
-from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
-from sim2real_ros.robot.signals import Feedback, JointTargets, Signal
-from sim2real_ros.safety.guard import Guard
+from sim2real_ros.records import streams
+from sim2real_ros.records.journal import PAGE_SECONDS, Journal
+from sim2real_ros.residual.weights import Weights
+from sim2real_ros.robot.messages import SOURCE_OF
+from sim2real_ros.robot.signals import Frame, JointSample, Signal
 from sim2real_ros.safety.machine import State
-from sim2real_ros.safety.self_test import Rehearsal
 from sim2real_ros.sim.cell import Cell
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.walker import Walker
 
+if TYPE_CHECKING:
+    from sim2real_ros.sim.tape import Tape
+
 # A trial fails if the guard has refused to start for this long, in s.
 START_PATIENCE = 3.0
-_INSTANT = Rehearsal(same_bundle=True, seconds=0.0)
+# As often as the guard node looks, less a rounding error.
+_POLL_SECONDS = 0.00999
 
 
 class Lockstep:
     def __init__(
-        self, setup: Setup, site: Site, seed: np.random.SeedSequence, with_camera: bool
+        self,
+        setup: Setup,
+        site: Site,
+        seed: np.random.SeedSequence,
+        with_camera: bool,
+        tape: "Tape | None" = None,
     ) -> None:
-        self.setup = setup
+        self.setup, self._tape = setup, tape
         self.cell = Cell(setup, site, seed, with_camera or setup.bundle.layout.needs("camera"))
-        self.policy = PolicyLoop(setup)
-        self.guard = Guard(setup.limits, setup.model)
+        self.cell.epoch = tape.now if tape else 0
+        # What the stations' clock reads when the cell's begins.
+        self.origin = 0.0
         self.on_tick: Callable[[Tick], None] = lambda tick: None
+        self._polled_at = -math.inf
+        self.seat_policy(PolicyStation(setup))
+        self.seat_guard(GuardStation(setup))
+
+    def seat_policy(self, station: PolicyStation) -> None:
+        station.ticks += self._tape.ticks if self._tape else 0
+        self.policy = station.loop
+        self._policy = Journal(station, self._tape.journal("policy") if self._tape else None)
+
+    def seat_guard(self, station: GuardStation) -> None:
+        self.guard = station.guard
+        self._guard = Journal(station, self._tape.journal("guard") if self._tape else None)
+
+    @property
+    def now(self) -> float:
+        return self.origin + self.cell.time
 
     def step(self) -> Tick | None:
         """One physics step, and whatever the runtime does in answer to it."""
-        last = None
-        signals = self.cell.step()
-        now = self.cell.time
-        # No process can die or be slow here, and the operator never lets go.
-        self.guard.rehearsal = _INSTANT
-        self.guard.monitor.delay = self.policy.latency.worst_delay
-        self.guard.monitor.interlocks.hear_watchdog(False, now)
-        self.guard.monitor.interlocks.hear_deadman(True, now)
+        signals, last, now = self.cell.step(), None, self.now
+        if self._tape:
+            self._tape.advance(self.cell.stamp)
+        polling = now - self._polled_at >= _POLL_SECONDS
+        if polling:
+            self._vouch()
         for signal in signals:
-            last = self._deliver(signal, now) or last
-        if not signals:
-            self._send(self.guard.poll(now))
-        last = last or self._carry_out(self.policy.bridge(now), now)
-        self._send(self.guard.between(now))
+            last = self.offer(signal) or last
+        if polling:
+            self._polled_at = now
+            self.tell_guard("poll")
+            self.turn_pages()
+        if last is None and (self.policy.bridge_at or math.inf) <= now:
+            last = self._carry_out(self._policy.call("bridge", now))
+        if self.setup.limits.command_period < self.setup.limits.period:
+            self.tell_guard("between")
         return last
+
+    def offer(self, signal: Signal) -> Tick | None:
+        """Give the runtime a message, now."""
+        source, value = SOURCE_OF[type(signal)], signal
+        stamp = signal.stamp if isinstance(signal, JointSample | Frame) else self.cell.stamp
+        if isinstance(signal, JointSample):
+            value = self.setup.wiring.as_driver(signal)  # type: ignore[assignment]
+        elif source not in self.setup.sources:
+            return None
+        if self._tape:
+            self._tape.sense(source, value, stamp)
+        if source == "joints" or source in self.setup.limits.sensors:
+            self.tell_guard(source, value, stamp)
+        self._pass_on_state()
+        return self._carry_out(self._policy.call(source, self.now, value, stamp))
+
+    def learn(self, weights: Weights) -> None:
+        """Give the policy a residual's new weights, as its learner would."""
+        if self._tape:
+            self._tape.weights(weights)
+        self._policy.call("settings", self.now, ["learn", self.policy.search])
+        self._policy.call("weights", self.now, weights, weights.version)
+
+    def tell_guard(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
+        """Gives its refusal, if there is one."""
+        decision = self._guard.call(kind, self.now, value, stamp)
+        if decision is None:
+            return None
+        if self._tape and decision.state:
+            self._tape.state(decision.state)
+        if command := decision.command:
+            self.cell.command(self.setup.bundle.servo.command(command))
+            self._pass_on_state()
+            self._policy.call("command", self.now, command)
+            if self._tape:
+                self._tape.targets(streams.COMMAND, command)
+        return decision.refusal
+
+    def turn_pages(self, after: float = PAGE_SECONDS) -> None:
+        self._policy.turn_page(self.now, after)
+        self._guard.turn_page(self.now, after)
 
     @property
     def fault(self) -> str | None:
@@ -62,48 +136,54 @@ class Lockstep:
         return {
             "delay_s": latency.delay,
             "jitter_s": latency.clock.jitter,
-            "confidence": latency.estimate.confidence(self.cell.time),
+            "confidence": latency.estimate.confidence(self.now),
             "camera_delay_s": self.policy.pairing.delay,
             "predictor_off": latency.prediction == "off",
         }
 
     def start(self) -> str | None:
         """Enable the guard and wait for `active`; or give the name of the reason that it is not."""
-        guard, deadline = self.guard, self.cell.time + START_PATIENCE
+        guard, deadline = self.guard, self.now + START_PATIENCE
         while guard.state is not State.ACTIVE:
             if self.fault:
                 return self.fault
-            if guard.state is State.STOPPED and guard.enable(self.cell.time):
-                refusal = guard.self_test(self.cell.time)
-                if refusal and self.cell.time > deadline:
-                    return refusal.reason.name
+            refusal = guard.self_test(self.now) if guard.state is State.STOPPED else None
+            if refusal and self.now > deadline:
+                self.tell_guard("enable")
+                return refusal.reason.name
+            if guard.state is State.STOPPED and not refusal:
+                self.tell_guard("enable")
             self.step()
         return None
 
-    def _deliver(self, signal: Signal, now: float) -> Tick | None:
-        if isinstance(signal, Feedback):
-            self._send(self.guard.sense(signal, now))
-        self.policy.follow_guard(self.guard.state, now)
-        return self._carry_out(self.policy.sense(signal, now), now)
+    def _vouch(self) -> None:
+        """No process can die or be slow here, and the operator never lets go."""
+        self.tell_guard("watchdog", False)
+        if self.guard.rehearsal is None:
+            self.tell_guard("rehearsal", [True, 0.0])
+        if self.setup.limits.deadman is not None:
+            self.tell_guard("deadman", True)
+        if (delay := self.policy.latency.worst_delay) != self.guard.monitor.delay:
+            self.tell_guard("delay", delay)
 
-    def _carry_out(self, tick: Tick | None, now: float) -> Tick | None:
+    def _pass_on_state(self) -> None:
+        if self.policy.state is not self.guard.state:
+            self._policy.call("phase", self.now, self.guard.state.value)
+
+    def _carry_out(self, tick: Tick | None) -> Tick | None:
         if tick is None:
             return None
-        self._send(self.guard.follow(tick.setpoint, now))
+        if self._tape:
+            self._tape.tick(tick)
+        self.tell_guard("setpoint", tick.setpoint)
         if tick.phase != "holding" and isinstance(self.cell.plant, Walker):
             self.cell.plant.supported = False
         if tick.part is not None:
             try:
-                self.policy.sense(self.cell.present_part(tick.part), now)
+                self.offer(self.cell.present_part(tick.part))
             except InputError as error:
                 raise InputError(
                     f"{self.setup.path}: a simulated part was refused, as {error}"
                 ) from None
         self.on_tick(tick)
         return tick
-
-    def _send(self, command: JointTargets | None) -> None:
-        if command:
-            self.cell.command(self.setup.bundle.servo.command(command))
-            self.policy.follow_guard(self.guard.state, self.cell.time)
-            self.policy.note_command(command, self.cell.time)

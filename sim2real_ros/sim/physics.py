@@ -38,9 +38,9 @@ class Physics(Plant):
         self.data.mocap_pos[0] = mouth.translation
         self.data.mocap_quat[0] = [w, x, y, z]
 
-    def place(self, position: Vector) -> None:
+    def place(self, position: Vector, velocity: Vector | float = 0.0) -> None:
         self.data.qpos[self._grip] = 0
-        super().place(position)
+        super().place(position, velocity)
 
     def _after_step(self) -> None:
         if self.data.ncon:

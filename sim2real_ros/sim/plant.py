@@ -77,10 +77,11 @@ class Plant:
     def hold(self, position: Vector) -> None:
         self.command(self._servo.command(JointTargets(None, position)))
 
-    def place(self, position: Vector) -> None:
-        """At rest in that pose, with the servos holding it."""
+    def place(self, position: Vector, velocity: Vector | float = 0.0) -> None:
+        """In that pose, with the servos holding it."""
         self.data.qpos[self._angles] = position
         self.data.qvel[:] = 0
+        self.data.qvel[self._dofs] = velocity
         self.hold(position)
         self.data.ctrl[self._servos] = self._control
         mujoco.mj_forward(self.model, self.data)

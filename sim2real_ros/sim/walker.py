@@ -9,7 +9,7 @@ from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.sim.plant import Plant
 from sim2real_ros.sim.site import Conditions
 
@@ -26,7 +26,7 @@ class Walker(Plant):
     ) -> None:
         super().__init__(model, robot, servo, substeps)
         self._pose, self._twist, self._floor = mjcf.base_and_floor(model)
-        feet = Feet(robot, servo.home)
+        self._feet = feet = Feet(robot, servo.home)
         self.standing_height, self.is_biped = feet.height, feet.is_biped
         self.stand(servo.home, yaw=0.0)
 
@@ -43,6 +43,13 @@ class Walker(Plant):
         self.data.qpos[self._pose] = self._support
         self.supported = self.is_biped
         self.place(position)
+
+    def set_down(self, joints: JointSample, base: BaseMotion) -> None:
+        """Turned and moving so, with its lowest foot on the floor."""
+        x, y, z, w = pin.Quaternion(base.rotation).coeffs()
+        height = self._floor + self._feet.depth(joints, base.rotation[2])
+        self.data.qpos[self._pose] = self._support = np.array([0, 0, height, w, x, y, z])
+        self.data.qvel[self._twist] = np.r_[base.rotation @ base.twist.linear, base.twist.angular]
 
     def lie_down(self) -> None:
         """In the model's lowest upright keyframe, if that is lower than standing."""

@@ -48,20 +48,25 @@ def test_the_graph_learns_takes_the_weights_and_writes_a_bag(start, deployment, 
     assert "one of off" in graph.remote.set_policy_parameters({"residual.mode": "x"}, PATIENCE)
     assert graph.remote.set_policy_parameters({"residual.mode": False}, PATIENCE) is None
     graph.until(lambda: json.loads(outcomes[-1].data)["residual_version"] == 0)
+    incident = sim2real("snapshot").stdout.strip()
     nodes = graph.nodes()
     assert len(nodes) == 6
     assert graph.end() == 0
     assert not any(map(alive, nodes.values()))
 
-    (run,) = (tmp_path / "runs").glob("*/bag")
+    (run,) = (tmp_path / "runs").glob("*/bag-*")
     assert load_weights(run.parent / "residual", setup.bundle.sha256).version > 0
     with AnyReader([run]) as bag:
         last = {c.topic: bag.deserialize(data, c.msgtype) for c, _, data in bag.messages()}
         assert set(last) == set(bag.topics)
     assert "/joint_command" not in last
-    assert last["/sim2real/guard/command"].name == list(setup.model.joints)
+    assert last["/sim2real/recorded/guard/command"].name == list(setup.model.joints)
     assert last["/wrist/image_raw"].data.std() > 10
-    assert len(last["/sim2real/residual/weights"].data) > 10_000
+    assert len(last["/sim2real/recorded/residual/weights"].data) > 10_000
+    for recording in (run.parent, incident):
+        result = json.loads(sim2real("replay", recording, "--json").stdout)
+        assert result["identical"], result["first_divergence"]
+        assert result["ticks"] > 20 < result["commands"]
 
 
 def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plain, remote, setup):

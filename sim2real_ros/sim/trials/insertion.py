@@ -3,8 +3,8 @@
 import math
 
 from sim2real_ros.analysis.statistics import Trial
+from sim2real_ros.control.guard_station import GuardStation
 from sim2real_ros.control.insertion import SEATED_SHARE, Outcome
-from sim2real_ros.safety.guard import Guard
 from sim2real_ros.sim.lockstep import START_PATIENCE, Lockstep
 
 # A trial fails if no attempt has ended this long (s) after one should have.
@@ -41,12 +41,13 @@ class InsertionRun(Lockstep):
         """Then do as an operator would: wait for the arm to rest, put it home, start again."""
         cell = self.cell
         trial = Trial(False, cell.time - began, {"peak_force_n": cell.physics.peak_force}, reason)
-        self.guard.stop(cell.time)
+        self.tell_guard("stop")
         rested = cell.time + START_PATIENCE
         while cell.time < rested:
             self.step()
         cell.physics.place(self.setup.bundle.servo.home)
-        self.guard = Guard(self.setup.limits, self.setup.model)
+        self.turn_pages(after=0)
+        self.seat_guard(GuardStation(self.setup))
         while cell.time < rested + 1:
             self.step()
         return trial

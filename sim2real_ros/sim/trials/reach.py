@@ -67,7 +67,7 @@ def reach(run: Lockstep, task: ReachTask, number: int) -> Trial:
     truth, seen = draw_goal(setup, task, cell, number)
     seconds = reach_seconds(setup, task)
     fault, began = run.start(), cell.time
-    run.policy.sense(seen, began)
+    run.offer(seen)
 
     def error() -> float:
         return float(np.linalg.norm(cell.plant.tool_position - truth.position))

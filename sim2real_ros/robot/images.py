@@ -1,13 +1,11 @@
-"""Camera messages to frames, and back."""
+"""The pixels of an Image or a CompressedImage message."""
 
-import array
+from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import CompressedImage, Image
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.nodes.convert import header, nanoseconds
-from sim2real_ros.robot.signals import Frame, Pixels
+from sim2real_ros.robot.signals import Pixels
 
 # For each encoding: bytes a pixel, and which of them are red, green and blue.
 _ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
@@ -19,20 +17,11 @@ _ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
 }
 
 
-def to_frame(message: Image | CompressedImage) -> Frame:
-    pixels = _decompress(message) if isinstance(message, CompressedImage) else _unpack(message)
-    return Frame(nanoseconds(message.header.stamp), pixels)
+def to_pixels(message: Any) -> Pixels:
+    return _decompress(message) if hasattr(message, "format") else _unpack(message)
 
 
-def from_frame(frame: Frame, stamp: int) -> Image:
-    rows, columns, channels = frame.pixels.shape
-    message = Image(header=header(stamp, "camera"), height=rows, width=columns)
-    message.encoding, message.step = "rgb8", columns * channels
-    message.data = array.array("B", frame.pixels.tobytes())
-    return message
-
-
-def _unpack(message: Image) -> Pixels:
+def _unpack(message: Any) -> Pixels:
     if message.encoding not in _ENCODINGS:
         raise InputError(f"its encoding is '{message.encoding}'. Use {', '.join(_ENCODINGS)}.")
     channels, rgb = _ENCODINGS[message.encoding]
@@ -43,7 +32,7 @@ def _unpack(message: Image) -> Pixels:
     return padded[:, : columns * channels].reshape(rows, columns, channels)[:, :, rgb]
 
 
-def _decompress(message: CompressedImage) -> Pixels:
+def _decompress(message: Any) -> Pixels:
     # Imported here, so that the guard and the watchdog stay small.
     import cv2
 

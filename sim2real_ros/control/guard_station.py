@@ -1,0 +1,84 @@
+"""All that can happen to the guard, as named events: a journal of them repeats a run."""
+
+from typing import Any, NamedTuple
+
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.safety.faults import Fault, Reason, past
+from sim2real_ros.safety.guard import Guard
+from sim2real_ros.safety.machine import State
+from sim2real_ros.safety.self_test import Rehearsal
+
+REQUESTS = ("enable", "stop", "halt", "reset")
+
+
+class Decision(NamedTuple):
+    """`state` is there only if it has changed, and `fault` with it."""
+
+    command: JointTargets | None
+    state: State | None
+    fault: Fault | None
+    refusal: str | None
+
+
+class GuardStation:
+    def __init__(self, setup: Setup, fault: Fault | None = None) -> None:
+        self._limits = setup.limits
+        self.assembler = setup.assembler()
+        self.guard = Guard(setup.limits, setup.model, fault)
+
+    @property
+    def state(self) -> State:
+        return self.guard.state
+
+    def apply(self, kind: str, now: float, value: Any) -> Decision | None:
+        guard, before = self.guard, self.guard.state
+        refusal = getattr(guard, kind)(now) if kind in REQUESTS else None
+        command = self._answer(kind, now, value)
+        if guard.state is not before:
+            return Decision(command, guard.state, guard.fault, refusal)
+        return Decision(command, None, None, refusal) if command or refusal else None
+
+    def _answer(self, kind: str, now: float, value: Any) -> JointTargets | None:
+        guard = self.guard
+        if kind == "joints":
+            sample = self.assembler.add(value, now)
+            return guard.sense(sample, now) if sample else None
+        if kind in ("imu", "odometry", "wrench"):
+            return guard.sense(value, now)
+        if kind == "setpoint":
+            return guard.follow(value, now)
+        if kind == "between":
+            return guard.between(now)
+        if kind == "wind_down":
+            # The watchdog's answer cannot be heard any more, so the robot is left to it.
+            return None if guard.stopper.awaits_watchdog else guard.stopper.command(now)
+        return guard.poll(now) if self._hear(kind, now, value) else None
+
+    def _hear(self, kind: str, now: float, value: Any) -> bool:
+        """Whether the guard must look at once."""
+        guard, interlocks = self.guard, self.guard.monitor.interlocks
+        if kind == "watchdog":
+            interlocks.hear_watchdog(value, now)
+            return bool(value)
+        if kind == "woke":
+            slept_at, unheard = value
+            guard.monitor.note_pause(slept_at, now)
+            guard.trip(past(Reason.silent_guard, unheard, self._limits.silence), now)
+        elif kind == "estop":
+            interlocks.hear_estop(*value)
+        elif kind == "deadman":
+            interlocks.hear_deadman(value, now)
+        elif kind == "writer":
+            interlocks.hear_writer(value, now)
+        elif kind == "error":
+            guard.trip(Fault(Reason.guard_error), now)
+        elif kind == "handback":
+            interlocks.hear_watchdog(False, now)
+            if self._limits.stops.keep_sending:
+                guard.adopt(value.position, now)
+        elif kind == "rehearsal":
+            guard.rehearsal = value and Rehearsal(*value)
+        elif kind == "delay":
+            guard.monitor.delay = value
+        return kind not in ("woke", "handback", "rehearsal", "delay")

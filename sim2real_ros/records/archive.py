@@ -1,0 +1,95 @@
+"""What makes a run folder or an incident complete in itself: its manifest and its set-up."""
+
+import os
+import platform
+import shutil
+import socket
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from sim2real_ros import __version__
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.files import schema
+from sim2real_ros.files.disk import write_atomically
+from sim2real_ros.files.yaml_text import read_yaml
+from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
+from sim2real_ros.records.model_copy import copy_model
+from sim2real_ros.records.run_folder import DEPLOYMENT, MANIFEST, SETUP
+from sim2real_ros.residual.weights import load_weights, save_weights
+
+_LIBRARIES = ("numpy", "onnxruntime", "onnxruntime-gpu", "pin", "mujoco", "opencv-python-headless")
+
+
+class Manifest(schema.File):
+    """`incident` is the reason of one: fault, attempt or snapshot."""
+
+    namespace: str
+    unit: str
+    site: str | None = None
+    versions: dict[str, str]
+    incident: str | None = None
+
+
+def versions() -> dict[str, str]:
+    """Whatever can change the last bit of a result."""
+    # Imported here, so that the guard loads no ONNX Runtime.
+    from sim2real_ros.policy.session import PROVIDER
+
+    found = {"sim2real_ros": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found | {"provider": PROVIDER, "processor": _processor()}
+
+
+def write_archive(folder: Path, setup: Setup, namespace: str, site: str | None) -> None:
+    """`site` stands in for a name that the deployment does not give. The manifest comes last."""
+    own, deployment = folder / SETUP, setup.deployment
+    own.mkdir(parents=True, exist_ok=True)
+    data = deployment.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    data["robot"].pop("xacro_args", None)
+    data["robot"]["model"] = model = copy_model(setup.model.file, own)
+    _copy_bundle(setup.bundle, own / "bundle", f"../{model}")
+    data["policy"] = "bundle"
+    data.pop("policy_dirs", None)
+    data.get("record", {}).pop("dir", None)
+    if deployment.residual and deployment.residual.weights:
+        (own / "residual").mkdir(exist_ok=True)
+        save_weights(
+            own / "residual", load_weights(deployment.residual.weights, setup.bundle.sha256)
+        )
+        data["residual"]["weights"] = "residual"
+    schema.save_data(own / DEPLOYMENT, data)
+    unit, site = deployment.record.unit or socket.gethostname(), deployment.record.site or site
+    manifest = Manifest(format=1, namespace=namespace, unit=unit, site=site, versions=versions())
+    schema.save(folder / MANIFEST, manifest)
+
+
+def copy_archive(run: Path, incident: Path, reason: str) -> None:
+    shutil.copytree(run / SETUP, incident / SETUP, copy_function=_link_or_copy)
+    manifest = schema.load(run / MANIFEST, Manifest)
+    schema.save(incident / MANIFEST, manifest.model_copy(update={"incident": reason}))
+
+
+def _copy_bundle(bundle: Bundle, folder: Path, robot: str) -> None:
+    for name, content in {MODEL_FILE: bundle.model, **bundle.weights}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, content)
+    schema.save_data(folder / DESCRIPTION_FILE, read_yaml(bundle.source).data | {"robot": robot})
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A model is large, and failed attempts are many."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith(("model name", "CPU part")):
+                return f"{platform.machine()} {line.partition(':')[2].strip()}"
+    return platform.machine()

@@ -1,0 +1,100 @@
+"""How a station's events, and its answers to them, are written in a journal."""
+
+import base64
+import zlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sim2real_ros.control.guard_station import Decision
+from sim2real_ros.robot.messages import READERS
+from sim2real_ros.robot.signals import Frame, JointTargets, Vector
+from sim2real_ros.robot.wiring import DriverState
+
+if TYPE_CHECKING:
+    from sim2real_ros.control.pilot import Tick
+
+# These are in the bag already, so the journal only says which message it was.
+REFERRED = frozenset({*READERS, "weights"})
+_TARGETS = frozenset({"command", "setpoint", "handback"})
+# Of a longer observation or a larger image, this many evenly spread values or rows stand for all.
+_VALUES, _ROWS = 4096, 96
+
+Answer = dict[str, Any]
+
+
+def digest(value: Any) -> int:
+    """Of a message's values, and not of its bytes, which any tool may pad in its own way."""
+    if isinstance(value, DriverState):
+        parts = [value.position, value.velocity, value.effort]
+    elif isinstance(value, Frame):
+        return zlib.crc32(value.pixels[:: max(len(value.pixels) // _ROWS, 1)].tobytes())
+    elif hasattr(value, "parameters"):
+        parts = [value.parameters[name] for name in sorted(value.parameters)]
+    else:
+        parts = [part for part in vars(value).values() if not isinstance(part, str)]
+    return zlib.crc32(b"".join(np.asarray(part, float).tobytes() for part in parts))
+
+
+def write_value(kind: str, value: Any, stamp: int) -> Any:
+    if kind in REFERRED:
+        return [stamp, digest(value)]
+    if kind in _TARGETS:
+        return [value.stamp, _text(value.position), _text(value.drive)]
+    return value
+
+
+def read_value(kind: str, written: Any) -> Any:
+    """Of a kind that is not referred to."""
+    if kind not in _TARGETS:
+        return written
+    stamp, position, drive = written
+    return JointTargets(stamp, read_vector(position), drive and read_vector(drive))
+
+
+def write_answer(result: "Tick | Decision | Exception | None") -> Answer | None:
+    """Its signals, causes before their effects. A vector is a list of one text."""
+    if result is None:
+        return None
+    if isinstance(result, Exception):
+        return {"error": type(result).__name__}
+    answer = _of_decision(result) if isinstance(result, Decision) else _of_tick(result)
+    return {signal: value for signal, value in answer.items() if value is not None}
+
+
+def read_vector(written: list[str]) -> Vector:
+    return np.frombuffer(base64.b64decode(written[0]), "<f8").copy()
+
+
+def _of_tick(tick: "Tick") -> Answer:
+    seen = tick.observation
+    return {
+        "tick": tick.number,
+        "residual_version": tick.residual_version,
+        "correction": _text(tick.correction),
+        "observation": None if seen is None else _text(seen[:: 1 + (len(seen) - 1) // _VALUES]),
+        "action": _text(tick.action),
+        "setpoint": _text(tick.setpoint.position),
+        "drive": _text(tick.setpoint.drive),
+        "phase": tick.phase,
+        "success": tick.outcome and tick.outcome.success,
+    }
+
+
+def _of_decision(decision: Decision) -> Answer:
+    command, state, fault, refusal = decision
+    return {
+        "fault": fault and fault.reason.name,
+        "state": state and state.value,
+        "refused": True if refusal else None,
+        "command": command and _text(command.position),
+        "command_drive": command and _text(command.drive),
+        "command_damping": command and _text(command.damping),
+        "words": refusal or (fault and str(fault)),
+    }
+
+
+def _text(vector: Vector | None) -> list[str] | None:
+    if vector is None:
+        return None
+    return [base64.b64encode(np.asarray(vector, "<f8").tobytes()).decode()]

@@ -1,0 +1,74 @@
+"""Every event of a station and its answer, in order, with a snapshot now and then."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any, Generic, Protocol, TypeVar
+
+from sim2real_ros.records.events import write_answer, write_value
+from sim2real_ros.records.snapshot import SnapshotError, Snapshots
+from sim2real_ros.safety.machine import State
+
+FORMAT = 1
+# The time (s) between pages, and between snapshots: of a robot that moves, and of one at rest.
+PAGE_SECONDS, SNAPSHOT_SECONDS, _RESTING_SECONDS = 0.1, 5.0, 1.0
+
+Result = TypeVar("Result", covariant=True)
+
+
+class Station(Protocol[Result]):
+    @property
+    def state(self) -> State: ...
+
+    def apply(self, kind: str, now: float, value: Any) -> Result: ...
+
+
+class Journal(Generic[Result]):
+    """`call` only notes an event. The work is in `turn_page`, which belongs just after a tick."""
+
+    def __init__(self, station: Station[Result], publish: Callable[[str], object] | None) -> None:
+        """The station must be fresh. With no `publish`, nothing is kept."""
+        self._station, self._publish = station, publish
+        self._snapshots = Snapshots(station) if publish else None
+        self._events: list[tuple[str, float, Any, int, Any]] = []
+        self._pages = 0
+        self._turned_at = self._snapshot_at = -math.inf
+        self.problem: str | None = None
+
+    def call(self, kind: str, now: float, value: Any = None, stamp: int = 0) -> Result:
+        """`stamp` is that of the message behind the value."""
+        if self._publish is None:
+            return self._station.apply(kind, now, value)
+        if not self._pages:
+            self.turn_page(now)
+        try:
+            result = self._station.apply(kind, now, value)
+        except Exception as error:
+            self._events.append((kind, now, value, stamp, error))
+            raise
+        self._events.append((kind, now, value, stamp, result))
+        return result
+
+    def turn_page(self, now: float, after: float = PAGE_SECONDS) -> None:
+        """Unless the last one is younger than `after`. A snapshot follows its page's events."""
+        if self._publish is None or now - self._turned_at < after:
+            return
+        noted, self._events = self._events, []
+        page = {"format": FORMAT, "page": self._pages, "now": now}
+        events = [
+            (kind, at, write_value(kind, value, stamp), write_answer(result))
+            for kind, at, value, stamp, result in noted
+        ]
+        self._pages, self._turned_at = self._pages + 1, now
+        self._publish(json.dumps(page | {"events": events, "snapshot": self._snapshot(now)}))
+
+    def _snapshot(self, now: float) -> Any:
+        period = SNAPSHOT_SECONDS if self._station.state.enabled else _RESTING_SECONDS
+        if self._snapshots is None or now - self._snapshot_at < period:
+            return None
+        self._snapshot_at = now
+        try:
+            return self._snapshots.take(self._station)
+        except SnapshotError as error:
+            self.problem = f"incidents will not replay: in a term's memory, {error}"
+            return None

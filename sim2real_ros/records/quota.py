@@ -1,0 +1,53 @@
+"""Keeping the recordings below one folder within a size."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sim2real_ros.records.bag import is_open
+from sim2real_ros.records.run_folder import ATTEMPT, BAGS, INCIDENTS, MANIFEST
+
+
+def enforce_quota(record_dir: Path, quota: float) -> int:
+    """Remove the oldest bags and failed attempts; gives the bytes that are left.
+
+    It never removes the incident of a fault or a snapshot, a bag that is being written, or anything
+    outside a run folder.
+    """
+    runs = [manifest.parent for manifest in record_dir.glob(f"*/{MANIFEST}")]
+    runs = [run for run in runs if not run.is_symlink()]
+    seen: set[int] = set()
+    total = sum(size for run in runs for size in _sizes(run, seen))
+    if total <= quota:
+        return total
+    spare = [
+        each for run in runs for p in (BAGS, f"{INCIDENTS}/*-{ATTEMPT}") for each in run.glob(p)
+    ]
+    for folder in sorted(spare, key=_written_at):
+        if total <= quota:
+            break
+        if not folder.is_symlink() and not any(map(is_open, folder.rglob("*.mcap"))):
+            total -= sum(_sizes(folder, None))
+            shutil.rmtree(folder, ignore_errors=True)
+    return total
+
+
+def _sizes(folder: Path, seen: set[int] | None) -> Iterator[int]:
+    """A file with several links counts once; with no `seen`, not at all."""
+    for path in folder.rglob("*"):
+        # Another recorder may be tidying too.
+        with suppress(OSError):
+            status = path.lstat()
+            if path.is_file() and (
+                status.st_nlink == 1 or not (seen is None or status.st_ino in seen)
+            ):
+                yield status.st_size
+                if seen is not None:
+                    seen.add(status.st_ino)
+
+
+def _written_at(folder: Path) -> float:
+    with suppress(OSError):
+        return max((file.stat().st_mtime for file in folder.rglob("*.mcap")), default=0.0)
+    return 0.0

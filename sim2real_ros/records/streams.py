@@ -1,0 +1,35 @@
+"""The names in a bag of the runtime's own topics, relative to its namespace."""
+
+import json
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sim2real_ros.control.pilot import Tick
+
+STATE, TICK, OUTCOME = "guard/state", "policy/tick", "task/outcome"
+SETPOINT, COMMAND, WEIGHTS = "policy/setpoint", "guard/command", "residual/weights"
+JOURNALS = {"policy": "policy/journal", "guard": "guard/journal"}
+# A running graph would act on these, so that a bag has them under other names.
+_OBEYED = (SETPOINT, COMMAND, WEIGHTS, "guard/phase", "policy/delay", "task/part_request")
+# The bag has an image already, so a tick's record leaves out an observation longer than this.
+_RECORDED_VALUES = 4096
+
+
+def recorded_name(namespace: str, topic: str) -> str:
+    if topic.startswith("/"):
+        return topic
+    return f"{namespace.rstrip('/')}/{'recorded/' * (topic in _OBEYED)}{topic}"
+
+
+def tick_record(tick: "Tick") -> str:
+    small = tick.observation is not None and tick.observation.size <= _RECORDED_VALUES
+    record = {
+        "tick": tick.number,
+        "stamp": tick.setpoint.stamp,
+        "phase": tick.phase,
+        "residual_version": tick.residual_version,
+        "observation": tick.observation if small else None,
+        "action": tick.action,
+        "correction": tick.correction,
+    }
+    return json.dumps(record, default=lambda array: array.tolist())

@@ -1,0 +1,1 @@
+"""Running a recording through the live code again."""

@@ -1,0 +1,137 @@
+"""Closed loop in the simulator, from the state that a recording had reached."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import pinocchio as pin
+
+from sim2real_ros.control.guard_station import REQUESTS, GuardStation
+from sim2real_ros.control.policy_station import PolicyStation
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.errors import InputError
+from sim2real_ros.records.snapshot import Snapshots
+from sim2real_ros.replay.feed import Feed
+from sim2real_ros.replay.recording import Recording
+from sim2real_ros.replay.rerun import Rerun, Step
+from sim2real_ros.replay.understudy import Understudy
+from sim2real_ros.robot.base_motion import BaseEstimator
+from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.safety.machine import State
+from sim2real_ros.sim.cell import Purpose
+from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.sim.physics import Physics
+from sim2real_ros.sim.site import Site
+from sim2real_ros.sim.walker import Walker
+
+_COMMANDS = 1024
+
+
+class _Past:
+    """One node, replayed up to a time, and the events that it met after that."""
+
+    def __init__(self, recording: Recording, setup: Setup, node: str, until: int) -> None:
+        fresh = (PolicyStation if node == "policy" else GuardStation)(setup)
+        rerun = Rerun(Feed(recording, setup, node), fresh, anchored=True)
+        self._steps = rerun.steps()
+        self.newest: dict[str, Any] = {}
+        self.commands: deque[tuple[float, JointTargets]] = deque(maxlen=_COMMANDS)
+        for step in self._steps:
+            if step.replayed:
+                self.newest[step.kind] = step.value
+                if step.kind == "command":
+                    self.commands.append((step.now, step.value))
+                if step.kind == "joints" and step.time >= until:
+                    self.time, self.now = step.time, step.now
+                    self.snapshot = rerun.snapshots.take(rerun.station)
+                    self.station = rerun.snapshots.restore(self.snapshot)
+                    return
+        raise InputError(f"{recording.folder}: has nothing to start from. Give an earlier --start.")
+
+    def later(self, kinds: tuple[str, ...], until: int) -> Iterator[Step]:
+        for step in self._steps:
+            if step.time > until:
+                return
+            if step.replayed and step.kind in kinds:
+                yield step
+
+
+def resimulate(
+    recording: Recording, recorded: Setup, setup: Setup, site: Site | None, start: int, end: int
+) -> dict[str, Any]:
+    """Between two times of the bag, in ns. Its operator's requests and inputs come as they did."""
+    if recorded.model.joints != setup.model.joints:
+        raise InputError(
+            f"{setup.bundle.source}: --resim needs the recorded policy's joints, in their order."
+        )
+    start = _Past(recording, recorded, "guard", start).time
+    policy = _Past(recording, recorded, "policy", start)
+    guard = _Past(recording, recorded, "guard", policy.time - 1_000_000)
+    inputs = ("velocity",) if setup.deployment.insertion else ("velocity", "goal")
+    said = list(guard.later((*REQUESTS, "estop", "delay"), end))
+    later = [*policy.later(inputs, end), *(step for step in said if step.kind != "delay")]
+    # Before the probe has ended, the delay is the one that it then found.
+    delays = [guard.station.guard.monitor.delay, *(x.value for x in said if x.kind == "delay")]
+    site = _as_one_way(site, next((each for each in delays if each is not None), 0.0))
+    run = Lockstep(setup, site, Purpose.EVALUATION.seed(0), "camera" in setup.sources)
+    run.origin = max(policy.now, guard.now)
+    run.cell.epoch = policy.newest["joints"].stamp
+    station = Understudy(recorded, setup).take_over(policy.station, policy.snapshot, run.origin)
+    run.seat_policy(station)
+    run.seat_guard(Snapshots(GuardStation(setup)).restore(guard.snapshot))
+    _place(run, recorded, policy, site)
+    outcome = _run(run, deque(sorted(later, key=lambda step: step.now)), (end - policy.time) / 1e9)
+    return {"from": policy.time, "delay_s": site.delay.command, **outcome}
+
+
+def _as_one_way(site: Site | None, measured: float) -> Site:
+    """The loop is the same with all its delay in the commands, and those in flight are known."""
+    if site is None:
+        return Site.model_validate({"format": 1, "delay": {"command": measured}})
+    delay = site.delay
+    one_way = {"command": delay.command + delay.state, "state": 0.0}
+    one_way["camera"] = max(delay.camera - delay.state, 0.0)
+    return site.model_copy(update={"delay": delay.model_copy(update=one_way)})
+
+
+def _place(run: Lockstep, recorded: Setup, past: _Past, site: Site) -> None:
+    plant, joints = run.cell.plant, past.station.assembler.add(past.newest["joints"], past.now)
+    if joints is None or not joints.finite:
+        raise InputError("the joint state at that time is not whole. Give an earlier --start.")
+    plant.place(joints.position, joints.velocity)
+    if isinstance(plant, Walker) and "imu" in past.newest:
+        servo, odometry = recorded.bundle.servo, past.newest.get("odometry")
+        estimator = BaseEstimator(recorded.model, servo.home, math.inf, from_legs=True)
+        plant.set_down(joints, estimator.estimate(joints, past.newest["imu"], odometry))
+        plant.supported = plant.is_biped and not past.station.state.piloted
+    if isinstance(plant, Physics) and (mouth := past.station.loop.part):
+        plant.place_part(pin.SE3(mouth.rotation, mouth.translation - site.goal_bias))
+    acting = [each for each in past.commands if each[0] <= past.now - site.delay.command][-1:]
+    for sent, command in [
+        *acting,
+        *(c for c in past.commands if past.now - c[0] < site.delay.command),
+    ]:
+        run.cell.command(recorded.bundle.servo.command(command), age=past.now - sent)
+
+
+def _run(run: Lockstep, later: deque[Step], seconds: float) -> dict[str, Any]:
+    attempts = []
+    run.on_tick = lambda tick: attempts.append(tick.outcome.success) if tick.outcome else None
+    faulted = run.guard.state is State.FAULT
+    while run.cell.time < seconds and (faulted or not run.fault):
+        while later and later[0].now <= run.now:
+            step = later.popleft()
+            if step.kind in (*REQUESTS, "estop"):
+                run.tell_guard(step.kind, step.value)
+            elif step.recorded is None:
+                run.offer(step.value)
+        run.step()
+        faulted &= run.guard.state is State.FAULT
+    return {
+        "seconds": round(run.cell.time, 3),
+        "fault": None if faulted else run.fault,
+        "cause": str(run.guard.fault) if run.guard.fault and not faulted else None,
+        "attempts": len(attempts),
+        "successes": sum(attempts),
+    }

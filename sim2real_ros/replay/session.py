@@ -1,0 +1,88 @@
+"""What `sim2real replay` does with a recording of ours."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import IO, Any
+
+from sim2real_ros.control.setup import Setup, load_setup
+from sim2real_ros.policy.bundle import load_bundle
+from sim2real_ros.records.bag_reader import BagFile, repair
+from sim2real_ros.records.run_folder import ATTEMPT, BAGS, INCIDENTS
+from sim2real_ros.replay.comparison import TOLERANCE
+from sim2real_ros.replay.recording import Recording
+from sim2real_ros.replay.understudy import shadow
+from sim2real_ros.replay.verdict import Findings, examine, verdict
+
+# From this size the guard is worth a process of its own.
+_LARGE_BYTES = 2e6
+# A simulation starts this long (s) before the fault, and goes on this long after it.
+_RUN_UP, _RUN_OUT = 5.0, 5.0
+
+
+def stand_in(recording: Recording, deployment: Path | None, policy: Path | None) -> Setup:
+    """The recorded set-up, with what the user has put in its place."""
+    return load_setup(deployment or recording.deployment, load_bundle(policy) if policy else None)
+
+
+class Replay:
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._setup = recording, load_setup(recording.deployment)
+        self._tolerance = TOLERANCE if recording.other_versions else 0.0
+
+    def same(self) -> dict[str, Any]:
+        return self._verdict()[0]
+
+    def beside(self, other: Setup, table: IO[str] | None) -> dict[str, Any]:
+        differences = shadow(self._recording, self._setup, other, self._tolerance, table)
+        return self.same() | differences
+
+    def closed_loop(self, other: Setup, site: Path | None, start: float | None) -> dict[str, Any]:
+        # Imported here, so that a plain replay needs no simulator.
+        from sim2real_ros.replay.resim import resimulate
+        from sim2real_ros.sim.site import load_site
+
+        conditions = load_site(site, other.model.joints) if site else None
+        result, began = self._verdict()
+        fault = result["fault"]
+        end = fault["time_s"] + _RUN_OUT if fault else result["seconds"]
+        missed = not fault and self._recording.manifest.incident == ATTEMPT
+        end += _RUN_OUT * missed
+        if start is None:
+            start = max(fault["time_s"] - _RUN_UP, 0.0) if fault else 0.0
+        times = (began + round(seconds * 1e9) for seconds in (start, end))
+        outcome = resimulate(self._recording, self._setup, other, conditions, *times)
+        outcome["from_s"] = round((outcome.pop("from") - began) / 1e9, 3)
+        same_fault = bool(fault) and outcome["fault"] == fault["reason"]
+        outcome["recurs"] = same_fault or (missed and outcome["successes"] < outcome["attempts"])
+        return result | {"resim": outcome}
+
+    def _verdict(self) -> tuple[dict[str, Any], int]:
+        recording, tolerance = self._recording, self._tolerance
+        if sum(file.path.stat().st_size for file in recording.files) < _LARGE_BYTES:
+            policy, guard = (
+                examine(recording, self._setup, n, tolerance) for n in ("policy", "guard")
+            )
+        else:
+            with ProcessPoolExecutor(1, get_context("fork")) as pool:
+                working = pool.submit(_examine_guard, recording, tolerance)
+                policy = examine(recording, self._setup, "policy", tolerance)
+                guard = working.result()
+        manifest = recording.manifest
+        return verdict(recording, policy, guard) | {
+            "run": str(recording.folder),
+            "unit": manifest.unit,
+            "site": manifest.site,
+            "tolerance": tolerance,
+        }, policy.began
+
+
+def _examine_guard(recording: Recording, tolerance: float) -> Findings:
+    return examine(recording, load_setup(recording.deployment), "guard", tolerance)
+
+
+def repair_all(recording: Recording) -> dict[str, int]:
+    """Its incidents' bags too. Gives the count of messages of each that needed it."""
+    incidents = recording.folder.glob(f"{INCIDENTS}/*/{BAGS}/*.mcap")
+    files = [*recording.files, *map(BagFile, sorted(incidents))]
+    return {str(file.path): repair(file) for file in files if not file.finished}

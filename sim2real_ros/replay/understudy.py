@@ -1,0 +1,118 @@
+"""Another policy or deployment, in the place of the recorded one."""
+
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+
+from sim2real_ros.control.policy_station import PolicyStation
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.errors import InputError
+from sim2real_ros.records.events import Answer, read_vector
+from sim2real_ros.records.snapshot import Snapshots
+from sim2real_ros.replay.comparison import Comparison
+from sim2real_ros.replay.feed import Feed, Page
+from sim2real_ros.replay.recording import Recording
+from sim2real_ros.replay.rerun import Rerun, answer_of
+from sim2real_ros.replay.targets import TargetLog
+from sim2real_ros.robot.signals import JointTargets, Vector
+
+
+class Understudy:
+    def __init__(self, recorded: Setup, other: Setup) -> None:
+        self._other, joints = other, recorded.model.joints
+        if sorted(joints) != sorted(other.model.joints):
+            raise InputError(
+                f"{other.bundle.source}: names other joints than the recorded policy. "
+                "Give a policy for the same ones."
+            )
+        for source in other.sources.keys() - recorded.sources.keys():
+            raise InputError(
+                f"{other.bundle.source}: needs the {source}, which the recorded one did not use. "
+                "Give a policy for the same inputs."
+            )
+        self.order = [joints.index(name) for name in other.model.joints]
+        self._alike = _description(recorded) == _description(other)
+        self._snapshots = Snapshots(PolicyStation(other)) if self._alike else None
+
+    def take_over(self, station: PolicyStation, snapshot: Any, now: float) -> PolicyStation:
+        """With the recorded history if the two are described alike; otherwise with none."""
+        if self._snapshots:
+            return self._snapshots.restore(snapshot)
+        latency, started_at = station.loop.latency, station.loop.inbox.started_at
+        own = PolicyStation(self._other, latency.estimate.value)
+        own.ticks = station.ticks
+        own.loop.follow_guard(station.state, min(now, started_at))
+        if station.loop.goal and "goal" in self._other.sources:
+            own.loop.sense(station.loop.goal, now)
+        return own
+
+    def command(self, recorded: JointTargets) -> JointTargets:
+        drive = None if recorded.drive is None else recorded.drive[self.order]
+        return replace(recorded, position=recorded.position[self.order], drive=drive)
+
+
+def _description(setup: Setup) -> tuple[str, ...]:
+    """All that decides the shape of a policy station's state."""
+    keys = {"latency", "control", "task", "residual"}
+    layout = setup.bundle.layout.model_dump_json(exclude={"sha256", "robot"})
+    return layout, setup.deployment.model_dump_json(include=keys), *sorted(setup.sources)
+
+
+def demand(answer: Answer) -> Vector:
+    """What a tick asks of each joint, in the quantity that it takes."""
+    position = read_vector(answer["setpoint"])
+    if "drive" not in answer:
+        return position
+    drive = read_vector(answer["drive"])
+    return np.where(drive != 0, drive, position)
+
+
+def shadow(
+    recording: Recording, recorded: Setup, other: Setup, tolerance: float, table: IO[str] | None
+) -> dict[str, Any]:
+    """The robot moves as it was recorded, whatever the other policy asks."""
+    understudy, comparison = Understudy(recorded, other), Comparison(tolerance)
+    rerun = Rerun(Feed(recording, recorded, "policy"), PolicyStation(recorded), tolerance > 0)
+    log, station = TargetLog(other.model.joints, table), None
+
+    def take_over(page: Page) -> None:
+        nonlocal station
+        if station is None or page.number == 0:
+            station = understudy.take_over(rerun.station, page.snapshot, page.now)
+
+    rerun.on_restore = take_over
+    ticks, first, newest = 0, None, None
+    for step in rerun.steps():
+        if not step.replayed:
+            station = None
+            continue
+        if step.kind == "command":
+            step.value = understudy.command(step.value)
+        # A residual is of one base policy.
+        foreign = step.kind == "weights" and other.bundle.sha256 != recorded.bundle.sha256
+        answer = None if foreign else answer_of(station, step)
+        newest = answer if answer and "tick" in answer else newest
+        if newest and step.recorded and "tick" in step.recorded:
+            ticks, tick = ticks + 1, step.recorded["tick"]
+            seconds = (step.time - (rerun.feed.began or 0)) / 1e9
+            if "action" in step.recorded:
+                log.add(tick, seconds, demand(newest), demand(step.recorded)[understudy.order])
+            signal = comparison.differing(*(_signals(each) for each in (step.recorded, newest)))
+            if first is None and signal and ("action" in step.recorded or "action" in newest):
+                first = {
+                    "tick": tick,
+                    "signal": signal,
+                    "node": "policy",
+                    "time_s": round(seconds, 3),
+                }
+    return {
+        "ticks": ticks,
+        "identical": first is None,
+        "first_divergence": first,
+        "differences": log.summary(),
+    }
+
+
+def _signals(answer: Answer) -> Answer:
+    return {key: answer.get(key) for key in ("observation", "action", "setpoint", "drive")}

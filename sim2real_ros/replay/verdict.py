@@ -1,0 +1,141 @@
+"""Replaying a recording: whether it comes out the same, and what happened in it."""
+
+import bisect
+from array import array
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from sim2real_ros.control.guard_station import GuardStation
+from sim2real_ros.control.policy_station import PolicyStation
+from sim2real_ros.control.setup import Setup
+from sim2real_ros.errors import InputError
+from sim2real_ros.replay.comparison import Comparison
+from sim2real_ros.replay.feed import Feed
+from sim2real_ros.replay.recording import Recording
+from sim2real_ros.replay.rerun import Gap, Rerun, Step
+from sim2real_ros.safety.faults import Fault, Reason
+
+# The timeline keeps this many entries of each node, and this many failures.
+_KEPT = 200
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    """`time` is in ns. `fault` is the reason's name."""
+
+    time: int
+    text: str
+    fault: str | None = field(default=None, compare=False)
+
+
+@dataclass
+class Findings:
+    """Of one node. `divergence` is a time and a signal. Times are in ns."""
+
+    began: int = 0
+    ended: int = 0
+    replayed: int = 0
+    skipped: int = 0
+    max_error: float = 0.0
+    divergence: tuple[int, str] | None = None
+    gaps: list[Gap] = field(default_factory=list)
+    entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    faults: deque[Entry] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    tick_times: "array[int]" = field(default_factory=lambda: array("q"))
+    tick_numbers: "array[int]" = field(default_factory=lambda: array("q"))
+
+
+def examine(recording: Recording, setup: Setup, node: str, tolerance: float) -> Findings:
+    feed, found, comparison = Feed(recording, setup, node), Findings(), Comparison(tolerance)
+    fresh = (PolicyStation if node == "policy" else GuardStation)(setup)
+    rerun = Rerun(feed, fresh, anchored=tolerance > 0)
+    counted, changed, version = "tick" if node == "policy" else "command", None, None
+    for step in rerun.steps():
+        changed = changed or (step.changed and (step.time, step.changed))
+        if not (step.recorded or step.answer):
+            continue
+        recorded = step.recorded or {}
+        if counted in recorded:
+            found.replayed += step.replayed
+            found.skipped += not step.replayed
+        if "tick" in recorded:
+            found.tick_times.append(step.time)
+            found.tick_numbers.append(recorded["tick"])
+            if version not in (None, version := recorded["residual_version"]):
+                found.entries.append(Entry(step.time, f"residual weights {version} are live"))
+        _narrate(step, found)
+        if step.replayed:
+            signal = comparison.differing(step.recorded, step.answer) or (changed and changed[1])
+            found.divergence = found.divergence or (signal and (step.time, signal)) or None
+    found.divergence = found.divergence or changed or None
+    found.began, found.ended = feed.began or 0, feed.ended
+    found.gaps, found.max_error = rerun.gaps, comparison.max_error
+    if node == "guard" and feed.faulted_at:
+        _add_unseen_fault(found, feed.faulted_at)
+    return found
+
+
+def _narrate(step: Step, found: Findings) -> None:
+    recorded = step.recorded or {}
+    if "fault" in recorded and recorded["state"] == "fault":
+        found.faults.append(Entry(step.time, f"fault: {recorded['words']}", recorded["fault"]))
+    elif "state" in recorded:
+        found.entries.append(Entry(step.time, str(recorded["state"])))
+    elif "refused" in recorded:
+        found.entries.append(Entry(step.time, f"{step.kind} was refused: {recorded['words']}"))
+    elif recorded.get("success") is False:
+        found.entries.append(Entry(step.time, f"an attempt failed, at tick {recorded['tick']}"))
+
+
+def _add_unseen_fault(found: Findings, time: int) -> None:
+    """The bag ends in a fault. A guard that died has left no word of it."""
+    if found.replayed and not any(abs(each.time - time) < 2e9 for each in found.faults):
+        last = found.entries[-1].text if found.entries else "active"
+        if last != "stopped":
+            silent = Fault(Reason.silent_guard)
+            found.faults.append(Entry(time, f"fault: {silent}", silent.reason.name))
+
+
+def verdict(recording: Recording, policy: Findings, guard: Findings) -> dict[str, Any]:
+    """The JSON object of `replay`. Its times are in seconds from the recording's beginning."""
+    if not policy.replayed:
+        raise InputError(
+            f"{recording.files[0].path}: holds no tick that can be replayed. It is empty or cut "
+            "short: copy it again, or give the whole run folder."
+        )
+
+    def seconds(time: int) -> float:
+        return round((time - policy.began) / 1e9, 3)
+
+    nodes = {"policy": policy, "guard": guard}
+    first: dict[str, Any] | None = None
+    diverged = [(*each.divergence, name) for name, each in nodes.items() if each.divergence]
+    for time, signal, name in diverged:
+        # The policy's is at its tick; the guard's comes after one.
+        place = max(bisect.bisect(policy.tick_times, time) - 1, 0)
+        tick = policy.tick_numbers[place]
+        # The guard hears a changed message too, but the tick says more of what came of it.
+        if first is None or tick < first["tick"] - 1:
+            first = {"tick": tick, "signal": signal, "node": name, "time_s": seconds(time)}
+    gaps = [(name, gap) for name, each in nodes.items() for gap in each.gaps]
+    entries = [*policy.entries, *guard.entries, *guard.faults]
+    entries += [Entry(gap.start, f"gap in the {name}'s record: {gap.cause}") for name, gap in gaps]
+    entries += [Entry(gap.end, f"the {name} is replayed again") for name, gap in gaps if gap.end]
+    fault = guard.faults[-1] if guard.faults else None
+    return {
+        "ticks": policy.replayed,
+        "identical": first is None,
+        "first_divergence": first,
+        "commands": guard.replayed,
+        "skipped_ticks": policy.skipped,
+        "max_error": max(policy.max_error, guard.max_error),
+        "seconds": seconds(policy.ended),
+        "gaps": [
+            {"node": name, "from_s": seconds(gap.start), "to_s": gap.end and seconds(gap.end)}
+            for name, gap in gaps
+        ],
+        "fault": fault
+        and {"reason": fault.fault, "time_s": seconds(fault.time), "cause": fault.text},
+        "timeline": [{"time_s": seconds(e.time), "event": e.text} for e in sorted(entries)],
+    }

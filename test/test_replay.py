@@ -1,0 +1,292 @@
+"""Replaying what was recorded."""
+
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import yaml
+from helpers import ROOT, assert_refused, random_weights
+from hypothesis import given
+from hypothesis import strategies as st
+from policies import SHARED, dog, needs_shared, shared_bundle, standing_dog, write, write_deployment
+from recordings import (
+    LATE,
+    bag_of,
+    record,
+    replayed,
+    rewrite,
+    swaying_arm,
+    swaying_bundle,
+    ticks_of,
+)
+from rosbags.highlevel import AnyReader
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+
+from sim2real_ros.control.guard_station import GuardStation
+from sim2real_ros.control.policy_station import PolicyStation
+from sim2real_ros.control.setup import load_setup
+from sim2real_ros.records import streams
+from sim2real_ros.records.codec import STORE
+from sim2real_ros.records.snapshot import SnapshotError, Snapshots
+from sim2real_ros.replay.recording import find_recording
+from sim2real_ros.replay.verdict import examine
+from sim2real_ros.sim.trials.insertion import InsertionRun
+
+BRIEF = {"record": {"before": 0.5, "after": 0.5}}
+
+
+def press_estop(run):
+    run.tell_guard("estop", ["/button", True])
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    made = record(swaying_arm(folder, **BRIEF), 8, {7.4: press_estop}, drop_rate=0.01, **LATE)
+    moved = shutil.move(made, tmp_path_factory.mktemp("elsewhere") / "run")
+    shutil.rmtree(folder)
+    return moved
+
+
+@pytest.fixture
+def run(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "run")
+
+
+def test_a_run_replays_by_itself_and_its_timeline_ends_with_the_fault(cli, run):
+    result = replayed(cli, run)
+    assert (result["identical"], result["first_divergence"], result["gaps"]) == (True, None, [])
+    assert (result["ticks"], result["tolerance"]) == (len(ticks_of(run)), 0)
+    assert result["commands"] > 380
+    assert (result["fault"]["reason"], result["site"]) == ("estop", "bench")
+    lines = cli("replay", run)[1].splitlines()
+    assert "bit for bit" in lines[0]
+    assert [line.split()[2] for line in lines[2:]] == ["starting", "active", "fault:"]
+    assert result["fault"]["time_s"] == pytest.approx(7.4, abs=0.01)
+    assert "estop (/button)" in lines[-1]
+
+
+def test_so_does_its_incident_from_a_snapshot_in_the_middle(cli, run, tmp_path):
+    (incident,) = run.glob("incidents/*-fault")
+    moved = shutil.move(incident, tmp_path / "incident")
+    shutil.rmtree(run)
+    result = replayed(cli, moved)
+    assert (result["identical"], result["gaps"], result["fault"]["reason"]) == (True, [], "estop")
+    assert 50 < result["ticks"] < 200
+
+
+def assert_every_snapshot_goes_on_exactly(run):
+    recording = find_recording(run)
+    setup = load_setup(recording.deployment)
+    for node in streams.JOURNALS:
+        found = examine(recording, setup, node, tolerance=1e-300)
+        assert (found.divergence, found.skipped, found.max_error) == (None, 0, 0)
+        assert found.replayed > 30
+
+
+@pytest.fixture
+def many_snapshots(monkeypatch):
+    monkeypatch.setattr("sim2real_ros.records.journal.SNAPSHOT_SECONDS", 0.25)
+
+
+@pytest.mark.usefixtures("many_snapshots")
+def test_a_snapshot_holds_a_walkers_whole_state_through_a_stop_and_a_new_start(tmp_path):
+    at = {1: lambda run: run.tell_guard("halt"), 1.5: lambda run: run.tell_guard("enable")}
+    deployment = standing_dog(tmp_path, lean=0.1, control={"rate": 250, "between": "interpolate"})
+    assert_every_snapshot_goes_on_exactly(record(deployment, 2.5, at, **LATE))
+
+
+@needs_shared
+@pytest.mark.usefixtures("many_snapshots")
+@pytest.mark.parametrize("name", ["unitree_rl_gym_g1_lstm", "mjlab_g1_spinkick"])
+def test_and_a_real_policys(tmp_path, name):
+    shared_bundle(tmp_path, name)
+    deployment = write_deployment(tmp_path, SHARED / name / "robot.xml", task={"kind": "walk"})
+    assert_every_snapshot_goes_on_exactly(record(deployment, 2, **LATE))
+
+
+@pytest.mark.usefixtures("many_snapshots")
+def test_an_insertion_replays_while_its_weights_change_and_a_changed_weight_shows(cli, deployment):
+    def offer(version):
+        def act(run):
+            weights = random_weights(run.setup.bundle.sha256, 0.01 * version, version)
+            run.learn(weights)
+
+        return act
+
+    run = record(deployment(), 6, {1.6: offer(1), 3.5: offer(2)}, InsertionRun, **LATE)
+    assert_every_snapshot_goes_on_exactly(run)
+    assert "residual weights 2 are live" in str(replayed(cli, run)["timeline"])
+
+    def change(topic, number, message):
+        if topic.endswith("/weights") and number == 2:
+            base = load_setup(deployment()).bundle.sha256
+            weights = random_weights(base, 0.02, 2)
+            weights.parameters["offset.bias"][0] += 1e-3
+            message.data = np.frombuffer(weights.encode(), np.uint8)
+
+    expected = next(tick["tick"] for tick in ticks_of(run) if tick["residual_version"] == 2)
+    rewrite(bag_of(run), change)
+    assert replayed(cli, run, status=1)["first_divergence"]["tick"] == expected
+
+
+@pytest.mark.parametrize(
+    ("field", "between", "signal"),
+    [("position", 0, "observation"), ("position", 1, None), ("effort", 0, "/joint_states")],
+)
+def test_one_changed_value_is_reported_at_its_tick(cli, run, field, between, signal):
+    tick = ticks_of(run)[200]
+
+    def change(topic, _, message):
+        if topic == "/joint_states":
+            stamp = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+            if stamp == tick["stamp"] - between * 10**7:
+                setattr(message, field, np.nextafter(getattr(message, field) + 1e-9, 9))
+
+    rewrite(bag_of(run), change)
+    result = replayed(cli, run, status=1)
+    assert (result["identical"], result["first_divergence"]["tick"]) == (False, tick["tick"])
+    assert signal in (None, result["first_divergence"]["signal"])
+
+
+def test_a_guard_that_would_decide_otherwise_is_a_divergence_too(cli, run):
+    path = run / "setup" / "deployment.yaml"
+    write(path, yaml.safe_load(path.read_text()) | {"limits": {"velocity": 0.3}})
+    first = replayed(cli, run, status=1)["first_divergence"]
+    assert (first["node"], first["signal"]) == ("guard", "command")
+
+
+@pytest.mark.parametrize("topic", ["/joint_states", "/sim2real/policy/journal"])
+def test_a_gap_is_marked_and_the_replay_resumes_at_the_next_snapshot(cli, run, topic):
+    lost = 300 if topic == "/joint_states" else 30
+    rewrite(bag_of(run), lambda name, number, _: (name, number) != (topic, lost))
+    result = replayed(cli, run)
+    gap = result["gaps"][0]
+    assert (gap["node"], gap["from_s"], gap["to_s"]) == pytest.approx(("policy", 3, 5), abs=0.3)
+    assert result["identical"]
+    assert result["skipped_ticks"] == pytest.approx(100, abs=15)
+
+
+def test_other_versions_are_named_and_compared_within_a_tolerance(cli, run):
+    manifest = yaml.safe_load((run / "run.yaml").read_text())
+    manifest["versions"]["onnxruntime"] = "1.0.0"
+    write(run / "run.yaml", manifest)
+    for size, status in ((0.05 + 1e-6, 0), (0.06, 1)):
+        swaying_bundle(run / "setup" / "bundle", size)
+        code, output, messages = cli("replay", run, "--json")
+        assert (code, json.loads(output)["tolerance"]) == (status, 1e-3)
+        assert json.loads(output)["max_error"] > 0
+        assert "onnxruntime 1.0.0, here" in messages
+
+
+def test_another_policy_is_shown_beside_the_recorded_one(cli, run, tmp_path):
+    (incident,) = run.glob("incidents/*")
+    assert replayed(cli, incident, "--policy", swaying_bundle(tmp_path / "same"))["identical"]
+    first = next(tick["tick"] for tick in ticks_of(run) if tick["action"])
+    table, wider = tmp_path / "targets.csv", swaying_bundle(tmp_path / "wider", 0.08)
+    result = replayed(cli, run, "--policy", wider, "--csv", table, status=1)
+    assert result["first_divergence"]["signal"] == "action"
+    assert result["first_divergence"]["tick"] - first in (0, 1, 2)
+    assert result["differences"]["joints"]["elbow"]["max"] == pytest.approx(0.03, abs=0.005)
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    worst = max(abs(float(row["target elbow"]) - float(row["recorded elbow"])) for row in rows)
+    assert worst == result["differences"]["joints"]["elbow"]["max"]
+    slower = swaying_bundle(tmp_path / "slower", rate=25)
+    assert replayed(cli, run, "--policy", slower, status=1)["differences"]["largest"]
+
+
+def test_a_simulation_from_the_recorded_state_repeats_the_fault_until_it_is_cured(cli, tmp_path):
+    (tmp_path / "fixed").mkdir()
+    model, keys = dog(tmp_path), {"task": {"kind": "walk"}, "limits": {"tilt": 0.12}, **BRIEF}
+    leaning = standing_dog(tmp_path, model, lean=[0.5, -1, 0.5, -1, 0, 0, 0, 0], **keys)
+    run = record(leaning, 1.5, **LATE)
+    result = replayed(cli, run, "--resim", "--start", "0.3", status=1)
+    resim, fault = result["resim"], result["fault"]
+    assert (resim["recurs"], resim["fault"]) == (True, "tilt")
+    assert resim["from_s"] + resim["seconds"] == pytest.approx(fault["time_s"], abs=0.15)
+    fixed = standing_dog(tmp_path / "fixed", model).parent / "bundle"
+    assert "does not recur" in cli("replay", run, "--resim", "--policy", fixed)[1]
+
+
+@pytest.mark.parametrize(
+    ("storage", "mode"),
+    [(StoragePlugin.SQLITE3, CompressionMode.FILE), (StoragePlugin.MCAP, CompressionMode.MESSAGE)],
+)
+def test_the_policy_runs_over_a_users_own_bag(cli, run, tmp_path, storage, mode):
+    names = {"/joint_states": "/joint_states", "/sim2real/recorded/guard/command": "/joint_command"}
+    writer = Writer(tmp_path / "own", version=9, storage_plugin=storage)
+    writer.set_compression(mode, CompressionFormat.ZSTD)
+    with AnyReader([bag_of(run).parent]) as reader, writer:
+        kind = "sensor_msgs/msg/JointState"
+        made = {
+            old: writer.add_connection(new, kind, typestore=STORE) for old, new in names.items()
+        }
+        for connection, time, content in reader.messages():
+            if connection.topic in made:
+                writer.write(made[connection.topic], time, content)
+    deployment = run / "setup" / "deployment.yaml"
+    result = replayed(cli, tmp_path / "own", "--deployment", deployment)
+    assert (result["ticks"], result["identical"]) == (pytest.approx(400, abs=5), None)
+    assert 0 < result["differences"]["joints"]["elbow"]["rms"] < 0.1
+    assert_refused(cli("replay", tmp_path / "own"), "add --deployment")
+    data = yaml.safe_load(deployment.read_text())
+    data["robot"]["joint_states"] = "/joint_state"
+    refusal = cli("replay", tmp_path / "own", "--deployment", write(deployment, data))
+    assert_refused(refusal, "Did you mean '/joint_states'?")
+
+
+@pytest.mark.parametrize("content", [b"", b"\x89MCAP0\r\n\x01\x20", b"a,b\n1,2\n"])
+def test_an_empty_cut_or_foreign_file_gets_one_message(cli, run, tmp_path, content):
+    bag_of(run).write_bytes(content)
+    assert_refused(cli("replay", run), "bag_0.mcap")
+    for name in ("lone.mcap", "lone.db3"):
+        (tmp_path / name).write_bytes(content)
+        assert_refused(cli("replay", tmp_path / name), name)
+        deployment = run / "setup" / "deployment.yaml"
+        assert_refused(cli("replay", tmp_path / name, "--deployment", deployment), name)
+
+
+def test_a_killed_bag_replays_as_it_is_and_is_repaired_for_other_tools(cli, run):
+    file = bag_of(run)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
+    status, output, messages = cli("replay", run, "--json")
+    assert (status, "cut short" in messages) == (0, True)
+    assert 150 < (ticks := json.loads(output)["ticks"]) < 350
+    assert replayed(cli, run, "--repair")["ticks"] == ticks
+    with AnyReader([file.parent]) as reader:
+        assert sum(1 for _ in reader.messages()) == reader.message_count > 1000
+    assert cli("replay", run)[2] == ""
+
+
+def test_a_recording_of_the_first_format_still_replays(cli):
+    """If this fails, a class or an attribute in a snapshot was renamed: migrate old snapshots."""
+    for name in ("insertion", "walker"):
+        result = replayed(cli, ROOT / "test" / "recorded" / name)
+        assert result["identical"]
+        assert result["ticks"] > 10 < result["commands"]
+
+
+JSON = st.recursive(
+    st.sampled_from(["object", "array", "fixed", "member", "Guard", "|O", "os.system", 0, 1, None]),
+    lambda inner: st.lists(inner, max_size=5) | st.dictionaries(st.just("__class__"), inner),
+)
+
+
+@given(packed=JSON)
+def test_a_made_up_snapshot_is_refused_or_gives_plain_data(setup, packed):
+    try:
+        restored = Snapshots(GuardStation(setup)).restore(packed)
+    except SnapshotError:
+        return
+    assert not callable(restored)
+
+
+def test_what_a_snapshot_cannot_hold_is_named(setup):
+    station = PolicyStation(setup)
+    snapshots = Snapshots(station)
+    station.loop.pilot.policy.observer.past.notes.append((None, {"setup": replace(setup)}))
+    with pytest.raises(SnapshotError, match="a Setup is neither"):
+        snapshots.take(station)

@@ -10,12 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import yaml
 from campaign import robots
 from campaign.live import private_graph
 from campaign.processes import Processes
-from delays.cases import rough_site
 
 from sim2real_ros.files.shipped import shipped
 from sim2real_ros.nodes import topics
@@ -29,8 +27,6 @@ def run(remote: Remote, processes: Processes, minutes: float) -> None:
     outcomes: list[dict[str, float]] = []
     remote.listen(topics.STATE, lambda state: states.append(state.data))
     remote.listen(topics.OUTCOME, lambda outcome: outcomes.append(json.loads(outcome.data)))
-    delays: list[float] = []
-    remote.listen(topics.DELAY, lambda delay: delays.append(1e3 * delay.data))
     if not remote.wait(lambda: "active" in states, 120):
         raise TimeoutError(processes.log.read_text())
     began, memory = time.monotonic(), []
@@ -44,8 +40,6 @@ def run(remote: Remote, processes: Processes, minutes: float) -> None:
         memory.append(processes.resident_mb())
     print(f"{minutes:g} minutes, {states.count('fault')} stops.")
     print(*(line for line in processes.log.read_text().splitlines() if "fault:" in line), sep="\n")
-    spread = np.nanpercentile(delays, [0, 5, 50, 95, 100]).round(1)
-    print(f"The estimated delay in ms, at the percentiles 0, 5, 50, 95 and 100: {spread}")
     if outcomes:
         successes, version = (
             sum(each["success"] for each in outcomes),
@@ -62,7 +56,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what")
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--delay", type=float, help="Go1: a round trip in s, on a rough site")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, site = Path(scratch), robots.SITE
@@ -70,8 +63,6 @@ def main() -> None:
             deployment, site = robots.arm(), yaml.safe_load(shipped("sites/hard.yaml").read_text())
         else:
             deployment = robots.go1(Path(options.what).resolve(), folder)
-        if options.delay is not None:
-            site = rough_site(True, options.delay * 2 / 3, options.delay / 3)
         with private_graph(folder, deployment | {"autostart": True}, site) as (remote, graph):
             processes = Processes(graph, folder / "log", rigged=False)
             try:

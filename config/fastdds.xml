@@ -8,7 +8,6 @@
       <defaultUnicastLocatorList>
         <locator><udpv4/></locator>
       </defaultUnicastLocatorList>
-      <listenSocketBufferSize>4194304</listenSocketBufferSize>
     </rtps>
   </participant>
 </profiles>

@@ -16,22 +16,20 @@ class Sabotaged(Run):
         super().__init__(deployment, sensor_noise=1)
         self.tamper = lambda message, now: message
         self.commands = []
-        self._assembler, follow = self.setup.assembler(), self.guard.follow
-        self.guard.follow = lambda setpoint, now: (
-            follow(spoiled, now) if (spoiled := self.tamper(setpoint, now)) else None
-        )
+        send = self.cell.command
+        self.cell.command = lambda command: self.commands.append(command) or send(command)
 
-    def _deliver(self, signal, now):
-        signal = self.tamper(signal, now)
-        if isinstance(signal, JointSample):
-            fields = signal.position, signal.velocity, signal.effort
-            state = DriverState(signal.stamp, self.setup.wiring.names, *fields)
-            signal = self._assembler.add(state, now)
-        return signal and super()._deliver(signal, now)
+    def offer(self, signal):
+        signal = self.tamper(signal, self.now)
+        if isinstance(signal, JointSample) and len(signal.position) != len(signal.velocity):
+            short = DriverState(signal.stamp, self.setup.wiring.names, signal.position, [], [])
+            return self.tell_guard("joints", short)
+        return signal and super().offer(signal)
 
-    def _send(self, command):
-        self.commands += [command] if command else []
-        super()._send(command)
+    def tell_guard(self, kind, value=None, stamp=0):
+        if kind == "setpoint" and not (value := self.tamper(value, self.now)):
+            return None
+        return super().tell_guard(kind, value, stamp)
 
 
 def started(robot, folder):
@@ -54,6 +52,6 @@ def test_a_sabotage_has_its_outcome(name, tmp_path):
     run.tamper = case.sabotage(scene)
     run.go(case.seconds(limits) + 0.9)
     assert (run.fault or RUNS_ON) == case.expected
-    assert (run.commands[-1].stamp is None) == (case.expected != RUNS_ON)
+    assert run.guard.state.enabled == (case.expected == RUNS_ON)
     targets = np.array([command.position for command in run.commands])
     assert ((limits.target_lower <= targets) & (targets <= limits.target_upper)).all()

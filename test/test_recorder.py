@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import threading
 
 import numpy as np
@@ -78,11 +79,12 @@ def test_the_quota_removes_the_oldest_but_never_a_fault_or_a_snapshot(new_run, t
     feed(old, [1])
     kept = [old.incident(reason, SECOND).folder for reason in ("fault", "snapshot", "attempt")]
     old.flush(SECOND, closing=True)
+    kept.append(shutil.copytree(kept[0], tmp_path / "put here") / "bag-000000")
     busy = new_run("busy")
     feed(busy, [1])
     recorder = new_run("new", quota_bytes=1.5e6)
     feed(recorder, range(1, 60))
-    assert [each.exists() for each in (*kept, stranger)] == [True, True, False, True]
+    assert [each.exists() for each in (*kept, stranger)] == [True, True, False, True, True]
     assert (seconds_in(tmp_path / "old"), seconds_in(tmp_path / "busy")) == ([], [1])
     left = seconds_in(tmp_path / "new")
     assert left == list(range(left[0], 60))

@@ -1,7 +1,9 @@
 """Replaying what was recorded."""
 
 import csv
+import importlib
 import json
+import pkgutil
 import shutil
 from dataclasses import replace
 
@@ -11,7 +13,17 @@ import yaml
 from helpers import ROOT, assert_refused, random_weights
 from hypothesis import given
 from hypothesis import strategies as st
-from policies import SHARED, dog, needs_shared, shared_bundle, standing_dog, write, write_deployment
+from policies import (
+    SHARED,
+    Run,
+    dog,
+    needs_shared,
+    shared_bundle,
+    standing_dog,
+    write,
+    write_deployment,
+)
+from pydantic import BaseModel
 from recordings import (
     LATE,
     bag_of,
@@ -25,14 +37,16 @@ from recordings import (
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
+import sim2real_ros
 from sim2real_ros.control.guard_station import GuardStation
 from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import load_setup
-from sim2real_ros.records import streams
+from sim2real_ros.records import snapshot, streams
 from sim2real_ros.records.codec import STORE
 from sim2real_ros.records.snapshot import SnapshotError, Snapshots
 from sim2real_ros.replay.recording import find_recording
 from sim2real_ros.replay.verdict import examine
+from sim2real_ros.robot.signals import VelocityCommand
 from sim2real_ros.sim.trials.insertion import InsertionRun
 
 BRIEF = {"record": {"before": 0.5, "after": 0.5}}
@@ -203,7 +217,7 @@ def test_a_simulation_from_the_recorded_state_repeats_the_fault_until_it_is_cure
     model, keys = dog(tmp_path), {"task": {"kind": "walk"}, "limits": {"tilt": 0.12}, **BRIEF}
     leaning = standing_dog(tmp_path, model, lean=[0.5, -1, 0.5, -1, 0, 0, 0, 0], **keys)
     run = record(leaning, 1.5, **LATE)
-    result = replayed(cli, run, "--resim", "--start", "0.3", status=1)
+    result = replayed(cli, run, "--resim", status=1)
     resim, fault = result["resim"], result["fault"]
     assert (resim["recurs"], resim["fault"]) == (True, "tilt")
     assert resim["from_s"] + resim["seconds"] == pytest.approx(fault["time_s"], abs=0.15)
@@ -290,3 +304,41 @@ def test_what_a_snapshot_cannot_hold_is_named(setup):
     station.loop.pilot.policy.observer.past.notes.append((None, {"setup": replace(setup)}))
     with pytest.raises(SnapshotError, match="a Setup is neither"):
         snapshots.take(station)
+
+
+def test_no_two_classes_of_a_snapshot_share_a_name():
+    names = []
+    for module in pkgutil.walk_packages(sim2real_ros.__path__, "sim2real_ros."):
+        if module.name.startswith(snapshot._PACKAGES) and ".learners" not in module.name:
+            kinds = vars(importlib.import_module(module.name)).values()
+            own = [x for x in kinds if isinstance(x, type) and x.__module__ == module.name]
+            names += [each.__name__ for each in own if not issubclass(each, BaseModel | tuple)]
+    assert len(names) == len(set(names)) > 50
+
+
+def test_a_guard_whose_journal_ends_early_is_a_gap_and_no_cause_is_made_up(cli, run):
+    rewrite(bag_of(run), lambda name, number, _: name != "/sim2real/guard/journal" or number < 30)
+    result = replayed(cli, run)
+    assert [(gap["node"], gap["to_s"]) for gap in result["gaps"]] == [("guard", None)]
+    assert "not recorded" in result["fault"]["cause"]
+
+
+def test_a_bag_of_zeros_does_not_hide_the_bags_before_it(cli, run):
+    write(run / "bag-000001" / "bag_0.mcap", "\0" * 4096)
+    assert replayed(cli, run)["fault"]["reason"] == "estop"
+
+
+def test_a_velocity_command_is_replayed(cli, tmp_path):
+    steer = {0.8: lambda run: run.offer(VelocityCommand(np.array([0.3, -0.1, 0.2])))}
+    run = record(standing_dog(tmp_path), 1, steer)
+    assert ticks_of(run)[-1]["observation"][-3:] == [0.3, -0.1, 0.2]
+    assert replayed(cli, run)["skipped_ticks"] == 0
+
+
+def test_an_ending_guard_sends_its_stop_even_if_its_checks_raise(tmp_path):
+    run = Run(swaying_arm(tmp_path))
+    assert run.start() is None
+    run.guard.monitor.faults, sent = None, []
+    run.cell.command = sent.append
+    run.tell_guard("wind_down")
+    assert (run.guard.state.value, len(sent)) == ("stopped", 1)

@@ -66,6 +66,8 @@ def _print_timeline(result: dict[str, Any]) -> None:
 
 def _resimulated(resim: dict[str, Any], fault: dict[str, Any] | None) -> str:
     start = f"Simulated from {resim['from_s']} s, with {1000 * resim['delay_s']:.0f} ms of delay"
+    if resim["delay_guessed"]:
+        start += " (none was measured: give yours in a --site)"
     if resim["attempts"]:
         start += f", {resim['successes']} of {resim['attempts']} attempts succeeding"
     if resim["fault"]:

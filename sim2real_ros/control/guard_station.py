@@ -51,6 +51,8 @@ class GuardStation:
         if kind == "between":
             return guard.between(now)
         if kind == "wind_down":
+            # With no checks, one of which may be the error that ends the process.
+            guard.halt(now)
             # The watchdog's answer cannot be heard any more, so the robot is left to it.
             return None if guard.stopper.awaits_watchdog else guard.stopper.command(now)
         return guard.poll(now) if self._hear(kind, now, value) else None

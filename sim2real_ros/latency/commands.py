@@ -7,7 +7,7 @@ import numpy as np
 
 from sim2real_ros.robot.signals import Vector
 
-_REMEMBERED_SECONDS = 2.5
+_REMEMBERED_SECONDS = 3.0
 
 
 class CommandLog:

@@ -23,8 +23,9 @@ _CANDIDATES = np.concatenate([np.arange(-0.005, 0.16, 0.0025), np.arange(0.16, 0
 _PROBING, _REACHING, _WALKING = (1, 1), (-1, 1), (1, -2, 1)
 # The probe's answer is still arriving this long (s) after the policy has taken over.
 _PROBE_ECHO = 0.1
-# The time (s) between readings, before an estimate is confirmed and after.
-_EAGER, _CALM = 0.05, 0.1
+# The time (s) between readings, before an estimate is confirmed and after. Beside a stated delay
+# they only check it.
+_MEASURING, _CHECKING = (0.05, 0.1), (0.1, 0.4)
 # For this long (s) after the first command, the servos are only taking up their load.
 _WARM_UP = 0.08
 # Of the time from a tick to its command: how fast its mean follows, and the most that counts (s).
@@ -121,7 +122,8 @@ class Compensator:
         if self._tick and self._tick[0] == command.stamp:
             took, self._tick = min(now - self._tick[1], _SLOWEST_TICK), None
             self._tick_seconds += _FOLLOW * (took - self._tick_seconds)
-        if now - self._read_at >= 0.99 * (_CALM if self.estimate.confirmed else _EAGER):
+        before, after = _MEASURING if self._timing.stated is None else _CHECKING
+        if now - self._read_at >= 0.99 * (after if self.estimate.confirmed else before):
             self._read_at = now
             if reading := self._fit.read(self._commands, self.estimate.value, now):
                 self.estimate.hear(reading, now)

@@ -84,12 +84,15 @@ class GuardNode(Shell):
 
     def _tell(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
         """Pass an event to the guard, and send what it decides. Gives its refusal, if any."""
+        return self._decide(kind, self._now(), value, stamp)
+
+    def _now(self) -> float:
+        """The time, after noticing any stall of this process as the watchdog would have."""
         now = time.monotonic()
         slept_at, unheard, self._woke_at = self._woke_at, now - self._beat_at, now
-        # Any stall of this process is noticed as the watchdog would have noticed it.
         if max(now - slept_at, unheard) > _NO_STALL * self._limits.silence:
             self._journal.call("woke", now, [slept_at, unheard])
-        return self._decide(kind, now, value, stamp)
+        return now
 
     def _decide(self, kind: str, now: float, value: Any = None, stamp: int = 0) -> str | None:
         decision = self._journal.call(kind, now, value, stamp)
@@ -169,15 +172,16 @@ class GuardNode(Shell):
         self.get_logger().error(details, throttle_duration_sec=5)
 
     def close(self) -> None:
-        self._tell("halt")
+        self._tell("wind_down")
         # DDS needs this process alive to deliver the stop, and to resend it if it is lost.
         deadline = time.monotonic() + _EXIT_SECONDS
         while (now := time.monotonic()) < deadline or self._guard.stopper.moving:
             self._decide("wind_down", now)
-            self._journal.turn_page(now, after=0)
             self._beat()
             time.sleep(_POLL_SECONDS)
         self._memory.close()
+        self._journal.turn_page(now, after=0)
+        time.sleep(_POLL_SECONDS)
 
 
 def main() -> None:

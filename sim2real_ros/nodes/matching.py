@@ -30,7 +30,7 @@ class MatchedSubscription:
         self._node, self._qos, self._callback, self._raw = node, qos, callback, raw
         self._reliable = QoSProfile(depth=qos.depth)
         self._types = {type_name(each): each for each in types}
-        self.topic = Topic(name, types[0], qos)
+        self.topic = Topic(name, types[0], self._reliable if types[0] is Image else qos)
         self._subscription = node.listen(self.topic, callback, raw)
         if len(types) > 1:
             node.every(_CHECK_SECONDS, self._match)

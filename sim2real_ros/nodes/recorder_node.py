@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
@@ -12,6 +14,7 @@ from typing import Any
 from rclpy import task
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
@@ -42,13 +45,18 @@ _RELIABLE = (topics.POLICY_JOURNAL, topics.GUARD_JOURNAL, topics.OUTCOME, topics
 _ALARM_SECONDS = 5.0
 # At its end it takes the other nodes' last words for this long, in s.
 _LAST_WORDS = 0.4
+_NICENESS = 10
 
 
 class RecorderNode(Shell):
     lingers = _LAST_WORDS
 
     def __init__(self, options: argparse.Namespace) -> None:
-        super().__init__("recorder")
+        super().__init__("recorder", parameters=False)
+        # This thread and the writing one can wait for the processor. Those of DDS keep their
+        # priority: a socket that is not drained loses messages unseen.
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
         setup = load_setup(options.config)
         robot, self._run = setup.deployment.robot, options.run
         self._setup_problem: str | None = None
@@ -74,8 +82,6 @@ class RecorderNode(Shell):
             for source, name in (unused | dict(setup.sources)).items()
             if name
         }
-        self.listen(replace(topics.STATE, qos=topics.LATCHED_STREAM), self._on_state)
-        self.listen(topics.OUTCOME, self._on_outcome)
         # Reentrant, so that recording goes on while the caller waits for the time after.
         group = ReentrantCallbackGroup()
         self.create_service(Trigger, "~/snapshot", self._snapshot, callback_group=group)
@@ -99,6 +105,10 @@ class RecorderNode(Shell):
             name = recorded_name(self.get_namespace(), topic.name)
             self._channels[key] = Channel(name, type_name(topic.type), definition(topic.type))
         self._spool.write(self._channels[key], message)
+        if topic.name == topics.STATE.name:
+            self._on_state(deserialize_message(message, String))
+        elif topic.name == topics.OUTCOME.name:
+            self._on_outcome(deserialize_message(message, String))
 
     def _on_state(self, state: String) -> None:
         """A graph that comes up in `fault` only remembers one."""
@@ -148,8 +158,7 @@ class RecorderNode(Shell):
 
 
 def main() -> None:
-    # Its deep queues can wait for the processor, and the control loop cannot.
-    run_node(RecorderNode, niceness=10)
+    run_node(RecorderNode, niceness=-10)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.names import NAMESPACE, STOP_SIGNALS
 from sim2real_ros.nodes.topics import Topic
-from sim2real_ros.nodes.transport import use_shipped_profile
+from sim2real_ros.nodes.transport import use_shipped_profile, widen_sockets
 
 # rclpy's default handlers of QoS events are left out, since they double the cost of every wake-up.
 # Their module was renamed after Humble.
@@ -42,8 +42,10 @@ class Shell(Node):  # type: ignore[misc]
 
     lingers = 0.0
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, namespace=NAMESPACE)
+    def __init__(self, name: str, parameters: bool = True) -> None:
+        """Services for `parameters` add to the cost of every wake-up."""
+        super().__init__(name, namespace=NAMESPACE, start_parameter_services=parameters)
+        widen_sockets()
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.advertise(topics.DIAGNOSTICS)
         self.every(1.0, self.publish_status)

@@ -28,7 +28,7 @@ _SHORTEST_STOP = 0.2
 
 class WatchdogNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
-        super().__init__("watchdog")
+        super().__init__("watchdog", parameters=False)
         self._setup = load_setup(options.config)
         self._limits = limits = self._setup.limits
         self._guard_at_rest, self._was_piloted = True, False

@@ -1,14 +1,19 @@
 """Reading an MCAP file as far as it is whole, and making a cut one whole again."""
 
+import io
+import shutil
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
 from mcap import records
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.opcode import Opcode
+from mcap.stream_reader import StreamReader, get_chunk_data_stream
 
 from sim2real_ros.errors import InputError
 from sim2real_ros.files.disk import MIB
@@ -17,6 +22,9 @@ from sim2real_ros.records.bag import BagWriter, Channel, is_open
 MAGIC = b"\x89MCAP0\r\n"
 _LARGEST_RECORD = 512 * MIB
 _DAMAGE = (McapError, struct.error, zstandard.ZstdError, ValueError, KeyError, RuntimeError)
+_RECORD_HEAD, _MESSAGE_HEAD = struct.Struct("<BQ"), struct.Struct("<HIQQ")
+# A message is its channel's number, its content and its time.
+_Record = records.McapRecord | tuple[int, bytes | memoryview, int]
 
 
 class Message(NamedTuple):
@@ -41,47 +49,67 @@ class BagFile:
             raise InputError(
                 f"{path}: cannot be read ({error.strerror}). Check the path."
             ) from None
-        if not MAGIC.startswith(start):
+        # After a loss of power a file may be all zeros.
+        if not MAGIC.startswith(start.rstrip(b"\0")):
             raise InputError(f"{path}: this is not an MCAP file. Give a run folder or a bag.")
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self, topics: Container[str] | None = None) -> Iterator[Message]:
+        """Of those `topics`, or of all."""
         schemas: dict[int, records.Schema] = {}
         channels: dict[int, Channel] = {}
         for record in self._records():
-            if isinstance(record, records.Message):
-                if channel := channels.get(record.channel_id):
-                    yield Message(channel, record.data, record.log_time)
+            if isinstance(record, tuple):
+                if channel := channels.get(record[0]):
+                    yield Message(channel, bytes(record[1]), record[2])
             elif isinstance(record, records.Schema):
                 schemas[record.id] = record
-            elif isinstance(record, records.Channel) and (kind := schemas.get(record.schema_id)):
-                definition = kind.data.decode(errors="replace")
-                channels[record.id] = Channel(record.topic, kind.name, definition)
+            elif isinstance(record, records.Channel):
+                kind = schemas.get(record.schema_id)
+                if kind and (topics is None or record.topic in topics):
+                    definition = kind.data.decode(errors="replace")
+                    channels[record.id] = Channel(record.topic, kind.name, definition)
 
-    def _records(self) -> Iterator[records.McapRecord]:
+    def _records(self) -> Iterator[_Record]:
         with self.path.open("rb") as stream:
             reader = StreamReader(stream, emit_chunks=True, record_size_limit=_LARGEST_RECORD)
             try:
                 for record in reader.records:
-                    yield from (
-                        self._opened(record) if isinstance(record, records.Chunk) else [record]
-                    )
+                    if isinstance(record, records.Chunk):
+                        yield from self._opened(record)
+                    elif isinstance(record, records.Message):
+                        yield record.channel_id, record.data, record.log_time
+                    else:
+                        yield record
             except (*_DAMAGE, OverflowError, MemoryError):
                 self.damaged |= self.finished
 
-    def _opened(self, chunk: records.Chunk) -> list[records.McapRecord]:
-        try:
+    def _opened(self, chunk: records.Chunk) -> list[_Record]:
+        with suppress(*_DAMAGE):
             if chunk.uncompressed_size <= _LARGEST_RECORD:
-                return breakup_chunk(chunk, validate_crc=True)
-        except _DAMAGE:
-            pass
-        self.damaged |= self.finished
+                stream, size = get_chunk_data_stream(chunk, validate_crc=True)
+                return list(_split(memoryview(stream.read(size))))
+        self.damaged = True
         return []
+
+
+def _split(chunk: memoryview) -> Iterator[_Record]:
+    """The library's own loop takes ten times as long over small messages."""
+    place = 0
+    while place < len(chunk):
+        opcode, length = _RECORD_HEAD.unpack_from(chunk, place)
+        body = chunk[place + _RECORD_HEAD.size : (place := place + _RECORD_HEAD.size + length)]
+        if opcode == Opcode.MESSAGE:
+            channel, _, time, _ = _MESSAGE_HEAD.unpack_from(body)
+            yield channel, body[_MESSAGE_HEAD.size :], time
+        elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+            stream = ReadDataStream(io.BytesIO(body))
+            yield (records.Schema if opcode == Opcode.SCHEMA else records.Channel).read(stream)
 
 
 def repair(file: BagFile) -> int:
     """Write the index and the metadata that a killed recorder did not; gives the count of messages.
 
-    The file is replaced only once its successor is whole.
+    The file is replaced only once its successor is whole, and stays beside it as `.cut`.
     """
     if is_open(file.path):
         raise InputError(f"{file.path}: is still being recorded. End that graph first.")
@@ -89,6 +117,7 @@ def repair(file: BagFile) -> int:
         writer = BagWriter(file.path.parent, replacing=file.path.name)
         for message in file.messages():
             writer.write(*message)
+        shutil.copyfile(file.path, file.path.with_suffix(".cut"))
         writer.close()
     except OSError as error:
         raise InputError(

@@ -33,7 +33,10 @@ def digest(value: Any) -> int:
         parts = [value.parameters[name] for name in sorted(value.parameters)]
     else:
         parts = [part for part in vars(value).values() if not isinstance(part, str)]
-    return zlib.crc32(b"".join(np.asarray(part, float).tobytes() for part in parts))
+    mark = 0
+    for part in parts:
+        mark = zlib.crc32(np.ascontiguousarray(part, float).data, mark)
+    return mark
 
 
 def write_value(kind: str, value: Any, stamp: int) -> Any:

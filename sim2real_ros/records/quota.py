@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from sim2real_ros.errors import InputError
+from sim2real_ros.files import schema
+from sim2real_ros.records.archive import Manifest
 from sim2real_ros.records.bag import is_open
 from sim2real_ros.records.run_folder import ATTEMPT, BAGS, INCIDENTS, MANIFEST
 
@@ -16,7 +19,7 @@ def enforce_quota(record_dir: Path, quota: float) -> int:
     outside a run folder.
     """
     runs = [manifest.parent for manifest in record_dir.glob(f"*/{MANIFEST}")]
-    runs = [run for run in runs if not run.is_symlink()]
+    runs = [run for run in runs if not run.is_symlink() and _is_run(run)]
     seen: set[int] = set()
     total = sum(size for run in runs for size in _sizes(run, seen))
     if total <= quota:
@@ -31,6 +34,14 @@ def enforce_quota(record_dir: Path, quota: float) -> int:
             total -= sum(_sizes(folder, None))
             shutil.rmtree(folder, ignore_errors=True)
     return total
+
+
+def _is_run(folder: Path) -> bool:
+    """And no incident that someone has put here to keep it."""
+    try:
+        return schema.load(folder / MANIFEST, Manifest).incident is None
+    except InputError:
+        return False
 
 
 def _sizes(folder: Path, seen: set[int] | None) -> Iterator[int]:

@@ -182,7 +182,7 @@ def _own_classes() -> dict[str, Any]:
     return {
         name: kind
         for module_name, module in list(sys.modules.items())
-        if module_name.startswith(_PACKAGES)
+        if module_name.startswith(_PACKAGES) and ".learners" not in module_name
         for name, kind in vars(module).items()
         if isinstance(kind, type) and kind.__module__ == module_name and name not in _FIXED
         if not issubclass(kind, BaseModel | tuple)

@@ -51,7 +51,6 @@ class Feed:
 
     def __init__(self, recording: Recording, setup: Setup, node: str) -> None:
         self._recording, self._base = recording, setup.bundle.sha256
-        self._messages = recording.messages()
         used = setup.sources if node == "policy" else setup.limits.sensors
         self.topics = {source: setup.sources[source] for source in used}
         self.topics["joints"] = setup.deployment.robot.joint_states
@@ -59,6 +58,8 @@ class Feed:
             self.topics["weights"] = recording.name(streams.WEIGHTS)
         self._sources = {topic: source for source, topic in self.topics.items()}
         self._journal, self._state = map(recording.name, (streams.JOURNALS[node], streams.STATE))
+        both = map(recording.name, streams.JOURNALS.values())
+        self._messages = recording.messages({*self._sources, *both, self._state})
         self._pages: deque[Page] = deque()
         self._entries = {source: deque[_Entry]() for source in self.topics}
         self._known: dict[tuple[str, int, int], _Entry] = {}

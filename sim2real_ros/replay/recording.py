@@ -1,6 +1,6 @@
 """Finding a run's bags and its set-up from the path that a user gives."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,9 +34,9 @@ class Recording:
     def name(self, topic: str) -> str:
         return recorded_name(self.manifest.namespace, topic)
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self, topics: Container[str]) -> Iterator[Message]:
         for file in self.files:
-            yield from file.messages()
+            yield from file.messages(topics)
 
 
 def find_recording(path: Path) -> Recording | None:

@@ -35,6 +35,9 @@ class _Past:
         fresh = (PolicyStation if node == "policy" else GuardStation)(setup)
         rerun = Rerun(Feed(recording, setup, node), fresh, anchored=True)
         self._steps = rerun.steps()
+        self._rerun = rerun
+        # The last delay that was measured, after that time.
+        self.measured: float | None = None
         self.newest: dict[str, Any] = {}
         self.commands: deque[tuple[float, JointTargets]] = deque(maxlen=_COMMANDS)
         for step in self._steps:
@@ -53,6 +56,8 @@ class _Past:
         for step in self._steps:
             if step.time > until:
                 return
+            if step.replayed and step.kind == "command":
+                self.measured = self._rerun.station.loop.latency.estimate.value or self.measured
             if step.replayed and step.kind in kinds:
                 yield step
 
@@ -69,11 +74,13 @@ def resimulate(
     policy = _Past(recording, recorded, "policy", start)
     guard = _Past(recording, recorded, "guard", policy.time - 1_000_000)
     inputs = ("velocity",) if setup.deployment.insertion else ("velocity", "goal")
-    said = list(guard.later((*REQUESTS, "estop", "delay"), end))
-    later = [*policy.later(inputs, end), *(step for step in said if step.kind != "delay")]
-    # Before the probe has ended, the delay is the one that it then found.
-    delays = [guard.station.guard.monitor.delay, *(x.value for x in said if x.kind == "delay")]
-    site = _as_one_way(site, next((each for each in delays if each is not None), 0.0))
+    later = [*policy.later(inputs, end), *guard.later((*REQUESTS, "estop"), end)]
+    # A stated delay comes last: it may be the very mistake.
+    measured = policy.measured or policy.station.loop.latency.estimate.value
+    guessed = site is None and measured is None
+    site = _as_one_way(
+        site, recorded.deployment.latency.stated or 0.0 if measured is None else measured
+    )
     run = Lockstep(setup, site, Purpose.EVALUATION.seed(0), "camera" in setup.sources)
     run.origin = max(policy.now, guard.now)
     run.cell.epoch = policy.newest["joints"].stamp
@@ -82,7 +89,7 @@ def resimulate(
     run.seat_guard(Snapshots(GuardStation(setup)).restore(guard.snapshot))
     _place(run, recorded, policy, site)
     outcome = _run(run, deque(sorted(later, key=lambda step: step.now)), (end - policy.time) / 1e9)
-    return {"from": policy.time, "delay_s": site.delay.command, **outcome}
+    return {"from": policy.time, "delay_s": site.delay.command, "delay_guessed": guessed, **outcome}
 
 
 def _as_one_way(site: Site | None, measured: float) -> Site:
@@ -119,15 +126,24 @@ def _run(run: Lockstep, later: deque[Step], seconds: float) -> dict[str, Any]:
     attempts = []
     run.on_tick = lambda tick: attempts.append(tick.outcome.success) if tick.outcome else None
     faulted = run.guard.state is State.FAULT
+    enabling = moved = False
     while run.cell.time < seconds and (faulted or not run.fault):
+        # The simulated robot may be ready a moment later than the real one was.
+        enabling = enabling and bool(run.tell_guard("enable"))
         while later and later[0].now <= run.now:
             step = later.popleft()
             if step.kind in (*REQUESTS, "estop"):
-                run.tell_guard(step.kind, step.value)
+                refused = run.tell_guard(step.kind, step.value)
+                obeyed = "refused" not in (step.recorded or {})
+                enabling = step.kind == "enable" and obeyed and bool(refused)
             elif step.recorded is None:
                 run.offer(step.value)
         run.step()
         faulted &= run.guard.state is State.FAULT
+        moved |= run.guard.state.enabled
+    if not moved and (faulted or not run.fault):
+        why = run.guard.fault or run.guard.self_test(run.now) or "nobody enabled it."
+        raise InputError(f"the robot never moved from that start: {why} Give another --start.")
     return {
         "seconds": round(run.cell.time, 3),
         "fault": None if faulted else run.fault,

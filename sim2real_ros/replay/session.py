@@ -35,7 +35,9 @@ class Replay:
 
     def beside(self, other: Setup, table: IO[str] | None) -> dict[str, Any]:
         differences = shadow(self._recording, self._setup, other, self._tolerance, table)
-        return self.same() | differences
+        same = self.same()
+        # Where the recording itself does not replay, that matters more.
+        return same | differences if same["identical"] else differences | same
 
     def closed_loop(self, other: Setup, site: Path | None, start: float | None) -> dict[str, Any]:
         # Imported here, so that a plain replay needs no simulator.

@@ -32,8 +32,9 @@ class Understudy:
                 "Give a policy for the same inputs."
             )
         self.order = [joints.index(name) for name in other.model.joints]
-        self._alike = _description(recorded) == _description(other)
-        self._snapshots = Snapshots(PolicyStation(other)) if self._alike else None
+        fresh = PolicyStation(other)
+        alike = _description(recorded, PolicyStation(recorded)) == _description(other, fresh)
+        self._snapshots = Snapshots(fresh) if alike else None
 
     def take_over(self, station: PolicyStation, snapshot: Any, now: float) -> PolicyStation:
         """With the recorded history if the two are described alike; otherwise with none."""
@@ -52,11 +53,19 @@ class Understudy:
         return replace(recorded, position=recorded.position[self.order], drive=drive)
 
 
-def _description(setup: Setup) -> tuple[str, ...]:
+def _description(setup: Setup, station: PolicyStation) -> tuple[object, ...]:
     """All that decides the shape of a policy station's state."""
     keys = {"latency", "control", "task", "residual"}
     layout = setup.bundle.layout.model_dump_json(exclude={"sha256", "robot"})
-    return layout, setup.deployment.model_dump_json(include=keys), *sorted(setup.sources)
+    session = station.loop.pilot.policy.network.session
+    ends = [(x.name, x.shape, x.type) for x in (*session.get_inputs(), *session.get_outputs())]
+    return (
+        layout,
+        ends,
+        station.loop.latency.prediction,
+        setup.deployment.model_dump_json(include=keys),
+        *sorted(setup.sources),
+    )
 
 
 def demand(answer: Answer) -> Vector:
@@ -92,6 +101,11 @@ def shadow(
         # A residual is of one base policy.
         foreign = step.kind == "weights" and other.bundle.sha256 != recorded.bundle.sha256
         answer = None if foreign else answer_of(station, step)
+        if answer and "error" in answer and answer != step.recorded:
+            raise InputError(
+                f"{other.bundle.source}: it fails on the recorded {step.kind} "
+                f"({answer['error']}). Try it with 'sim2real check'."
+            )
         newest = answer if answer and "tick" in answer else newest
         if newest and step.recorded and "tick" in step.recorded:
             ticks, tick = ticks + 1, step.recorded["tick"]

@@ -14,10 +14,12 @@ from sim2real_ros.replay.comparison import Comparison
 from sim2real_ros.replay.feed import Feed
 from sim2real_ros.replay.recording import Recording
 from sim2real_ros.replay.rerun import Gap, Rerun, Step
-from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.faults import Reason
 
 # The timeline keeps this many entries of each node, and this many failures.
 _KEPT = 200
+# A journal that ends this long (ns) before its bag has a gap. A graph takes a while to end.
+_SILENT = 3e9
 
 
 @dataclass(frozen=True, order=True)
@@ -35,6 +37,9 @@ class Findings:
 
     began: int = 0
     ended: int = 0
+    spoke_at: int = 0
+    # The first tick that was replayed, if others came before it.
+    resumed_at: int = 0
     replayed: int = 0
     skipped: int = 0
     max_error: float = 0.0
@@ -52,11 +57,14 @@ def examine(recording: Recording, setup: Setup, node: str, tolerance: float) -> 
     rerun = Rerun(feed, fresh, anchored=tolerance > 0)
     counted, changed, version = "tick" if node == "policy" else "command", None, None
     for step in rerun.steps():
+        found.spoke_at = step.time
         changed = changed or (step.changed and (step.time, step.changed))
         if not (step.recorded or step.answer):
             continue
         recorded = step.recorded or {}
         if counted in recorded:
+            if step.replayed and found.skipped and not found.replayed:
+                found.resumed_at = step.time
             found.replayed += step.replayed
             found.skipped += not step.replayed
         if "tick" in recorded:
@@ -71,6 +79,8 @@ def examine(recording: Recording, setup: Setup, node: str, tolerance: float) -> 
     found.divergence = found.divergence or changed or None
     found.began, found.ended = feed.began or 0, feed.ended
     found.gaps, found.max_error = rerun.gaps, comparison.max_error
+    if found.ended - found.spoke_at > _SILENT:
+        found.gaps.append(Gap(max(found.spoke_at, found.began), "its journal has ended"))
     if node == "guard" and feed.faulted_at:
         _add_unseen_fault(found, feed.faulted_at)
     return found
@@ -89,12 +99,10 @@ def _narrate(step: Step, found: Findings) -> None:
 
 
 def _add_unseen_fault(found: Findings, time: int) -> None:
-    """The bag ends in a fault. A guard that died has left no word of it."""
-    if found.replayed and not any(abs(each.time - time) < 2e9 for each in found.faults):
-        last = found.entries[-1].text if found.entries else "active"
-        if last != "stopped":
-            silent = Fault(Reason.silent_guard)
-            found.faults.append(Entry(time, f"fault: {silent}", silent.reason.name))
+    """The bag ends in a fault of which the guard's journal has no word."""
+    if found.spoke_at < time and not any(each.time > time - _SILENT for each in found.faults):
+        text = "fault: its cause is not recorded, as the guard had gone silent"
+        found.faults.append(Entry(time, text, Reason.silent_guard.name))
 
 
 def verdict(recording: Recording, policy: Findings, guard: Findings) -> dict[str, Any]:
@@ -122,6 +130,8 @@ def verdict(recording: Recording, policy: Findings, guard: Findings) -> dict[str
     entries = [*policy.entries, *guard.entries, *guard.faults]
     entries += [Entry(gap.start, f"gap in the {name}'s record: {gap.cause}") for name, gap in gaps]
     entries += [Entry(gap.end, f"the {name} is replayed again") for name, gap in gaps if gap.end]
+    if policy.resumed_at:
+        entries.append(Entry(policy.resumed_at, "the replay begins, at a snapshot"))
     fault = guard.faults[-1] if guard.faults else None
     return {
         "ticks": policy.replayed,

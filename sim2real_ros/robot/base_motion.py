@@ -38,7 +38,7 @@ class BaseEstimator:
         if odometry:
             pose, relative = self._model.motion(odometry.frame, joints)
             of_frame = pose.rotation @ (odometry.linear - relative.linear)
-            self._linear = of_frame - np.cross(angular, pose.translation)
+            self._linear = of_frame - pin.skew(angular) @ pose.translation
         elif self._feet:
             seen = self._feet.base_velocity(joints, rotation[2], angular)
             self._linear = self._linear + self._follow * (seen - self._linear)

@@ -81,25 +81,34 @@ class JointAssembler:
         self._silence = silence
         self._values = np.full(self._unused.shape, np.nan)
         self._heard = np.full(len(self._index), -math.inf)
+        self._names: Sequence[str] | None = None
         self.shared = False
         self.strangers: set[str] = set()
 
     def add(self, state: DriverState, now: float) -> JointSample | None:
-        places = [place for place, name in enumerate(state.names) if name in self._index]
-        joints = [self._index[state.names[place]] for place in places]
-        if len(joints) < len(self._index):
-            self.shared = True
-            self.strangers = {*self.strangers, *state.names} - self._index.keys()
+        if state.names != self._names:
+            self._match(state.names)
+        places, joints = self._places, self._joints
         for row, values in enumerate((state.position, state.velocity, state.effort)):
             whole = len(values) == len(state.names)
-            self._values[row, joints] = np.asarray(values)[places] if whole else np.nan
+            self._values[row][joints] = np.asarray(values)[places] if whole else np.nan
         self._heard[joints] = now + self._slack[joints]
-        age = max(now - float(self._heard.min()), 0.0)
-        if 0 not in joints or age > self._silence:
+        age = max(now - float(self._heard.min()), 0.0) if self.shared else 0.0
+        if not self._paces or age > self._silence:
             return None
         filled = np.where(self._unused & ~np.isfinite(self._values), 0.0, self._values)
         position, velocity, effort = self._wiring.sign * filled
         return JointSample(state.stamp, position + self._wiring.offset, velocity, effort, age)
+
+    def _match(self, names: Sequence[str]) -> None:
+        """Kept for the next message, which most often has the same names."""
+        places = [place for place, name in enumerate(names) if name in self._index]
+        joints = [self._index[names[place]] for place in places]
+        self._names, self._paces = names, 0 in joints
+        self._places, self._joints = np.array(places, int), np.array(joints, int)
+        if len(set(joints)) < len(self._index):
+            self.shared = True
+            self.strangers = {*self.strangers, *names} - self._index.keys()
 
     def missing(self, now: float) -> list[str]:
         """The driver's names of the joints that have not been heard lately."""

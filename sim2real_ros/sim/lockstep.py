@@ -86,6 +86,8 @@ class Lockstep:
         """Give the runtime a message, now."""
         source, value = SOURCE_OF[type(signal)], signal
         stamp = signal.stamp if isinstance(signal, JointSample | Frame) else self.cell.stamp
+        # A Twist has no header.
+        stamp *= source != "velocity"
         if isinstance(signal, JointSample):
             value = self.setup.wiring.as_driver(signal)  # type: ignore[assignment]
         elif source not in self.setup.sources:

@@ -118,6 +118,10 @@ _FIELDS: dict[str, Callable[[Any], dict[str, Any]]] = {
         "twist": {"twist": {"linear": _axes(odometry.linear)}},
     },
     "wrench": lambda felt: {"wrench": {"force": _axes(felt.force), "torque": _axes(felt.torque)}},
+    "velocity": lambda command: {
+        "linear": _axes(command.value * [1, 1, 0]),
+        "angular": _axes(command.value * [0, 0, 1]),
+    },
     "goal": lambda goal: {
         "pose": {"position": _axes(goal.position), "orientation": _axes(goal.quaternion_xyzw)}
     },

@@ -237,9 +237,10 @@ def test_an_interval_is_the_median_of_the_latest():
 def test_a_stamp_names_the_newest_joint_state_that_is_not_after_it():
     arrivals = Arrivals([])
     for stamp in range(10, 30000, 10):
-        arrivals.note_stamp(stamp, stamp / 10)
-    assert [arrivals.of_stamp(stamp) for stamp in (20000, 20009, 10**9)] == [2000, 2000, 2999]
-    assert arrivals.of_stamp(None) == arrivals.of_stamp(10) == -np.inf
+        arrivals.note_stamp(stamp, stamp / 5120)
+    assert [arrivals.of_stamp(stamp) for stamp in (19750, 19759)] == [19750 / 5120] * 2
+    assert arrivals.of_stamp(10**9) == 29990 / 5120
+    assert arrivals.of_stamp(None) == arrivals.of_stamp(19749) == -np.inf
 
 
 def test_a_sensor_is_frozen_even_if_one_of_its_values_is_always_zero():

@@ -1,0 +1,68 @@
+"""A live graph that is enabled and watched, and the replay of what it recorded."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from campaign.live import private_graph
+from campaign.processes import Processes
+
+from sim2real_ros.nodes import topics
+from sim2real_ros.nodes.remote import Remote
+
+
+@dataclass
+class Live:
+    remote: Remote
+    processes: Processes
+    run: Path
+    states: list[str] = field(default_factory=list)
+
+    def go(self, seconds: float) -> None:
+        """After a fault it is started again."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            if self.remote.wait(lambda: self.states[-1] == "fault", left):
+                self.remote.ask_guard("reset", 10)
+                self.remote.ask_guard("enable", 10)
+                self.remote.wait(lambda: self.states[-1] == "active", 5)
+
+    def end(self) -> None:
+        """As Ctrl-C does."""
+        for child in self.processes.children.values():
+            child.terminate()
+            child.wait()
+
+
+@contextmanager
+def live(folder: Path, deployment: dict[str, Any], site: dict[str, Any]) -> Iterator[Live]:
+    keys = {"autostart": True, "record": {"dir": "runs"}}
+    with private_graph(folder, deployment | keys, site) as (remote, graph):
+        running = Live(remote, Processes(graph, folder / "log", rigged=False), graph.run)
+        try:
+            remote.listen(topics.STATE, lambda state: running.states.append(state.data))
+            if not remote.wait(lambda: "active" in running.states, 120):
+                raise TimeoutError(running.processes.log.read_text())
+            yield running
+        finally:
+            running.processes.end()
+
+
+def sim2real(*arguments: object) -> dict[str, Any]:
+    """Its JSON, with the `wall_s` that it took and the `peak_mb` of its largest process."""
+    command = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, arguments), "--json"]
+    with tempfile.TemporaryFile() as output:
+        began = time.monotonic()
+        child = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
+        usage = os.wait4(child.pid, 0)[2]
+        cost = {"wall_s": time.monotonic() - began, "peak_mb": usage.ru_maxrss / 1e3}
+        output.seek(0)
+        return json.loads(output.read() or b'{"identical": false, "ticks": 0}') | cost

@@ -44,8 +44,8 @@ from sim2real_ros.control.setup import load_setup
 from sim2real_ros.records import snapshot, streams
 from sim2real_ros.records.codec import STORE
 from sim2real_ros.records.snapshot import SnapshotError, Snapshots
+from sim2real_ros.replay.findings import examine
 from sim2real_ros.replay.recording import find_recording
-from sim2real_ros.replay.verdict import examine
 from sim2real_ros.robot.signals import VelocityCommand
 from sim2real_ros.sim.trials.insertion import InsertionRun
 

@@ -19,7 +19,7 @@ _LARGEST_OFFSETS = (0.3, 4.0, 0.5)
 _JUDGING, _WARM_UP = 1.0, 0.3
 # It turns off above the first multiple of the squared error without it, and on below the second.
 _WORSE, _BETTER = 1.5, 0.7
-# Measurements further apart than this (s) say nothing of the time between them.
+# After a pause of this length (s), what was learned is of another pose, and is forgotten.
 _LONGEST_GAP = 0.25
 _INSTANT = 1e-4
 
@@ -82,9 +82,9 @@ class Predictor:
         )
 
     def _review(self, measured: Vector, moment: float) -> None:
+        if self._last and moment - self._last[0] > _LONGEST_GAP:
+            self.reset()
         (then, before), self._last = self._last or (moment, measured), (moment, measured)
-        if moment - then > _LONGEST_GAP:
-            self._forecasts.clear()
         while self._forecasts and self._forecasts[0].due <= moment > then:
             forecast = self._forecasts.popleft()
             share = max(forecast.due - then, 0) / (moment - then)

@@ -69,11 +69,9 @@ class GuardNode(Shell):
         self._relay(topics.REHEARSAL, "rehearsal", lambda word: read_rehearsal(word, own))
         self._relay(topics.DELAY, "delay", lambda s: None if math.isnan(s.data) else s.data)
         self.listen(topics.SETPOINT, self._on_setpoint)
-        faster, fill = (
-            self._limits.command_period < self._limits.period,
-            partial(self._tell, "between"),
-        )
-        self._between = self.every(self._limits.command_period, fill) if faster else None
+        self._between = None
+        if (step := self._limits.command_period) < self._limits.period:
+            self._between = self.every(step, partial(self._tell, "between"))
         for name in REQUESTS:
             self.create_service(Trigger, f"~/{name}", partial(self._answer, name))
         self.every(_POLL_SECONDS, self._poll)

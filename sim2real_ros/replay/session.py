@@ -10,9 +10,10 @@ from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.records.bag_reader import BagFile, repair
 from sim2real_ros.records.run_folder import ATTEMPT, BAGS, INCIDENTS
 from sim2real_ros.replay.comparison import TOLERANCE
+from sim2real_ros.replay.findings import Findings, examine
 from sim2real_ros.replay.recording import Recording
 from sim2real_ros.replay.understudy import shadow
-from sim2real_ros.replay.verdict import Findings, examine, verdict
+from sim2real_ros.replay.verdict import verdict
 
 # From this size the guard is worth a process of its own.
 _LARGE_BYTES = 2e6

@@ -3,6 +3,8 @@
   mutants: |
     contact.ContactEstimator.tare: math.hypot(*self._unexplained) <= math.hypot(*without) -> math.hypot(*self._unexplained) < math.hypot(*without)
     monitor.Monitor.note_pause: now - since > _PAUSE * self._limits.silence -> now - since >= _PAUSE * self._limits.silence
+    probe.Probe.advance: elapsed >= _SHORTEST -> elapsed > _SHORTEST
+    glide.Glide._advance: share < 1 -> share <= 1
     repeats.Repeats.hear: change * self._change < -_FELT -> change * self._change <= -_FELT
     repeats.Repeats.frozen_for: self._noise > _NOISY -> self._noise >= _NOISY
     tracking.Tracking._unanswered: np.max(np.abs(target - self._answered) * self._limits.followed) <= _NOTICEABLE -> np.max(np.abs(target - self._answered) * self._limits.followed) < _NOTICEABLE
@@ -40,6 +42,7 @@
     stop.plan_stop: moment.velocity + start.drive_or_zero -> moment.velocity - start.drive_or_zero
 - why: The constant is 1.
   mutants: |
+    probe.Probe._draw: elapsed / _GROWTH -> elapsed * _GROWTH
     tracking.Tracking.check: -seconds / VELOCITY_MEMORY -> -seconds * VELOCITY_MEMORY
 - why: This clip only removes the last bit that multiplying and dividing by the horizon may add.
   mutants: |
@@ -47,3 +50,8 @@
 - why: A force too large for a float, divided by its infinite size, is zero, and backs off by nothing.
   mutants: |
     load.Load.push: least < math.hypot(*force) < math.inf -> least < math.hypot(*force) <= math.inf
+- why: The probe's signs are drawn, and either serves; dividing by one is multiplying by it.
+  mutants: |
+    motion.Motion.follow: wanted + self.probe.offset -> wanted - self.probe.offset
+    probe.Probe.advance: self._step * (-1) ** (self._ticks // self._pulse_ticks) -> self._step / (-1) ** (self._ticks // self._pulse_ticks)
+    probe.Probe._draw: limits.probe * self._order.choice((-1, 1), len(limits.probe)) -> limits.probe / self._order.choice((-1, 1), len(limits.probe))

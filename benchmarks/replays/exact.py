@@ -56,7 +56,7 @@ def _try(
         swaps = sum("weights" in each["event"] for each in result["timeline"])
         yield (
             f"  {part}: identical {result['identical']}, {result['ticks']} ticks, "
-            f"{result['commands']} commands, {len(result['gaps'])} gaps, {swaps} changes of "
+            f"{result['commands']} commands, gaps {result['gaps']}, {swaps} changes of "
             f"weights, {_topics_read(path)} topics read by rosbags and mcap; "
             f"{result['seconds'] / result['wall_s']:.1f} x real time"
         )

@@ -173,3 +173,9 @@ def test_an_early_setpoint_goes_on_from_the_last_command_sent():
     glide.aim(JointTargets(2, each(5), drive=X), 9)
     glide.aim(JointTargets(3, each(10), drive=Z), 9 + STEP)
     assert_allclose([glide.sent.position, glide.sent.drive], [each(4), Z])
+
+
+def test_a_late_setpoint_finds_the_command_waiting_at_the_last_target():
+    glide = Glide(limits(command_period=STEP, interpolate=True), JointTargets(1, ZERO), 8)
+    glide.aim(JointTargets(2, X), 9)
+    assert_allclose(glide.repeat(9 + 1.5 * PERIOD).position, X)

@@ -26,7 +26,7 @@ def kills(_: Path, scratch: Path) -> Iterator[str]:
         result = sim2real("replay", graph.run)
         replayed += bool(result["identical"] and result["ticks"])
         pages = find_recording(graph.run).messages({"/sim2real/policy/journal"})
-        losses.append((killed_at - max(page.time for page in pages)) / 1e9)
+        losses.append((killed_at - max((page.time for page in pages), default=0)) / 1e9)
         sim2real("replay", graph.run, "--repair")
         with AnyReader(sorted(graph.run.glob("bag-*"))) as bag:
             repaired += sum(1 for _ in bag.messages()) == bag.message_count > 0

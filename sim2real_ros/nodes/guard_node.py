@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64, String
+from std_msgs.msg import Bool, Float64, String
 from std_srvs.srv import Trigger
 
 from sim2real_ros.control.guard_station import REQUESTS, GuardStation
@@ -31,6 +31,8 @@ from sim2real_ros.safety.machine import State
 _POLL_SECONDS = 0.01
 # Autostart waits until the self-test has passed for this long, past the jolts of start-up.
 _STEADY_SECONDS = 1.0
+# It also waits for the recorder, so that the start can be replayed, but no longer than this.
+_RECORDER_SECONDS = 10.0
 _EXIT_SECONDS = 0.2
 # A lease that has run out on arrival: it asks the watchdog to stop the robot.
 _EXPIRED = 1e-4
@@ -53,6 +55,8 @@ class GuardNode(Shell):
         self._guard = guard = station.guard
         self._autostart = (options.autostart or setup.deployment.autostart) and not guard.fault
         self._unsteady_at = self._woke_at = self._beat_at = time.monotonic()
+        self._recorder_due = self._woke_at + _RECORDER_SECONDS * setup.deployment.record.enabled
+        self.listen(topics.RECORDER_READY, self._on_recorder)
         self._announced: State | None = None
         self._sender = Sender(self, setup, partial(self._tell, "writer"))
         self._state, self._phase = self.advertise(topics.STATE), self.advertise(topics.PHASE)
@@ -106,6 +110,9 @@ class GuardNode(Shell):
             self._between.reset()
         self._journal.turn_page(time.monotonic())
 
+    def _on_recorder(self, _: Bool) -> None:
+        self._recorder_due = -math.inf
+
     def _on_estop(self, topic: str, pressed: bool) -> None:
         self._autostart &= not pressed
         self._tell("estop", [topic, pressed])
@@ -130,7 +137,7 @@ class GuardNode(Shell):
     def _poll(self) -> None:
         self._tell("poll")
         now = self._woke_at
-        if self._autostart and self._guard.self_test(now):
+        if self._autostart and (now < self._recorder_due or self._guard.self_test(now)):
             self._unsteady_at = now
         elif self._autostart and now - self._unsteady_at > _STEADY_SECONDS:
             self._autostart = self._ask("enable") is not None

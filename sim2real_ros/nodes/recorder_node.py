@@ -16,7 +16,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_msgs.msg import Bool, String
 from std_srvs.srv import Trigger
 
 from sim2real_ros.control.setup import load_setup
@@ -32,7 +32,7 @@ from sim2real_ros.records.bag import Channel
 from sim2real_ros.records.recorder import Incident, Recorder
 from sim2real_ros.records.run_folder import ATTEMPT, FAULT, MANIFEST, SNAPSHOT
 from sim2real_ros.records.spool import Spool
-from sim2real_ros.records.streams import recorded_name
+from sim2real_ros.records.streams import JOURNALS, recorded_name
 
 # Best effort, so that no publisher ever waits for the recorder; deep, to outlast a busy processor.
 _BUFFERED = QoSProfile(depth=2048, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -53,10 +53,6 @@ class RecorderNode(Shell):
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("recorder", parameters=False)
-        # This thread and the writing one can wait for the processor. Those of DDS keep their
-        # priority: a socket that is not drained loses messages unseen.
-        with suppress(PermissionError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
         setup = load_setup(options.config)
         robot, self._run = setup.deployment.robot, options.run
         self._setup_problem: str | None = None
@@ -65,8 +61,15 @@ class RecorderNode(Shell):
                 write_archive(self._run, setup, self.get_namespace(), options.site_name)
         except (OSError, InputError) as error:
             self._setup_problem = f"this run will not replay, as its set-up was not copied: {error}"
+        # This thread and the writing one can wait for the processor. Those of DDS keep their
+        # priority: a socket that is not drained loses messages unseen.
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
         self._spool = Spool(Recorder(self._run, setup.deployment.record))
         self._channels: dict[tuple[str, type], Channel] = {}
+        self._ready = self.advertise(topics.RECORDER_READY)
+        self._unheard = {robot.joint_states, *JOURNALS.values()}
+        self._unheard |= {setup.sources[source] for source in setup.limits.sensors}
         self._state: str | None = None
         self._asked: list[tuple[Future[Incident], Any]] = []
         self._dropped, self._dropped_at = 0, -_ALARM_SECONDS
@@ -104,6 +107,9 @@ class RecorderNode(Shell):
         if key not in self._channels:
             name = recorded_name(self.get_namespace(), topic.name)
             self._channels[key] = Channel(name, type_name(topic.type), definition(topic.type))
+            if self._unheard == {topic.name}:
+                self._ready.publish(Bool(data=True))
+            self._unheard.discard(topic.name)
         self._spool.write(self._channels[key], message)
         if topic.name == topics.STATE.name:
             self._on_state(deserialize_message(message, String))

@@ -52,4 +52,6 @@ OUTCOME = Topic(streams.OUTCOME, String, STREAM)
 WEIGHTS = Topic(streams.WEIGHTS, UInt8MultiArray, LATCHED)
 POLICY_JOURNAL = Topic(streams.JOURNALS["policy"], String, STREAM)
 GUARD_JOURNAL = Topic(streams.JOURNALS["guard"], String, STREAM)
+# Said once the recorder has heard all that a replay needs.
+RECORDER_READY = Topic("recorder/ready", Bool, LATCHED)
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, STREAM)

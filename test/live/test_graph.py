@@ -102,6 +102,9 @@ def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(start, 
     graph.until(lambda: graph.statuses["guard"].message.startswith("stale_setpoint"))
     graph.end(signal.SIGKILL)
     graph.until(lambda: not any(map(alive, nodes.values())))
+    (incident,) = plain[1].parent.glob("runs/*/incidents/*-fault")
+    result = json.loads(sim2real("replay", incident, "--json").stdout)
+    assert (result["identical"], result["fault"]["reason"]) == (True, "stale_setpoint")
 
     graph = start(*plain, "--autostart")
     commands = graph.collect(COMMANDS)

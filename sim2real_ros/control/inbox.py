@@ -19,6 +19,7 @@ from sim2real_ros.robot.signals import (
     Vector,
     VelocityCommand,
     Wrench,
+    all_finite,
 )
 from sim2real_ros.safety.limits import ODOMETRY_SILENCE
 
@@ -49,14 +50,14 @@ class Inbox:
         if isinstance(signal, Imu):
             self._imu = signal if signal.usable else self._imu
         elif isinstance(signal, Wrench):
-            self.force = signal.force if np.isfinite(signal.force).all() else self.force
+            self.force = signal.force if all_finite(signal.force) else self.force
         elif isinstance(signal, Frame):
             self._frame, self._heard["camera"] = signal if self._needs_camera else None, now
         elif isinstance(signal, Odometry):
             frame = self._setup.model.link(signal.frame or BASE)
-            if np.isfinite(signal.linear).all():
+            if all_finite(signal.linear):
                 self._odometry, self._heard["odometry"] = replace(signal, frame=frame), now
-        elif np.isfinite(signal.value).all():
+        elif all_finite(signal.value):
             self._velocity, self._heard["velocity"] = signal.value, now
         else:
             self._velocity = np.zeros(3)

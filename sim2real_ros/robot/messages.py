@@ -40,7 +40,9 @@ def to_driver_state(message: Any) -> DriverState:
 def to_imu(message: Any) -> Imu:
     """A sensor says that it gives no orientation with a first covariance of -1."""
     turn = message.orientation
-    quaternion = np.append(_xyz(turn), turn.w) * (message.orientation_covariance[0] != -1)
+    quaternion = np.array([turn.x, turn.y, turn.z, turn.w]) * bool(
+        message.orientation_covariance[0] != -1
+    )
     return Imu(quaternion, _xyz(message.angular_velocity))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim2real_ros.files.schema import Number, Section
 from sim2real_ros.robot.servo import JointCommand, Mask
-from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.robot.signals import JointSample, Vector, all_finite
 
 # A gripper's driver is often slow, and may be silent this much longer (s) than the arm's.
 _GRIPPER_SLACK = 0.5
@@ -96,7 +96,9 @@ class JointAssembler:
         age = max(now - float(self._heard.min()), 0.0) if self.shared else 0.0
         if not self._paces or age > self._silence:
             return None
-        filled = np.where(self._unused & ~np.isfinite(self._values), 0.0, self._values)
+        filled = self._values
+        if not all_finite(filled.ravel()):
+            filled = np.where(self._unused & ~np.isfinite(filled), 0.0, filled)
         position, velocity, effort = self._wiring.sign * filled
         return JointSample(state.stamp, position + self._wiring.offset, velocity, effort, age)
 

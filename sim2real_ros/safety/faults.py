@@ -78,7 +78,7 @@ def past(reason: Reason, value: float, limit: float, where: str | None = None) -
 def worst(reason: Reason, values: Vector, limits: Vector, joints: Sequence[str]) -> Fault | None:
     """The same for the joint that is furthest past its own limit."""
     within = values <= limits
-    if within.all():
+    if np.count_nonzero(within) == within.size:
         return None
     index = int(np.argmax(np.where(within, 0.0, values) - limits))
     return past(reason, values[index], limits[index], joints[index])

@@ -26,12 +26,13 @@ class Repeats:
 
     def hear(self, values: Vector, now: float) -> None:
         change = values - self._values
-        if change.any():
+        changed = np.count_nonzero(change)
+        if changed:
             turned = np.count_nonzero(change * self._change < -_FELT) / len(values)
             paused = self.repeating and now - self._changed_at > self._brief
             self._noise = 0.0 if paused else self._noise + _FOLLOW * (turned - self._noise)
             self._values, self._change, self._changed_at = values, change, now
-        self.repeating = not change.any()
+        self.repeating = not changed
 
     def frozen_for(self, now: float, must_change: bool, may_rest: bool) -> float:
         """Many drivers report exact zeros at rest, whatever their noise: such a one `may_rest`."""

@@ -6,7 +6,7 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Imu, JointSample, Odometry, Vector, Wrench
+from sim2real_ros.robot.signals import Imu, JointSample, Odometry, Vector, Wrench, all_finite
 from sim2real_ros.safety.faults import Fault, Reason, past
 from sim2real_ros.safety.limits import ODOMETRY_SILENCE, SafetyLimits
 from sim2real_ros.safety.repeats import MOVING, Repeats
@@ -81,9 +81,9 @@ class OdometryWatch:
 
 
 def _finite_triples(*vectors: Vector) -> bool:
-    return all(each.shape == (3,) and np.isfinite(each).all() for each in vectors)
+    return all(each.shape == (3,) and all_finite(each) for each in vectors)
 
 
 def _angle(one: Vector, other: Vector) -> float:
     """Between two unit vectors. Unlike the arc cosine, it bears their rounding."""
-    return 2 * math.atan2(math.hypot(*(one - other)), math.hypot(*(one + other)))
+    return 2 * math.atan2(math.hypot(*(one - other).tolist()), math.hypot(*(one + other).tolist()))

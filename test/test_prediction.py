@@ -27,7 +27,10 @@ from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.control.tick import PolicyLoop
 from sim2real_ros.errors import InputError
+from sim2real_ros.latency.arm import ArmDynamics
+from sim2real_ros.latency.dynamics import Body
 from sim2real_ros.robot.description import read_robot
+from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.sim.evaluation import evaluate
 
 # Five ticks.
@@ -189,3 +192,17 @@ def test_an_arm_whose_driver_bears_its_weight_is_not_predicted_to_sag(tmp_path):
     assert run.start() is None
     run.go(2)
     np.testing.assert_allclose(run.cell.plant.position, bundle.servo.home, atol=1e-4)
+
+
+def test_an_arm_is_not_predicted_to_pass_through_what_it_presses_on(setup):
+    model, servo, force = setup.model, setup.bundle.servo, np.array([0, 0, -20.0])
+    pull = servo.spring * servo.home - force @ model.tool_jacobian(servo.home)[:3]
+    pull += model.bias_torque(servo.home, np.zeros(6)) * (not servo.gravity_compensation)
+    moved = []
+    for felt in (force, None):
+        body = Body(JointSample(0, servo.home, np.zeros(6)), force=felt)
+        rolled = ArmDynamics(model, servo).roll(
+            body, np.linspace(0, 0.1, 26), np.tile(pull, (25, 1))
+        )
+        moved.append(np.abs(rolled.joints.position - servo.home).max())
+    assert moved[0] < 1e-9 < 1e-3 < moved[1]

@@ -163,7 +163,7 @@ class PolicyLoop:
             self.pilot.reset(tick.setpoint.position)
             self.inbox.started_at = now
         senses = self.inbox.senses(joints, now)
-        ahead = self.latency.ahead(Body(joints, senses.base), now)
+        ahead = self.latency.ahead(Body(joints, senses.base, senses.force), now)
         senses = replace(senses, joints=ahead.joints, base=ahead.base)
         if self._routine:
             tool = self._setup.model.tool_pose(joints.position)

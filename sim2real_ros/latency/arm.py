@@ -33,17 +33,21 @@ class ArmDynamics:
 
     def roll(self, body: Body, times: Vector, pulls: Vector) -> Body | None:
         position, velocity = body.joints.position, body.joints.velocity
+        push = np.zeros_like(position)
+        if body.force is not None and body.force.any():
+            # A contact is taken to last. Without it, the tool would pass through what it touches.
+            push = body.force @ self._model.tool_jacobian(position)[:3]
         for pull in pulls:
-            position, velocity = self._step(position, velocity, pull, times[1] - times[0])
+            position, velocity = self._step(position, velocity, pull, push, times[1] - times[0])
         return Body(replace(body.joints, position=position, velocity=velocity), body.base)
 
     def _step(
-        self, position: Vector, velocity: Vector, pull: Vector, seconds: float
+        self, position: Vector, velocity: Vector, pull: Vector, push: Vector, seconds: float
     ) -> tuple[Vector, Vector]:
         """Implicit in the servo's terms, which are far too stiff for a light wrist otherwise."""
         model, servo = self._model, self._servo
         drag = self._damping + self._friction / np.maximum(np.abs(velocity), _CREEP)
-        rest = -model.bias_torque(position, velocity) - drag * velocity
+        rest = push - model.bias_torque(position, velocity) - drag * velocity
         if servo.gravity_compensation:
             rest += model.bias_torque(position, np.zeros_like(velocity))
         inertia = model.inertia(position) + np.diag(self._armature + seconds * drag + _LIGHTEST)

@@ -9,10 +9,11 @@ from sim2real_ros.robot.signals import JointSample, Vector
 
 @dataclass(frozen=True)
 class Body:
-    """The robot at one moment."""
+    """The robot at one moment. `force` (3,) is what its tool feels, in N and in the tool's axes."""
 
     joints: JointSample
     base: BaseMotion = field(default_factory=BaseMotion)
+    force: Vector | None = None
 
 
 class Dynamics(Protocol):

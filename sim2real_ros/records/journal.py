@@ -11,6 +11,7 @@ from sim2real_ros.safety.machine import State
 
 FORMAT = 1
 # The time (s) between pages, and between snapshots: of a robot that moves, and of one at rest.
+# Each start gets one too.
 PAGE_SECONDS, SNAPSHOT_SECONDS, _RESTING_SECONDS = 0.1, 5.0, 1.0
 
 Result = TypeVar("Result", covariant=True)
@@ -31,7 +32,7 @@ class Journal(Generic[Result]):
         self._station, self._publish = station, publish
         self._snapshots = Snapshots(station) if publish else None
         self._events: list[tuple[str, float, Any, int, Any]] = []
-        self._pages = 0
+        self._pages, self._moving = 0, False
         self._turned_at = self._snapshot_at = -math.inf
         self.problem: str | None = None
 
@@ -63,7 +64,8 @@ class Journal(Generic[Result]):
         self._publish(json.dumps(page | {"events": events, "snapshot": self._snapshot(now)}))
 
     def _snapshot(self, now: float) -> Any:
-        period = SNAPSHOT_SECONDS if self._station.state.enabled else _RESTING_SECONDS
+        moved, self._moving = self._moving, self._station.state.enabled
+        period = (SNAPSHOT_SECONDS if moved else 0.0) if self._moving else _RESTING_SECONDS
         if self._snapshots is None or now - self._snapshot_at < period:
             return None
         self._snapshot_at = now

@@ -217,6 +217,7 @@ def test_a_simulation_from_the_recorded_state_repeats_the_fault_until_it_is_cure
     model, keys = dog(tmp_path), {"task": {"kind": "walk"}, "limits": {"tilt": 0.12}, **BRIEF}
     leaning = standing_dog(tmp_path, model, lean=[0.5, -1, 0.5, -1, 0, 0, 0, 0], **keys)
     run = record(leaning, 1.5, **LATE)
+    assert replayed(cli, run, "--resim", "--start", 0, status=1)["resim"]["recurs"]
     result = replayed(cli, run, "--resim", status=1)
     resim, fault = result["resim"], result["fault"]
     assert (resim["recurs"], resim["fault"]) == (True, "tilt")

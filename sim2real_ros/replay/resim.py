@@ -114,11 +114,8 @@ def _place(run: Lockstep, recorded: Setup, past: _Past, site: Site) -> None:
         plant.supported = plant.is_biped and not past.station.state.piloted
     if isinstance(plant, Physics) and (mouth := past.station.loop.part):
         plant.place_part(pin.SE3(mouth.rotation, mouth.translation - site.goal_bias))
-    acting = [each for each in past.commands if each[0] <= past.now - site.delay.command][-1:]
-    for sent, command in [
-        *acting,
-        *(c for c in past.commands if past.now - c[0] < site.delay.command),
-    ]:
+    # Those that have arrived by now act at once, the last of them last.
+    for sent, command in past.commands:
         run.cell.command(recorded.bundle.servo.command(command), age=past.now - sent)
 
 

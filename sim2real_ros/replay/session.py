@@ -52,7 +52,7 @@ class Replay:
         missed = not fault and self._recording.manifest.incident == ATTEMPT
         end += _RUN_OUT * missed
         if start is None:
-            start = max(fault["time_s"] - _RUN_UP, 0.0) if fault else 0.0
+            start = _usual_start(result, missed)
         times = (began + round(seconds * 1e9) for seconds in (start, end))
         outcome = resimulate(self._recording, self._setup, other, conditions, *times)
         outcome["from_s"] = round((outcome.pop("from") - began) / 1e9, 3)
@@ -78,6 +78,17 @@ class Replay:
             "site": manifest.site,
             "tolerance": tolerance,
         }, policy.began
+
+
+def _usual_start(result: dict[str, Any], missed: bool) -> float:
+    """Not before the enable that led to the failure: an earlier episode is another robot."""
+    fault = result["fault"]
+    if not (fault or missed):
+        return 0.0
+    failed_at = fault["time_s"] if fault else result["seconds"]
+    starts = [each["time_s"] for each in result["timeline"] if each["event"] == "starting"]
+    earliest = failed_at - _RUN_UP if fault else 0.0
+    return max([earliest, 0.0, *(each for each in starts if each < failed_at)])
 
 
 def _examine_guard(recording: Recording, tolerance: float) -> Findings:

@@ -1,10 +1,8 @@
 """A live graph that is enabled and watched, and the replay of what it recorded."""
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +15,12 @@ from campaign.processes import Processes
 
 from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.remote import Remote
+
+# Through a small process, since a child's peak memory starts at its parent's.
+_MEASURED = (
+    "import resource as r, subprocess as s, sys; "
+    "s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 @dataclass
@@ -59,10 +63,8 @@ def live(folder: Path, deployment: dict[str, Any], site: dict[str, Any]) -> Iter
 def sim2real(*arguments: object) -> dict[str, Any]:
     """Its JSON, with the `wall_s` that it took and the `peak_mb` of its largest process."""
     command = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, arguments), "--json"]
-    with tempfile.TemporaryFile() as output:
-        began = time.monotonic()
-        child = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
-        usage = os.wait4(child.pid, 0)[2]
-        cost = {"wall_s": time.monotonic() - began, "peak_mb": usage.ru_maxrss / 1e3}
-        output.seek(0)
-        return json.loads(output.read() or b'{"identical": false, "ticks": 0}') | cost
+    began = time.monotonic()
+    done = subprocess.run([sys.executable, "-c", _MEASURED, *command], capture_output=True)
+    *output, peak_kb = done.stdout.splitlines()
+    cost = {"wall_s": time.monotonic() - began, "peak_mb": int(peak_kb) / 1e3}
+    return (json.loads(output[0]) if output else {"identical": False, "ticks": 0}) | cost

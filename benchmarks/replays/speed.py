@@ -14,7 +14,7 @@ _ATTEMPT = 1.9
 def speed(root: Path, folder: Path) -> Iterator[str]:
     site = robots.write(folder / "site.yaml", robots.SITE)
     go1 = robots.go1(root / "playground_go1", folder)
-    for name, minutes in (("Go1", 1), ("Go1", 10), ("insertion", 1), ("insertion", 10)):
+    for name, minutes in (("Go1", 1), ("Go1", 10), ("insertion", 1)):
         deployment, episodes = robots.arm(), round(60 * minutes / _ATTEMPT)
         if name == "Go1":
             deployment, episodes = go1 | {"task": {"kind": "walk", "seconds": 60 * minutes}}, 1

@@ -302,7 +302,9 @@ def test_a_made_up_snapshot_is_refused_or_gives_plain_data(setup, packed):
 def test_what_a_snapshot_cannot_hold_is_named(setup):
     station = PolicyStation(setup)
     snapshots = Snapshots(station)
-    station.loop.pilot.policy.observer.past.notes.append((None, {"setup": replace(setup)}))
+    station.loop.crew.live.pilot.policy.observer.past.notes.append(
+        (None, {"setup": replace(setup)})
+    )
     with pytest.raises(SnapshotError, match="a Setup is neither"):
         snapshots.take(station)
 

@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from sim2real_ros.cli import check, demo, evaluate, importing, learn, operate, replay, train, up
+from sim2real_ros.cli import (
+    check,
+    demo,
+    evaluate,
+    importing,
+    learn,
+    operate,
+    replay,
+    status,
+    swap,
+    train,
+    up,
+)
 from sim2real_ros.errors import InputError, printable
 
 _ROS = "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
@@ -29,6 +41,8 @@ app.command()(operate.stop)
 app.command()(operate.halt)
 app.command()(operate.reset)
 app.command()(operate.snapshot)
+app.command()(swap.swap)
+app.command()(status.status)
 app.command("eval")(evaluate.evaluate)
 app.command()(replay.replay)
 app.command()(learn.learn)

@@ -1,11 +1,12 @@
 """sim2real enable, stop, halt, reset and snapshot"""
 
 import json
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from sim2real_ros.cli import common
+from sim2real_ros.errors import printable
 from sim2real_ros.nodes.isolation import stated_domain
 from sim2real_ros.nodes.names import NAMESPACE, absolute_namespace
 
@@ -58,24 +59,36 @@ def snapshot(
 
 
 def _ask(verb: str, namespace: str, timeout: int, as_json: bool) -> None:
-    namespace, domain = absolute_namespace(namespace), stated_domain() or 0
+    namespace = checked_namespace(namespace)
 
     from sim2real_ros.nodes.remote import Remote
 
     with Remote(namespace) as remote:
         recorder = verb == "snapshot"
         answer = remote.ask_recorder(timeout) if recorder else remote.ask_guard(verb, timeout)
-    silent = "recorder answered" if recorder else "guard answered"
     unknown = "" if recorder else ", so the robot's state is unknown"
-    success, message = answer or (
-        False,
-        f"No {silent} in {namespace} on ROS_DOMAIN_ID {domain}{unknown}. "
-        "Use the command that the graph printed when it started.",
+    conclude(answer or unanswered("recorder" if recorder else "guard", namespace, unknown), as_json)
+
+
+def unanswered(node: str, namespace: str, consequence: str = "") -> tuple[bool, str]:
+    return False, (
+        f"No {node} answered in {namespace} on ROS_DOMAIN_ID {stated_domain() or 0}{consequence}. "
+        "Use the command that the graph printed when it started."
     )
+
+
+def conclude(answer: tuple[bool, str], as_json: bool) -> NoReturn:
+    success, message = answer
     if as_json:
         print(json.dumps({"success": success, "message": message}))
     elif success:
-        print(message)
+        print(printable(message))
     else:
-        common.messages.print(message)
+        common.say(message)
     raise typer.Exit(0 if success else 1)
+
+
+def checked_namespace(namespace: str) -> str:
+    """A bad domain is refused here too, before ROS meets it."""
+    stated_domain()
+    return absolute_namespace(namespace)

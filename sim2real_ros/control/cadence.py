@@ -23,6 +23,10 @@ class Cadence:
         self.tick(now)
         return True
 
+    def pace(self, period: float, now: float) -> None:
+        """The next tick comes no later than either period has it."""
+        self._period, self._due = period, min(self._due, now + period)
+
     def expected(self, last: float, interval: float) -> float:
         """When the state that starts the next tick should come, if they come every `interval`."""
         return last + max(math.ceil((self._opens - last) / interval), 1) * interval

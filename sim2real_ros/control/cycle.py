@@ -40,12 +40,9 @@ def check_part(setup: Setup, task: InsertionTask, mouth: pin.SE3) -> None:
 class Changeover:
     """Its `phase` goes from backing_out through waiting and travelling to ready."""
 
-    def __init__(
-        self, task: InsertionTask, period: float, number: int, target: pin.SE3, clear: pin.SE3
-    ) -> None:
+    def __init__(self, task: InsertionTask, number: int, target: pin.SE3, clear: pin.SE3) -> None:
         """The tool backs along its own axis from `target` until it is level with `clear`."""
         self._task = task
-        self._period = period
         self.number = number
         self.phase = "backing_out"
         self.mouth: pin.SE3 | None = None
@@ -57,11 +54,11 @@ class Changeover:
         if self.phase == "waiting":
             self.mouth = mouth
 
-    def advance(self, tool: pin.SE3) -> pin.SE3:
+    def advance(self, tool: pin.SE3, period: float) -> pin.SE3:
         """The tool's next target."""
         if self._move.done:
             self._next_phase(tool)
-        return self._move.advance()
+        return self._move.advance(period)
 
     def _next_phase(self, tool: pin.SE3) -> None:
         here = self._move.end
@@ -76,4 +73,4 @@ class Changeover:
             self.phase = "ready"
 
     def _line(self, start: pin.SE3, end: pin.SE3) -> Move:
-        return Move(start, end, self._task.travel_speed, self._period)
+        return Move(start, end, self._task.travel_speed)

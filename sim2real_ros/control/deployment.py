@@ -88,8 +88,18 @@ class Control(Section):
 class Residual(Section):
     learner: Literal["hindsight"]
     mode: Literal["off", "frozen", "learn"] = "learn"
+    scale: Annotated[Number, Field(ge=0, le=1)] = 1.0
     max_correction: Annotated[Positive, Field(le=0.05)] = 0.008
     weights: RelativePath | None = None
+
+
+class Swap(Section):
+    audition: Annotated[Number, Field(ge=0.1, le=10)] = 0.5
+    max_difference: Positive = 0.35
+    blend: Annotated[Number, Field(ge=0, le=10)] = 0.5
+    probation: Annotated[Number, Field(ge=0, le=3600)] = 10.0
+    deadline: Annotated[Positive, Field(le=2)] | None = None
+    load_seconds: Annotated[Positive, Field(le=86400)] = 1800.0
 
 
 class Record(Section):
@@ -108,6 +118,7 @@ class Deployment(File):
     robot: Robot
     policy: RelativePath
     policy_dirs: list[RelativePath] | None = None
+    swap: Swap = Swap()
     inputs: Inputs = Inputs()
     autostart: bool = False
     limits: Limits = Limits()

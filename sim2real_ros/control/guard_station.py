@@ -1,8 +1,13 @@
 """All that can happen to the guard, as named events: a journal of them repeats a run."""
 
+import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sim2real_ros.control.live_limits import loosened
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.tunings import Tunings
+from sim2real_ros.errors import InputError
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.faults import Fault, Reason, past
 from sim2real_ros.safety.guard import Guard
@@ -22,8 +27,15 @@ class Decision(NamedTuple):
 
 
 class GuardStation:
+    """`limits` are those in force, of the tuning that the newest setpoint named."""
+
+    surprises = ()
+
     def __init__(self, setup: Setup, fault: Fault | None = None) -> None:
-        self._limits = setup.limits
+        self.limits = setup.limits
+        self.tunings = Tunings(setup)
+        # A stop keeps the gains that it began with, whichever policy is chosen meanwhile.
+        self._tuning = self._sent_tuning = ""
         self.assembler = setup.assembler()
         self.guard = Guard(setup.limits, setup.model, fault)
 
@@ -33,11 +45,39 @@ class GuardStation:
 
     def apply(self, kind: str, now: float, value: Any) -> Decision | None:
         guard, before = self.guard, self.guard.state
-        refusal = getattr(guard, kind)(now) if kind in REQUESTS else None
+        if kind == "limits":
+            refusal = self._change_limits(value)
+        else:
+            refusal = getattr(guard, kind)(now) if kind in REQUESTS else None
         command = self._answer(kind, now, value)
+        if command and (self._tuning or self._sent_tuning):
+            self._sent_tuning = self._tuning if guard.state.enabled else self._sent_tuning
+            command = replace(command, tuning=self._sent_tuning)
         if guard.state is not before:
             return Decision(command, guard.state, guard.fault, refusal)
         return Decision(command, None, None, refusal) if command or refusal else None
+
+    def _change_limits(self, changes: dict[str, Any]) -> str | None:
+        try:
+            tunings = self.tunings.changed(changes)
+        except InputError as error:
+            return str(error)
+        limits = tunings.limits(self._tuning) or self.limits
+        moving = self.guard.state.enabled or self.guard.stopper.moving
+        if moving and (key := loosened(changes, self.limits, limits)):
+            return f"limits.{key} cannot be loosened while the robot is enabled. Stop it first."
+        self.tunings = tunings
+        self._tune(self._tuning)
+        return None
+
+    def _tune(self, tuning: str) -> bool:
+        """Whether it is known."""
+        limits = self.tunings.limits(tuning)
+        if limits and limits is not self.limits:
+            self.guard.retune(limits)
+        if limits:
+            self.limits, self._tuning = limits, tuning
+        return limits is not None
 
     def _answer(self, kind: str, now: float, value: Any) -> JointTargets | None:
         guard = self.guard
@@ -47,6 +87,8 @@ class GuardStation:
         if kind in ("imu", "odometry", "wrench"):
             return guard.sense(value, now)
         if kind == "setpoint":
+            if not self._tune(value.tuning):
+                value = replace(value, position=value.position * math.nan)
             return guard.follow(value, now)
         if kind == "between":
             return guard.between(now)
@@ -66,7 +108,7 @@ class GuardStation:
         if kind == "woke":
             slept_at, unheard = value
             guard.monitor.note_pause(slept_at, now)
-            guard.trip(past(Reason.silent_guard, unheard, self._limits.silence), now)
+            guard.trip(past(Reason.silent_guard, unheard, self.limits.silence), now)
         elif kind == "estop":
             interlocks.hear_estop(*value)
         elif kind == "deadman":
@@ -77,10 +119,12 @@ class GuardStation:
             guard.trip(Fault(Reason.guard_error), now)
         elif kind == "handback":
             interlocks.hear_watchdog(False, now)
-            if self._limits.stops.keep_sending:
+            if self.limits.stops.keep_sending:
                 guard.adopt(value.position, now)
         elif kind == "rehearsal":
             guard.rehearsal = value and Rehearsal(*value)
         elif kind == "delay":
             guard.monitor.delay = value
-        return kind not in ("woke", "handback", "rehearsal", "delay")
+        elif kind == "tunings":
+            self.tunings.admit(value)
+        return kind not in ("woke", "handback", "rehearsal", "delay", "tunings")

@@ -1,10 +1,12 @@
 """The newest of each input, and what the policy is shown of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from sim2real_ros.control.needs import Needs
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.control.tasks import WalkTask
 from sim2real_ros.errors import InputError
@@ -29,13 +31,9 @@ CAMERA_SILENCE = 0.5
 class Inbox:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        layout = setup.bundle.layout
-        moves = layout.needs("base_velocity") or setup.deployment.latency.stated != 0
-        from_legs = moves and setup.limits.floating and "odometry" not in setup.sources
-        self._estimator = BaseEstimator(
-            setup.model, setup.bundle.servo.home, layout.period, from_legs
-        )
-        self._needs_camera = layout.needs("camera")
+        floating, home = setup.limits.floating, setup.bundle.servo.home
+        self._estimator = BaseEstimator(setup.model, home, setup.limits.period, floating)
+        self.serve([setup.needs], setup.limits.period, setup.deployment.latency.stated != 0)
         self._imu: Imu | None = None
         self._odometry: Odometry | None = None
         self._frame: Frame | None = None
@@ -44,6 +42,13 @@ class Inbox:
         self.enabled_at = self.started_at = math.inf
         self.force: Vector = np.zeros(3)
         self.standing = False
+
+    def serve(self, needs: Sequence[Needs], period: float, predicted: bool) -> None:
+        """Of every policy that runs, all of which are shown the same senses."""
+        self.sources = sorted({name for each in needs for name in each.sources})
+        self._needs_camera = any(each.image for each in needs)
+        self._moves = predicted or any(each.base_velocity for each in needs)
+        self._estimator.period = period
 
     def take(self, signal: Imu | Odometry | Frame | Wrench | VelocityCommand, now: float) -> None:
         """What the guard faults on is only ignored here. Any other bad input raises InputError."""
@@ -63,22 +68,23 @@ class Inbox:
             self._velocity = np.zeros(3)
             raise InputError("it is not finite.")
 
-    def lacking(self, now: float) -> list[str]:
-        """The sources without which the policy cannot run."""
+    def lacking(self, now: float, needs: Needs) -> list[str]:
+        """The sources without which a policy cannot run."""
         limits, age = self._setup.limits, {name: now - at for name, at in self._heard.items()}
+        unseen = self._frame is None or age["camera"] > max(CAMERA_SILENCE, limits.silence)
         absent = {
             "imu": self._imu is None,
             "odometry": age["odometry"] > max(ODOMETRY_SILENCE, limits.silence),
-            "camera": self._needs_camera and age["camera"] > max(CAMERA_SILENCE, limits.silence),
+            "camera": needs.image and unseen,
         }
-        return [name for name in self._setup.sources if absent.get(name)]
+        return [name for name in needs.sources if absent.get(name)]
 
     def senses(self, joints: JointSample, now: float) -> Senses:
         """Once a tick."""
         base = BaseMotion()
-        if self._imu and "imu" in self._setup.sources:
-            odometry = self._odometry if "odometry" in self._setup.sources else None
-            base = self._estimator.estimate(joints, self._imu, odometry)
+        if self._imu and "imu" in self.sources:
+            odometry = self._odometry if "odometry" in self.sources else None
+            base = self._estimator.estimate(joints, self._imu, odometry, self._moves)
         senses = Senses(joints, base, self._command(now), force=self.force)
         return replace(senses, image=self._frame.pixels) if self._frame else senses
 
@@ -95,5 +101,4 @@ class Inbox:
             isinstance(task, WalkTask) and not steered and 0 <= now - self.started_at < task.seconds
         ):
             command = np.array(task.velocity)
-        ranges = self._setup.bundle.layout.commands.velocity
-        return ranges.clamp(command) if ranges else command
+        return command

@@ -11,22 +11,24 @@ _PEAK = math.pi / 2
 
 
 class Move:
-    def __init__(self, start: pin.SE3, end: pin.SE3, speed: float, period: float) -> None:
+    def __init__(self, start: pin.SE3, end: pin.SE3, speed: float) -> None:
         """`speed` is the tool's top speed in m/s."""
         self._start, self.end = start, end
         self._shift = end.translation - start.translation
         self._turn = pin.log3(start.rotation.T @ end.rotation)
         seconds = max(np.linalg.norm(self._shift) / speed, np.linalg.norm(self._turn) / _TURN_SPEED)
+        self._seconds = float(_PEAK * seconds)
         # Counted in ticks, so that a late tick delays the move and does not make it jump.
-        self._ticks = max(1, math.ceil(_PEAK * seconds / period))
-        self._tick = 0
+        self._tick, self._ticks = 0.0, 1
 
     @property
     def done(self) -> bool:
         return self._tick >= self._ticks
 
-    def advance(self) -> pin.SE3:
-        self._tick = min(self._tick + 1, self._ticks)
+    def advance(self, period: float) -> pin.SE3:
+        """By one tick of that `period`, which a swap of policies may change on the way."""
+        ticks = max(1, math.ceil(self._seconds / period))
+        self._tick, self._ticks = min(self._tick * ticks / self._ticks + 1, ticks), ticks
         share = (1 - math.cos(math.pi * self._tick / self._ticks)) / 2
         rotation = self._start.rotation @ pin.exp3(share * self._turn)
         return pin.SE3(rotation, self._start.translation + share * self._shift)

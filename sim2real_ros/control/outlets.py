@@ -20,7 +20,7 @@ BUILT_IN = ("joint_state", "forward", "trajectory", "pose", "impedance")
 Quantity = Literal["position", "velocity", "stiffness", "damping", "effort"]
 QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
 _PLURAL = {"position": "positions", "velocity": "velocities", "effort": "efforts"}
-_GAIN_TOLERANCE = 0.02
+GAIN_TOLERANCE = 0.02
 # The keys that only some interfaces take.
 _OWN_KEYS = {
     "field": ("joint_state", "forward"),
@@ -183,7 +183,7 @@ def _compare_gains(outlet: Outlet, stated: DriverGains, servo: Servo, where: str
     for key in ("stiffness", "damping") if outlet.field == "position" else ("damping",):
         driver = per_joint(getattr(stated, key), outlet.names, f"{where}.{key}")
         trained = getattr(servo, key)[outlet.indices]
-        for place in np.flatnonzero(~np.isclose(driver, trained, rtol=_GAIN_TOLERANCE)):
+        for place in np.flatnonzero(~np.isclose(driver, trained, rtol=GAIN_TOLERANCE)):
             raise InputError(
                 f"{where}: the driver's {key} for '{outlet.names[place]}' is {driver[place]:g}, "
                 f"but the policy was trained with {trained[place]:g}. Set the driver to that."

@@ -1,26 +1,33 @@
 """The base policy and the tool controller, which between them decide the joints' targets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.control.insertion import Outcome
-from sim2real_ros.control.setup import Setup
 from sim2real_ros.control.tool_controller import ToolController
+from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.runner import Policy
 from sim2real_ros.policy.situation import Senses
 from sim2real_ros.residual.experience import Experience
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointTargets, Vector
 
 
 @dataclass
 class Tick:
-    """What one tick did. `part` is the number of the part that the cell is asked for."""
+    """What one tick did. `part` is the number of the part that the cell is asked for.
+
+    `policy` is the fingerprint of a bundle that was swapped in, and `news` tells of swaps.
+    """
 
     setpoint: JointTargets
     number: int = 0
     residual_version: int = 0
+    policy: str = ""
+    news: str | None = None
     phase: str = "holding"
     observation: Vector | None = None
     action: Vector | None = None
@@ -32,16 +39,20 @@ class Tick:
 
 
 class Pilot:
-    def __init__(self, setup: Setup) -> None:
-        layout, self._servo, self._model = setup.bundle.layout, setup.bundle.servo, setup.model
-        self.policy = Policy(setup.bundle, setup.model)
+    """Its vectors are in its bundle's order of joints."""
+
+    def __init__(
+        self, bundle: Bundle, model: RobotModel, force: float | None, session: Any = None
+    ) -> None:
+        """`force` is the ceiling on contact, and `session` as for a `Policy`."""
+        layout, self._servo, self._model = bundle.layout, bundle.servo, model
+        self.policy = Policy(bundle, model, session)
+        self._ranges = layout.commands.velocity
         self._tool_action = tool_action = layout.tool_action
         self._by_tool = np.isin(
             layout.joints, (tool_action and tool_action.joints) or layout.joints
         )
-        self._controller = ToolController(
-            setup.model, self._servo, setup.deployment.limits.force, self._by_tool
-        )
+        self._controller = ToolController(model, self._servo, force, self._by_tool)
         self.reset(self._servo.home)
 
     def reset(self, position: Vector) -> None:
@@ -49,6 +60,12 @@ class Pilot:
         self._drive: Vector | None = None
         self._controller.reset(position)
         self.policy.reset(position)
+
+    def follow(self, position: Vector, drive: Vector | None) -> None:
+        """Go on from targets that another policy had a part in."""
+        self.policy.observer.follow(self._servo.demand(position, drive))
+        self.position = position
+        self._controller.reset(position)
 
     def targets(self, stamp: int) -> JointTargets:
         return JointTargets(stamp, self.position, self._drive)
@@ -63,6 +80,8 @@ class Pilot:
         self.position, self._drive = self._controller.joint_targets, None
 
     def act(self, tick: Tick, senses: Senses) -> None:
+        if self._ranges:
+            senses = replace(senses, velocity_command=self._ranges.clamp(senses.velocity_command))
         decision, measured = self.policy.step(senses), senses.joints.position
         demand = decision.demand
         tick.observation, tick.action = decision.observation, demand.action

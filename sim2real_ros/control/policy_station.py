@@ -1,59 +1,138 @@
 """All that can happen to the policy's tick, as named events: a journal of them repeats a run."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from sim2real_ros.control.needs import Needs
 from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.swapping.readiness import unmet_need
 from sim2real_ros.control.tick import PolicyLoop
-from sim2real_ros.residual.weights import Weights
+from sim2real_ros.policy.network import OverdueError
+from sim2real_ros.residual.shelf import Shelf
 from sim2real_ros.safety.machine import State
+
+# The events of a swap. The value of the first two is a `Seat`.
+SWAP_EVENTS = ("swap", "forced", "rollback", "call_off", "attend", "overdue", "shadow")
+# In s: how long a newcomer waits for a topic, and beyond its audition for the live policy to act.
+_TOPIC_PATIENCE, _ACTING_PATIENCE = 4.0, 20.0
 
 
 class PolicyStation:
+    """`surprises` are events that the last one met on its way, and that a replay must be told."""
+
     def __init__(self, setup: Setup, remembered_delay: float | None = None) -> None:
         self.assembler = setup.assembler()
         self.loop = PolicyLoop(setup, remembered_delay)
         self.ticks = 0
+        self.surprises: list[tuple[str, Any]] = []
         self._learning = False
-        self._offered: Weights | None = None
+        self._shelf = Shelf()
+        self._shadow: Needs | None = None
+        self._served = [0]
 
     @property
     def state(self) -> State:
         return self.loop.state
 
+    @property
+    def swapping(self) -> bool:
+        """Whether "attend" is due after each tick, and now and then while there are none."""
+        crew = self.loop.crew
+        return bool(crew.cue or crew.audition)
+
     def apply(self, kind: str, now: float, value: Any) -> Tick | None:
         """Any kind not named here is a source's signal. A refused one raises InputError."""
-        loop, tick = self.loop, None
-        if kind == "joints":
-            sample = self.assembler.add(value, now)
-            tick = loop.sense(sample, now) if sample else None
-        elif kind == "command":
-            loop.note_command(value, now)
-        elif kind == "bridge":
-            tick = loop.bridge(now)
-        elif kind == "phase":
-            loop.follow_guard(State.named(value), now)
-        elif kind == "settings":
-            self._set(*value)
-        elif kind == "weights":
-            self._offered = value
-            self._take_weights()
-        else:
-            loop.sense(value, now)
+        crew = self.loop.crew
+        try:
+            tick = self._answer(kind, now, value)
+        except OverdueError:
+            tick = None
+        if crew.overdue or self.surprises:
+            self.surprises, crew.overdue = [("overdue", each) for each in crew.overdue], []
+        if (tick or kind in SWAP_EVENTS) and self._served != [x.number for x in crew.seats]:
+            self._serve(now)
         if tick:
+            corrector = self.loop.corrector
             tick.number = self.ticks = self.ticks + 1
-            corrector = loop.corrector
             tick.residual_version = (
                 corrector.weights.version if corrector and corrector.weights else 0
             )
+            tick.policy, tick.news, crew.news = crew.live.origin, " ".join(crew.news) or None, []
         return tick
 
-    def _set(self, mode: str, search: bool) -> None:
-        self.loop.search, self._learning = search, mode == "learn"
-        if self.loop.corrector:
-            self.loop.corrector.enabled = mode != "off"
+    def _answer(self, kind: str, now: float, value: Any) -> Tick | None:
+        loop = self.loop
+        if kind == "joints":
+            sample = self.assembler.add(value, now)
+            return loop.sense(sample, now) if sample else None
+        if kind == "bridge":
+            return loop.bridge(now)
+        if kind == "command":
+            loop.note_command(value, now)
+        elif kind == "phase":
+            loop.follow_guard(State.named(value), now)
+        elif kind == "settings":
+            self._set(value, now)
+        elif kind == "weights":
+            self._shelf.offer(value)
+            self._take_weights()
+        elif kind in SWAP_EVENTS:
+            self._swap(kind, now, value)
+        else:
+            loop.sense(value, now)
+        return None
+
+    def _swap(self, kind: str, now: float, value: Any) -> None:
+        crew = self.loop.crew
+        if kind == "attend":
+            self._attend(now)
+        elif kind == "call_off":
+            crew.refuse("a rollback came first")
+        elif kind == "overdue":
+            for seat in (each for each in crew.seats if each.number == value[0]):
+                seat.pilot.policy.network.overdue = value[1]
+        elif kind == "shadow":
+            self._shadow, crew.shadowed = value and Needs.read(value), bool(value)
+            self._serve(now)
+        elif newcomer := crew.previous if kind == "rollback" else value:
+            crew.offer(newcomer, kind, now)
+
+    def _attend(self, now: float) -> None:
+        crew = self.loop.crew
+        audition = crew.audition
+        unmet = audition and unmet_need(audition.seat, self.loop, self.assembler, now)
+        crew.attend(newcomer_ready=not unmet)
+        if audition is None or crew.audition is not audition:
+            return
+        if unmet and now - audition.since > _TOPIC_PATIENCE:
+            crew.refuse(unmet)
+        elif not unmet and self.loop.at_rest(now):
+            crew.switch(moving=False)
+        elif now - audition.since > audition.seconds + _ACTING_PATIENCE:
+            crew.refuse("the live policy did not act for long enough to compare. Stop the robot")
+
+    def _serve(self, now: float) -> None:
+        crew = self.loop.crew
+        self._served = [each.number for each in crew.seats]
+        self.loop.serve([*(x.needs for x in crew.seats), *filter(None, [self._shadow])], now)
+        self.assembler.require(crew.live.needs.fields)
         self._take_weights()
 
+    def _set(self, settings: Mapping[str, Any], now: float) -> None:
+        """Any of mode, scale, search and delay; a delay of None is measured."""
+        loop = self.loop
+        loop.search = settings.get("search", loop.search)
+        if loop.corrector and "mode" in settings:
+            self._learning = settings["mode"] == "learn"
+            loop.corrector.enabled = settings["mode"] != "off"
+        if loop.corrector:
+            loop.corrector.scale = settings.get("scale", loop.corrector.scale)
+        if "delay" in settings:
+            loop.latency.restate(settings["delay"])
+        self._serve(now)
+
     def _take_weights(self) -> None:
-        if self.loop.corrector and self._learning and self._offered:
-            self.loop.corrector.weights = self._offered
+        if corrector := self.loop.corrector:
+            base = self.loop.crew.live.bundle.sha256
+            corrector.weights = self._shelf.exchange(corrector.weights, base, self._learning)

@@ -8,9 +8,10 @@ import pinocchio as pin
 
 from sim2real_ros.control.cycle import Changeover, check_part
 from sim2real_ros.control.insertion import Attempt
-from sim2real_ros.control.pilot import Pilot, Tick
+from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.search import Spiral
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.swapping.crew import Crew
 from sim2real_ros.control.tasks import InsertionTask
 from sim2real_ros.control.tool_controller import TOUCH_SHARE
 from sim2real_ros.policy.situation import Senses
@@ -24,10 +25,9 @@ _FOLLOWED = 1e-3
 
 class InsertionRoutine:
     def __init__(
-        self, setup: Setup, task: InsertionTask, pilot: Pilot, corrector: Corrector | None
+        self, setup: Setup, task: InsertionTask, pilot: Crew, corrector: Corrector | None
     ) -> None:
         self._setup, self._task, self._pilot, self._corrector = setup, task, pilot, corrector
-        self._period = setup.bundle.layout.period
         self._ceiling = setup.limits.force or math.inf
         self._mouth: pin.SE3 | None = None
         self._stage: Changeover | Attempt | None = None
@@ -70,13 +70,13 @@ class InsertionRoutine:
             tick.correction = self._corrector.correction
             self._stage.residual_version = self._corrector.version_used
         goal = self._stage.goal(tool, senses.force, tick.correction)
-        self._pilot.act(tick, replace(senses, goal=as_goal(goal)))
+        self._pilot.act(tick, replace(senses, goal=as_goal(goal)), now)
 
     def _change_over(self, tick: Tick, stage: Changeover, tool: pin.SE3, force: Vector) -> bool:
         """Whether the attempt may begin."""
         behind = np.abs(self._pilot.position - tick.setpoint.position).max()
         if stage.phase == "backing_out" or behind < _FOLLOWED:
-            self._pilot.move_to(stage.advance(tool))
+            self._pilot.move_to(stage.advance(tool, self._pilot.period))
         tick.phase = stage.phase
         tick.part = stage.number if tick.phase == "waiting" else None
         if tick.phase == "ready" and (felt := np.linalg.norm(force)) > TOUCH_SHARE * self._ceiling:
@@ -89,12 +89,12 @@ class InsertionRoutine:
             clear = self._setup.model.tool_pose(self._setup.bundle.servo.home)
         else:
             clear = self._mouth * displacement(np.array([0, 0, -self._task.standoff]))
-        return Changeover(self._task, self._period, self._attempts, self._pilot.tool_target, clear)
+        return Changeover(self._task, self._attempts, self._pilot.tool_target, clear)
 
     def _begin_attempt(self, changeover: Changeover, search: bool, now: float) -> Attempt:
         self._mouth = changeover.mouth
-        self._pilot.policy.reset(self._pilot.position)
+        self._pilot.restart()
         if self._corrector:
             self._corrector.begin(changeover.number, self._mouth, now)
-        spiral = Spiral(self._task.play, self._period) if search else None
+        spiral = Spiral(self._task.play, self._pilot.period) if search else None
         return Attempt(changeover.number, self._mouth, self._task, self._ceiling, spiral, now)

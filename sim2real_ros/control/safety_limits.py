@@ -10,9 +10,8 @@ from sim2real_ros.control.deployment import Deployment
 from sim2real_ros.control.limit_checks import check_limits
 from sim2real_ros.control.outlets import Outlet
 from sim2real_ros.control.stops import choose_stops
+from sim2real_ros.control.traits import Traits
 from sim2real_ros.files.schema import per_joint
-from sim2real_ros.policy.bundle import Bundle
-from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Vector
@@ -41,19 +40,19 @@ _PROBE_SECONDS, _BIPED_PROBE_SECONDS = 1.5, 0.3
 # The longest delay (s) unless one is configured, and its multiple of a stated delay.
 _MAX_DELAY, _STATED_MARGIN = 0.2, 1.5
 _LIGHTEST = 1e-9
-_POSES = 200
 
 
 def safety_limits(
     path: Path,
     deployment: Deployment,
-    bundle: Bundle,
+    traits: Traits,
     model: RobotModel,
     outlets: list[Outlet],
     floating: bool,
+    biped: bool,
     sources: Collection[str],
 ) -> SafetyLimits:
-    stated, servo, period = deployment.limits, bundle.servo, bundle.layout.period
+    stated, servo, period = deployment.limits, traits.servo, traits.period
 
     def own(key: str, unstated: Vector | float = math.inf) -> Vector:
         return per_joint(getattr(stated, key), model.joints, f"{path}: limits.{key}", unstated)
@@ -62,10 +61,10 @@ def safety_limits(
     lower, upper = np.maximum(own_lower, model.lower), np.minimum(own_upper, model.upper)
     velocity = np.minimum(own("velocity"), model.velocity_limit)
     effort = np.minimum(own("effort"), model.effort_limit)
-    grips = (model.fingers | bundle.layout.switched) & (not floating)
+    grips = (model.fingers | traits.switched) & (not floating)
     # A soft servo is asked for torque by a target beyond the range; a stiff arm's driver faults.
     soft = floating or all(each.interface == "impedance" for each in deployment.robot.command)
-    full_lead = np.nan_to_num(servo.lead(effort), posinf=0.0) * servo.by["position"]
+    full_lead = servo.full_lead(effort) * servo.by["position"]
     mass = model.inertia(servo.home) + _LIGHTEST * np.eye(len(lower))
     inertia = 1 / np.diag(np.linalg.inv(mass))
     strongest = effort / np.diag(mass)
@@ -83,10 +82,9 @@ def safety_limits(
     tracking = _usual_tracking_error(servo, full_lead, lag, weight, soft, floating)
     if not (floating or servo.gravity_compensation):
         # A motor too weak for the arm's own weight lags by any amount, in training too.
-        tracking = np.where(_heaviest(model) > model.effort_limit, math.inf, tracking)
+        tracking = np.where(model.heaviest > model.effort_limit, math.inf, tracking)
     tracked = ~unwatched & ~servo.by["effort"]
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
-    biped = floating and Feet(model, servo.home).is_biped
     limits = SafetyLimits(
         joints=model.joints,
         servo=servo,
@@ -105,7 +103,7 @@ def safety_limits(
         workspace=(np.array(workspace.lower), np.array(workspace.upper)) if workspace else None,
         tool_speed=stated.tool_speed,
         clamp_seconds=stated.clamp_seconds,
-        ramped=servo.by["position"] & ~bundle.layout.starting_anywhere,
+        ramped=servo.by["position"] & ~traits.starting_anywhere,
         start_speed=stated.start_speed,
         start_lag=lag,
         overspeed=own(
@@ -131,7 +129,7 @@ def safety_limits(
         silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
         stops=choose_stops(
-            path, deployment, bundle, model, outlets, floating, biped, grips, inertia
+            path, deployment, traits, model, outlets, floating, biped, grips, inertia
         ),
     )
     check_limits(path, deployment, model, limits)
@@ -159,14 +157,6 @@ def _usual_tracking_error(
     creep = weight * (not servo.gravity_compensation) / np.maximum(servo.damping, 1.0)
     leading = np.maximum(lag, full_lead if soft else np.minimum(full_lead, _STIFF_LAG))
     return np.where(servo.by["velocity"], _ARM_LAG + 2 * creep * VELOCITY_MEMORY, leading)
-
-
-def _heaviest(model: RobotModel) -> Vector:
-    """The most torque that the arm's weight asks of each joint, over a fixed spread of poses."""
-    lower = np.maximum(model.lower, np.minimum(-math.pi, model.upper))
-    upper = np.minimum(model.upper, lower + 2 * math.pi)
-    poses = np.random.default_rng(0).uniform(lower, upper, (_POSES, len(lower)))
-    return np.max([np.abs(model.bias_torque(pose, 0 * pose)) for pose in poses], axis=0)
 
 
 def _speed_ripple(servo: Servo, period: float, floating: bool) -> Vector | float:

@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from sim2real_ros.control.deployment import Deployment
+from sim2real_ros.control.needs import Needs, find_needs, offered_sources
 from sim2real_ros.control.outlets import Outlet, gain_warnings, match_outlets
+from sim2real_ros.control.safety_keys import Limits
 from sim2real_ros.control.safety_limits import safety_limits
 from sim2real_ros.control.tasks import WalkTask
+from sim2real_ros.control.traits import Traits
 from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.files import schema
 from sim2real_ros.policy.bundle import Bundle, home_problem, load_bundle
@@ -21,13 +24,9 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.wiring import JointAssembler, Wiring
 from sim2real_ros.safety.limits import SafetyLimits
 
-_USUAL_IMU_TOPIC = "/imu/data"
-
 
 @dataclass(frozen=True)
 class Setup:
-    """`sources` gives the topic of each input that is used, beside the joint states."""
-
     path: Path
     deployment: Deployment
     bundle: Bundle
@@ -35,19 +34,27 @@ class Setup:
     limits: SafetyLimits
     wiring: Wiring
     outlets: list[Outlet]
-    sources: Mapping[str, str]
+    needs: Needs
+    traits: Traits
+    biped: bool
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        return self.needs.sources
+
+    @property
+    def offered(self) -> dict[str, str]:
+        return offered_sources(self.deployment, self.limits.floating)
 
     def assembler(self) -> JointAssembler:
-        layout = self.bundle.layout
-        velocity = layout.joints_needing("velocity") | self.bundle.servo.by["effort"]
-        if layout.needs("base_velocity") and "odometry" not in self.sources:
-            velocity[:] = True
-        used = {"velocity": velocity, "effort": layout.joints_needing("effort")}
-        if self.limits.force and "wrench" not in self.sources:
-            # The contact force is then estimated from these.
-            felt = self.model.moves(self.model.tool)
-            used = {field: joints | felt for field, joints in used.items()}
-        return JointAssembler(self.wiring, used, self.limits.silence, self.limits.grips)
+        limits = self.limits
+        return JointAssembler(self.wiring, self.needs.fields, limits.silence, limits.grips)
+
+    def limits_for(self, traits: Traits, stated: Limits | None = None) -> SafetyLimits:
+        """As they would be with another policy, or with other `stated` limits."""
+        deployment = self.deployment.model_copy(update={"limits": stated} if stated else None)
+        body = self.model, self.outlets, self.limits.floating, self.biped
+        return safety_limits(self.path, deployment, traits, *body, self.sources.keys())
 
     def require_speed_limits(self) -> None:
         """A simulation may do without them; a robot may not."""
@@ -65,7 +72,7 @@ class Setup:
         found = gain_warnings(self.outlets, self.bundle.servo, self.path)
         if self.limits.stops.balance:
             found.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
-        elif self.limits.floating and Feet(self.model, self.bundle.servo.home).is_biped:
+        elif self.biped:
             found.append("It falls without its policy. Support it before any stop.")
         return found
 
@@ -80,15 +87,17 @@ def load_setup(path: Path, bundle: Bundle | None = None) -> Setup:
     if problem := home_problem(bundle, model):
         raise InputError(f"{bundle.source}: {problem}")
     floating = _is_floating(path, deployment, layout, file)
-    sources = _sources(path, deployment, layout, floating)
+    needs = find_needs(path, deployment, bundle, model, floating)
     wiring = _wiring(path, deployment, model)
     outlets = match_outlets(robot.command, model, bundle.servo, wiring, path)
     gain_warnings(outlets, bundle.servo, path)
     for outlet in outlets:
         if outlet.settings.interface == "pose":
             _check_pose_outlet(path, outlet, model)
-    limits = safety_limits(path, deployment, bundle, model, outlets, floating, sources.keys())
-    return Setup(path, deployment, bundle, model, limits, wiring, outlets, sources)
+    traits = Traits.of(bundle, model.joints)
+    biped = floating and Feet(model, bundle.servo.home).is_biped
+    limits = safety_limits(path, deployment, traits, model, outlets, floating, biped, needs.sources)
+    return Setup(path, deployment, bundle, model, limits, wiring, outlets, needs, traits, biped)
 
 
 def _is_floating(path: Path, deployment: Deployment, layout: Layout, file: RobotFile) -> bool:
@@ -102,25 +111,6 @@ def _is_floating(path: Path, deployment: Deployment, layout: Layout, file: Robot
             f"{'floating' if floating else 'fixed'}. Change the task, or robot.base."
         )
     return floating
-
-
-def _sources(path: Path, deployment: Deployment, layout: Layout, floating: bool) -> dict[str, str]:
-    robot, inputs = deployment.robot, deployment.inputs
-    for source in ("camera", "wrench"):
-        if layout.needs(source) and not getattr(robot, source):
-            raise InputError(f"{path}: the policy observes a {source}. Add robot.{source}.")
-    imu = (floating or layout.needs("imu")) and (robot.imu or (floating and _USUAL_IMU_TOPIC))
-    clocked = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
-    moves = layout.needs("base_velocity") or (floating and deployment.latency.stated != 0)
-    wanted = {
-        "wrench": robot.wrench,
-        "imu": imu,
-        "odometry": imu and moves and robot.odometry,
-        "camera": (layout.needs("camera") or deployment.residual) and robot.camera,
-        "goal": (layout.needs("goal") or deployment.insertion) and inputs.pose,
-        "velocity": (layout.needs("velocity_command") or clocked) and inputs.velocity,
-    }
-    return {name: topic for name, topic in wanted.items() if isinstance(topic, str)}
 
 
 def _wiring(path: Path, deployment: Deployment, model: RobotModel) -> Wiring:

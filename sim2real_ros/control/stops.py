@@ -6,9 +6,9 @@ import numpy as np
 
 from sim2real_ros.control.deployment import Deployment
 from sim2real_ros.control.outlets import Outlet
+from sim2real_ros.control.traits import Traits
 from sim2real_ros.errors import InputError
 from sim2real_ros.files.schema import per_joint
-from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Vector
@@ -21,7 +21,7 @@ _DAMPING_SECONDS, _SOME_DAMPING = 0.1, 0.1
 def choose_stops(
     path: Path,
     deployment: Deployment,
-    bundle: Bundle,
+    traits: Traits,
     model: RobotModel,
     outlets: list[Outlet],
     floating: bool,
@@ -29,9 +29,9 @@ def choose_stops(
     grips: Mask,
     inertia: Vector,
 ) -> Stops:
-    stated, servo = deployment.stop, bundle.servo
+    stated, servo = deployment.stop, traits.servo
     gains = all(each.field == "all" or grips[each.indices].all() for each in outlets)
-    steered = floating and bundle.layout.needs("velocity_command")
+    steered = floating and traits.steered
     unsuited = {
         "damping": not gains and "a command interface that carries gains, such as impedance",
         "zero_velocity": (~servo.by["velocity"] & ~servo.by["passive"] & ~grips).any()

@@ -1,6 +1,7 @@
 """The policy's tick. It reads no clock, socket or file, so every driver gets the same results."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pinocchio as pin
@@ -8,9 +9,11 @@ import pinocchio as pin
 from sim2real_ros.control.cadence import Cadence
 from sim2real_ros.control.compensation import Compensation
 from sim2real_ros.control.inbox import Inbox
-from sim2real_ros.control.pilot import Pilot, Tick
+from sim2real_ros.control.needs import Needs
+from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.routine import InsertionRoutine
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.swapping.crew import Crew
 from sim2real_ros.errors import InputError
 from sim2real_ros.latency.dynamics import Body
 from sim2real_ros.latency.pairing import Pairing
@@ -31,6 +34,8 @@ from sim2real_ros.safety.machine import State
 
 # A goal that comes longer than this (s) before an enable is not acted on.
 _GOAL_KEEPS = 3.0
+# A robot that has waited this long (s) for a goal is at rest.
+_IDLE = 1.0
 
 
 class PolicyLoop:
@@ -39,7 +44,7 @@ class PolicyLoop:
         self._setup = setup
         self._cadence = Cadence(bundle.layout.period)
         self.inbox = Inbox(setup)
-        self.pilot = Pilot(setup)
+        self.crew = Crew(setup)
         self.latency = Compensation(setup, remembered_delay)
         camera = deployment.latency.camera
         self.pairing = Pairing(
@@ -48,11 +53,11 @@ class PolicyLoop:
         self.corrector: Corrector | None = None
         if residual := deployment.residual:
             self.corrector = Corrector(setup.model, residual.max_correction, self.pairing)
-            self.corrector.enabled = residual.mode != "off"
+            self.corrector.enabled, self.corrector.scale = residual.mode != "off", residual.scale
             if residual.weights:
                 self.corrector.weights = load_weights(residual.weights, bundle.sha256)
         task = deployment.insertion
-        self._routine = task and InsertionRoutine(setup, task, self.pilot, self.corrector)
+        self._routine = task and InsertionRoutine(setup, task, self.crew, self.corrector)
         self.search = bool(task and task.search)
         self._commanded: Vector | None = None
         # The newest joint state, until a tick has been run in place of a lost one.
@@ -61,11 +66,30 @@ class PolicyLoop:
         self._goal_at = -math.inf
         self.state, self._running = State.STOPPED, False
         self.bridged = 0
+        self._tuning = ""
+        self._waiting_since = math.inf
 
     @property
     def part(self) -> pin.SE3 | None:
         """Where an insertion takes its hole to be."""
         return self._routine.mouth if self._routine else None
+
+    def at_rest(self, now: float) -> bool:
+        """Whether no policy is moving the robot, or about to."""
+        return not self.state.enabled or now - self._waiting_since > _IDLE
+
+    def lacking(self, needs: Needs, now: float) -> list[str]:
+        """What a policy would miss if it were to act in the live one's place."""
+        aimless = self._running and not (self._routine or self.goal or self.at_rest(now))
+        return self.inbox.lacking(now, needs) + ["goal"] * (aimless and "goal" in needs.sources)
+
+    def serve(self, others: Sequence[Needs], now: float) -> None:
+        """Keep the live policy's rate, and gather what it and the `others` observe."""
+        crew = self.crew
+        self._cadence.pace(crew.period, now)
+        self.latency.pace(crew.limits)
+        predicted = self.latency.predictor is not None
+        self.inbox.serve([self._setup.needs, crew.live.needs, *others], crew.period, predicted)
 
     def follow_guard(self, state: State, now: float) -> None:
         """Whatever was under way when it stopped is dropped, and so is an old goal."""
@@ -85,6 +109,10 @@ class PolicyLoop:
     def note_command(self, command: JointTargets, now: float) -> None:
         """What the guard really sent."""
         self._commanded = command.position
+        self.crew.note_command(command)
+        if command.tuning != self._tuning:
+            self._tuning = command.tuning
+            self.latency.retune(self.crew.tunings.servo(command.tuning))
         if self.state.enabled:
             self.latency.note_command(command, now)
 
@@ -105,7 +133,7 @@ class PolicyLoop:
         if due is None or joints is None or not due <= now < due + self._patience:
             return None
         self._spare = None
-        if self.inbox.lacking(now):
+        if self.inbox.lacking(now, self.crew.live.needs):
             return None
         self._cadence.tick(now)
         self.bridged += 1
@@ -113,14 +141,14 @@ class PolicyLoop:
 
     @property
     def _patience(self) -> float:
-        return self._setup.limits.period / 4 + 2 * self.latency.clock.jitter
+        return self.crew.period / 4 + 2 * self.latency.clock.jitter
 
     def sense(self, signal: Signal, now: float) -> Tick | None:
         """A joint state starts a tick when one is due. A refused input raises InputError."""
         if isinstance(signal, JointSample):
             return self._sense_joints(signal, now)
         if isinstance(signal, Goal):
-            self._sense_goal(self._setup.model.rooted(signal))
+            self._sense_goal(self.crew.live.model.rooted(signal))
             self._goal_at = now
             return None
         self.inbox.take(signal, now)
@@ -145,22 +173,24 @@ class PolicyLoop:
         moment, self._spare = self.latency.hear(joints, now), joints
         if "camera" in self._setup.sources:
             self.pairing.add(joints, moment)
-        due = not self.inbox.lacking(now) and self._cadence.is_due(now)
+        due = not self.inbox.lacking(now, self.crew.live.needs) and self._cadence.is_due(now)
         return self._tick(joints, now) if due else None
 
     def _tick(self, joints: JointSample, now: float) -> Tick:
         # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
         held = joints.position if self._commanded is None else self._commanded
-        tick = Tick(JointTargets(joints.stamp, held))
+        tick = Tick(self.crew.targets(joints.stamp, held))
         if self.state.piloted:
             self._run(tick, joints, now)
-            tick.setpoint = self.pilot.targets(joints.stamp)
+            tick.setpoint = self.crew.targets(joints.stamp)
+        waiting = tick.phase == "waiting"
+        self._waiting_since = min(self._waiting_since, now) if waiting else math.inf
         return tick
 
     def _run(self, tick: Tick, joints: JointSample, now: float) -> None:
         if not self._running:
             self._running = True
-            self.pilot.reset(tick.setpoint.position)
+            self.crew.reset(tick.setpoint.position)
             self.inbox.started_at = now
         senses = self.inbox.senses(joints, now)
         ahead = self.latency.ahead(Body(joints, senses.base, senses.force), now)
@@ -168,8 +198,8 @@ class PolicyLoop:
         if self._routine:
             tool = self._setup.model.tool_pose(joints.position)
             self._routine.run(tick, senses, tool, self.search, now)
-        elif self.goal is None and "goal" in self._setup.sources:
+        elif self.goal is None and "goal" in self.crew.live.needs.sources:
             tick.phase = "waiting"
         else:
             tick.phase = "running"
-            self.pilot.act(tick, replace(senses, goal=self.goal) if self.goal else senses)
+            self.crew.act(tick, replace(senses, goal=self.goal) if self.goal else senses, now)

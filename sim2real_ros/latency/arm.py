@@ -20,7 +20,7 @@ class ArmDynamics:
     starts_at_rest = True
 
     def __init__(self, model: RobotModel, servo: Servo) -> None:
-        self._model, self._servo = model, servo
+        self._model, self.servo = model, servo
         damping, self._friction, self._armature = (
             np.array(model.file.dynamics(model.joints, key))
             for key in ("damping", "friction", "armature")
@@ -45,7 +45,7 @@ class ArmDynamics:
         self, position: Vector, velocity: Vector, pull: Vector, push: Vector, seconds: float
     ) -> tuple[Vector, Vector]:
         """Implicit in the servo's terms, which are far too stiff for a light wrist otherwise."""
-        model, servo = self._model, self._servo
+        model, servo = self._model, self.servo
         drag = self._damping + self._friction / np.maximum(np.abs(velocity), _CREEP)
         rest = push - model.bias_torque(position, velocity) - drag * velocity
         if servo.gravity_compensation:

@@ -30,6 +30,10 @@ class CommandLog:
         old = max(bisect.bisect(self._times, now - _REMEMBERED_SECONDS) - 1, 0)
         del self._times[:old], self._pulls[:old]
 
+    def shift(self, change: Vector) -> None:
+        """Of every pull, so that each asks other gains for the torque that it did ask."""
+        self._pulls = list(np.array(self._pulls) + change) if self._pulls else []
+
     def means(self, edges: Vector, sent_by: float = math.inf) -> Vector:
         """(..., n, joints): the mean pull between each two of the (..., n + 1) rising times.
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -56,20 +55,41 @@ class Compensator:
         """With no `dynamics` it only measures."""
         self._servo, self._dynamics, self._timing = servo, dynamics, timing
         self._commands = CommandLog()
-        self._new_fit = partial(DelayFit, servo, model.effort_limit, _CANDIDATES)
+        self._model = model
         self._piloted_kernel = _WALKING if floating else _REACHING
         self._fit = self._new_fit(_PROBING)
         self._probing_until: float | None = math.inf
         self.clock = ArrivalClock()
         self.estimate = DelayEstimate(timing.longest, timing.remembered)
         self.predictor: Predictor | None = None
-        if dynamics:
-            self.predictor = Predictor(dynamics, self._commands, len(model.joints))
+        self.retime(timing)
         self._read_at = -math.inf
         self._tick: tuple[int, float] | None = None
         self._tick_seconds = 0.0
         self._joints: JointSample | None = None
         self._speed = np.zeros(len(model.joints))
+
+    def retime(self, timing: Timing) -> None:
+        self._timing = timing
+        if timing.stated == 0:
+            self.predictor = None
+        elif self._dynamics and self.predictor is None:
+            self.predictor = Predictor(self._dynamics, self._commands, len(self._model.joints))
+
+    def retune(self, servo: Servo) -> None:
+        """The commands from now on are for these gains."""
+        before, self._servo = self._servo, servo
+        stiffer, thicker = servo.spring - before.spring, servo.damping - before.damping
+        if self._dynamics:
+            self._dynamics.servo = servo
+        if self._joints and (stiffer.any() or thicker.any()):
+            self._commands.shift(stiffer * self._joints.position + thicker * self._joints.velocity)
+        if stiffer.any() or thicker.any():
+            piloted = self._probing_until is None
+            self._fit = self._new_fit(self._piloted_kernel if piloted else _PROBING)
+
+    def _new_fit(self, kernel: tuple[int, ...]) -> DelayFit:
+        return DelayFit(self._servo, self._model.effort_limit, _CANDIDATES, kernel)
 
     @property
     def delay(self) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from sim2real_ros.robot.base_motion import BaseMotion
+from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, Vector
 
 
@@ -25,6 +26,7 @@ class Dynamics(Protocol):
     shortest: float
     negligible: float
     starts_at_rest: bool
+    servo: Servo
 
     def reset(self) -> None:
         """Forget what earlier calls have shown."""

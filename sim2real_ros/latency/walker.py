@@ -28,11 +28,10 @@ class WalkerDynamics:
     starts_at_rest = False
 
     def __init__(self, robot: RobotModel, servo: Servo, has_odometry: bool) -> None:
-        self._has_odometry = has_odometry
+        self._has_odometry, self.servo = has_odometry, servo
         self._model, _ = build_open_scene(robot, servo, True, self.longest_step)
         self._data = mujoco.MjData(self._model)
         self._servos = Servos(self._model, robot)
-        self._servos.set_gains(servo.spring, servo.damping)
         self._feet = Feet(robot, servo.home)
         self._pose, self._twist, self._floor = mjcf.base_and_floor(self._model)
         self.reset()
@@ -43,6 +42,7 @@ class WalkerDynamics:
 
     def roll(self, body: Body, times: Vector, pulls: Vector) -> Body | None:
         model, data = self._model, self._data
+        self._servos.set_gains(self.servo.spring, self.servo.damping)
         self._place(body, times[0])
         model.opt.timestep = times[1] - times[0]
         self._times, self._path = times[1:], []

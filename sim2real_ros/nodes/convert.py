@@ -4,7 +4,9 @@ Numbers are cast to float on the way out: rclpy silently garbles integers and Nu
 """
 
 import array
+import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -18,7 +20,7 @@ from geometry_msgs.msg import (
 from nav_msgs import msg as nav_msgs
 from sensor_msgs import msg as sensor_msgs
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Header, UInt8MultiArray
+from std_msgs.msg import Header, String, UInt8MultiArray
 
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.robot.messages import nanoseconds
@@ -58,7 +60,8 @@ def to_targets(message: JointState, setup: Setup) -> JointTargets:
     drive = None
     if servo.has_drive:
         drive = np.where(servo.by["effort"], ordered(message.effort), ordered(message.velocity))
-    return JointTargets(nanoseconds(message.header.stamp), ordered(message.position), drive)
+    stamp, tuning = nanoseconds(message.header.stamp), message.header.frame_id
+    return JointTargets(stamp, ordered(message.position), drive, tuning=tuning)
 
 
 def from_targets(targets: JointTargets, stamp: int, setup: Setup) -> JointState:
@@ -67,9 +70,10 @@ def from_targets(targets: JointTargets, stamp: int, setup: Setup) -> JointState:
     drives = (
         [command.velocity, command.effort] if setup.bundle.servo.has_drive else [np.zeros(0)] * 2
     )
-    return from_driver_state(
-        DriverState(stamp, setup.model.joints, command.position, *drives), stamp
-    )
+    state = DriverState(stamp, setup.model.joints, command.position, *drives)
+    message = from_driver_state(state, stamp)
+    message.header.frame_id = targets.tuning
+    return message
 
 
 def from_imu(imu: Imu, stamp: int, frame: str) -> sensor_msgs.Imu:
@@ -106,6 +110,15 @@ def from_frame(frame: Frame, stamp: int) -> sensor_msgs.Image:
     message.encoding, message.step = "rgb8", columns * channels
     message.data = array.array("B", frame.pixels.tobytes())
     return message
+
+
+def to_mapping(message: String) -> dict[str, Any]:
+    """Empty unless it is a JSON object."""
+    try:
+        data = json.loads(message.data)
+    except (ValueError, RecursionError):
+        return {}
+    return data if isinstance(data, dict) else {}
 
 
 def from_bytes(content: bytes) -> UInt8MultiArray:

@@ -146,7 +146,8 @@ def _refuse_live_robot(setup: Setup) -> None:
 def _runtime(setup: Setup, fault: Path, delay: Path, autostart: bool) -> dict[str, list[str]]:
     """The nodes that run a robot, each with the arguments that only it takes."""
     own: dict[str, list[str]] = {"guard": ["--memory", str(fault), *["--autostart"] * autostart]}
-    own |= {"watchdog": [], "policy": ["--memory", str(delay)]}
+    last_live = fault.with_name(fault.name.replace("guard", "live", 1))
+    own |= {"watchdog": [], "policy": ["--memory", str(delay), "--last-live", str(last_live)]}
     if setup.deployment.record.enabled:
         own["recorder"] = []
     if setup.deployment.residual:

@@ -1,6 +1,7 @@
 """The guard over ROS: the only writer to the actuators while it lives."""
 
 import argparse
+import json
 import math
 import time
 import traceback
@@ -17,15 +18,17 @@ from sim2real_ros.control.guard_station import REQUESTS, GuardStation
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.claims import claim
+from sim2real_ros.nodes.guard_parameters import GuardParameters
 from sim2real_ros.nodes.guard_report import GuardReport
 from sim2real_ros.nodes.journals import open_journal
 from sim2real_ros.nodes.receiver import Receiver
-from sim2real_ros.nodes.rehearsal import fingerprint, read_rehearsal
+from sim2real_ros.nodes.rehearsal import read_rehearsal
 from sim2real_ros.nodes.sender import Sender
 from sim2real_ros.nodes.shell import Shell, Status, run_node
 from sim2real_ros.nodes.switches import Switch
 from sim2real_ros.nodes.topics import Topic
 from sim2real_ros.records.fault_memory import FaultMemory
+from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.safety.machine import State
 
 _POLL_SECONDS = 0.01
@@ -48,9 +51,9 @@ class GuardNode(Shell):
         setup.require_speed_limits()
         owned = [self.get_namespace(), *map(self.resolve_topic_name, robot.command_topics)]
         self._claims = [claim(name) for name in owned]
-        self._setup, self._limits = setup, setup.limits
+        self._setup = setup
         self._memory = FaultMemory(options.memory or options.run.parent / "guard.yaml")
-        station = GuardStation(setup, self._memory.recall())
+        self._station = station = GuardStation(setup, self._memory.recall())
         self._journal = open_journal(self, setup, station, topics.GUARD_JOURNAL)
         self._guard = guard = station.guard
         self._autostart = (options.autostart or setup.deployment.autostart) and not guard.fault
@@ -69,17 +72,32 @@ class GuardNode(Shell):
         self._relay(topics.HANDBACK, "handback", lambda held: convert.to_targets(held, setup))
         receiver = Receiver(self, setup, setup.limits.sensors, station.assembler, self._tell)
         self._report = GuardReport(self, guard, receiver, self._sender, inputs.estop)
-        own = fingerprint(setup.bundle)
+        own = setup.bundle.fingerprint
         self._relay(topics.REHEARSAL, "rehearsal", lambda word: read_rehearsal(word, own))
         self._relay(topics.DELAY, "delay", lambda s: None if math.isnan(s.data) else s.data)
         self.listen(topics.SETPOINT, self._on_setpoint)
         self._between = None
-        if (step := self._limits.command_period) < self._limits.period:
-            self._between = self.every(step, partial(self._tell, "between"))
+        if rate := setup.deployment.control.rate:
+            self._between = self.every(1 / rate, partial(self._tell, "between"))
+        self._tunings = self.advertise(topics.TUNINGS)
+        self.listen(topics.TRAITS, lambda traits: self._tune("tunings", convert.to_mapping(traits)))
+        GuardParameters(self, setup, partial(self._tune, "limits"))
+        self._tune("tunings", {})
         for name in REQUESTS:
             self.create_service(Trigger, f"~/{name}", partial(self._answer, name))
         self.every(_POLL_SECONDS, self._poll)
         self._announce()
+
+    @property
+    def _limits(self) -> SafetyLimits:
+        return self._station.limits
+
+    def _tune(self, kind: str, value: dict[str, Any]) -> str | None:
+        """The policy node waits for the answer, and the watchdog stops the robot by it."""
+        refusal, tunings = self._tell(kind, value), self._station.tunings
+        told = {"traits": tunings.written(), "limits": tunings.changes}
+        self._tunings.publish(String(data=json.dumps(told)))
+        return refusal
 
     def _relay(self, topic: Topic, kind: str, read: Callable[[Any], object]) -> None:
         self.listen(topic, lambda message: self._tell(kind, read(message)))
@@ -99,7 +117,7 @@ class GuardNode(Shell):
     def _decide(self, kind: str, now: float, value: Any = None, stamp: int = 0) -> str | None:
         decision = self._journal.call(kind, now, value, stamp)
         if decision and decision.command:
-            self._sender.send(decision.command)
+            self._sender.send(decision.command, self._station.tunings)
         if self._guard.state is not self._announced:
             self._announce()
         return decision.refusal if decision else None

@@ -35,6 +35,8 @@ class Interface(ABC):
     def __init__(self, outlet: Outlet, setup: Setup) -> None:
         self.outlet, self.setup = outlet, setup
         self.topic = outlet.settings.topic
+        # That of the live policy, in s.
+        self.period = setup.limits.period
 
     @abstractmethod
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
@@ -86,7 +88,7 @@ class Trajectory(Interface):
     message_type = JointTrajectory
 
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        seconds = self.outlet.settings.seconds or self.setup.limits.period
+        seconds = self.outlet.settings.seconds or self.period
         whole, rest = divmod(round(seconds * 1e9), 1_000_000_000)
         point = JointTrajectoryPoint(time_from_start=Duration(sec=whole, nanosec=rest))
         point.positions = array.array("d", command.position)
@@ -139,7 +141,7 @@ class Impedance(Interface):
     def _lets_go(self, command: JointCommand) -> bool:
         """A damping stop must not wait, and the position that it leaves behind is an old one."""
         trained = self.setup.bundle.servo.spring[self.outlet.indices]
-        return bool((command.stiffness < trained).any())
+        return bool(((command.stiffness == 0) & (trained > 0)).any())
 
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
         topics = self.outlet.settings.topics or dict.fromkeys(QUANTITIES, self.topic)

@@ -9,6 +9,10 @@ PACKAGE = "sim2real_ros"
 NAMESPACE = "/sim2real"
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+# Parameters of the policy node that other parts of the runtime set.
+POLICY, SHADOW, FORCE = "policy", "shadow", "swap.force"
+MODE, SEARCH = "residual.mode", "task.search"
+
 
 def absolute_namespace(namespace: str) -> str:
     absolute = "/" + namespace.strip("/")

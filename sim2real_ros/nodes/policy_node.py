@@ -2,46 +2,58 @@
 
 import argparse
 import json
+import statistics
 import time
+from collections import deque
 from dataclasses import asdict
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String, UInt8MultiArray, UInt32
+from std_srvs.srv import Trigger
 
 from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import load_setup
-from sim2real_ros.errors import InputError
+from sim2real_ros.errors import InputError, printable
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.delay_report import DelayReport
 from sim2real_ros.nodes.journals import open_journal
+from sim2real_ros.nodes.live_report import LiveReport
+from sim2real_ros.nodes.names import MODE, POLICY
 from sim2real_ros.nodes.policy_parameters import PolicyParameters
 from sim2real_ros.nodes.receiver import OVERDUE, Receiver
 from sim2real_ros.nodes.rehearsal import Rehearser
 from sim2real_ros.nodes.shell import OK, WARN, Alarm, Shell, Status, run_node
+from sim2real_ros.nodes.swapper import Swapper
 from sim2real_ros.policy.session import PROVIDER
 from sim2real_ros.records.delay_memory import DelayMemory
+from sim2real_ros.records.policy_memory import PolicyMemory
 from sim2real_ros.records.streams import tick_record
 from sim2real_ros.residual.experience import encode
 from sim2real_ros.residual.weights import decode_weights
 
 # So that a timer never rings before its time, in s.
 _TIMER_SLACK = 1e-4
+_TENDING_SECONDS = 0.2
+_TIMED_TICKS = 250
 
 
 class PolicyNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("policy")
-        self._setup = load_setup(options.config)
-        memory = DelayMemory(options.memory or options.run.parent / "delay.yaml", self._setup)
-        self._station = station = PolicyStation(self._setup, memory.delay)
-        self._journal = open_journal(self, self._setup, station, topics.POLICY_JOURNAL)
-        self._loop = station.loop
+        self._setup = setup = load_setup(options.config)
+        memory = DelayMemory(options.memory or options.run.parent / "delay.yaml", setup)
+        self._station = station = PolicyStation(setup, memory.delay)
+        self._journal = open_journal(self, setup, station, topics.POLICY_JOURNAL)
+        self._loop, self._crew = station.loop, station.loop.crew
         self._delay = DelayReport(self, self._loop, memory)
+        last_live = PolicyMemory(options.last_live or options.run.parent / "live.yaml")
+        self._live = LiveReport(self, self._crew, last_live)
         self._bridge = Alarm(self, self._on_lost_state)
-        self._settings = PolicyParameters(self, self._setup)
-        self._in_force: list[object] = []
+        self._tick_seconds = deque([0.0], maxlen=_TIMED_TICKS)
+        self._tended_at = 0.0
         self._ticks_reported = self._version = 0
         self._phase = "holding"
         self._tick_problem: str | None = None
@@ -54,59 +66,95 @@ class PolicyNode(Shell):
         self._part_request = self.advertise(topics.PART_REQUEST)
         self._outcome = self.advertise(topics.OUTCOME)
         self.listen(topics.PHASE, self._on_phase)
-        self._rehearser = Rehearser(self, self._setup.bundle, self._loop.pilot.policy.network)
+        self._rehearser = Rehearser(self, setup.bundle)
         self.every(1.0, self._rehearse)
         self.listen(topics.COMMAND_COPY, self._on_command)
         if self._loop.corrector:
             self.listen(topics.WEIGHTS, self._on_weights)
-        sources = self._setup.sources
-        self._receiver = Receiver(self, self._setup, sources, station.assembler, self._on_message)
+        self._receiver = Receiver(self, setup, setup.sources, station.assembler, self._on_message)
+        self._swapper = Swapper(self, setup, options.run, self._crew, self._receiver, self._tell)
+        obstacle = self._loop.latency.obstacle
+        self._settings = PolicyParameters(self, setup, self._swapper, self._tell, obstacle).values
+        group = ReentrantCallbackGroup()
+        self.create_service(Trigger, "~/rollback", self._roll_back, callback_group=group)
+        self.every(_TENDING_SECONDS, self._tend_without_ticks)
+        self._tend()
+        self._rehearse()
+
+    def _tell(self, kind: str, value: Any = None, stamp: int = 0) -> Tick | None:
+        return self._journal.call(kind, time.monotonic(), value, stamp)
 
     def _on_phase(self, message: String) -> None:
-        self._journal.call("phase", time.monotonic(), message.data)
+        self._tell("phase", message.data)
         self._delay.tell_guard()
 
     def _rehearse(self) -> None:
         if not self._loop.state.enabled:
-            self._rehearser.rehearse()
+            self._rehearser.rehearse(self._crew.live.pilot.policy.network)
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         try:
-            weights = decode_weights(message.data.tobytes(), self._setup.bundle.sha256)
-            self._journal.call("weights", time.monotonic(), weights, weights.version)
+            weights = decode_weights(message.data.tobytes())
+            if weights.base not in (each.bundle.sha256 for each in self._crew.seats):
+                raise InputError("it was learned with another base policy")
+            self._tell("weights", weights, weights.version)
             self._weights_problem = None
         except InputError as error:
             self._weights_problem = f"a message on {topics.WEIGHTS.name} was refused, as {error}"
 
     def _on_command(self, message: JointState) -> None:
-        self._journal.call("command", time.monotonic(), convert.to_targets(message, self._setup))
+        self._tell("command", convert.to_targets(message, self._setup))
         self._delay.tell_guard()
         self._journal.turn_page(time.monotonic())
 
     def _on_message(self, source: str, value: Any, stamp: int) -> None:
         if source != "joints":
-            self._journal.call(source, time.monotonic(), value, stamp)
+            self._tell(source, value, stamp)
             return
-        if (settings := [self._settings.mode, self._settings.search]) != self._in_force:
-            self._in_force = settings
-            self._journal.call("settings", time.monotonic(), settings)
-        self._send(self._journal.call(source, time.monotonic(), value, stamp))
+        self._run_tick(source, value, stamp)
         due = self._loop.bridge_at
         self._bridge.set(due and max(due - time.monotonic(), 0.0) + _TIMER_SLACK)
 
     def _on_lost_state(self) -> None:
-        self._send(self._journal.call("bridge", time.monotonic()))
+        self._run_tick("bridge")
 
-    def _send(self, tick: Tick | None) -> None:
-        if tick:
+    def _run_tick(self, kind: str, value: Any = None, stamp: int = 0) -> None:
+        began = time.monotonic()
+        if tick := self._tell(kind, value, stamp):
             setpoint = convert.from_targets(tick.setpoint, tick.setpoint.stamp or 0, self._setup)
             self._setpoint.publish(setpoint)
-            self._report(tick, learning=self._settings.mode == "learn")
+            self._tick_seconds.append(time.monotonic() - began)
+            self._report(tick, learning=self._settings[MODE] == "learn")
+            self._tend()
+
+    def _tend(self) -> None:
+        """All of a swap's work in this process comes just after a setpoint has gone out."""
+        self._tended_at = time.monotonic()
+        self._swapper.shadow.show(self._crew, self._station.ticks)
+        if self._station.swapping:
+            self._tell("attend")
+        if self._live.tell(self._loop.state.enabled):
+            self._settings.store({POLICY: self._crew.live.name})
+        self._swapper.after_tick()
+
+    def _tend_without_ticks(self) -> None:
+        if time.monotonic() - self._tended_at > _TENDING_SECONDS:
+            self._tend()
+
+    async def _roll_back(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        try:
+            await self._swapper.roll_back()
+            response.success, response.message = True, f"{self._crew.live.name} is live again."
+        except InputError as error:
+            response.success, response.message = False, printable(str(error))
+        return response
 
     def _report(self, tick: Tick, learning: bool) -> None:
         self._tick_problem, self._version = tick.problem, tick.residual_version
         if tick.phase != self._phase:
             self._phase, self._phase_since = tick.phase, time.monotonic()
+        if tick.news:
+            self._live.hear(tick.news)
         if tick.part is not None:
             self._part_request.publish(UInt32(data=tick.part))
         for experience in tick.experience if learning else []:
@@ -116,7 +164,8 @@ class PolicyNode(Shell):
         self._tick.publish(String(data=tick_record(tick)))
 
     def _problems(self, now: float) -> list[str]:
-        found = [*self._receiver.problems(), self._tick_problem, self._weights_problem]
+        found = [*self._receiver.problems(self._crew.live.needs.sources), self._tick_problem]
+        found += [self._weights_problem, self._live.problem, self._swapper.shadow.problem]
         found += [*self._loop.latency.problems(self._loop.state.piloted), self._journal.problem]
         if self._phase == "waiting" and now - self._phase_since > OVERDUE:
             found.append(
@@ -132,12 +181,17 @@ class PolicyNode(Shell):
         self._ticks_reported, self._reported_at = self._station.ticks, now
         values = {
             "rate_hz": round(rate, 1),
+            "tick_ms": round(1000 * statistics.median(self._tick_seconds), 2),
+            "slowest_tick_ms": round(1000 * max(self._tick_seconds), 2),
             "provider": PROVIDER,
+            **self._live.values(),
+            **({"swapping": self._swapper.busy} if self._swapper.busy else {}),
+            **self._swapper.shadow.values(),
             **self._delay.values(now),
-            "residual_mode": self._settings.mode,
+            "residual_mode": self._settings[MODE],
             "residual_version": self._version,
         }
-        if "velocity" in self._setup.sources:
+        if "velocity" in self._crew.live.needs.sources:
             values["velocity_input"] = self._receiver.silence("velocity") or "heard"
         problems = " ".join(
             each if each[-1] in ".?" else f"{each}." for each in self._problems(now)
@@ -151,6 +205,8 @@ class PolicyNode(Shell):
     def close(self) -> None:
         self._journal.turn_page(time.monotonic(), after=0)
         self._delay.close()
+        self._live.close()
+        self._swapper.close()
 
 
 def main() -> None:

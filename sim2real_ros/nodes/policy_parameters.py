@@ -1,58 +1,107 @@
-"""The policy node's parameters, each declared once."""
+"""The policy node's parameters, and what setting them does."""
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from collections.abc import Callable
+from typing import Any
+
 from rclpy.node import Node
-from rclpy.parameter import Parameter
 
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.nodes.names import FORCE, MODE, POLICY, SEARCH, SHADOW
+from sim2real_ros.nodes.parameters import Knob, Parameters, number, number_knob, switch_knob
+from sim2real_ros.nodes.swapper import Swapper
 
-MODE, SEARCH = "residual.mode", "task.search"
 _MODES = ("off", "frozen", "learn")
+_SCALE, _DELAY = "residual.scale", "latency.delay"
+_SETTINGS = {MODE: "mode", _SCALE: "scale", SEARCH: "search", _DELAY: "delay"}
 
 
 class PolicyParameters:
-    """Values are read back from the node, so a set that is refused changes nothing."""
+    def __init__(
+        self,
+        node: Node,
+        setup: Setup,
+        swapper: Swapper,
+        tell: Callable[[str, Any], object],
+        obstacle: str | None,
+    ) -> None:
+        """`tell` passes an event to the station. `obstacle` says why it has no predictor."""
+        self._swapper, self._tell = swapper, tell
+        knobs = _knobs(setup, obstacle)
+        self.values = Parameters(node, knobs, self._change)
+        self._settle({knob.name: knob.value for knob in knobs})
 
-    def __init__(self, node: Node, setup: Setup) -> None:
-        self._node = node
-        residual, task = setup.deployment.residual, setup.deployment.insertion
-        node.add_on_set_parameters_callback(self._check)
-        self._declare("policy", str(setup.bundle.folder), "The live bundle.", read_only=True)
-        self._declare(
+    async def _change(self, values: dict[str, Any]) -> None:
+        if POLICY in values or SHADOW in values:
+            forced = values.get(FORCE, self.values[FORCE])
+            if POLICY in values and not self._swapper.busy:
+                # Spent even by a refusal, so that it never waits for some later swap.
+                values.pop(FORCE, None)
+                self.values.store({FORCE: False})
+            await self._swapper.change(values.pop(POLICY, None), values.get(SHADOW), forced)
+        self._settle(values)
+        self.values.store(values | {POLICY: self._swapper.live_name})
+
+    def _settle(self, values: dict[str, Any]) -> None:
+        changed = {key: values[name] for name, key in _SETTINGS.items() if name in values}
+        if changed:
+            self._tell("settings", {k: None if v == "auto" else v for k, v in changed.items()})
+
+
+def _knobs(setup: Setup, obstacle: str | None) -> list[Knob]:
+    deployment, longest = setup.deployment, setup.limits.max_delay
+    residual, task = deployment.residual, deployment.insertion
+    no_residual = None if residual else "The deployment has no residual."
+    place = "a bundle's folder below policy_dirs, from the deployment file"
+
+    def delay(given: Any) -> str | float | None:
+        return given if given == "auto" else number(given, 0, 0 if obstacle else longest)
+
+    return [
+        Knob(POLICY, str(setup.bundle.folder), "The live bundle. Setting it swaps.", place, _path),
+        Knob(SHADOW, "", "A bundle that only proposes.", f"empty, or {place}", _path),
+        switch_knob(
+            FORCE, False, "Lets the next swap take a policy that is far from the live one."
+        ),
+        Knob(
             MODE,
             residual.mode if residual else "off",
             "off: no correction. frozen: keep the present weights. learn: take new ones.",
-            read_only=residual is None,
-            # The ros2 command reads a bare `off` as false.
-            dynamic_typing=True,
-        )
-        self._declare(
+            f"one of {', '.join(_MODES)}",
+            _mode,
+            fixed=no_residual,
+        ),
+        number_knob(
+            _SCALE,
+            residual.scale if residual else 1,
+            "The share of the residual's correction that is applied.",
+            (0, 1),
+            no_residual,
+        ),
+        switch_knob(
             SEARCH,
             bool(task and task.search),
             "Whether a blocked peg spirals to find the hole, from the next attempt on.",
-            read_only=task is None,
-        )
+            None if task else "The deployment has no insertion.",
+        ),
+        Knob(
+            _DELAY,
+            deployment.latency.delay,
+            "The round trip that is compensated, in s. With auto it is measured.",
+            f"auto or 0, since {obstacle}" if obstacle else f"auto, or from 0 to {longest:g}",
+            delay,
+            (0, longest),
+            dynamic=True,
+        ),
+    ]
 
-    @property
-    def mode(self) -> str:
-        return str(self._node.get_parameter(MODE).value or "off")
 
-    @property
-    def search(self) -> bool:
-        return bool(self._node.get_parameter(SEARCH).value)
+def _path(given: Any) -> str | None:
+    """The ros2 command reads a folder named 2024 as a number."""
+    return str(given) if type(given) in (str, int) else None
 
-    def _declare(self, name: str, value: str | bool, description: str, **traits: bool) -> None:
-        descriptor = ParameterDescriptor(description=description, **traits)
-        self._node.declare_parameter(name, value, descriptor, ignore_override=traits["read_only"])
 
-    @staticmethod
-    def _check(parameters: list[Parameter]) -> SetParametersResult:
-        for parameter in parameters:
-            if (
-                parameter.name == MODE
-                and parameter.value is not False
-                and parameter.value not in _MODES
-            ):
-                reason = f"{MODE} is {parameter.value!r}, but should be one of {', '.join(_MODES)}."
-                return SetParametersResult(successful=False, reason=reason)
-        return SetParametersResult(successful=True)
+def _mode(given: Any) -> str | None:
+    """It reads a bare `off` as false."""
+    return (
+        "off" if given is False else given if isinstance(given, str) and given in _MODES else None
+    )

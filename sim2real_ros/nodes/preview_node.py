@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from sim2real_ros.control.inbox import Inbox
-from sim2real_ros.control.pilot import Pilot, Tick
+from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.setup import load_setup
+from sim2real_ros.control.swapping.fit import own_seat
 from sim2real_ros.errors import printable
 from sim2real_ros.nodes.receiver import Receiver
 from sim2real_ros.nodes.shell import OK, WARN, Shell, Status, run_node
@@ -21,7 +22,7 @@ class PreviewNode(Shell):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("preview")
         self._setup = load_setup(options.config)
-        self._inbox, self._pilot = Inbox(self._setup), Pilot(self._setup)
+        self._inbox, self._pilot = Inbox(self._setup), own_seat(self._setup).pilot
         self._senses: Senses | None = None
         self._goal: Goal | None = None
         self._broken = False
@@ -41,7 +42,7 @@ class PreviewNode(Shell):
             self._inbox.take(signal, now)
         else:
             self._broken = not signal.finite
-            if signal.finite and not self._inbox.lacking(now):
+            if signal.finite and not self._inbox.lacking(now, self._setup.needs):
                 self._senses = self._inbox.senses(signal, now)
 
     def status(self) -> Status:
@@ -49,7 +50,7 @@ class PreviewNode(Shell):
         problems = self._receiver.problems()
         if self._broken:
             problems.append("a joint value that the policy uses is missing or not finite.")
-        if senses is None and (lacking := self._inbox.lacking(time.monotonic())):
+        if senses is None and (lacking := self._inbox.lacking(time.monotonic(), self._setup.needs)):
             problems.append(f"no usable {' or '.join(lacking)} yet.")
         lines = [*(self._table(senses) if senses else []), *(f"! {each}" for each in problems)]
         if lines:

@@ -1,7 +1,7 @@
 """Subscribing to the robot's sensors and the policy's inputs, and turning them into signals."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -43,19 +43,25 @@ class Receiver:
         Joint states are always among the sources; it must add them to the `assembler`.
         """
         self._node, self._deliver = node, deliver
-        self._topics = {name: setup.sources[name] for name in sources}
+        self._topics: dict[str, str] = {}
         self._assembler = assembler
         self._refusals: dict[str, str] = {}
-        self._heard = dict.fromkeys([*self._topics, "joints"], time.monotonic())
+        self._heard = {"joints": time.monotonic()}
         self._resolved: dict[str, str] = {}
-        for name, topic in self._topics.items():
-            self._resolved[name] = node.resolve_topic_name(topic)
-            MatchedSubscription(node, topic, TYPES[name], SENSOR, self._handler(name))
+        self._own = {name: setup.sources[name] for name in sources}
+        self.hear_also(self._own)
         # Last, so that of messages that wait together the one that starts a tick is taken last.
         self._joint_topic = setup.deployment.robot.joint_states
         self._joints = node.listen(Topic(self._joint_topic, JointState, SENSOR), self._on_joints)
         self._shallow: Any = None
         self._deepen = node.every(0.25, self._make_room)
+
+    def hear_also(self, sources: Mapping[str, str]) -> None:
+        for name, topic in sources.items():
+            if name not in self._topics:
+                self._topics[name], self._heard[name] = topic, time.monotonic()
+                self._resolved[name] = self._node.resolve_topic_name(topic)
+                MatchedSubscription(self._node, topic, TYPES[name], SENSOR, self._handler(name))
 
     def silence(self, name: str) -> str | None:
         """Why that source is overdue, if it is."""
@@ -65,8 +71,9 @@ class Receiver:
             return explain_silence(self._node, self._joints.topic_name, [JointState])
         return explain_silence(self._node, self._resolved[name], TYPES[name])
 
-    def problems(self) -> list[str]:
-        steady = [name for name in self._topics if name not in _OCCASIONAL]
+    def problems(self, also: Iterable[str] = ()) -> list[str]:
+        """Of the sources that it began with, and `also` of these."""
+        steady = [name for name in dict.fromkeys([*self._own, *also]) if name not in _OCCASIONAL]
         found = [self.silence("joints") or self._missing_joints(), *map(self.silence, steady)]
         return [printable(each) for each in [*found, *self._refusals.values()] if each]
 

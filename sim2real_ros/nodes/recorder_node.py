@@ -38,8 +38,8 @@ from sim2real_ros.records.streams import JOURNALS, recorded_name
 _BUFFERED = QoSProfile(depth=2048, reliability=ReliabilityPolicy.BEST_EFFORT)
 _IMAGES = QoSProfile(depth=64, reliability=ReliabilityPolicy.BEST_EFFORT)
 # The robot's command topic is left out: playing a bag must not drive a robot.
-_STREAMS = (topics.SETPOINT, topics.COMMAND_COPY, topics.TICK, topics.PART_REQUEST)
-_EVENTS = (topics.STATE, topics.PHASE, topics.DELAY, topics.WEIGHTS)
+_STREAMS = (topics.SETPOINT, topics.COMMAND_COPY, topics.TICK, topics.SHADOW, topics.PART_REQUEST)
+_EVENTS = (topics.STATE, topics.PHASE, topics.DELAY, topics.WEIGHTS, topics.LIVE)
 _RELIABLE = (topics.POLICY_JOURNAL, topics.GUARD_JOURNAL, topics.OUTCOME, topics.DIAGNOSTICS)
 # A loss stays on /diagnostics as an error for this long, in s.
 _ALARM_SECONDS = 5.0
@@ -79,11 +79,9 @@ class RecorderNode(Shell):
             *(replace(topic, qos=topics.LATCHED_STREAM) for topic in _EVENTS),
             *_RELIABLE,
         )
-        unused = {"camera": robot.camera, "imu": robot.imu, "odometry": robot.odometry}
+        # Those that no policy uses yet too: a swap may bring one that does.
         self._matched = {
-            source: self._record_source(source, name)
-            for source, name in (unused | dict(setup.sources)).items()
-            if name
+            source: self._record_source(source, name) for source, name in setup.offered.items()
         }
         # Reentrant, so that recording goes on while the caller waits for the time after.
         group = ReentrantCallbackGroup()

@@ -20,6 +20,7 @@ from sim2real_ros.nodes.transport import use_shipped_profile
 _RETRY_SECONDS = 1.0
 # Discovery can take one whole period of announcements, which is 3 s in Fast DDS.
 _DISCOVERY_SECONDS = 4.0
+_UNANSWERED = (False, "the policy node did not answer")
 
 
 class Remote:
@@ -79,14 +80,33 @@ class Remote:
 
     def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
         """None once they are set; otherwise why not."""
-        parameters = [Parameter(name, value=v).to_parameter_msg() for name, v in values.items()]
-        request = SetParametersAtomically.Request(parameters=parameters)
-        answer = self._call(
-            SetParametersAtomically, "policy/set_parameters_atomically", request, seconds
-        )
-        if answer is None:
-            return "the policy node did not answer"
-        return None if answer.result.successful else str(answer.result.reason)
+        success, reason = self.set_parameters("policy", values, seconds) or _UNANSWERED
+        return None if success else reason
+
+    def set_parameters(
+        self, node: str, values: dict[str, Any], seconds: float, patience: float | None = None
+    ) -> tuple[bool, str] | None:
+        """Atomically. None if the node is not found in `seconds`, or is then silent for `patience`.
+
+        A swap must not be asked for twice, so an empty request first proves the connection.
+        """
+        kind, name = SetParametersAtomically, f"{node}/set_parameters_atomically"
+        parameters = [Parameter(key, value=v).to_parameter_msg() for key, v in values.items()]
+        if self._call(kind, name, kind.Request(), seconds) is None:
+            return None
+        answer = self._call_once(name, kind.Request(parameters=parameters), patience or seconds)
+        return answer and (answer.result.successful, answer.result.reason)
+
+    def roll_back(self, seconds: float, patience: float) -> tuple[bool, str] | None:
+        """Never repeated, since a second rollback would undo the first."""
+        client = self._client(Trigger, "policy/rollback")
+        if not (
+            self.set_parameters("policy", {}, seconds)
+            and self.wait(client.service_is_ready, seconds)
+        ):
+            return None
+        answer = self._call_once("policy/rollback", Trigger.Request(), patience)
+        return answer and (answer.success, answer.message)
 
     def hears_joint_states(self, topic: str) -> bool:
         """Judged by messages: a killed publisher stays in the graph for 20 s."""
@@ -94,12 +114,21 @@ class Remote:
         self.listen(Topic(topic, JointState, SENSOR), heard.append)
         return self.wait(lambda: heard, _DISCOVERY_SECONDS)
 
+    def _client(self, service: Any, name: str) -> Any:
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(service, name)
+        return self._clients[name]
+
+    def _call_once(self, name: str, request: Any, seconds: float) -> Any:
+        client = self._clients[name]
+        answer = client.call_async(request)
+        self.wait(lambda: answer.done() or not client.service_is_ready(), seconds)
+        return answer.result() if answer.done() else None
+
     def _call(
         self, service: Any, name: str, request: Any, seconds: float, moot: Callable[[], bool] = bool
     ) -> Any:
-        if name not in self._clients:
-            self._clients[name] = self.node.create_client(service, name)
-        client, deadline = self._clients[name], time.monotonic() + seconds
+        client, deadline = self._client(service, name), time.monotonic() + seconds
         answers: list[Any] = []
         while time.monotonic() < deadline:
             if self.wait(client.service_is_ready, deadline - time.monotonic()):

@@ -9,6 +9,7 @@ from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message, serialize_message
 
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.tunings import Tunings
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.interfaces import Interface, make_interfaces
 from sim2real_ros.nodes.shell import Shell
@@ -46,11 +47,12 @@ class Sender:
                 node.listen(Topic(name, kind, SHARED_SENSOR), partial(self._overhear, name), True)
         self._copy = node.advertise(topics.COMMAND_COPY)
 
-    def send(self, targets: JointTargets) -> None:
-        setup = self._setup
+    def send(self, targets: JointTargets, tunings: Tunings) -> None:
+        setup, limits = self._setup, tunings.limits(targets.tuning) or self._setup.limits
         stamp = time.time_ns() if targets.stamp is None else targets.stamp
-        command = setup.wiring.to_driver(setup.bundle.servo.command(targets))
+        command = setup.wiring.to_driver(limits.servo.command(targets))
         for interface in self._interfaces:
+            interface.period = limits.period
             messages = interface.encode(command.of(interface.outlet.indices), stamp)
             for name, message in messages.items():
                 content = serialize_message(message)

@@ -159,6 +159,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--site-name", help="recorder: what to call a simulated site")
     parser.add_argument("--seed", type=int, default=0, help="sim: decides its parts and noise")
     parser.add_argument("--memory", type=Path, help="the file that outlives this run")
+    parser.add_argument("--last-live", type=Path, help="policy: where it notes its bundle")
     parser.add_argument("--autostart", action="store_true", help="guard: enable when ready")
     parser.add_argument("--supervisor", type=int, help="exit when this parent process is gone")
     return parser.parse_args(arguments)

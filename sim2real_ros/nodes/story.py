@@ -16,7 +16,7 @@ from sim2real_ros.analysis.timeline import Timeline
 from sim2real_ros.control.insertion import Outcome
 from sim2real_ros.nodes import topics
 from sim2real_ros.nodes.graph import Graph
-from sim2real_ros.nodes.policy_parameters import MODE, SEARCH
+from sim2real_ros.nodes.names import MODE, SEARCH
 from sim2real_ros.nodes.remote import Remote
 from sim2real_ros.nodes.supervisor import Supervisor
 from sim2real_ros.nodes.topics import SENSOR, Topic

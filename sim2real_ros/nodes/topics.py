@@ -43,6 +43,13 @@ SETPOINT = Topic(streams.SETPOINT, JointState, NEWEST)
 TICK = Topic(streams.TICK, String, STREAM)
 # What keeps the policy from running well, for the guard to pass on; empty if nothing does.
 POLICY_PROBLEM = Topic("policy/problem", String, NEWEST)
+# The live bundle; and each tick of the shadow.
+LIVE = Topic(streams.LIVE, String, LATCHED)
+SHADOW = Topic(streams.SHADOW, String, STREAM)
+# The traits of the policies that may take the robot; and those that the guard has admitted, with
+# the limits that were set on it.
+TRAITS = Topic("policy/traits", String, LATCHED)
+TUNINGS = Topic("guard/tunings", String, LATCHED)
 REHEARSAL = Topic("policy/rehearsal", String, LATCHED)
 # The round trip in seconds, as stated or measured; NaN while it is not known.
 DELAY = Topic("policy/delay", Float64, LATCHED)

@@ -3,12 +3,16 @@
 import argparse
 import math
 import time
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, String
 
 from sim2real_ros.control.setup import load_setup
+from sim2real_ros.control.tunings import Tunings
+from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.receiver import Receiver
 from sim2real_ros.nodes.sender import Sender
@@ -31,6 +35,7 @@ class WatchdogNode(Shell):
         super().__init__("watchdog", parameters=False)
         self._setup = load_setup(options.config)
         self._limits = limits = self._setup.limits
+        self._tunings, self._tuning = Tunings(self._setup), ""
         self._guard_at_rest, self._was_piloted = True, False
         self._heard_at = self._position_at = -math.inf
         self._last_command: JointState | None = None
@@ -43,6 +48,7 @@ class WatchdogNode(Shell):
         self.listen(topics.GUARD_HEARTBEAT, self._on_heartbeat)
         self.listen(topics.PHASE, self._on_phase)
         self.listen(topics.COMMAND_COPY, self._on_command)
+        self.listen(topics.TUNINGS, self._on_tunings)
         self._assembler = self._setup.assembler()
         Receiver(self, self._setup, (), self._assembler, self._on_joints)
         self._lease = Alarm(self, lambda: self._second_look.set(_SECOND_LOOK))
@@ -57,6 +63,13 @@ class WatchdogNode(Shell):
     def _on_phase(self, phase: String) -> None:
         if (state := State.named(phase.data)).enabled:
             self._was_piloted = state.piloted
+
+    def _on_tunings(self, message: String) -> None:
+        told = convert.to_mapping(message)
+        with suppress(InputError):
+            tunings = Tunings(self._setup).changed(told.get("limits", {}))
+            tunings.admit(told.get("traits", {}))
+            self._tunings = tunings
 
     def _on_command(self, command: JointState) -> None:
         self._last_command = command
@@ -73,7 +86,10 @@ class WatchdogNode(Shell):
     def _stop(self) -> None:
         if self._hold or not self._last_command:
             return
+        tuning = self._last_command.header.frame_id
+        self._limits = self._tunings.limits(tuning) or self._setup.limits
         command, fresh = convert.to_targets(self._last_command, self._setup), self._measured()
+        self._tuning = command.tuning
         moment = Moment(
             command, self._position, fresh is not None, self._was_piloted, Reason.silent_guard
         )
@@ -88,7 +104,7 @@ class WatchdogNode(Shell):
     def _send(self) -> None:
         now = time.monotonic()
         if command := self._hold and self._hold.command(self._measured(), now):
-            self._sender.send(command)
+            self._sender.send(replace(command, tuning=self._tuning), self._tunings)
         if self._hold and self._guard_at_rest and self._hold.arrived(now - _SHORTEST_STOP):
             # The guard is back. A latched "fault" must not outlive its next state.
             for announcer in self._announcers:

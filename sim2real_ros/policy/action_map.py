@@ -80,6 +80,11 @@ class _Part:
             ]
         return np.clip(wanted, *self._bounds)
 
+    def action_change(self, shift: Vector) -> Vector:
+        if not isinstance(self.action, JointAction):
+            return np.zeros(self.outputs.stop - self.outputs.start)
+        return shift[self.joints] / np.where(self._scale == 0, np.inf, self._scale)
+
     def increment(self, action: ToolIncrement, values: Vector, joints: JointSample) -> Vector:
         step = np.zeros(6)
         step[[AXES.index(axis) for axis in action.axes]] = values * action.scale
@@ -101,6 +106,10 @@ class ActionMap:
         """An infinite output is a broken policy, not a large action: it becomes NaN."""
         finite = np.where(np.isfinite(output), output, np.nan)
         return np.concatenate([np.clip(finite[part.outputs], *part.clip) for part in self._parts])
+
+    def action_change(self, shift: Vector) -> Vector:
+        """The change of the action that moves each joint's target by `shift`, where one does."""
+        return np.concatenate([part.action_change(shift) for part in self._parts])
 
     def demand(self, output: Vector, last_targets: Vector, joints: JointSample) -> Demand:
         """Joints that no action drives are asked to stay at their default position."""

@@ -1,7 +1,7 @@
 """A policy bundle: `policy.onnx` beside the `policy.yaml` that says what its numbers mean."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -57,6 +57,15 @@ class Bundle:
     @property
     def folder(self) -> Path:
         return self.graph_path.parent
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the model's files, which were checked against their hashes, and their description."""
+        return sha256(self.layout.model_dump_json(exclude={"robot"}).encode())[:16]
+
+    def emptied(self) -> "Bundle":
+        """Without the model's bytes, for a process that does not run it."""
+        return replace(self, model=b"", weights={})
 
 
 def inside(folder: Path, name: str, named_in: Path) -> Path:

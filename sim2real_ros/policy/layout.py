@@ -94,6 +94,19 @@ class Layout(Input):
         return self._driven_by(lambda each: getattr(each, "adds_to", None) != "nothing")
 
     @property
+    def integrating(self) -> Mask:
+        """The joints whose targets move by steps from the last one."""
+        return self._driven_by(lambda each: getattr(each, "adds_to", None) == "last_target")
+
+    @property
+    def memory_ticks(self) -> int:
+        """The longest history of any term."""
+        groups = self.groups.values()
+        return max(
+            t.history or group.history.length for group in groups for t in group.observations
+        )
+
+    @property
     def switched(self) -> Mask:
         return self._driven_by(lambda each: isinstance(each, JointSwitch))
 

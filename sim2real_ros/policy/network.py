@@ -2,7 +2,9 @@
 
 import math
 import re
+import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,13 +20,26 @@ _TYPE_NAMES = {"float": "float32", "double": "float64"}
 _USUAL_OUTPUTS = ("actions", "action", "continuous_actions")
 
 
+class OverdueError(Exception):
+    """A model that runs in another process did not answer in time."""
+
+
+@dataclass(frozen=True)
+class _Port:
+    shape: list[Any]
+    type: str
+
+
 class Network:
+    """`runs` counts its runs, so that a replay can be told which one was `overdue`."""
+
     def __init__(self, bundle: Bundle, session: Any = None) -> None:
         self._path, self._source = bundle.graph_path, bundle.source
         self.session = session or self._open(bundle)
         layout = bundle.layout
-        self._inputs = {each.name: each for each in self.session.get_inputs()}
-        self._outputs = {each.name: each for each in self.session.get_outputs()}
+        self._inputs = {x.name: _Port(x.shape, x.type) for x in self.session.get_inputs()}
+        self._outputs = {x.name: _Port(x.shape, x.type) for x in self.session.get_outputs()}
+        self.runs = self.overdue = 0
         self._state = layout.state
         self._require("input", [*layout.inputs, *layout.state], self._inputs)
         named = [*layout.state.values(), layout.output, layout.reference]
@@ -70,6 +85,18 @@ class Network:
 
     def peek(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
         """Run it and leave its state alone. Inputs that are left out are zero."""
+        self.runs += 1
+        if self.runs == self.overdue:
+            raise OverdueError
+        return self._ask(groups)
+
+    def rehearse(self) -> float:
+        """The seconds that a run on zeros takes. It leaves no trace."""
+        began = time.monotonic()
+        self._ask({})
+        return time.monotonic() - began
+
+    def _ask(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
         feed = dict(self.state)
         for group, name in self.names.items():
             shape, kind = self._shapes[name], self._types[name]
@@ -79,6 +106,8 @@ class Network:
             )
         try:
             return dict(zip(self._outputs, self.session.run(None, feed), strict=True))
+        except OverdueError:
+            raise
         except Exception as error:
             raise InputError(
                 f"{self._path}: fails on its inputs ({error}). Correct {self._source.name}."

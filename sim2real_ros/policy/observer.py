@@ -96,6 +96,15 @@ class Observer:
             }
         return inputs
 
+    def follow(self, targets: Vector) -> None:
+        """Remember its last step as if it had asked for the `targets` that were really sent."""
+        past = self.past
+        if past.step:
+            change = self.actions.action_change(targets - past.targets)
+            past.raw_actions = [past.raw_actions[0] + change, *past.raw_actions[1:]]
+            past.actions = [self.actions.clip(past.actions[0] + change), *past.actions[1:]]
+        past.targets = targets
+
     def act(self, output: Vector, joints: JointSample) -> Demand:
         """End the step: remember the network's output, and give what it asks for."""
         past = self.past

@@ -36,6 +36,13 @@ class Past:
     outputs: Mapping[str, Vector] = field(default_factory=dict)
     notes: list[tuple[object, dict[str, Any]]] = field(default_factory=list)
 
+    def memory(self, term: object) -> dict[str, Any]:
+        for owner, memory in self.notes:
+            if owner is term:
+                return memory
+        self.notes.append((term, {}))
+        return self.notes[-1][1]
+
 
 @dataclass
 class Situation:
@@ -50,11 +57,7 @@ class Situation:
 
     def memory(self, term: object) -> dict[str, Any]:
         """A term's own state. It is empty after each reset."""
-        for owner, memory in self.past.notes:
-            if owner is term:
-                return memory
-        self.past.notes.append((term, {}))
-        return self.past.notes[-1][1]
+        return self.past.memory(term)
 
     def motion(self, frame: str | None) -> tuple[pin.SE3, pin.Motion]:
         """A frame's pose in the root frame, and its twist in its own axes. None is the tool."""

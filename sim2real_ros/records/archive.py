@@ -12,10 +12,9 @@ from sim2real_ros import __version__
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.files import schema
 from sim2real_ros.files.disk import write_atomically
-from sim2real_ros.files.yaml_text import read_yaml
 from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
 from sim2real_ros.records.model_copy import copy_model
-from sim2real_ros.records.run_folder import DEPLOYMENT, MANIFEST, SETUP
+from sim2real_ros.records.run_folder import DEPLOYMENT, MANIFEST, SETUP, SWAPPED
 from sim2real_ros.residual.weights import load_weights, save_weights
 
 _LIBRARIES = ("numpy", "onnxruntime", "onnxruntime-gpu", "pin", "mujoco", "opencv-python-headless")
@@ -66,23 +65,45 @@ def write_archive(folder: Path, setup: Setup, namespace: str, site: str | None) 
     schema.save(folder / MANIFEST, manifest)
 
 
+def archive_swapped(run: Path, bundle: Bundle) -> None:
+    """It appears whole, since an incident may be copying the set-up."""
+    kept, draft = run / SETUP / SWAPPED / bundle.fingerprint, run / f".bundle-{os.getpid()}"
+    if kept.exists():
+        return
+    try:
+        _copy_bundle(bundle, draft, None)
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        draft.rename(kept)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def copy_setup(run: Path, incident: Path) -> None:
+    """Again, it adds the bundles that have been swapped in since."""
+    shutil.copytree(run / SETUP, incident / SETUP, copy_function=_link_or_copy, dirs_exist_ok=True)
+
+
 def copy_archive(run: Path, incident: Path, reason: str) -> None:
-    shutil.copytree(run / SETUP, incident / SETUP, copy_function=_link_or_copy)
+    copy_setup(run, incident)
     manifest = schema.load(run / MANIFEST, Manifest)
     schema.save(incident / MANIFEST, manifest.model_copy(update={"incident": reason}))
 
 
-def _copy_bundle(bundle: Bundle, folder: Path, robot: str) -> None:
+def _copy_bundle(bundle: Bundle, folder: Path, robot: str | None) -> None:
     for name, content in {MODEL_FILE: bundle.model, **bundle.weights}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, content)
-    schema.save_data(folder / DESCRIPTION_FILE, read_yaml(bundle.source).data | {"robot": robot})
+    # As it was loaded: the file may have been replaced since.
+    described = bundle.layout.model_dump(mode="json", exclude_unset=True)
+    schema.save_data(folder / DESCRIPTION_FILE, described | {"robot": robot})
 
 
 def _link_or_copy(source: str, target: str) -> None:
     """A model is large, and failed attempts are many."""
     try:
         os.link(source, target)
+    except FileExistsError:
+        pass
     except OSError:
         shutil.copyfile(source, target)
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # These are in the bag already, so the journal only says which message it was.
 REFERRED = frozenset({*READERS, "weights"})
+# These bring a policy, whose bundle is in the run's folder.
+NEWCOMERS = frozenset({"swap", "forced"})
 _TARGETS = frozenset({"command", "setpoint", "handback"})
 # Of a longer observation or a larger image, this many evenly spread values or rows stand for all.
 _VALUES, _ROWS = 4096, 96
@@ -43,16 +45,18 @@ def write_value(kind: str, value: Any, stamp: int) -> Any:
     if kind in REFERRED:
         return [stamp, digest(value)]
     if kind in _TARGETS:
-        return [value.stamp, _text(value.position), _text(value.drive)]
+        return [value.stamp, _text(value.position), _text(value.drive), value.tuning]
+    if kind in NEWCOMERS:
+        return [value.origin, value.name]
     return value
 
 
 def read_value(kind: str, written: Any) -> Any:
-    """Of a kind that is not referred to."""
+    """Of a kind that is neither referred to nor a newcomer."""
     if kind not in _TARGETS:
         return written
-    stamp, position, drive = written
-    return JointTargets(stamp, read_vector(position), drive and read_vector(drive))
+    stamp, position, drive, tuning = written
+    return JointTargets(stamp, read_vector(position), drive and read_vector(drive), None, tuning)
 
 
 def write_answer(result: "Tick | Decision | Exception | None") -> Answer | None:
@@ -73,14 +77,17 @@ def _of_tick(tick: "Tick") -> Answer:
     seen = tick.observation
     return {
         "tick": tick.number,
+        "policy": tick.policy or None,
         "residual_version": tick.residual_version,
         "correction": _text(tick.correction),
         "observation": None if seen is None else _text(seen[:: 1 + (len(seen) - 1) // _VALUES]),
         "action": _text(tick.action),
         "setpoint": _text(tick.setpoint.position),
         "drive": _text(tick.setpoint.drive),
+        "tuning": tick.setpoint.tuning or None,
         "phase": tick.phase,
         "success": tick.outcome and tick.outcome.success,
+        "words": tick.news,
     }
 
 
@@ -93,6 +100,7 @@ def _of_decision(decision: Decision) -> Answer:
         "command": command and _text(command.position),
         "command_drive": command and _text(command.drive),
         "command_damping": command and _text(command.damping),
+        "command_tuning": (command and command.tuning) or None,
         "words": refusal or (fault and str(fault)),
     }
 

@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from sim2real_ros.records.events import write_answer, write_value
+from sim2real_ros.records.events import NEWCOMERS, write_answer, write_value
 from sim2real_ros.records.snapshot import SnapshotError, Snapshots
 from sim2real_ros.safety.machine import State
 
@@ -20,6 +20,10 @@ Result = TypeVar("Result", covariant=True)
 class Station(Protocol[Result]):
     @property
     def state(self) -> State: ...
+
+    @property
+    def surprises(self) -> Sequence[tuple[str, Any]]:
+        """Events that the last one met on its way. They are written before it."""
 
     def apply(self, kind: str, now: float, value: Any) -> Result: ...
 
@@ -42,11 +46,15 @@ class Journal(Generic[Result]):
             return self._station.apply(kind, now, value)
         if not self._pages:
             self.turn_page(now)
+        if self._snapshots and kind in NEWCOMERS:
+            self._snapshots.admit(value.origin, value)
         try:
             result = self._station.apply(kind, now, value)
         except Exception as error:
             self._events.append((kind, now, value, stamp, error))
             raise
+        for surprise, detail in self._station.surprises:
+            self._events.append((surprise, now, detail, 0, None))
         self._events.append((kind, now, value, stamp, result))
         return result
 

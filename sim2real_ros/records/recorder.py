@@ -6,12 +6,13 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sim2real_ros.control.deployment import Record
 from sim2real_ros.errors import InputError
-from sim2real_ros.records.archive import copy_archive
+from sim2real_ros.records.archive import copy_archive, copy_setup
 from sim2real_ros.records.bag import BagWriter, Channel
 from sim2real_ros.records.journal import SNAPSHOT_SECONDS
 from sim2real_ros.records.quota import enforce_quota
@@ -89,6 +90,9 @@ class Recorder:
         for reason, incident in list(self._open.items()):
             over = closing or now >= incident.until
             self._for_incident(incident, BagWriter.close if over else BagWriter.flush)
+            if over and incident.bag:
+                with suppress(OSError):
+                    copy_setup(self._run, incident.folder)
             if over:
                 self.incidents += incident.bag is not None
                 self._untidy += incident.bag.size if incident.bag else 0

@@ -1,14 +1,16 @@
 """A station's whole state as plain JSON values, and back. Opening one runs none of its content.
 
 State is the attributes of the runtime's own objects. What the deployment fixes, such as models and
-limits, is only named, by the place where a fresh station keeps it.
+limits, is only named, by the place where a fresh station keeps it, and so is what a bundle fixes.
 """
 
 import base64
 import sys
 from collections import Counter, deque
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pinocchio as pin
@@ -19,11 +21,13 @@ _PACKAGES = tuple(
     for name in ("control", "latency", "policy", "residual", "robot", "safety")
 )
 _FIXED = {
-    *("Setup", "Bundle", "RobotModel", "RobotFile", "Servo", "Wiring", "Feet", "Servos", "Outlet"),
-    *("SafetyLimits", "Stops", "Timing", "ArmDynamics", "ActionMap", "Actor"),
+    *("Setup", "Bundle", "RobotModel", "RobotFile", "Wiring", "Feet", "Servos", "Outlet"),
+    *("ActionMap", "Actor"),
 }
+# Those of a fresh station are only named too. Others come with a swap or a setting, and are stored.
+_GIVEN = {"SafetyLimits", "Stops", "Servo", "Timing", "Traits", "Needs"}
 _PLAIN = (float, int, str, bool, type(None))
-_SEQUENCES = {"list": list, "tuple": tuple, "set": set}
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 # An attribute with this ending can be worked out again, and is stored as None.
 _CACHE = "_cache"
 
@@ -45,14 +49,22 @@ def unpack_array(kind: str, shape: list[int], order: Any, text: str) -> Any:
 
 
 class Snapshots:
-    def __init__(self, fresh: object) -> None:
-        """`fresh` is a station to which nothing has happened yet."""
-        self._classes = _own_classes()
-        self._fixtures: dict[str, object] = {}
+    def __init__(self, fresh: object, library: Callable[[str], object] | None = None) -> None:
+        """`fresh` is a station to which nothing has happened yet. The `library` makes a fresh
+        seat of a policy that was swapped in, from its origin.
+        """
+        self._classes, self._library = _own_classes(), library
+        self._fixtures = self._find_fixtures(fresh, "", set())
+        self._guests = WeakKeyDictionary[Any, dict[str, object]]()
         self._names: dict[int, str] = {}
-        self._find_fixtures(fresh, "", set())
+
+    def admit(self, origin: str, fresh: object) -> None:
+        """A seat that is about to join the station. Its fixtures are named while it lives."""
+        self._guests[fresh] = self._find_fixtures(fresh, f"{origin}:", set())
 
     def take(self, station: object) -> Any:
+        known = (*self._guests.values(), self._fixtures)
+        self._names = {id(value): name for each in known for name, value in each.items()}
         return self._pack(station, {})
 
     def restore(self, packed: Any) -> Any:
@@ -71,21 +83,26 @@ class Snapshots:
     def _is_state(self, value: object) -> bool:
         return self._classes.get(type(value).__name__) is type(value)
 
-    def _find_fixtures(self, value: Any, place: str, seen: set[int]) -> None:
+    def _find_fixtures(self, value: Any, place: str, seen: set[int]) -> dict[str, object]:
         if isinstance(value, (*_PLAIN, np.ndarray, np.generic, Enum)) or id(value) in seen:
-            return
+            return {}
         seen.add(id(value))
         if isinstance(value, dict):
             parts = value.items()
         elif isinstance(value, list | tuple | set | deque):
             parts = dict(enumerate(value)).items()
-        elif self._is_state(value):
+        elif self._is_state(value) and type(value).__name__ not in _GIVEN:
             parts = vars(value).items()
         else:
-            self._fixtures[place], self._names[id(value)] = value, place
-            return
-        for key, part in parts:
-            self._find_fixtures(part, f"{place}.{key}", seen)
+            return {place: value}
+        found = (self._find_fixtures(part, f"{place}.{key}", seen) for key, part in parts)
+        return {name: fixture for each in found for name, fixture in each.items()}
+
+    def _fixture(self, name: str) -> object:
+        origin, swapped, _ = name.partition(":")
+        if swapped and self._library and name not in self._fixtures:
+            self._fixtures |= self._find_fixtures(self._library(origin), f"{origin}:", set())
+        return self._fixtures[name]
 
     def _pack(self, value: Any, seen: dict[int, int]) -> Any:
         kind = type(value)
@@ -93,7 +110,7 @@ class Snapshots:
             return value
         if kind is np.ndarray and value.dtype.kind in "biuf":
             return ["array", *pack_array(value)]
-        if kind in (list, tuple, set):
+        if kind in (list, tuple, set, frozenset):
             return [kind.__name__, self._pack_all(value, seen)]
         if kind is deque:
             return ["deque", self._pack_all(value, seen), value.maxlen]
@@ -151,7 +168,7 @@ class Snapshots:
         if tag == "member":
             return self._classes[parts[0]][parts[1]]
         if tag in ("again", "fixed"):
-            return seen[parts[0]] if tag == "again" else self._fixtures[parts[0]]
+            return seen[parts[0]] if tag == "again" else self._fixture(parts[0])
         if tag == "random":
             generator = np.random.default_rng(0)
             generator.bit_generator.state = parts[0]

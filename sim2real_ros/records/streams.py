@@ -8,9 +8,10 @@ if TYPE_CHECKING:
 
 STATE, TICK, OUTCOME = "guard/state", "policy/tick", "task/outcome"
 SETPOINT, COMMAND, WEIGHTS = "policy/setpoint", "guard/command", "residual/weights"
+LIVE, SHADOW = "policy/live", "policy/shadow"
 JOURNALS = {"policy": "policy/journal", "guard": "guard/journal"}
 # A running graph would act on these, so that a bag has them under other names.
-_OBEYED = (SETPOINT, COMMAND, WEIGHTS, "guard/phase", "policy/delay", "task/part_request")
+_OBEYED = (SETPOINT, COMMAND, WEIGHTS, LIVE, "guard/phase", "policy/delay", "task/part_request")
 # The bag has an image already, so a tick's record leaves out an observation longer than this.
 _RECORDED_VALUES = 4096
 
@@ -27,6 +28,7 @@ def tick_record(tick: "Tick") -> str:
         "tick": tick.number,
         "stamp": tick.setpoint.stamp,
         "phase": tick.phase,
+        "policy": tick.policy,
         "residual_version": tick.residual_version,
         "observation": tick.observation if small else None,
         "action": tick.action,

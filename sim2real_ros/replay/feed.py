@@ -14,6 +14,7 @@ from sim2real_ros.records import journal, streams
 from sim2real_ros.records.bag_reader import Message
 from sim2real_ros.records.codec import decode
 from sim2real_ros.records.events import digest
+from sim2real_ros.replay.library import Library
 from sim2real_ros.replay.recording import Recording
 from sim2real_ros.residual.weights import decode_weights
 from sim2real_ros.robot.messages import READERS, stamp_of
@@ -50,9 +51,10 @@ class Feed:
     """It holds a few seconds of messages, however long the recording is."""
 
     def __init__(self, recording: Recording, setup: Setup, node: str) -> None:
-        self._recording, self._base = recording, setup.bundle.sha256
-        used = setup.sources if node == "policy" else setup.limits.sensors
-        self.topics = {source: setup.sources[source] for source in used}
+        self._recording, self.library = recording, Library(recording, setup)
+        heard = setup.offered if recording.swapped.exists() else setup.sources
+        used = heard if node == "policy" else setup.limits.sensors
+        self.topics = {source: heard[source] for source in used}
         self.topics["joints"] = setup.deployment.robot.joint_states
         if node == "policy":
             self.topics["weights"] = recording.name(streams.WEIGHTS)
@@ -120,7 +122,7 @@ class Feed:
     def _index(self, source: str, message: Message) -> None:
         content = decode(message.channel, message.content)
         if source == "weights":
-            value = decode_weights(content.data.tobytes(), self._base)
+            value = decode_weights(content.data.tobytes())
             stamp = value.version
         else:
             value, stamp = READERS[source](content), stamp_of(content)

@@ -85,6 +85,8 @@ def examine(recording: Recording, setup: Setup, node: str, tolerance: float) -> 
 
 def _narrate(step: Step, found: Findings) -> None:
     recorded = step.recorded or {}
+    if "tick" in recorded and "words" in recorded:
+        found.entries.append(Entry(step.time, str(recorded["words"])))
     if "fault" in recorded and recorded["state"] == "fault":
         found.faults.append(Entry(step.time, f"fault: {recorded['words']}", recorded["fault"]))
     elif "state" in recorded:

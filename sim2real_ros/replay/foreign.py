@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 from rosbags.rosbag2 import Reader
 
 from sim2real_ros.control.outlets import Outlet
@@ -42,8 +41,8 @@ def run_over(bag: Path, setup: Setup, table: IO[str] | None) -> dict[str, Any]:
                 # A tick is compared with the command that followed it.
                 if pending:
                     log.add(*pending, commanded)
-                drive, by_position = tick.setpoint.drive_or_zero, setup.bundle.servo.by["position"]
-                pending = (tick.number, now, np.where(by_position, tick.setpoint.position, drive))
+                asked = setup.bundle.servo.demand(tick.setpoint.position, tick.setpoint.drive)
+                pending = (tick.number, now, asked)
         except (InputError, AttributeError, IndexError, ValueError):
             refused[name] += 1
     if pending is None:
@@ -76,7 +75,7 @@ def _commanded(
 
 
 def _obstacle(station: PolicyStation, topics: dict[str, str], present: set[str]) -> str:
-    for source in ["joints", *station.loop.inbox.lacking(0.0)]:
+    for source in ["joints", *station.loop.inbox.lacking(0.0, station.loop.crew.live.needs)]:
         if topics[source] not in present:
             hint = suggest(topics[source], sorted(present)) if present else "It has no topics."
             return f"the bag has no {topics[source]}. Name the topic in the deployment. {hint}"

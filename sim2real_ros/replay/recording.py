@@ -8,7 +8,7 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.files import schema
 from sim2real_ros.records.archive import Manifest, versions
 from sim2real_ros.records.bag_reader import BagFile, Message
-from sim2real_ros.records.run_folder import BAGS, DEPLOYMENT, INCIDENTS, MANIFEST, SETUP
+from sim2real_ros.records.run_folder import BAGS, DEPLOYMENT, INCIDENTS, MANIFEST, SETUP, SWAPPED
 from sim2real_ros.records.streams import recorded_name
 
 
@@ -23,6 +23,10 @@ class Recording:
     @property
     def deployment(self) -> Path:
         return self.folder / SETUP / DEPLOYMENT
+
+    @property
+    def swapped(self) -> Path:
+        return self.folder / SETUP / SWAPPED
 
     @property
     def other_versions(self) -> dict[str, tuple[str | None, str | None]]:

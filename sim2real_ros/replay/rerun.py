@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.records.events import REFERRED, Answer, read_value, write_answer
+from sim2real_ros.records.events import NEWCOMERS, REFERRED, Answer, read_value, write_answer
 from sim2real_ros.records.snapshot import SnapshotError, Snapshots
 from sim2real_ros.replay.feed import Feed, Page
+from sim2real_ros.replay.library import AbsentBundleError
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Rerun:
     def __init__(self, feed: Feed, fresh: object, anchored: bool = False) -> None:
         """An `anchored` one goes back to every snapshot, so that small errors do not add up."""
         self.feed, self._anchored = feed, anchored
-        self.snapshots = Snapshots(fresh)
+        self.snapshots = Snapshots(fresh, feed.library.seat)
         self.station: Any = None
         self.on_restore: Callable[[Page], None] = lambda page: None
         self.gaps: list[Gap] = []
@@ -68,7 +69,11 @@ class Rerun:
                 ) from None
 
     def _restore(self, page: Page) -> None:
-        self.station = self.snapshots.restore(page.snapshot)
+        try:
+            self.station = self.snapshots.restore(page.snapshot)
+        except AbsentBundleError as error:
+            self._lose(page.time, str(error))
+            return
         if not callable(getattr(self.station, "apply", None)):
             raise SnapshotError("no station")
         if self.gaps and self.gaps[-1].end is None:
@@ -85,7 +90,14 @@ class Rerun:
         step = Step(kind, now, page.time_of(now), recorded and dict(recorded))
         if self.station is None:
             return step
-        if kind not in REFERRED:
+        if kind in NEWCOMERS:
+            try:
+                step.value = self.feed.library.seat(*written)
+            except AbsentBundleError as error:
+                self._lose(step.time, str(error))
+                return step
+            self.snapshots.admit(step.value.origin, step.value)
+        elif kind not in REFERRED:
             step.value = read_value(kind, written)
         elif found := self.feed.find(kind, written[0], written[1], step.time):
             step.value, step.changed = found[0], None if found[1] else self.feed.topics[kind]

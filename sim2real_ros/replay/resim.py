@@ -11,6 +11,7 @@ from sim2real_ros.control.guard_station import REQUESTS, GuardStation
 from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError
+from sim2real_ros.records.events import NEWCOMERS
 from sim2real_ros.records.snapshot import Snapshots
 from sim2real_ros.replay.feed import Feed
 from sim2real_ros.replay.recording import Recording
@@ -26,6 +27,8 @@ from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.walker import Walker
 
 _COMMANDS = 1024
+_SWAPS = (*NEWCOMERS, "rollback", "call_off", "overdue")
+_TO_GUARD = (*REQUESTS, "estop", "limits")
 
 
 class _Past:
@@ -58,6 +61,8 @@ class _Past:
                 return
             if step.replayed and step.kind == "command":
                 self.measured = self._rerun.station.loop.latency.estimate.value or self.measured
+            if step.replayed and step.kind in NEWCOMERS:
+                step.value = self._rerun.feed.library.seat(step.value.origin, step.value.name)
             if step.replayed and step.kind in kinds:
                 yield step
 
@@ -74,7 +79,9 @@ def resimulate(
     policy = _Past(recording, recorded, "policy", start)
     guard = _Past(recording, recorded, "guard", policy.time - 1_000_000)
     inputs = ("velocity",) if setup.deployment.insertion else ("velocity", "goal")
-    later = [*policy.later(inputs, end), *guard.later((*REQUESTS, "estop"), end)]
+    understudy = Understudy(recorded, setup)
+    told = ("settings", *(_SWAPS if understudy.is_itself else ()))
+    later = [*policy.later((*inputs, *told), end), *guard.later(_TO_GUARD, end)]
     # A stated delay comes last: it may be the very mistake.
     measured = policy.measured or policy.station.loop.latency.estimate.value
     guessed = site is None and measured is None
@@ -84,8 +91,7 @@ def resimulate(
     run = Lockstep(setup, site, Purpose.EVALUATION.seed(0), "camera" in setup.sources)
     run.origin = max(policy.now, guard.now)
     run.cell.epoch = policy.newest["joints"].stamp
-    station = Understudy(recorded, setup).take_over(policy.station, policy.snapshot, run.origin)
-    run.seat_policy(station)
+    run.seat_policy(understudy.take_over(policy.station, policy.snapshot, run.origin))
     run.seat_guard(Snapshots(GuardStation(setup)).restore(guard.snapshot))
     _place(run, recorded, policy, site)
     outcome = _run(run, deque(sorted(later, key=lambda step: step.now)), (end - policy.time) / 1e9)
@@ -116,7 +122,8 @@ def _place(run: Lockstep, recorded: Setup, past: _Past, site: Site) -> None:
         plant.place_part(pin.SE3(mouth.rotation, mouth.translation - site.goal_bias))
     # Those that have arrived by now act at once, the last of them last.
     for sent, command in past.commands:
-        run.cell.command(recorded.bundle.servo.command(command), age=past.now - sent)
+        servo = past.station.loop.crew.tunings.servo(command.tuning)
+        run.cell.command(servo.command(command), age=past.now - sent)
 
 
 def _run(run: Lockstep, later: deque[Step], seconds: float) -> dict[str, Any]:
@@ -129,7 +136,9 @@ def _run(run: Lockstep, later: deque[Step], seconds: float) -> dict[str, Any]:
         enabling = enabling and bool(run.tell_guard("enable"))
         while later and later[0].now <= run.now:
             step = later.popleft()
-            if step.kind in (*REQUESTS, "estop"):
+            if step.kind in ("settings", *_SWAPS):
+                run.tell_policy(step.kind, step.value)
+            elif step.kind in _TO_GUARD:
                 refused = run.tell_guard(step.kind, step.value)
                 obeyed = "refused" not in (step.recorded or {})
                 enabling = step.kind == "enable" and obeyed and bool(refused)

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import IO, Any
 
-import numpy as np
-
-from sim2real_ros.control.policy_station import PolicyStation
+from sim2real_ros.control.policy_station import SWAP_EVENTS, PolicyStation
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.records.events import Answer, read_vector
@@ -19,7 +17,13 @@ from sim2real_ros.robot.signals import JointTargets, Vector
 
 
 class Understudy:
+    """The recorded set-up `is_itself`, swaps and all. Any other stands in for every policy."""
+
     def __init__(self, recorded: Setup, other: Setup) -> None:
+        self.is_itself = (other.path, other.bundle.folder) == (
+            recorded.path,
+            recorded.bundle.folder,
+        )
         self._other, joints = other, recorded.model.joints
         if sorted(joints) != sorted(other.model.joints):
             raise InputError(
@@ -38,8 +42,12 @@ class Understudy:
 
     def take_over(self, station: PolicyStation, snapshot: Any, now: float) -> PolicyStation:
         """With the recorded history if the two are described alike; otherwise with none."""
-        if self._snapshots:
-            return self._snapshots.restore(snapshot)
+        if self.is_itself:
+            return station
+        if self._snapshots and not any(each.origin for each in station.loop.crew.seats):
+            own: PolicyStation = self._snapshots.restore(snapshot)
+            own.apply("settings", now, {})
+            return own
         latency, started_at = station.loop.latency, station.loop.inbox.started_at
         own = PolicyStation(self._other, latency.estimate.value)
         own.ticks = station.ticks
@@ -57,7 +65,7 @@ def _description(setup: Setup, station: PolicyStation) -> tuple[object, ...]:
     """All that decides the shape of a policy station's state."""
     keys = {"latency", "control", "task", "residual"}
     layout = setup.bundle.layout.model_dump_json(exclude={"sha256", "robot"})
-    session = station.loop.pilot.policy.network.session
+    session = station.loop.crew.live.pilot.policy.network.session
     ends = [(x.name, x.shape, x.type) for x in (*session.get_inputs(), *session.get_outputs())]
     return (
         layout,
@@ -68,13 +76,9 @@ def _description(setup: Setup, station: PolicyStation) -> tuple[object, ...]:
     )
 
 
-def demand(answer: Answer) -> Vector:
-    """What a tick asks of each joint, in the quantity that it takes."""
-    position = read_vector(answer["setpoint"])
-    if "drive" not in answer:
-        return position
-    drive = read_vector(answer["drive"])
-    return np.where(drive != 0, drive, position)
+def _demand(setup: Setup, answer: Answer) -> Vector:
+    drive = read_vector(answer["drive"]) if "drive" in answer else None
+    return setup.bundle.servo.demand(read_vector(answer["setpoint"]), drive)
 
 
 def shadow(
@@ -98,9 +102,10 @@ def shadow(
             continue
         if step.kind == "command":
             step.value = understudy.command(step.value)
-        # A residual is of one base policy.
-        foreign = step.kind == "weights" and other.bundle.sha256 != recorded.bundle.sha256
-        answer = None if foreign else answer_of(station, step)
+        if understudy.is_itself:
+            answer = step.answer
+        else:
+            answer = None if step.kind in SWAP_EVENTS else answer_of(station, step)
         if answer and "error" in answer and answer != step.recorded:
             raise InputError(
                 f"{other.bundle.source}: it fails on the recorded {step.kind} "
@@ -111,7 +116,8 @@ def shadow(
             ticks, tick = ticks + 1, step.recorded["tick"]
             seconds = (step.time - (rerun.feed.began or 0)) / 1e9
             if "action" in step.recorded:
-                log.add(tick, seconds, demand(newest), demand(step.recorded)[understudy.order])
+                asked = _demand(recorded, step.recorded)[understudy.order]
+                log.add(tick, seconds, _demand(other, newest), asked)
             signal = comparison.differing(*(_signals(each) for each in (step.recorded, newest)))
             if first is None and signal and ("action" in step.recorded or "action" in newest):
                 first = {

@@ -29,7 +29,7 @@ class Corrector:
         self._actor = Actor()
         self._pairing = pairing
         self.weights: Weights | None = None
-        self.enabled = True
+        self.enabled, self.scale = True, 1.0
         self.blank = False
         self.begin(0, pin.SE3.Identity(), 0.0)
 
@@ -60,5 +60,5 @@ class Corrector:
     def _follow(self, hole: Vector) -> None:
         distance = float(np.linalg.norm(hole))
         if np.isfinite(distance):
-            bounded = hole * self._bound / max(distance, self._bound)
+            bounded = self.scale * hole * self._bound / max(distance, self._bound)
             self.correction = self.correction + _FOLLOW * (bounded - self.correction)

@@ -30,13 +30,15 @@ class Weights:
         return pack(self.parameters | {"version": np.array([self.version]), "base": base})
 
 
-def decode_weights(content: bytes, base: str) -> Weights:
+def decode_weights(content: bytes, base: str | None = None) -> Weights:
+    """With no `base`, those of any base policy are taken."""
     arrays = unpack(content)
-    if take(arrays, "base", (32,), np.uint8).tobytes().hex() != base:
+    own = take(arrays, "base", (32,), np.uint8).tobytes().hex()
+    if base not in (None, own):
         raise InputError("it was learned with another base policy")
     shapes = parameter_shapes()
     parameters = {name: take(arrays, name, shape, np.float32) for name, shape in shapes.items()}
-    return Weights(int(take(arrays, "version", (1,), np.int64)[0]), base, parameters)
+    return Weights(int(take(arrays, "version", (1,), np.int64)[0]), own, parameters)
 
 
 class Description(schema.File):

@@ -27,10 +27,13 @@ class BaseEstimator:
         """With `from_legs` it keeps a filter, and must be called once every `period`."""
         self._model = model
         self._feet = Feet(model, home) if from_legs else None
-        self._follow = 1 - math.exp(-period / _LEG_TIME_CONSTANT)
+        self.period = period
         self._linear: Vector = np.zeros(3)
 
-    def estimate(self, joints: JointSample, imu: Imu, odometry: Odometry | None) -> BaseMotion:
+    def estimate(
+        self, joints: JointSample, imu: Imu, odometry: Odometry | None, wanted: bool = True
+    ) -> BaseMotion:
+        """The legs are read only if the base's velocity is `wanted`."""
         pose, relative = self._model.motion(self._model.imu, joints)
         measured = pin.Quaternion(imu.quaternion_xyzw).normalized().matrix()
         rotation = measured @ pose.rotation.T
@@ -39,9 +42,10 @@ class BaseEstimator:
             pose, relative = self._model.motion(odometry.frame, joints)
             of_frame = pose.rotation @ (odometry.linear - relative.linear)
             self._linear = of_frame - pin.skew(angular) @ pose.translation
-        elif self._feet:
+        elif self._feet and wanted:
             seen = self._feet.base_velocity(joints, rotation[2], angular)
-            self._linear = self._linear + self._follow * (seen - self._linear)
+            follow = 1 - math.exp(-self.period / _LEG_TIME_CONSTANT)
+            self._linear = self._linear + follow * (seen - self._linear)
         return BaseMotion(rotation, pin.Motion(self._linear, angular))
 
 

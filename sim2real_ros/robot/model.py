@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pinocchio as pin
@@ -17,6 +18,7 @@ _IK_ITERATIONS = 4
 _IK_TOLERANCE = 1e-6
 _IK_DAMPING = 1e-5 * np.eye(6)
 _WAYPOINTS = 4
+_POSES = 200
 _TOOL, _IMU = "mounted_tool", "mounted_imu"
 
 
@@ -69,6 +71,15 @@ class RobotModel:
         self.upper: Vector = self._model.upperPositionLimit[self._order]
         self.velocity_limit = _infinite_if_unstated(self._model.velocityLimit[self._order])
         self.effort_limit = _infinite_if_unstated(self._model.effortLimit[self._order])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which builds Pinocchio's part again and so gets the same bits."""
+        return {key: value for key, value in vars(self).items() if key not in ("_model", "_data")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._model = pin.buildModelFromXML(self.urdf)
+        self._data = self._model.createData()
 
     @property
     def frames(self) -> list[str]:
@@ -206,6 +217,14 @@ class RobotModel:
             self._model, self._data, position[self._inverse_order], velocity[self._inverse_order]
         )
         return torque[self._order]
+
+    @cached_property
+    def heaviest(self) -> Vector:
+        """The most torque that its own weight asks of each joint, over a fixed spread of poses."""
+        lower = np.maximum(self.lower, np.minimum(-np.pi, self.upper))
+        upper = np.minimum(self.upper, lower + 2 * np.pi)
+        poses = np.random.default_rng(0).uniform(lower, upper, (_POSES, len(lower)))
+        return np.max([np.abs(self.bias_torque(pose, 0 * pose)) for pose in poses], axis=0)
 
     def fixed_pose(self, frame: str) -> pin.SE3:
         """Of a frame that is fixed to the root; an empty name is base_link."""

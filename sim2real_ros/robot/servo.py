@@ -1,6 +1,6 @@
 """The joint servo that a policy was trained on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -69,6 +69,20 @@ class Servo:
     def lead(self, torque: Vector) -> Vector:
         """How far a target must be from its joint to ask for that torque, in rad."""
         return torque / np.maximum(self.stiffness, _LIMP)
+
+    def full_lead(self, effort_limit: Vector) -> Vector:
+        """The lead that asks for all of a motor's effort; zero where that has no limit."""
+        return self.lead(np.where(np.isfinite(effort_limit), effort_limit, 0.0))
+
+    def toward(self, other: "Servo", share: float) -> "Servo":
+        """The other servo, with gains that have come only that share of the way to its own."""
+        stiffness = self.stiffness + share * (other.stiffness - self.stiffness)
+        damping = self.damping + share * (other.damping - self.damping)
+        return replace(other, stiffness=stiffness, damping=damping)
+
+    def demand(self, position: Vector, drive: Vector | None) -> Vector:
+        """What is asked of each joint, in the quantity that it takes."""
+        return position if drive is None else np.where(self.by["position"], position, drive)
 
     def command(self, targets: JointTargets) -> JointCommand:
         drive, own = targets.drive_or_zero, 0.0 if targets.damping is None else targets.damping

@@ -87,13 +87,15 @@ class JointTargets:
 
     `stamp` is that of the joint state they were computed from; a stop has none. `drive` is the
     velocity or effort of the joints that the servo commands so; None is zero. A joint
-    with a positive `damping` is let go: it gets that damping, and no stiffness.
+    with a positive `damping` is let go: it gets that damping, and no stiffness. `tuning` names
+    the gains and the rate that they are meant for; those of the deployment's policy have no name.
     """
 
     stamp: int | None
     position: Vector
     drive: Vector | None = None
     damping: Vector | None = None
+    tuning: str = ""
 
     @property
     def drive_or_zero(self) -> Vector:

@@ -13,6 +13,7 @@ from sim2real_ros.robot.signals import JointSample, Vector, all_finite
 
 # A gripper's driver is often slow, and may be silent this much longer (s) than the arm's.
 _GRIPPER_SLACK = 0.5
+_FIELDS = ("velocity", "effort")
 
 
 class JointCalibration(Section):
@@ -75,15 +76,23 @@ class JointAssembler:
         self._slack = np.broadcast_to(_GRIPPER_SLACK * grips, len(wiring.names))
         self._wiring = wiring
         self._index = {name: index for index, name in enumerate(wiring.names)}
-        self._unused = ~np.array(
-            [np.ones(len(self._index), bool), used["velocity"], used["effort"]]
-        )
+        self.require(used)
         self._silence = silence
         self._values = np.full(self._unused.shape, np.nan)
         self._heard = np.full(len(self._index), -math.inf)
         self._names: Sequence[str] | None = None
         self.shared = False
         self.strangers: set[str] = set()
+
+    def require(self, used: Mapping[str, Mask]) -> None:
+        self._unused = ~np.array([np.ones(len(self._index), bool), *(used[f] for f in _FIELDS)])
+
+    def unreported(self, used: Mapping[str, Mask]) -> tuple[str, str] | None:
+        """A field that is used and that the driver does not give, and the name of its joint."""
+        for field, values in zip(_FIELDS, self._values[1:], strict=True):
+            for index in np.flatnonzero(used[field] & ~np.isfinite(values)):
+                return field, self._wiring.names[index]
+        return None
 
     def add(self, state: DriverState, now: float) -> JointSample | None:
         if state.names != self._names:

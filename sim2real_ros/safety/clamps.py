@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.faults import Fault, Reason, worst
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 
 # A command is held back once it is this far from its setpoint: in rad or rad/s, or as a share
 # of the effort limit.
@@ -27,26 +27,26 @@ class Clamps(Counter[str]):
         return clipped
 
 
-class LastingClamp:
+class LastingClamp(Limited):
     def __init__(self, limits: SafetyLimits) -> None:
         self._limits = limits
         servo = limits.servo
         self._near = np.where(servo.by["effort"], _NEAR_EFFORT * limits.effort, _NEAR)
         self._near[limits.grips | servo.by["passive"]] = np.inf
-        self._full_torque = np.nan_to_num(servo.lead(limits.effort), posinf=0.0)
         self._since = np.full_like(self._near, np.inf)
         self._gap = np.full_like(self._near, np.inf)
 
     def note(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
         limits = self._limits
         # A target up to a full torque past the range is how a policy leans on a joint's stop.
-        leaning = np.minimum(limits.beyond_range(setpoint.position), self._full_torque)
+        beyond = limits.beyond_range(setpoint.position)
+        leaning = np.minimum(beyond, limits.servo.full_lead(limits.effort))
         gap = np.abs(setpoint.position - command.position) - leaning
         driven = np.abs(setpoint.drive_or_zero - command.drive_or_zero)
         gap = np.where(limits.servo.by["position"], gap, driven)
         # A slow robot takes long to reach a far setpoint.
         stride = _PACE * limits.velocity * limits.clamp_seconds
-        nearing = (limits.beyond_range(setpoint.position) == 0) & (self._gap - gap > stride)
+        nearing = (beyond == 0) & (self._gap - gap > stride)
         free, closing = gap <= self._near, nearing | (gap < _PROGRESS * self._gap)
         self._since[closing], self._gap[closing] = now, gap[closing]
         self._since[free] = self._gap[free] = np.inf

@@ -5,11 +5,11 @@ import numpy as np
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.safety.clamps import Clamps
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 from sim2real_ros.safety.reach import stoppable_step, tool_step
 
 
-class DriveShaper:
+class DriveShaper(Limited):
     """No target holds these joints, so each command must be safe for the whole `horizon`."""
 
     def __init__(self, limits: SafetyLimits, model: RobotModel, clamps: Clamps) -> None:

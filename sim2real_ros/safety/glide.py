@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from sim2real_ros.robot.signals import JointTargets
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 
 
-class Glide:
+class Glide(Limited):
     """Each lies between the last one `sent` and a target that the limits have passed."""
 
     def __init__(self, limits: SafetyLimits, start: JointTargets, now: float) -> None:

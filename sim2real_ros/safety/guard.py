@@ -6,7 +6,7 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Feedback, JointTargets, Vector
 from sim2real_ros.safety.clamps import Clamps
 from sim2real_ros.safety.faults import Fault, Reason
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 from sim2real_ros.safety.load import Load
 from sim2real_ros.safety.machine import Event, State, after
 from sim2real_ros.safety.monitor import Monitor
@@ -17,7 +17,7 @@ from sim2real_ros.safety.self_test import Rehearsal, self_test
 from sim2real_ros.safety.stopper import Stopper
 
 
-class Guard:
+class Guard(Limited):
     """Feed it with `sense` and `follow`, and call `poll` often. Send whatever they return."""
 
     def __init__(self, limits: SafetyLimits, model: RobotModel, fault: Fault | None = None) -> None:

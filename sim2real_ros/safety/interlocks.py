@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 
 from sim2real_ros.safety.faults import Fault, Reason, past
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 
 # A second writer counts as present for this long (s) after its last message.
 _WRITER_LINGERS = 0.5
 
 
-class Interlocks:
+class Interlocks(Limited):
     def __init__(self, limits: SafetyLimits) -> None:
         self._limits = limits
         self._pressed: set[str] = set()

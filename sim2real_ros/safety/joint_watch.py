@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.safety.faults import Fault, Reason, past, worst
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 from sim2real_ros.safety.repeats import MOVING, Repeats
 
 # One joint alone is frozen if it claims this speed (rad/s): even a coarse encoder would count.
@@ -16,7 +16,7 @@ _SPEED_WINDOW = 8
 _MISSED_STAMPS = 3
 
 
-class JointWatch:
+class JointWatch(Limited):
     """`last` is the last sample that was whole and finite, and `fault` that of the newest."""
 
     def __init__(self, limits: SafetyLimits) -> None:

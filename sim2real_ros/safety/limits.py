@@ -92,5 +92,18 @@ class SafetyLimits:
         return float(_excess(point, *self.workspace).max()) if self.workspace else 0.0
 
 
+class Limited:
+    """A part of the guard whose limits can be replaced, as when another policy takes over."""
+
+    _limits: SafetyLimits
+
+    def retune(self, limits: SafetyLimits) -> None:
+        """Its own parts too. It keeps its state, and a second call changes nothing."""
+        self._limits = limits
+        for part in vars(self).values():
+            if isinstance(part, Limited):
+                part.retune(limits)
+
+
 def _excess(value: Vector, lower: Vector, upper: Vector) -> Vector:
     return np.maximum(np.maximum(lower - value, value - upper), 0.0)

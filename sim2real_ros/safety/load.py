@@ -8,7 +8,7 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.safety.contact import ContactEstimator
 from sim2real_ros.safety.faults import Fault, Reason, past
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 from sim2real_ros.safety.monitor import Monitor
 
 # A contact: of a sensed force (N), and of an estimated one, as a share of its ceiling.
@@ -19,16 +19,19 @@ _MAX_SAG = 0.1
 _EFFORTLESS = 0.02
 
 
-class Load:
+class Load(Limited):
     def __init__(self, limits: SafetyLimits, model: RobotModel, monitor: Monitor) -> None:
         self._limits, self._monitor = limits, monitor
-        self._ceiling = limits.force or math.inf
         estimated = limits.force and "wrench" not in limits.sensors
         self._estimator = ContactEstimator(model) if estimated else None
         self._tared_at: Vector | None = None
         self._felt = False
         self.sag: Vector = np.zeros_like(limits.lower)
         self.fault: Fault | None = None
+
+    @property
+    def _ceiling(self) -> float:
+        return self._limits.force or math.inf
 
     def hear(self, joints: JointSample, now: float) -> None:
         """`fault` is then that of the estimated force, which means something only after a tare."""

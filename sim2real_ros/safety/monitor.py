@@ -11,7 +11,7 @@ from sim2real_ros.safety.arrivals import Arrivals
 from sim2real_ros.safety.faults import Fault, Reason, past, worst
 from sim2real_ros.safety.interlocks import Interlocks
 from sim2real_ros.safety.joint_watch import JointWatch
-from sim2real_ros.safety.limits import ODOMETRY_SILENCE, SafetyLimits
+from sim2real_ros.safety.limits import ODOMETRY_SILENCE, Limited, SafetyLimits
 from sim2real_ros.safety.sensor_watch import ImuWatch, OdometryWatch, WrenchWatch
 
 # A robot resting on a limit reads a little beyond it, and a folded leg more: in rad, rad and m.
@@ -27,12 +27,11 @@ _STALE = {
 }
 
 
-class Monitor:
+class Monitor(Limited):
     def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
         self._limits, self._model = limits, model
         self._sensors = [name for name in _STALE if name in {"joint_state", *limits.sensors}]
-        self._silence = dict.fromkeys(self._sensors, limits.silence)
-        self._silence["odometry"] = max(limits.silence, ODOMETRY_SILENCE)
+        self._odometry_silence = ODOMETRY_SILENCE
         self._wrong: dict[str, Fault | None] = {}
         self._wrench, self._imu = WrenchWatch(limits), ImuWatch(limits, model)
         self._odometry = OdometryWatch(limits)
@@ -80,10 +79,13 @@ class Monitor:
     def learn_rates(self) -> None:
         """Odometry is allowed three of its own intervals, as they are now."""
         own = min(_SILENT_MESSAGES * self.arrivals.interval("odometry"), ODOMETRY_SILENCE)
-        self._silence["odometry"] = max(self._limits.silence, own or ODOMETRY_SILENCE)
+        self._odometry_silence = own or ODOMETRY_SILENCE
+
+    def _silence(self, source: str) -> float:
+        return max(self._limits.silence, self._odometry_silence * (source == "odometry"))
 
     def is_fresh(self, source: str, now: float) -> bool:
-        return source in self._sensors and self.arrivals.age(source, now) <= self._silence[source]
+        return source in self._sensors and self.arrivals.age(source, now) <= self._silence(source)
 
     def force(self, now: float) -> Vector | None:
         """What the wrist sensor feels, if it can be trusted."""
@@ -97,7 +99,7 @@ class Monitor:
         limits, age = self._limits, self.arrivals.age
         yield from self.interlocks.findings(now)
         for sensor in self._sensors:
-            stale = past(_STALE[sensor], age(sensor, now), self._silence[sensor])
+            stale = past(_STALE[sensor], age(sensor, now), self._silence(sensor))
             yield stale or self._wrong.get(sensor)
         # No target holds these joints inside their limits, so they are watched.
         yield self.astray() if limits.servo.has_drive else None

@@ -8,7 +8,7 @@ from sim2real_ros.safety.clamps import Clamps, LastingClamp
 from sim2real_ros.safety.drive import DriveShaper
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.glide import Glide
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 from sim2real_ros.safety.probe import Probe
 from sim2real_ros.safety.ramp import Ramp
 from sim2real_ros.safety.shaper import Shaper
@@ -17,7 +17,7 @@ from sim2real_ros.safety.tracking import Tracking
 _INSTANT = 1e-6
 
 
-class Motion:
+class Motion(Limited):
     """`command` is the last one that was fit to send. After a `fault` no other is."""
 
     def __init__(

@@ -7,7 +7,7 @@ from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.safety.monitor import Monitor
 
 # A source that the policy acts on may be this many of its periods apart.
-_SLOWEST = 1.25
+SLOWEST_SOURCE = 1.25
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,12 @@ def self_test(
 ) -> Fault | None:
     """Why the robot may not start, if there is a reason."""
     findings = [
-        past(Reason.slow_sensor, monitor.arrivals.interval(name), _SLOWEST * limits.period, name)
+        past(
+            Reason.slow_sensor,
+            monitor.arrivals.interval(name),
+            SLOWEST_SOURCE * limits.period,
+            name,
+        )
         for name in ("joint_state", "imu")
     ]
     if rehearsal:

@@ -8,14 +8,14 @@ import pinocchio as pin
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Imu, JointSample, Odometry, Vector, Wrench, all_finite
 from sim2real_ros.safety.faults import Fault, Reason, past
-from sim2real_ros.safety.limits import ODOMETRY_SILENCE, SafetyLimits
+from sim2real_ros.safety.limits import ODOMETRY_SILENCE, Limited, SafetyLimits
 from sim2real_ros.safety.repeats import MOVING, Repeats
 
 # From one message to the next: of tilt beyond what the gyro explains (rad), and of velocity (m/s).
 _TILT_JUMP, _VELOCITY_JUMP = 0.3, 5.0
 
 
-class WrenchWatch:
+class WrenchWatch(Limited):
     def __init__(self, limits: SafetyLimits) -> None:
         self._limits = limits
         self._repeats = Repeats(6, limits.silence)
@@ -30,7 +30,7 @@ class WrenchWatch:
         return pressed or past(Reason.frozen_wrench, frozen, limits.silence)
 
 
-class ImuWatch:
+class ImuWatch(Limited):
     def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
         self._limits, self._model = limits, model
         self._repeats = Repeats(7, limits.silence)

@@ -7,13 +7,13 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.hold import Hold, Stop
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 from sim2real_ros.safety.load import Load
 from sim2real_ros.safety.monitor import Monitor
 from sim2real_ros.safety.stop import AT_ONCE, Moment, plan_stop, stop_damping
 
 
-class Stopper:
+class Stopper(Limited):
     """It is `moving` until it has sent the stop's last command."""
 
     def __init__(

@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.faults import Fault, Reason, past, worst
-from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.limits import Limited, SafetyLimits
 
 # The time (s) over which a velocity's error is summed into a position's.
 VELOCITY_MEMORY = 1.0
@@ -16,7 +16,7 @@ _PROGRESS = 0.25
 _NOTICEABLE, _RESPONSE = 0.05, 0.5
 
 
-class Tracking:
+class Tracking(Limited):
     def __init__(self, limits: SafetyLimits, measured: Vector, now: float) -> None:
         self._limits = limits
         self._measured, self._heard_at = measured, now

@@ -10,7 +10,9 @@ from sim2real_ros.control.guard_station import GuardStation
 from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.policy_station import PolicyStation
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.swapping.fit import fit_seat
 from sim2real_ros.errors import InputError
+from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.records import streams
 from sim2real_ros.records.journal import PAGE_SECONDS, Journal
 from sim2real_ros.residual.weights import Weights
@@ -51,11 +53,11 @@ class Lockstep:
 
     def seat_policy(self, station: PolicyStation) -> None:
         station.ticks += self._tape.ticks if self._tape else 0
-        self.policy = station.loop
+        self._policy_station, self.policy = station, station.loop
         self._policy = Journal(station, self._tape.journal("policy") if self._tape else None)
 
     def seat_guard(self, station: GuardStation) -> None:
-        self.guard = station.guard
+        self._guard_station, self.guard = station, station.guard
         self._guard = Journal(station, self._tape.journal("guard") if self._tape else None)
 
     @property
@@ -75,10 +77,11 @@ class Lockstep:
         if polling:
             self._polled_at = now
             self.tell_guard("poll")
+            self._attend()
             self.turn_pages()
         if last is None and (self.policy.bridge_at or math.inf) <= now:
             last = self._carry_out(self._policy.call("bridge", now))
-        if self.setup.limits.command_period < self.setup.limits.period:
+        if (limits := self._guard_station.limits).command_period < limits.period:
             self.tell_guard("between")
         return last
 
@@ -90,7 +93,7 @@ class Lockstep:
         stamp *= source != "velocity"
         if isinstance(signal, JointSample):
             value = self.setup.wiring.as_driver(signal)  # type: ignore[assignment]
-        elif source not in self.setup.sources:
+        elif source not in self.policy.inbox.sources:
             return None
         if self._tape:
             self._tape.sense(source, value, stamp)
@@ -103,8 +106,18 @@ class Lockstep:
         """Give the policy a residual's new weights, as its learner would."""
         if self._tape:
             self._tape.weights(weights)
-        self._policy.call("settings", self.now, ["learn", self.policy.search])
+        self.tell_policy("settings", {"mode": "learn"})
         self._policy.call("weights", self.now, weights, weights.version)
+
+    def swap(self, bundle: Bundle, forced: bool = False) -> None:
+        """Begin its audition. Raises InputError if it does not fit."""
+        seat = fit_seat(self.setup, bundle)
+        if self._tape:
+            self._tape.bundle(bundle)
+        self.tell_policy("forced" if forced else "swap", seat)
+
+    def tell_policy(self, kind: str, value: Any = None) -> None:
+        self._policy.call(kind, self.now, value)
 
     def tell_guard(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
         """Gives its refusal, if there is one."""
@@ -114,7 +127,7 @@ class Lockstep:
         if self._tape and decision.state:
             self._tape.state(decision.state)
         if command := decision.command:
-            self.cell.command(self.setup.bundle.servo.command(command))
+            self.cell.command(self._guard_station.tunings.servo(command.tuning).command(command))
             self._pass_on_state()
             self._policy.call("command", self.now, command)
             if self._tape:
@@ -168,6 +181,10 @@ class Lockstep:
         if (delay := self.policy.latency.worst_delay) != self.guard.monitor.delay:
             self.tell_guard("delay", delay)
 
+    def _attend(self) -> None:
+        if self._policy_station.swapping:
+            self.tell_policy("attend")
+
     def _pass_on_state(self) -> None:
         if self.policy.state is not self.guard.state:
             self._policy.call("phase", self.now, self.guard.state.value)
@@ -177,7 +194,10 @@ class Lockstep:
             return None
         if self._tape:
             self._tape.tick(tick)
+        if self._guard_station.tunings.limits(tick.setpoint.tuning) is None:
+            self.tell_guard("tunings", self.policy.crew.tunings.written())
         self.tell_guard("setpoint", tick.setpoint)
+        self._attend()
         if tick.phase != "holding" and isinstance(self.cell.plant, Walker):
             self.cell.plant.supported = False
         if tick.part is not None:

@@ -12,8 +12,9 @@ import numpy as np
 from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.errors import InputError
+from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.records import streams
-from sim2real_ros.records.archive import write_archive
+from sim2real_ros.records.archive import archive_swapped, write_archive
 from sim2real_ros.records.codec import encode, standard_channel
 from sim2real_ros.records.recorder import Recorder
 from sim2real_ros.records.run_folder import ATTEMPT, FAULT, new_run_folder
@@ -36,7 +37,7 @@ class Tape:
         except OSError as error:
             raise InputError(f"{self.folder}: {error.strerror}. Choose another folder.") from None
         self._setup, self._recorder = setup, Recorder(self.folder, setup.deployment.record)
-        self._topics = {**setup.sources, "joints": setup.deployment.robot.joint_states}
+        self._topics = {**setup.offered, "joints": setup.deployment.robot.joint_states}
         self.now = self._flushed_at = time.time_ns()
         self.ticks = 0
 
@@ -67,12 +68,15 @@ class Tape:
         fields = {"name": self._setup.model.joints, "position": command.position}
         if targets.drive is not None:
             fields |= {"velocity": command.velocity, "effort": command.effort}
-        header = _header(targets.stamp or self.now)
+        header = _header(targets.stamp or self.now, targets.tuning)
         self._write(topic, MESSAGE_TYPES["joints"][0], {"header": header, **fields})
 
     def weights(self, weights: Weights) -> None:
         content = np.frombuffer(weights.encode(), np.uint8)
         self._write(streams.WEIGHTS, "std_msgs/msg/UInt8MultiArray", {"data": content})
+
+    def bundle(self, bundle: Bundle) -> None:
+        archive_swapped(self.folder, bundle)
 
     def state(self, state: State) -> None:
         self._text(streams.STATE, state.public)

@@ -1,13 +1,14 @@
 """Terms that measure nothing: the velocity command, clocks and constants."""
 
 import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from sim2real_ros.files.schema import Count, NonNegative, Number, Positive
-from sim2real_ros.policy.situation import Situation
+from sim2real_ros.policy.situation import Past, Situation
 from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.robot.signals import Vector
 
@@ -66,3 +67,29 @@ class Constant(Term):
 
     def raw(self, situation: Situation) -> Vector:
         return np.array(self.values)
+
+
+def read_clocks(terms: Iterable[Term], past: Past, period: float) -> dict[str, float]:
+    """How long (s) each clock has run, under a name that the same clock has in any policy."""
+    ticks = {
+        name: past.step if isinstance(term, StepCount) else past.memory(term).get("ticks", 0)
+        for name, term in _clocks(terms)
+    }
+    return {name: count * period for name, count in ticks.items()}
+
+
+def set_clocks(terms: Iterable[Term], past: Past, period: float, read: Mapping[str, float]) -> None:
+    """So that a gait or a motion goes on in step under another policy."""
+    for name, term in _clocks(terms):
+        if name in read and isinstance(term, StepCount):
+            past.step = round(read[name] / period)
+        elif name in read:
+            past.memory(term)["ticks"] = round(read[name] / period, 6)
+
+
+def _clocks(terms: Iterable[Term]) -> Iterator[tuple[str, Term]]:
+    for term in terms:
+        if isinstance(term, GaitClock):
+            yield f"gait {term.period}", term
+        elif isinstance(term, StepCount):
+            yield f"steps {term.start} {term.last}", term

@@ -1,0 +1,151 @@
+"""One policy in the robot's order of joints, whether it has the robot or only runs beside."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pinocchio as pin
+
+from sim2real_ros.control.needs import Needs
+from sim2real_ros.control.pilot import Pilot, Tick
+from sim2real_ros.control.traits import Traits
+from sim2real_ros.policy.bundle import Bundle
+from sim2real_ros.policy.situation import Senses
+from sim2real_ros.policy.terms.clocks import read_clocks, set_clocks
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import JointTargets, Vector, all_finite
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Targets, the stiffness that they are meant for, and the time (s) that they cover."""
+
+    position: Vector
+    drive: Vector | None
+    spring: Vector
+    seconds: float
+
+    @property
+    def finite(self) -> bool:
+        return all_finite(self.position) and (self.drive is None or all_finite(self.drive))
+
+    def under(self, spring: Vector, measured: Vector) -> "Proposal":
+        """Targets that ask another stiffness for the same torque."""
+        if (spring == self.spring).all():
+            return self
+        ratio = np.divide(self.spring, spring, out=np.ones_like(spring), where=spring > 0)
+        return replace(self, position=measured + ratio * (self.position - measured), spring=spring)
+
+    def toward(self, other: "Proposal", share: float) -> "Proposal":
+        """With gains that are blended by the same share, the torque is blended too."""
+        spring = self.spring + share * (other.spring - self.spring)
+        weight = share * np.divide(other.spring, spring, out=np.ones_like(spring), where=spring > 0)
+        drive = other.drive
+        if drive is not None and self.drive is not None:
+            drive = self.drive + share * (drive - self.drive)
+        position = self.position + weight * (other.position - self.position)
+        return Proposal(position, drive, spring, other.seconds)
+
+
+@dataclass(frozen=True)
+class Cue:
+    """A tick as the live policy met it. `start` counts the times that it has begun afresh."""
+
+    number: int
+    start: int
+    senses: Senses
+    before: Proposal
+    clocks: dict[str, float]
+    period: float
+
+
+class Seat:
+    """`origin` is the bundle's fingerprint and `tuning` the key of its traits; the deployment's
+    own policy has neither. `name` is its path as the user gave it.
+    """
+
+    def __init__(
+        self, pilot: Pilot, model: RobotModel, joints: tuple[str, ...], traits: Traits, needs: Needs
+    ) -> None:
+        """`model` is the pilot's own, and `joints` is the robot's order."""
+        self.pilot, self.model, self.traits, self.needs = pilot, model, traits, needs
+        self._reordered = model.joints != joints
+        self._own = np.array([joints.index(name) for name in model.joints])
+        self._robot = np.argsort(self._own)
+        self.integrating = self.bundle.layout.integrating[self._robot]
+        self.origin = self.tuning = ""
+        self.name, self.number = str(self.bundle.folder), 0
+        self.rest()
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.pilot.policy.bundle
+
+    @property
+    def proposal(self) -> Proposal:
+        targets, servo = self.pilot.targets(0), self.traits.servo
+        position, drive = targets.position, targets.drive
+        if self._reordered:
+            position, drive = position[self._robot], _ordered(drive, self._robot)
+        return Proposal(position, drive, servo.spring, self.traits.period)
+
+    @property
+    def clocks(self) -> dict[str, float]:
+        past = self.pilot.policy.observer.past
+        return read_clocks(self.bundle.layout.terms, past, self.traits.period)
+
+    def reset(self, position: Vector) -> None:
+        self.pilot.reset(position[self._own])
+
+    def rest(self, start: int | None = None) -> None:
+        """It will next run beside another: on from that `start`, or else with a fresh history."""
+        self._start, self._cue, self._owed = start, -1, 0.0
+        self.stepped = False
+        self.tick = Tick(JointTargets(None, self.pilot.position))
+        self._beside = self.proposal
+
+    def move_to(self, pose: pin.SE3) -> Proposal:
+        self.pilot.move_to(pose)
+        return self.proposal
+
+    def follow(self, sent: Proposal, measured: Vector) -> None:
+        own = sent.under(self.traits.servo.spring, measured)
+        self.pilot.follow(own.position[self._own], _ordered(own.drive, self._own))
+
+    def act(self, tick: Tick, senses: Senses) -> Proposal:
+        if self._reordered:
+            joints, own = senses.joints, self._own
+            position, velocity = joints.position[own], joints.velocity[own]
+            effort = _ordered(joints.effort, own)
+            joints = replace(joints, position=position, velocity=velocity, effort=effort)
+            senses = replace(senses, joints=joints)
+        self.pilot.act(tick, senses)
+        return self.proposal
+
+    def keep_up(self, cue: Cue) -> Proposal:
+        """Take the steps that its own rate has due, as if the live policy's last one were its own.
+
+        It runs on the live policy's ticks, which so keep their senses and their prediction.
+        """
+        if cue.number == self._cue:
+            return self._beside
+        measured, period = cue.senses.joints.position, self.traits.period
+        if cue.start != self._start:
+            self.reset(cue.before.under(self.traits.servo.spring, measured).position)
+            self.rest(cue.start)
+        self._cue, self._owed = cue.number, self._owed + cue.period
+        steps = max(int(np.ceil(self._owed / period - _ROUNDING)), 0)
+        self._owed, self.stepped = self._owed - steps * period, False
+        if steps:
+            self.follow(cue.before, measured)
+            past = self.pilot.policy.observer.past
+            set_clocks(self.bundle.layout.terms, past, period, cue.clocks)
+            for _ in range(steps):
+                proposal = self.act(self.tick, cue.senses)
+            self._beside, self.stepped = replace(proposal, seconds=steps * period), True
+        return self._beside
+
+
+def _ordered(values: Vector | None, order: np.ndarray) -> Vector | None:
+    return None if values is None else values[order]

@@ -1,0 +1,30 @@
+"""A policy that only proposes. Nothing of it reaches the robot or the live policy."""
+
+from typing import Any
+
+from sim2real_ros.control.swapping.disagreement import difference
+from sim2real_ros.control.swapping.seat import Cue, Proposal, Seat
+from sim2real_ros.robot.servo import Mask
+from sim2real_ros.safety.limits import SafetyLimits
+
+
+def shadow_step(
+    seat: Seat, limits: SafetyLimits, cue: Cue, live: Proposal, integrating: Mask
+) -> dict[str, Any] | None:
+    """What it would have sent, and how far that is from `live`. None if no step was due."""
+    try:
+        proposal = seat.keep_up(cue)
+    except Exception as error:  # A plug-in's term may raise anything.
+        seat.rest()
+        return {"problem": f"it failed on the robot's inputs ({error})"}
+    if not proposal.finite:
+        seat.rest()
+        return {"problem": "its output is not finite"}
+    if not (seat.stepped and live.finite):
+        return None
+    apart = difference(limits, seat.integrating | integrating, cue, live, proposal)
+    return {
+        "difference": float(apart.max()),
+        "joint": limits.joints[apart.argmax()],
+        "targets": limits.servo.demand(proposal.position, proposal.drive).tolist(),
+    }

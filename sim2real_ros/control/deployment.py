@@ -95,7 +95,7 @@ class Residual(Section):
 
 class Swap(Section):
     audition: Annotated[Number, Field(ge=0.1, le=10)] = 0.5
-    max_difference: Positive = 0.35
+    max_difference: Positive | None = None
     blend: Annotated[Number, Field(ge=0, le=10)] = 0.5
     probation: Annotated[Number, Field(ge=0, le=3600)] = 10.0
     deadline: Annotated[Positive, Field(le=2)] | None = None

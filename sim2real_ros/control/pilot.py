@@ -61,9 +61,9 @@ class Pilot:
         self._controller.reset(position)
         self.policy.reset(position)
 
-    def follow(self, position: Vector, drive: Vector | None) -> None:
+    def follow(self, position: Vector, drive: Vector | None, output: Vector | None) -> None:
         """Go on from targets that another policy had a part in."""
-        self.policy.observer.follow(self._servo.demand(position, drive))
+        self.policy.observer.follow(self._servo.demand(position, drive), output)
         self.position = position
         self._controller.reset(position)
 

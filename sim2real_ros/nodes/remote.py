@@ -67,7 +67,7 @@ class Remote:
             # Repeating an enable that was obeyed could undo someone's stop.
             return verb == "enable" and not {"starting", "active"}.isdisjoint(states)
 
-        answer = self._call(Trigger, f"guard/{verb}", Trigger.Request(), seconds, took_effect)
+        answer = self.call(Trigger, f"guard/{verb}", Trigger.Request(), seconds, took_effect)
         self.node.destroy_subscription(watch)
         if answer is None:
             return (True, states[-1]) if took_effect() else None
@@ -75,7 +75,7 @@ class Remote:
 
     def ask_recorder(self, seconds: float) -> tuple[bool, str] | None:
         """Whether it wrote a snapshot, with its folder or the reason; None if it did not answer."""
-        answer = self._call(Trigger, "recorder/snapshot", Trigger.Request(), seconds)
+        answer = self.call(Trigger, "recorder/snapshot", Trigger.Request(), seconds)
         return answer and (answer.success, answer.message)
 
     def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
@@ -92,7 +92,7 @@ class Remote:
         """
         kind, name = SetParametersAtomically, f"{node}/set_parameters_atomically"
         parameters = [Parameter(key, value=v).to_parameter_msg() for key, v in values.items()]
-        if self._call(kind, name, kind.Request(), seconds) is None:
+        if self.call(kind, name, kind.Request(), seconds) is None:
             return None
         answer = self._call_once(name, kind.Request(parameters=parameters), patience or seconds)
         return answer and (answer.result.successful, answer.result.reason)
@@ -125,9 +125,10 @@ class Remote:
         self.wait(lambda: answer.done() or not client.service_is_ready(), seconds)
         return answer.result() if answer.done() else None
 
-    def _call(
+    def call(
         self, service: Any, name: str, request: Any, seconds: float, moot: Callable[[], bool] = bool
     ) -> Any:
+        """Repeated until it is answered, or is `moot`; None if it never is."""
         client, deadline = self._client(service, name), time.monotonic() + seconds
         answers: list[Any] = []
         while time.monotonic() < deadline:

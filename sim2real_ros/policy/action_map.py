@@ -80,10 +80,12 @@ class _Part:
             ]
         return np.clip(wanted, *self._bounds)
 
-    def action_change(self, shift: Vector) -> Vector:
-        if not isinstance(self.action, JointAction):
-            return np.zeros(self.outputs.stop - self.outputs.start)
-        return shift[self.joints] / np.where(self._scale == 0, np.inf, self._scale)
+    def asking_for(self, targets: Vector, own: Vector) -> Vector:
+        action = self.action
+        if not (isinstance(action, JointAction) and action.adds_to == "nothing"):
+            return own[self.outputs]
+        scale = np.where(self._scale == 0, np.inf, self._scale)
+        return (targets[self.joints] - self._offset) / scale
 
     def increment(self, action: ToolIncrement, values: Vector, joints: JointSample) -> Vector:
         step = np.zeros(6)
@@ -107,9 +109,9 @@ class ActionMap:
         finite = np.where(np.isfinite(output), output, np.nan)
         return np.concatenate([np.clip(finite[part.outputs], *part.clip) for part in self._parts])
 
-    def action_change(self, shift: Vector) -> Vector:
-        """The change of the action that moves each joint's target by `shift`, where one does."""
-        return np.concatenate([part.action_change(shift) for part in self._parts])
+    def asking_for(self, targets: Vector, own: Vector) -> Vector:
+        """The output that gives those targets. An action that adds to something keeps its `own`."""
+        return np.concatenate([part.asking_for(targets, own) for part in self._parts])
 
     def demand(self, output: Vector, last_targets: Vector, joints: JointSample) -> Demand:
         """Joints that no action drives are asked to stay at their default position."""

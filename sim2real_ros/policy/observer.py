@@ -96,14 +96,13 @@ class Observer:
             }
         return inputs
 
-    def follow(self, targets: Vector) -> None:
-        """Remember its last step as if it had asked for the `targets` that were really sent."""
+    def follow(self, targets: Vector, output: Vector | None) -> None:
+        """Remember its last step as having asked for `targets`, by that `output` if known."""
         past = self.past
-        if past.step:
-            change = self.actions.action_change(targets - past.targets)
-            past.raw_actions = [past.raw_actions[0] + change, *past.raw_actions[1:]]
-            past.actions = [self.actions.clip(past.actions[0] + change), *past.actions[1:]]
-        past.targets = targets
+        if output is None:
+            output = self.actions.asking_for(targets, past.raw_actions[0])
+        past.raw_actions = [output, *past.raw_actions[1:]]
+        past.actions, past.targets = [self.actions.clip(output), *past.actions[1:]], targets
 
     def act(self, output: Vector, joints: JointSample) -> Demand:
         """End the step: remember the network's output, and give what it asks for."""

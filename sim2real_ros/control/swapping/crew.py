@@ -102,7 +102,7 @@ class Crew:
         cue = None
         if self.audition or self.probation or self.shadowed:
             self._cues += 1
-            cue = Cue(self._cues, self._starts, senses, self.sent, self.live.clocks, self.period)
+            cue = self.live.cue(self._cues, self._starts, senses, self.sent)
         if cue and self.probation and self.previous:
             self.sent = self._act_backed(tick, cue, self.probation, self.previous, now)
         else:
@@ -113,7 +113,9 @@ class Crew:
         """After a tick's setpoint has gone out: the others take their step."""
         cue, self.cue = self.cue, None
         if cue and self.probation and self.previous:
-            self._backup(self.previous, cue)
+            backup = self._backup(self.previous, cue)
+            if backup and self.previous.stepped and self.sent.finite:
+                self.probation.compare(self._apart(self.previous, cue, backup), backup.seconds)
             self.probation = self.probation if self.probation.left > 0 else None
         if not (cue and newcomer_ready and (audition := self.audition)):
             return
@@ -121,9 +123,7 @@ class Crew:
         proposal = self._tried(seat, audition, lambda: seat.keep_up(cue))
         audition.judge(proposal, cue.period)
         if proposal and seat.stepped and not audition.failure and self.sent.finite:
-            integrating = seat.integrating | self.live.integrating
-            apart = difference(self.limits, integrating, cue, self.sent, proposal)
-            audition.compare(apart, proposal.seconds)
+            audition.compare(self._apart(seat, cue, proposal), proposal.seconds)
         if audition.failure:
             self.refuse(audition.failure)
         elif audition.over and (audition.kind == "rollback" or not self._blending):
@@ -156,7 +156,7 @@ class Crew:
         blended = self.probation.share if self.probation and back else 1.0
         self.live, self.previous, self.audition = seat, self.live, None
         self.previous.rest(self._starts if moving else None)
-        self.probation = Probation(self.limits, keys.blend * moving, keys.probation * (not back))
+        self.probation = Probation(self.limits, keys, audition.kind, moving)
         # A blend that is turned back goes on from where it had come to.
         self.probation.share = max(self.probation.share, round(1 - blended, 6))
         if not moving:
@@ -168,6 +168,10 @@ class Crew:
     def _blending(self) -> bool:
         return bool(self.probation and self.probation.share < 1)
 
+    def _apart(self, seat: Seat, cue: Cue, proposal: Proposal) -> Vector:
+        integrating = seat.integrating | self.live.integrating
+        return difference(self.limits, integrating, cue, self.sent, proposal)
+
     def _limits(self, seat: Seat) -> SafetyLimits:
         return self.tunings.limits(seat.tuning) or self._setup.limits
 
@@ -178,8 +182,8 @@ class Crew:
         setpoint, command = self._setpoint, self._command
         if setpoint and command and setpoint.stamp == command.stamp:
             probation.watch_guard(setpoint, command, now)
-        if probation.shared:
-            live.follow(cue.before, measured)
+        if probation.shared and cue.output is not None:
+            live.follow(cue)
         own = self._tried(live, probation, lambda: live.act(tick, cue.senses))
         probation.judge(own, cue.period)
         probation.advance(cue.period)

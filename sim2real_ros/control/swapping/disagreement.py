@@ -21,7 +21,9 @@ def difference(
     measured, by = cue.senses.joints.position, limits.servo.by
     before, own = (each.under(live.spring, measured).position for each in (cue.before, other))
     speeds = (own - before) / other.seconds - (live.position - before) / live.seconds
-    apart = np.where(integrating, _HORIZON * speeds, own - live.position)
+    # With other gains, it is near if either its targets or its torques are.
+    offsets = np.minimum(np.abs(own - live.position), np.abs(other.position - live.position))
+    apart = np.where(integrating, _HORIZON * speeds, offsets)
     if live.drive is not None and other.drive is not None:
         unit = np.where(by["effort"], 1 / limits.effort, _HORIZON)
         apart = np.where(by["position"], apart, unit * (other.drive - live.drive))

@@ -50,12 +50,17 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Cue:
-    """A tick as the live policy met it. `start` counts the times that it has begun afresh."""
+    """A tick as the live policy met it. `start` counts the times that it has begun afresh.
+
+    `output` is the last of the `model` of that SHA-256, and None before its first step.
+    """
 
     number: int
     start: int
     senses: Senses
     before: Proposal
+    model: str
+    output: Vector | None
     clocks: dict[str, float]
     period: float
 
@@ -90,10 +95,12 @@ class Seat:
             position, drive = position[self._robot], _ordered(drive, self._robot)
         return Proposal(position, drive, servo.spring, self.traits.period)
 
-    @property
-    def clocks(self) -> dict[str, float]:
-        past = self.pilot.policy.observer.past
-        return read_clocks(self.bundle.layout.terms, past, self.traits.period)
+    def cue(self, number: int, start: int, senses: Senses, before: Proposal) -> Cue:
+        """Before its step, as the live policy."""
+        past, period = self.pilot.policy.observer.past, self.traits.period
+        output = past.raw_actions[0] if past.step else None
+        clocks = read_clocks(self.bundle.layout.terms, past, period)
+        return Cue(number, start, senses, before, self.bundle.sha256, output, clocks, period)
 
     def reset(self, position: Vector) -> None:
         self.pilot.reset(position[self._own])
@@ -109,9 +116,15 @@ class Seat:
         self.pilot.move_to(pose)
         return self.proposal
 
-    def follow(self, sent: Proposal, measured: Vector) -> None:
-        own = sent.under(self.traits.servo.spring, measured)
-        self.pilot.follow(own.position[self._own], _ordered(own.drive, self._own))
+    def follow(self, cue: Cue) -> None:
+        """Take the last tick's targets for its own: left to itself, it would drift from the robot.
+
+        The same model gets the very output. Were that worked back through a wrong sign or scale,
+        the model would repeat it, and seem to agree.
+        """
+        own = cue.before.under(self.traits.servo.spring, cue.senses.joints.position)
+        output = cue.output if cue.model == self.bundle.sha256 else None
+        self.pilot.follow(own.position[self._own], _ordered(own.drive, self._own), output)
 
     def act(self, tick: Tick, senses: Senses) -> Proposal:
         if self._reordered:
@@ -124,7 +137,7 @@ class Seat:
         return self.proposal
 
     def keep_up(self, cue: Cue) -> Proposal:
-        """Take the steps that its own rate has due, as if the live policy's last one were its own.
+        """Take the steps that its own rate has due, on from the targets that were sent.
 
         It runs on the live policy's ticks, which so keep their senses and their prediction.
         """
@@ -138,7 +151,8 @@ class Seat:
         steps = max(int(np.ceil(self._owed / period - _ROUNDING)), 0)
         self._owed, self.stepped = self._owed - steps * period, False
         if steps:
-            self.follow(cue.before, measured)
+            if cue.output is not None:
+                self.follow(cue)
             past = self.pilot.policy.observer.past
             set_clocks(self.bundle.layout.terms, past, period, cue.clocks)
             for _ in range(steps):

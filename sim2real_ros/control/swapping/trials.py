@@ -10,14 +10,22 @@ from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.clamps import LastingClamp
 from sim2real_ros.safety.limits import SafetyLimits
 
+# Unless it is stated, in rad.
+_WALKER_DIFFERENCE, _ARM_DIFFERENCE = 0.2, 0.35
 # No policy means a target this far (rad) past what the guard would let through.
 _WILD = 1.0
 # Missed deadlines are forgiven at one a second, and more than this many are too many.
 _MISSES = 2.5
 # A clamp may last for this share of the guard's patience, and a walker's no longer than this (s).
 _CLAMP_SHARE, _WALKER_CLAMP = 0.5, 0.15
+# On probation it may differ by this multiple of `swap.max_difference`, over this time (s).
+_STRAYING, _LATELY = 3.0, 0.1
 # A recurrent state is taken to settle in this time, in s.
 _SETTLING = 0.3
+
+
+def _max_difference(keys: Swap, limits: SafetyLimits) -> float:
+    return keys.max_difference or (_WALKER_DIFFERENCE if limits.floating else _ARM_DIFFERENCE)
 
 
 class Conduct:
@@ -61,7 +69,7 @@ class Audition(Conduct):
             (layout.memory_ticks - 1) * layout.period, _SETTLING * bool(layout.state)
         )
         self.seconds = self._filling + keys.audition * (kind != "rollback")
-        self._allowed = keys.max_difference if kind == "swap" else np.inf
+        self._allowed = _max_difference(keys, limits) if kind == "swap" else np.inf
         self._heard, self._count = 0.0, 0
         self._squares: Vector = np.zeros(len(limits.joints))
 
@@ -89,8 +97,14 @@ class Audition(Conduct):
 class Probation(Conduct):
     """Its clock runs only while the newcomer acts. `share` is the newcomer's of the output."""
 
-    def __init__(self, limits: SafetyLimits, blend: float, seconds: float) -> None:
+    def __init__(self, limits: SafetyLimits, keys: Swap, kind: str, moving: bool) -> None:
+        """`kind` is that of its audition. A rollback is watched only during its blend."""
         super().__init__(limits)
+        blend, seconds = keys.blend * moving, keys.probation * (kind != "rollback")
+        # A walker can fall well within its limits. One that was not compared may differ on purpose.
+        compared = limits.floating and moving and kind == "swap"
+        self._allowed = _STRAYING * _max_difference(keys, limits) if compared else np.inf
+        self._squares: Vector = np.zeros(len(limits.joints))
         patience = _CLAMP_SHARE * limits.clamp_seconds
         patience = min(patience, _WALKER_CLAMP) if limits.floating else patience
         self._limits = replace(limits, clamp_seconds=patience)
@@ -107,6 +121,13 @@ class Probation(Conduct):
         self.left -= seconds
         if self.share < 1:
             self.share = min(round(self.share + seconds / self._blend, 6), 1.0)
+
+    def compare(self, apart: Vector, seconds: float) -> None:
+        """With the previous policy, after each step of that."""
+        self._squares = self._squares + min(seconds / _LATELY, 1) * (apart**2 - self._squares)
+        if (rms := np.sqrt(self._squares)).max() > self._allowed:
+            joint = self._limits.joints[rms.argmax()]
+            self.fail(f"it strayed {rms.max():.2f} rad from the previous policy at '{joint}'")
 
     def watch_guard(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
         """`command` is the last that the guard made of that setpoint."""

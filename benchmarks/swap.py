@@ -1,0 +1,116 @@
+"""Swaps on a walking Go1, in a live graph: many, large, bad, and rolled back.
+
+python benchmarks/swap.py GO1_FOLDER [--only NAME...] [--swaps N]
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from rcl_interfaces.srv import GetParameters, SetParameters
+from rclpy.parameter import Parameter
+from swaps.bad import bad_bundles
+from swaps.variants import padded, slowed, spoiled, variant
+from swaps.walk import Walk, walking
+
+
+def idle(walk: Walk, options: argparse.Namespace) -> dict[str, Any]:
+    """What this machine does to the gaps with no swap at all."""
+    walk.go(options.idle)
+    return {}
+
+
+def many(walk: Walk, options: argparse.Namespace) -> dict[str, Any]:
+    other = variant(walk.bundle, "other", spoiled(0, 0.95))
+    answers = [walk.swap(policy=(other, walk.bundle)[n % 2]) for n in range(options.swaps)]
+    return {
+        "made": sum(made for made, _, _ in answers),
+        "refusals": [reason for made, reason, _ in answers if not made],
+        "median_answer_s": round(statistics.median(seconds for _, _, seconds in answers), 2),
+    }
+
+
+def large(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
+    """Five times as the policy, and five as the shadow."""
+    model = variant(walk.bundle, "large", padded(50))
+    walk.take()
+    kept, answers = [], []
+    for _ in range(5):
+        answers.append(walk.swap(policy=model))
+        walk.go(3)
+        kept.append(_parameter(walk) == str(model))
+        answers += [walk.swap(policy=walk.bundle), walk.swap(shadow=model)]
+        walk.go(2)
+        answers.append(walk.swap(shadow=""))
+    return {
+        "megabytes": round((model / "policy.onnx").stat().st_size / 1e6, 1),
+        "refusals": [reason for made, reason, _ in answers if not made],
+        "still_live_after_3_s": sum(kept),
+    }
+
+
+def bad(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
+    before, wrong = _parameter(walk), {}
+    bundles = bad_bundles(walk.bundle, walk.bundle.parents[1])
+    for kind, (folder, words) in bundles.items():
+        made, reason, _ = walk.swap(policy=folder)
+        if made or words not in reason or _parameter(walk) != before:
+            wrong[kind] = reason
+    client = walk.remote.node.create_client(SetParameters, "policy/set_parameters")
+    walk.remote.wait(client.service_is_ready, 10)
+    values = [Parameter("policy", value=str(variant(walk.bundle, name))) for name in "ab"]
+    calls = [
+        client.call_async(SetParameters.Request(parameters=[x.to_parameter_msg()])) for x in values
+    ]
+    walk.remote.wait(lambda: all(each.done() for each in calls), 60)
+    at_once = [each.result().results[0].reason or "made" for each in calls]
+    return {"kinds": len(bundles), "answered_wrongly": wrong, "two_at_once": at_once}
+
+
+def failing(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
+    """Each goes wrong at its 50th step, 1 s after it began to run; five times each."""
+    edits = {"nan": spoiled(50, offset=np.nan), "slow": slowed(50, 2000), "wild": spoiled(50, 20)}
+    before, results = _parameter(walk), {}
+    for name, edit in edits.items():
+        folder, results[f"{name}_rolled_back"] = variant(walk.bundle, f"{name}_later", edit), 0
+        for _ in range(5):
+            made = walk.swap(policy=folder)[0]
+            walk.go(3)
+            results[f"{name}_rolled_back"] += made and _parameter(walk) == before
+    return results
+
+
+def _parameter(walk: Walk) -> str:
+    request = GetParameters.Request(names=["policy"])
+    return str(
+        walk.remote.call(GetParameters, "policy/get_parameters", request, 10).values[0].string_value
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (idle, many, large, bad, failing)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("go1", type=Path, help="has Go1's policy.onnx and robot.xml")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--swaps", type=int, default=100)
+    parser.add_argument("--idle", type=float, default=60, help="seconds of walking with no swap")
+    options = parser.parse_args()
+    print(json.dumps({"onnxruntime": onnxruntime.__version__}))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        walking(options.go1.absolute(), Path(folder)) as walk,
+    ):
+        for name in options.only:
+            print(json.dumps({name: parts[name](walk, options) | walk.take()}), flush=True)
+        if "fault" in walk.graph.states:
+            print(walk.graph.processes.log.read_text()[-3000:])
+        print(json.dumps({"replay": walk.replayed()}))
+
+
+if __name__ == "__main__":
+    main()

@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ import numpy as np
 
 from sim2real_ros.errors import InputError, suggest
 from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
-from sim2real_ros.policy.graph_file import with_weights
 from sim2real_ros.policy.layout import MAIN
 from sim2real_ros.policy.session import open_session
 from sim2real_ros.robot.signals import Vector
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
+# The key under which a tensor names its weight file.
+_NAMES_A_FILE = b"location"
 _USUAL_OUTPUTS = ("actions", "action", "continuous_actions")
 
 
@@ -119,6 +121,12 @@ class Network:
         return outputs
 
     def _open(self, bundle: Bundle) -> Any:
+        if _NAMES_A_FILE not in bundle.model:
+            with suppress(Exception):
+                return open_session(bundle.model)
+        # Imported only for weight files or to explain a failure, since it takes most of a second.
+        from sim2real_ros.policy.graph_file import with_weights
+
         model = with_weights(bundle.model, bundle.weights, self._path)
         try:
             return open_session(model)

@@ -1,7 +1,11 @@
 """ONNX Runtime, set up for small networks in a control loop."""
 
-import onnx
+from typing import TYPE_CHECKING
+
 import onnxruntime as ort
+
+if TYPE_CHECKING:
+    import onnx
 
 PROVIDER = "CPUExecutionProvider"
 _OPSET = 17
@@ -18,8 +22,10 @@ def open_session(model: bytes) -> ort.InferenceSession:
     return ort.InferenceSession(model, options, providers=[PROVIDER])
 
 
-def serialise(graph: onnx.GraphProto) -> bytes:
+def serialise(graph: "onnx.GraphProto") -> bytes:
     """A graph of our own, in a version of ONNX that the runtimes on Jetsons also read."""
+    import onnx
+
     opsets = [onnx.helper.make_opsetid("", _OPSET)]
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
     return bytes(model.SerializeToString())

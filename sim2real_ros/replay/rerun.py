@@ -59,7 +59,7 @@ class Rerun:
             try:
                 for event in page.events:
                     yield self._step(page, *event)
-                self._under_way |= self.station is not None
+                self._under_way |= self.station is not None and self.station.state.enabled
                 if page.snapshot and (self.station is None or self._anchored):
                     self._restore(page)
             except (SnapshotError, ValueError, TypeError, KeyError, OverflowError) as error:
@@ -81,7 +81,7 @@ class Rerun:
         self.on_restore(page)
 
     def _lose(self, time: int, cause: str | None) -> None:
-        """A recording's ragged beginning is no gap."""
+        """A recording's ragged beginning, before the robot first moves, is no gap."""
         if cause and self.station is not None and self._under_way:
             self.gaps.append(Gap(time, cause))
         self.station = None

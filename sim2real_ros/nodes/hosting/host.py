@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from sim2real_ros.nodes.hosting.channel import Channel
@@ -94,6 +95,10 @@ class Host:
     def close(self) -> None:
         """Its process is not waited for: `gone` says when it has ended."""
         self._end()
+        if not self.gone:
+            # Giving its memory back takes longer than a tick.
+            with suppress(OSError):
+                os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
         self._process.kill()
         self._channel.close()
 

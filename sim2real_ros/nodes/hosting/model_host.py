@@ -6,43 +6,65 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
 from contextlib import suppress
-from typing import Any
 
-from sim2real_ros.nodes.hosting.channel import Channel
+# Little is imported up here, where it would be done at the policy node's priority.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-_NICENESS = 10
+    from sim2real_ros.nodes.hosting.channel import Channel
+
 _PR_SET_PDEATHSIG = 1
+# A load that gets less than this share of a processor for this long (s) is starved.
+_STARVED, _WATCH_SECONDS = 0.1, 5.0
+_NICENESS = 5
 
 
 def main() -> None:
-    bell, memory, parent = map(int, sys.argv[1:])
     # A signal to the whole graph is the policy node's to act on; its end is the end of this.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
+    if os.getppid() != int(sys.argv[3]):
         return
-    channel = Channel(bell, memory)
+    loaded: list[Any] = []
     # In a thread, since only root could take a lowered priority back.
-    with suppress(EOFError), ThreadPoolExecutor(1) as pool:
-        if session := pool.submit(_load, channel).result():
-            _serve(channel, session)
+    loader = threading.Thread(target=_load, args=[loaded], daemon=True)
+    loader.start()
+    _wait_for(loader)
+    with suppress(EOFError):
+        if loaded:
+            _serve(*loaded)
 
 
-def _load(channel: Channel) -> Any:
-    with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
-    # Imported here, since that is most of the work.
+def _load(loaded: "list[Any]") -> None:
+    """Gives the channel and the session that are to be served."""
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    from sim2real_ros.nodes.hosting.channel import Channel
     from sim2real_ros.nodes.hosting.loader import load
 
-    session = load(channel)
-    gc.freeze()
-    return session
+    channel = Channel(*map(int, sys.argv[1:3]))
+    with suppress(EOFError):
+        if session := load(channel):
+            gc.freeze()
+            loaded += [channel, session]
 
 
-def _serve(channel: Channel, session: Any) -> None:
+def _wait_for(loader: threading.Thread) -> None:
+    """Where it is permitted, a load that other programs starve is given a share."""
+    began = time.monotonic()
+    loader.join(_WATCH_SECONDS)
+    if time.process_time() < _STARVED * (time.monotonic() - began) and loader.native_id:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, loader.native_id, _NICENESS)
+            os.sched_setscheduler(loader.native_id, os.SCHED_OTHER, os.sched_param(0))
+    loader.join()
+
+
+def _serve(channel: "Channel", session: "Any") -> None:
     while True:
         feed = channel.receive()
         try:

@@ -27,13 +27,7 @@ def bad_bundles(good: Path, outside: Path) -> dict[str, tuple[Path, str]]:
     stranger = Path(shutil.copytree(good, outside / "stranger"))
     (link := good.with_name("link")).symlink_to(stranger)
     joints, gains = ["tail", *spec["joints"][1:]], {**spec["gains"], "stiffness": 77}
-    camera = {
-        "image": {
-            "observations": [
-                {"term": "image", "width": 8, "height": 8, "channels": "grey", "axes": "hwc"}
-            ]
-        }
-    }
+    camera = [{"term": "image", "width": 8, "height": 8, "channels": "grey", "axes": "hwc"}]
     doubled = spec["observations"] * 2
     return {
         "no folder": (good.with_name("absent"), "not a policy bundle"),
@@ -45,9 +39,12 @@ def bad_bundles(good: Path, outside: Path) -> dict[str, tuple[Path, str]]:
         "a link that leads out": (link, "outside policy_dirs"),
         "another robot's joints": (variant(good, "tailed", joints=joints), "'tail'"),
         "the wrong inputs": (variant(good, "long", observations=doubled), "values for the input"),
-        "a camera that is not there": (variant(good, "seeing", inputs=camera), "robot.camera"),
+        "a camera that is not there": (
+            variant(good, "seeing", observations=camera),
+            "robot.camera",
+        ),
         "gains that cannot be sent": (variant(good, "stiff", gains=gains), "carries no gains"),
         "NaN from the start": (variant(good, "nan", spoiled(0, offset=np.nan)), "not finite"),
-        "too slow": (variant(good, "slow", slowed(0, 4000)), "too slow"),
+        "too slow": (variant(good, "slow", slowed(0, 3000)), "too slow"),
         "far from the live policy": (variant(good, "far", spoiled(0, -1, 1)), "far from the live"),
     }

@@ -4,10 +4,10 @@ Convolutions find features, a spatial softmax turns each into a point in the pic
 dense layers take those points and the tool's height to the hole's sideways offset from the tool.
 """
 
+from typing import Any
+
 import numpy as np
-import onnx
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 
 from sim2real_ros.policy.session import open_session, serialise
 from sim2real_ros.residual.packets import Arrays
@@ -56,7 +56,11 @@ class Actor:
         return np.asarray(self._session.run(None, parameters | inputs)[0][0], np.float64) * UNIT
 
 
-def _graph() -> onnx.GraphProto:
+def _graph() -> Any:
+    # Imported here, since it takes most of a second that only a residual should cost.
+    import onnx
+    from onnx import helper, numpy_helper
+
     nodes: list[onnx.NodeProto] = []
 
     def add(operator: str, inputs: list[str], **attributes: object) -> str:

@@ -52,6 +52,15 @@ class LiveGraph:
             name: pid for name in names for pid, line in lines.items() if f"{name}_node" in line
         }
 
+    def hosts(self):
+        pid = self.nodes()["policy"]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return [child for child in map(int, children) if alive(child)]
+
+    def values(self, node):
+        status = self.statuses.get(node)
+        return {each.key: each.value for each in status.values} if status else {}
+
     def collect(self, topic):
         messages = []
         self.remote.listen(topic, messages.append)

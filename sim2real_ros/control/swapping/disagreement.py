@@ -22,7 +22,8 @@ def difference(
     before, own = (each.under(live.spring, measured).position for each in (cue.before, other))
     speeds = (own - before) / other.seconds - (live.position - before) / live.seconds
     # With other gains, it is near if either its targets or its torques are.
-    offsets = np.minimum(np.abs(own - live.position), np.abs(other.position - live.position))
+    alike = (live.position, live.under(other.spring, measured).position)
+    offsets = np.abs(other.position - np.array(alike)).min(axis=0)
     apart = np.where(integrating, _HORIZON * speeds, offsets)
     if live.drive is not None and other.drive is not None:
         unit = np.where(by["effort"], 1 / limits.effort, _HORIZON)

@@ -1,0 +1,75 @@
+"""Swaps between other people's policies, in lock-step."""
+
+import numpy as np
+import pytest
+from policies import (
+    SHARED,
+    needs_shared,
+    shared_bundle,
+    shared_spec,
+    write_bundle,
+    write_deployment,
+)
+from swappers import Swapping
+from swaps.variants import spoiled, variant
+
+from sim2real_ros.sim.trials.reach import draw_goal
+
+pytestmark = needs_shared
+WALK = {"robot": {"odometry": "/odom"}, "task": {"kind": "walk", "seconds": 100}}
+
+
+def started(folder, name, delay=0, **keys):
+    shared_bundle(folder, name)
+    deployment = write_deployment(folder, SHARED / name / "robot.xml", **keys)
+    run = Swapping(deployment, sensor_noise=1, delay={"command": delay})
+    assert run.start() is None
+    return run
+
+
+def speed(run):
+    samples = []
+    for _ in range(20):
+        run.go(0.05)
+        samples.append(run.cell.plant.base.twist.linear[0])
+    return np.mean(samples)
+
+
+def test_g1_walks_on_between_two_action_scales_and_refuses_a_wrong_sign(tmp_path):
+    run = started(tmp_path, "unitree_rl_lab_g1", **WALK, limits={"velocity": 30})
+    action = shared_spec("unitree_rl_lab_g1")["action"]
+    other, wrong = (
+        variant(run.bundle, f"times{k}", action=action | {"scale": k * action["scale"]})
+        for k in (1.2, -1)
+    )
+    run.go(2)
+    usual, before = run.largest_step(since=-50), len(run.commands)
+    for folder in (other, run.bundle, other):
+        assert run.swap_to(folder, 1.3)
+        assert speed(run) > 0.35
+    assert not run.swap_to(wrong, 1)
+    assert run.fault is None
+    assert run.largest_step(since=before) < min(1.5 * usual, 30 * 0.02)
+
+
+def test_ur5e_changes_between_its_two_policies_on_the_way_to_its_goals(tmp_path):
+    name = "isaaclab_ur5e_reach"
+    run = started(tmp_path, name, task={"kind": "reach"}, limits={"velocity": 3})
+    graph = (SHARED / name / "policy_delay_trained.onnx").read_bytes()
+    other = write_bundle(tmp_path / "other", shared_spec(name), graph, SHARED / name / "robot.xml")
+    for number, folder in enumerate((other, run.bundle, other, run.bundle)):
+        truth, goal = draw_goal(run.setup, run.setup.deployment.task, run.cell, number)
+        run.offer(goal)
+        assert run.swap_to(folder, 5)
+        assert np.linalg.norm(run.cell.plant.tool_position - truth.position) < 0.1
+    assert run.fault is None
+    assert run.largest_step() <= 3 / 60 + 1e-9
+
+
+@pytest.mark.parametrize("delay", [0, 0.06])
+def test_go1_does_not_stumble_when_a_policy_turns_to_nan_after_a_second(tmp_path, delay):
+    run = started(tmp_path, "playground_go1", delay, **WALK)
+    run.go(1)
+    assert not run.swap_to(variant(run.bundle, "nan", spoiled(50, offset=np.nan)), 1.2)
+    assert "nan was rolled back" in run.news
+    assert (speed(run) > 0.4, run.fault) == (True, None)

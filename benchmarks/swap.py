@@ -1,6 +1,8 @@
-"""Swaps on a walking Go1, in a live graph: many, large, bad, and rolled back.
+"""The figures of swapping in docs/results.md. All but `healthy` are of one live, walking Go1.
 
-python benchmarks/swap.py GO1_FOLDER [--only NAME...] [--swaps N]
+.venv/bin/python benchmarks/swap.py FOLDER
+
+FOLDER is as for benchmarks/policies.py.
 """
 
 import argparse
@@ -15,6 +17,7 @@ import onnxruntime
 from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.parameter import Parameter
 from swaps.bad import bad_bundles
+from swaps.healthy import healthy
 from swaps.variants import padded, slowed, spoiled, variant
 from swaps.walk import Walk, walking
 
@@ -94,22 +97,22 @@ def _parameter(walk: Walk) -> str:
 
 def main() -> None:
     parts = {part.__name__: part for part in (idle, many, large, bad, failing)}
+    names = [*parts, "healthy"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("go1", type=Path, help="has Go1's policy.onnx and robot.xml")
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--swaps", type=int, default=100)
-    parser.add_argument("--idle", type=float, default=60, help="seconds of walking with no swap")
+    parser.add_argument("--idle", type=float, default=300, help="seconds of walking with no swap")
     options = parser.parse_args()
     print(json.dumps({"onnxruntime": onnxruntime.__version__}))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        walking(options.go1.absolute(), Path(folder)) as walk,
-    ):
-        for name in options.only:
-            print(json.dumps({name: parts[name](walk, options) | walk.take()}), flush=True)
-        if "fault" in walk.graph.states:
-            print(walk.graph.processes.log.read_text()[-3000:])
-        print(json.dumps({"replay": walk.replayed()}))
+    if chosen := [parts[name] for name in options.only if name in parts]:
+        go1 = options.folder.resolve() / "playground_go1"
+        with tempfile.TemporaryDirectory() as scratch, walking(go1, Path(scratch)) as walk:
+            for part in chosen:
+                print(json.dumps({part.__name__: part(walk, options) | walk.take()}), flush=True)
+            print(json.dumps({"replay": walk.replayed(), "faults": walk.faults()}))
+    if "healthy" in options.only:
+        print(json.dumps({"healthy": healthy(options.folder.resolve())}))
 
 
 if __name__ == "__main__":

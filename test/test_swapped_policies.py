@@ -73,3 +73,15 @@ def test_go1_does_not_stumble_when_a_policy_turns_to_nan_after_a_second(tmp_path
     assert not run.swap_to(variant(run.bundle, "nan", spoiled(50, offset=np.nan)), 1.2)
     assert "nan was rolled back" in run.news
     assert (speed(run) > 0.4, run.fault) == (True, None)
+
+
+def test_go1_refuses_gains_and_a_rate_that_would_fell_it_and_takes_milder_ones(tmp_path):
+    command = {"interface": "impedance", "joints": shared_spec("playground_go1")["joints"]}
+    keys = WALK | {"robot": {"odometry": "/odom", "command": command}}
+    run = started(tmp_path, "playground_go1", **keys)
+    run.go(1)
+    for number, changes in enumerate([(10, 0.5, 50), (200, 0.5, 50), (35, 0.5, 5), (42, 0.8, 40)]):
+        gains, rate = dict(zip(("stiffness", "damping"), changes, strict=False)), changes[2]
+        folder = variant(run.bundle, f"other{number}", gains=gains, rate=rate)
+        assert run.swap_to(folder, 1) is (number == 3)
+    assert (speed(run) > 0.4, run.fault, run.commands[-1].stiffness[0]) == (True, None, 42)

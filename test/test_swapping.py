@@ -22,11 +22,12 @@ from swaps.variants import spoiled, variant
 
 from sim2real_ros.control.setup import load_setup
 from sim2real_ros.control.swapping.fit import allowed_folder, fit_seat
-from sim2real_ros.control.swapping.seat import Proposal
+from sim2real_ros.control.swapping.proposal import Proposal
 from sim2real_ros.control.swapping.shadow import shadow_step
 from sim2real_ros.errors import InputError
 from sim2real_ros.policy.bundle import load_bundle
-from sim2real_ros.robot.signals import Goal
+from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.signals import Goal, JointSample
 from sim2real_ros.safety.machine import State
 from sim2real_ros.sim.cell import Purpose
 from sim2real_ros.sim.trials.insertion import InsertionRun
@@ -104,15 +105,17 @@ VECTORS = st.lists(st.floats(-3, 3), min_size=2, max_size=2).map(np.array)
 SPRINGS = st.lists(st.floats(1, 1000), min_size=2, max_size=2).map(np.array)
 
 
-@given(VECTORS, VECTORS, SPRINGS, SPRINGS, VECTORS, st.floats(0, 1))
-def test_a_blend_asks_for_the_blend_of_the_torques(old, new, soft, stiff, measured, share):
+@given(VECTORS, VECTORS, SPRINGS, SPRINGS, VECTORS, VECTORS, st.floats(0, 1))
+def test_a_blend_asks_for_the_blend_of_the_torques(old, new, soft, stiff, at, speed, share):
     def torque(proposal):
-        return proposal.spring * (proposal.position - measured)
+        return proposal.servo.spring * (proposal.position - at) - proposal.servo.damping * speed
 
+    soft, stiff = (Servo(x, x[::-1] / 9, False, at, ("position",) * 2) for x in (soft, stiff))
     old, new = Proposal(old, None, soft, 0.02), Proposal(new, None, stiff, 0.02)
     wanted = (1 - share) * torque(old) + share * torque(new)
     np.testing.assert_allclose(torque(old.toward(new, share)), wanted, atol=1e-6)
-    np.testing.assert_allclose(torque(old.under(stiff, measured)), torque(old), atol=1e-6)
+    same = old.under(stiff, JointSample(0, at, speed))
+    np.testing.assert_allclose(torque(same), torque(old), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -216,16 +219,58 @@ def test_what_the_robot_cannot_give_is_named(tmp_path, terms, rate, words):
     assert run.fault is None
 
 
-def test_an_arm_that_waits_for_a_goal_swaps_at_once_and_then_moves(tmp_path):
+def test_an_arm_that_waits_for_a_goal_is_compared_once_it_has_one_or_blends_if_forced(tmp_path):
     spec = arm_spec(observations=["goal_position"])
     write_bundle(tmp_path / "bundle", spec, linear(np.zeros((6, 3))))
+    eager = write_bundle(tmp_path / "eager", arm_spec(), linear(np.zeros((6, 6)), 0.5))
     run = Swapping(write_deployment(tmp_path))
     assert run.start() is None
-    assert run.swap_to(write_bundle(tmp_path / "new", spec, linear(np.zeros((6, 3)), 0.1)))
-    np.testing.assert_allclose(run.cell.plant.position, HOME, atol=0.01)
+    assert not run.swap_to(eager, 11)
+    assert "Give it a goal" in run.crew.refusal
+    assert run.swap_to(eager, forced=True)
+    np.testing.assert_allclose(run.cell.plant.position, HOME + 0.5, atol=0.01)
+    assert np.abs(np.diff(setpoints(run), axis=0)).max() < 0.1
+    run.tell_policy("rollback")
+    assert not run.swap_to(eager.with_name("bundle"), 0.1)
     run.offer(Goal(np.array([0.4, 0, 0.3]), np.array([0.0, 0, 0, 1])))
     run.go(1)
-    np.testing.assert_allclose(run.cell.plant.position, HOME + 0.1, atol=0.01)
+    assert "0.50 rad" in run.crew.refusal
+
+
+def test_policies_that_never_passed_a_probation_have_one_that_did_behind_them(tmp_path):
+    run = Swapping(swaying_arm(tmp_path))
+    run.go(0.1)
+    for name, steps in (("first", 90), ("second", 50)):
+        assert run.swap_to(variant(run.bundle, name, spoiled(steps, offset=np.nan)), 0.1)
+    assert run.start() is None
+    run.go(3)
+    assert (run.live, run.fault, run.news.count("rolled back")) == (run.bundle, None, 2)
+
+    assert run.swap_to(variant(run.bundle, "third", spoiled(150, offset=np.nan)), 1)
+    for _ in range(2):
+        run.tell_policy("rollback")
+        run.go(0.6)
+    assert run.live.name == "third"
+    run.go(3)
+    assert (run.live, run.fault) == (run.bundle, None)
+
+
+def test_a_way_back_that_the_guard_slows_is_not_itself_rolled_back(tmp_path):
+    run = moving_arm(tmp_path, limits={"velocity": 0.3, "clamp_seconds": 4}, swap={"blend": 2.5})
+    away = variant(run.bundle, "away", default_position=(HOME + 0.5).tolist())
+    assert run.swap_to(away, 4, forced=True)
+    assert run.tell_guard("limits", {"velocity": 0.1}) is None
+    run.tell_policy("rollback")
+    run.go(3)
+    assert (run.live, run.crew.previous.bundle.folder) == (run.bundle, away)
+
+
+def test_a_blend_goes_on_evenly_if_the_previous_policy_falls_silent(tmp_path):
+    run = moving_arm(tmp_path)
+    usual, before = run.largest_step(since=-40), len(run.commands)
+    Tardy(run.crew.live, range(32, 999))
+    assert run.swap_to(variant(run.bundle, "aside", default_position=(HOME + 0.15).tolist()))
+    assert run.largest_step(since=before) < usual + 0.01
 
 
 @pytest.mark.parametrize(
@@ -267,7 +312,7 @@ def test_a_shadow_tells_its_difference_and_changes_nothing(tmp_path):
 
     def watched(**keys):
         crew = run.crew
-        reports.append(shadow_step(seat, crew.limits, crew.cue, crew.sent, crew.live.integrating))
+        reports.append(shadow_step(seat, crew.limits, crew.cue, crew.sent))
         attend(**keys)
 
     run.crew.attend = watched

@@ -58,6 +58,10 @@ class Walk:
         del self._sent[:-1], self._speeds[:]
         return figures
 
+    def faults(self) -> list[str]:
+        log = self.graph.processes.log.read_text()
+        return [line for line in log.splitlines() if "fault: " in line or "Error" in line]
+
     def replayed(self) -> dict[str, Any]:
         self.graph.end()
         result = sim2real("replay", self.graph.run)

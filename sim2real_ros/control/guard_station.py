@@ -59,7 +59,7 @@ class GuardStation:
 
     def _change_limits(self, changes: dict[str, Any]) -> str | None:
         try:
-            tunings = self.tunings.changed(changes)
+            tunings = self.tunings.changed(self.tunings.changes | changes)
         except InputError as error:
             return str(error)
         limits = tunings.limits(self._tuning) or self.limits
@@ -126,5 +126,5 @@ class GuardStation:
         elif kind == "delay":
             guard.monitor.delay = value
         elif kind == "tunings":
-            self.tunings.admit(value)
+            self.tunings.admit(value, self._tuning, self._sent_tuning)
         return kind not in ("woke", "handback", "rehearsal", "delay", "tunings")

@@ -15,7 +15,7 @@ from sim2real_ros.safety.machine import State
 # The events of a swap. The value of the first two is a `Seat`.
 SWAP_EVENTS = ("swap", "forced", "rollback", "call_off", "attend", "overdue", "shadow")
 # In s: how long a newcomer waits for a topic, and beyond its audition for the live policy to act.
-_TOPIC_PATIENCE, _ACTING_PATIENCE = 4.0, 20.0
+_TOPIC_PATIENCE, _ACTING_PATIENCE = 4.0, 10.0
 
 
 class PolicyStation:
@@ -48,8 +48,8 @@ class PolicyStation:
             tick = self._answer(kind, now, value)
         except OverdueError:
             tick = None
-        if crew.overdue or self.surprises:
-            self.surprises, crew.overdue = [("overdue", each) for each in crew.overdue], []
+        if (steps := crew.steps).overdue or self.surprises:
+            self.surprises, steps.overdue = [("overdue", each) for each in steps.overdue], []
         if (tick or kind in SWAP_EVENTS) and self._served != [x.number for x in crew.seats]:
             self._serve(now)
         if tick:
@@ -107,10 +107,15 @@ class PolicyStation:
             return
         if unmet and now - audition.since > _TOPIC_PATIENCE:
             crew.refuse(unmet)
-        elif not unmet and self.loop.at_rest(now):
-            crew.switch(moving=False)
+        elif not unmet and not self.state.enabled:
+            crew.switch(blend=False)
+        elif not unmet and audition.kind != "swap" and self.loop.idle(now):
+            crew.switch(blend=True)
         elif now - audition.since > audition.seconds + _ACTING_PATIENCE:
-            crew.refuse("the live policy did not act for long enough to compare. Stop the robot")
+            crew.refuse(
+                "the live policy did not act for long enough to be compared with it. "
+                "Give it a goal, stop the robot, or force the swap"
+            )
 
     def _serve(self, now: float) -> None:
         crew = self.loop.crew

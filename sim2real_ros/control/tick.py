@@ -34,7 +34,7 @@ from sim2real_ros.safety.machine import State
 
 # A goal that comes longer than this (s) before an enable is not acted on.
 _GOAL_KEEPS = 3.0
-# A robot that has waited this long (s) for a goal is at rest.
+# A robot that has waited this long (s) for a goal is idle.
 _IDLE = 1.0
 
 
@@ -74,13 +74,13 @@ class PolicyLoop:
         """Where an insertion takes its hole to be."""
         return self._routine.mouth if self._routine else None
 
-    def at_rest(self, now: float) -> bool:
-        """Whether no policy is moving the robot, or about to."""
-        return not self.state.enabled or now - self._waiting_since > _IDLE
+    def idle(self, now: float) -> bool:
+        """Whether the live policy has the robot, and is waiting for a goal."""
+        return now - self._waiting_since > _IDLE
 
     def lacking(self, needs: Needs, now: float) -> list[str]:
         """What a policy would miss if it were to act in the live one's place."""
-        aimless = self._running and not (self._routine or self.goal or self.at_rest(now))
+        aimless = self._running and not (self._routine or self.goal or self.idle(now))
         return self.inbox.lacking(now, needs) + ["goal"] * (aimless and "goal" in needs.sources)
 
     def serve(self, others: Sequence[Needs], now: float) -> None:
@@ -202,4 +202,5 @@ class PolicyLoop:
             tick.phase = "waiting"
         else:
             tick.phase = "running"
-            self.crew.act(tick, replace(senses, goal=self.goal) if self.goal else senses, now)
+            senses = replace(senses, goal=self.goal) if self.goal else senses
+            self.crew.act(tick, senses, now, aimless=self.goal is None)

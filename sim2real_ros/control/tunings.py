@@ -5,6 +5,7 @@ does. The name is a key of `Traits`; during a blend it is "key|former key|share"
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -38,26 +39,25 @@ class Tunings:
     def written(self) -> dict[str, Any]:
         return {key: traits.written() for key, traits in self._traits.items()}
 
-    def admit(self, offered: Mapping[str, Any]) -> None:
-        """Traits that the deployment's limits do not suit stay unknown."""
+    def admit(self, offered: Mapping[str, Any], *in_use: str) -> None:
+        """Traits that the deployment's limits do not suit stay unknown. Those `in_use` are kept."""
         for key, written in offered.items():
-            traits = self._traits.pop(key, None) or self._setup.traits.read(written)
-            if traits and traits.key == key:
-                self._traits[key] = traits
-                try:
-                    self._whole(key)
-                except InputError:
-                    del self._traits[key]
+            if key in self._traits:
+                self._traits[key] = self._traits.pop(key)
+            elif (traits := self._setup.traits.read(written)) and traits.key == key:
+                with suppress(InputError):
+                    self._limits_cache = {**(self._limits_cache or {}), key: self._derive(traits)}
+                    self._traits[key] = traits
         for key in list(self._traits)[:-_KEPT]:
-            del self._traits[key]
-            (self._limits_cache or {}).pop(key, None)
+            if not any(key in name for name in in_use):
+                del self._traits[key]
+                (self._limits_cache or {}).pop(key, None)
 
     def changed(self, changes: Mapping[str, Any]) -> "Tunings":
-        """A copy with further changes. Raises InputError for those that cannot be kept."""
+        """A copy with these changes instead. Raises InputError for those that cannot be kept."""
         other = Tunings(self._setup)
-        other._traits, other.changes = dict(self._traits), {**self.changes, **changes}
-        for key in ("", *self._traits):
-            other._whole(key)
+        other._traits, other.changes = dict(self._traits), dict(changes)
+        other._whole("")
         return other
 
     def limits(self, name: str) -> SafetyLimits | None:

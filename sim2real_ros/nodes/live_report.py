@@ -52,7 +52,9 @@ class LiveReport:
 
     @property
     def problem(self) -> str | None:
-        host = host_of(self._crew.live)
+        host, previous = host_of(self._crew.live), self._crew.previous
+        if previous and (backup := host_of(previous)) and not backup.alive:
+            return f"the process of {previous.name} has ended, so nothing can roll back to it"
         failure = host and (host.failure if host.alive else "its process has ended")
         return (
             f"the live policy gave no output, as {failure}. Swap it, or roll back"

@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from rclpy.node import Node
-
 from sim2real_ros.control.setup import Setup
 from sim2real_ros.nodes.names import FORCE, MODE, POLICY, SEARCH, SHADOW
 from sim2real_ros.nodes.parameters import Knob, Parameters, number, number_knob, switch_knob
+from sim2real_ros.nodes.shell import Alarm, Shell
 from sim2real_ros.nodes.swapper import Swapper
 
 _MODES = ("off", "frozen", "learn")
 _SCALE, _DELAY = "residual.scale", "latency.delay"
+_FORCE_SECONDS = 60.0
 _SETTINGS = {MODE: "mode", _SCALE: "scale", SEARCH: "search", _DELAY: "delay"}
 
 
 class PolicyParameters:
     def __init__(
         self,
-        node: Node,
+        node: Shell,
         setup: Setup,
         swapper: Swapper,
         tell: Callable[[str, Any], object],
@@ -28,17 +28,20 @@ class PolicyParameters:
         self._swapper, self._tell = swapper, tell
         knobs = _knobs(setup, obstacle)
         self.values = Parameters(node, knobs, self._change)
+        self._force_lapses = Alarm(node, lambda: self.values.store({FORCE: False}))
         self._settle({knob.name: knob.value for knob in knobs})
 
     async def _change(self, values: dict[str, Any]) -> None:
         if POLICY in values or SHADOW in values:
             forced = values.get(FORCE, self.values[FORCE])
-            if POLICY in values and not self._swapper.busy:
+            if POLICY in values:
                 # Spent even by a refusal, so that it never waits for some later swap.
                 values.pop(FORCE, None)
                 self.values.store({FORCE: False})
             await self._swapper.change(values.pop(POLICY, None), values.get(SHADOW), forced)
         self._settle(values)
+        if values.get(FORCE):
+            self._force_lapses.set(_FORCE_SECONDS)
         self.values.store(values | {POLICY: self._swapper.live_name})
 
     def _settle(self, values: dict[str, Any]) -> None:
@@ -60,7 +63,9 @@ def _knobs(setup: Setup, obstacle: str | None) -> list[Knob]:
         Knob(POLICY, str(setup.bundle.folder), "The live bundle. Setting it swaps.", place, _path),
         Knob(SHADOW, "", "A bundle that only proposes.", f"empty, or {place}", _path),
         switch_knob(
-            FORCE, False, "Lets the next swap take a policy that is far from the live one."
+            FORCE,
+            False,
+            "Lets the next swap within a minute take a policy that is far from the live one.",
         ),
         Knob(
             MODE,

@@ -39,7 +39,7 @@ class ShadowFeed:
             self._skipped += 1
         elif crew.cue:
             self._asked = {"tick": tick, "stamp": crew.cue.senses.joints.stamp}
-            host.ask((crew.cue, crew.sent, crew.live.integrating))
+            host.ask((crew.cue, crew.sent))
 
     @property
     def problem(self) -> str | None:

@@ -54,7 +54,7 @@ class Swapper:
         """And now and then while there are none."""
         self._waits.check()
         if not self.busy:
-            self._hosts.keep_only([*self._crew.seats, *filter(None, [self.shadow.seat])])
+            self._dismiss_hosts()
         self._hosts.reap()
         self._pace()
 
@@ -62,6 +62,8 @@ class Swapper:
         """Both or neither; None leaves one as it is. Raises InputError to refuse them."""
         if self.busy:
             raise InputError(f"another swap is under way: {self.busy}. Wait for its answer.")
+        # A client that asks again at once leaves no tick in between.
+        self._dismiss_hosts()
         try:
             watcher = await self._load(shadow, True, self.shadow.seat) if shadow else None
             if policy is not None and (seat := await self._load(policy, False, self._crew.live)):
@@ -78,15 +80,17 @@ class Swapper:
         crew = self._crew
         if crew.audition and crew.audition.kind == "rollback":
             raise InputError("a rollback is under way already.")
-        if crew.previous is None:
+        if (seat := crew.previous) is None:
             raise InputError("there is no previous policy. One is kept from each swap on.")
         while self.busy:
             # One that has switched already keeps its answer.
             self._waits.check()
             self._waits.call_off("a rollback came first.")
             await self._waits.until(lambda: True)
-        if (seat := crew.previous) is None:
+        if crew.live is seat:
             return
+        if crew.previous is not seat:
+            raise InputError(f"{crew.live.name} has just taken over. Ask again to leave that.")
         if (host := host_of(seat)) and not host.alive:
             raise InputError(f"the process of {seat.name} has ended. Swap to it again.")
         try:
@@ -96,6 +100,9 @@ class Swapper:
 
     def close(self) -> None:
         self._hosts.keep_only([])
+
+    def _dismiss_hosts(self) -> None:
+        self._hosts.keep_only([*self._crew.seats, *filter(None, [self.shadow.seat])])
 
     def _deadline(self, *seats: Seat) -> float:
         shortest = min(each.traits.period for each in seats)

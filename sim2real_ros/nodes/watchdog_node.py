@@ -67,9 +67,9 @@ class WatchdogNode(Shell):
     def _on_tunings(self, message: String) -> None:
         told = convert.to_mapping(message)
         with suppress(InputError):
-            tunings = Tunings(self._setup).changed(told.get("limits", {}))
-            tunings.admit(told.get("traits", {}))
-            self._tunings = tunings
+            if (changes := told.get("limits", {})) != self._tunings.changes:
+                self._tunings = self._tunings.changed(changes)
+        self._tunings.admit(told.get("traits", {}), self._tuning)
 
     def _on_command(self, command: JointState) -> None:
         self._last_command = command

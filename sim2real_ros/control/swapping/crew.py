@@ -1,18 +1,19 @@
 """The live policy, the one before it and a newcomer, and how the robot changes hands."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pinocchio as pin
 
 from sim2real_ros.control.pilot import Tick
 from sim2real_ros.control.setup import Setup
+from sim2real_ros.control.swapping.audition import Audition
 from sim2real_ros.control.swapping.disagreement import difference
 from sim2real_ros.control.swapping.fit import own_seat
-from sim2real_ros.control.swapping.seat import Cue, Proposal, Seat
-from sim2real_ros.control.swapping.trials import Audition, Conduct, Probation
+from sim2real_ros.control.swapping.probation import Probation
+from sim2real_ros.control.swapping.proposal import Proposal
+from sim2real_ros.control.swapping.seat import Cue, Seat
+from sim2real_ros.control.swapping.steps import Steps
 from sim2real_ros.control.tunings import Tunings, blend_name
-from sim2real_ros.policy.network import OverdueError
 from sim2real_ros.policy.situation import Senses
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.limits import SafetyLimits
@@ -21,21 +22,23 @@ from sim2real_ros.safety.limits import SafetyLimits
 class Crew:
     """`cue` is of the tick that those beside the live policy have yet to take.
 
-    `refusal` is why the last audition failed, `news` what is still to be told, and `overdue` the
-    seat and the run of each answer that has just come too late.
+    `refusal` is why the last audition failed, and `news` what is still to be told.
     """
 
     def __init__(self, setup: Setup) -> None:
         self._setup, self.tunings = setup, Tunings(setup)
         self.live = own_seat(setup)
+        self.live.proven = True
         self.previous: Seat | None = None
+        # The last policy that passed its probation, while neither of those two has.
+        self._reserve: Seat | None = None
         self.audition: Audition | None = None
         self.probation: Probation | None = None
         self.cue: Cue | None = None
         self.shadowed = False
         self.refusal: str | None = None
         self.news: list[str] = []
-        self.overdue: list[list[int]] = []
+        self.steps = Steps()
         self.sent = self.live.proposal
         self._setpoint: JointTargets | None = None
         self._command: JointTargets | None = None
@@ -43,7 +46,7 @@ class Crew:
 
     @property
     def seats(self) -> list[Seat]:
-        return [each for each in (self.live, self.previous, self.newcomer) if each]
+        return [each for each in (self.live, self.previous, self._reserve, self.newcomer) if each]
 
     @property
     def newcomer(self) -> Seat | None:
@@ -97,37 +100,34 @@ class Crew:
     def note_command(self, command: JointTargets) -> None:
         self._command = command
 
-    def act(self, tick: Tick, senses: Senses, now: float) -> None:
-        """Raises OverdueError if no policy has answered."""
+    def act(self, tick: Tick, senses: Senses, now: float, aimless: bool = False) -> None:
+        """`aimless`: there is no goal. Raises OverdueError if no policy has answered."""
         cue = None
         if self.audition or self.probation or self.shadowed:
             self._cues += 1
-            cue = self.live.cue(self._cues, self._starts, senses, self.sent)
+            cue = self.live.cue(self._cues, self._starts, senses, self.sent, aimless)
         if cue and self.probation and self.previous:
             self.sent = self._act_backed(tick, cue, self.probation, self.previous, now)
         else:
-            self.sent = self._timed(self.live, lambda: self.live.act(tick, senses))
+            self.sent = self.steps.timed(self.live, lambda: self.live.act(tick, senses))
         self.cue = cue
 
     def attend(self, newcomer_ready: bool) -> None:
         """After a tick's setpoint has gone out: the others take their step."""
         cue, self.cue = self.cue, None
         if cue and self.probation and self.previous:
-            backup = self._backup(self.previous, cue)
-            if backup and self.previous.stepped and self.sent.finite:
-                self.probation.compare(self._apart(self.previous, cue, backup), backup.seconds)
-            self.probation = self.probation if self.probation.left > 0 else None
+            self._attend_probation(cue, self.probation, self.previous)
         if not (cue and newcomer_ready and (audition := self.audition)):
             return
         seat = audition.seat
-        proposal = self._tried(seat, audition, lambda: seat.keep_up(cue))
-        audition.judge(proposal, cue.period)
-        if proposal and seat.stepped and not audition.failure and self.sent.finite:
-            audition.compare(self._apart(seat, cue, proposal), proposal.seconds)
+        proposal = self.steps.judged(seat, audition, cue, lambda: seat.keep_up(cue))
+        if proposal and not audition.failure and self.sent.finite:
+            audition.compare(self._apart(seat, cue, proposal), cue.period)
+        blending = self.probation and self.probation.share < 1
         if audition.failure:
             self.refuse(audition.failure)
-        elif audition.over and (audition.kind == "rollback" or not self._blending):
-            self.switch(moving=True)
+        elif audition.over and (audition.kind == "rollback" or not blending):
+            self.switch(blend=True)
 
     def offer(self, seat: Seat, kind: str, now: float) -> None:
         """`kind` is as for an `Audition`."""
@@ -135,12 +135,12 @@ class Crew:
         self.tunings.admit(self.traits(seat))
         if kind != "rollback":
             seat.number = self._seats = self._seats + 1
-        if not self.probation or seat is not self.previous:
-            seat.rest()
         keys = self._setup.deployment.swap
         self.audition, self.refusal = Audition(seat, self._limits(seat), keys, kind, now), None
         if kind == "rollback" and self.probation:
             self.audition.waive_history()
+        else:
+            seat.rest()
 
     def refuse(self, reason: str) -> None:
         if self.audition:
@@ -148,32 +148,35 @@ class Crew:
             self.news.append(self.refusal)
             self.audition = None
 
-    def switch(self, moving: bool) -> None:
-        """The newcomer takes over: by a blend if the robot is `moving`, and otherwise at once."""
+    def switch(self, blend: bool) -> None:
+        """The newcomer takes over: at once only if the guard will start the robot anew."""
         if not (audition := self.audition):
             return
-        keys, seat, back = self._setup.deployment.swap, audition.seat, audition.kind == "rollback"
+        seat, back = audition.seat, audition.kind == "rollback"
         blended = self.probation.share if self.probation and back else 1.0
+        proven = [x for x in (self.previous, self._reserve) if x and x.proven and x is not seat]
+        self._reserve = None if self.live.proven else next(iter(proven), None)
         self.live, self.previous, self.audition = seat, self.live, None
-        self.previous.rest(self._starts if moving else None)
-        self.probation = Probation(self.limits, keys, audition.kind, moving)
-        # A blend that is turned back goes on from where it had come to.
-        self.probation.share = max(self.probation.share, round(1 - blended, 6))
-        if not moving:
+        self.previous.rest(self._starts)
+        self._begin_probation(audition.kind, blend, round(1 - blended, 6))
+        if not (blend and audition.over):
             seat.reset(self.position)
+        if not blend:
             self.sent = seat.proposal
         self.news.append(f"{seat.name} is live{' again' * back}.")
 
-    @property
-    def _blending(self) -> bool:
-        return bool(self.probation and self.probation.share < 1)
+    def _begin_probation(self, kind: str, blend: bool, share: float = 0.0) -> None:
+        """A blend that is turned back goes on from the `share` that it had come to."""
+        keys = self._setup.deployment.swap
+        self.probation = Probation(self.limits, keys, kind, blend, self.live.proven)
+        self.probation.share = max(self.probation.share, share)
 
-    def _apart(self, seat: Seat, cue: Cue, proposal: Proposal) -> Vector:
-        integrating = seat.integrating | self.live.integrating
-        return difference(self.limits, integrating, cue, self.sent, proposal)
-
-    def _limits(self, seat: Seat) -> SafetyLimits:
-        return self.tunings.limits(seat.tuning) or self._setup.limits
+    def _attend_probation(self, cue: Cue, probation: Probation, previous: Seat) -> None:
+        backup = self._backup(previous, cue)
+        if backup and self.sent.finite:
+            probation.compare(self._apart(previous, cue, backup), cue.period)
+        if probation.left <= 0 and not probation.failure:
+            self.live.proven, self.probation, self._reserve = True, None, None
 
     def _act_backed(
         self, tick: Tick, cue: Cue, probation: Probation, previous: Seat, now: float
@@ -184,52 +187,38 @@ class Crew:
             probation.watch_guard(setpoint, command, now)
         if probation.shared and cue.output is not None:
             live.follow(cue)
-        own = self._tried(live, probation, lambda: live.act(tick, cue.senses))
-        probation.judge(own, cue.period)
+        own = self.steps.judged(live, probation, cue, lambda: live.act(tick, cue.senses))
         probation.advance(cue.period)
-        sound = own is not None and not probation.failure
-        backup = None if sound and probation.share >= 1 else self._backup(previous, cue)
-        probation.shared = backup is not None
-        if backup and probation.failure:
-            tick.observation, tick.action = previous.tick.observation, previous.tick.action
-            self._fall_back(previous, probation.failure)
+        if probation.failure and (backup := self._fall_back(tick, cue, probation.failure)):
             return backup
-        spring = self.tunings.servo(self.targets(0, measured).tuning).spring
-        if own and backup:
-            return backup.toward(own, probation.share)
-        if only := own or backup:
-            return only.under(spring, measured)
-        raise OverdueError
+        probation.shared = own is None or probation.share < 1
+        backup = self._backup(previous, cue) if probation.shared else None
+        servo = self.tunings.servo(self.targets(0, measured).tuning)
+        return probation.blend(own, backup, servo, cue.senses.joints)
 
-    def _fall_back(self, previous: Seat, cause: str) -> None:
-        failed, self.live = self.live, previous
-        self.previous = self.probation = None
-        self.news.append(f"{failed.name} was rolled back, as {cause}. {previous.name} is live.")
-        if self.newcomer is previous:
-            self.audition = None
-        self.refuse("the policy that it was compared with was rolled back")
+    def _fall_back(self, tick: Tick, cue: Cue, cause: str) -> Proposal | None:
+        """To the previous policy, or if that fails too to the reserve. None if neither answers."""
+        for seat in filter(None, (self.previous, self._reserve)):
+            if backup := self._backup(seat, cue):
+                tick.observation, tick.action = seat.tick.observation, seat.tick.action
+                self.news.append(
+                    f"{self.live.name} was rolled back, as {cause}. {seat.name} is live."
+                )
+                if self.newcomer is seat:
+                    self.audition = None
+                self.refuse("the policy that it was compared with was rolled back")
+                self.live, self.previous = seat, None if seat.proven else self._reserve
+                self.probation = self._reserve = None
+                if self.previous:
+                    self._begin_probation("forced", blend=False)
+                return backup
+        return None
 
-    def _backup(self, previous: Seat, cue: Cue) -> Proposal | None:
-        """None if it has failed too, after which it starts afresh."""
-        conduct = Conduct(self._limits(previous))
-        proposal = self._tried(previous, conduct, lambda: previous.keep_up(cue))
-        conduct.judge(proposal, cue.period)
-        if conduct.failure:
-            previous.rest()
-        return None if conduct.failure else proposal
+    def _backup(self, seat: Seat, cue: Cue) -> Proposal | None:
+        return self.steps.backup(seat, self._limits(seat), cue)
 
-    def _tried(self, seat: Seat, conduct: Conduct, step: Callable[[], Proposal]) -> Proposal | None:
-        try:
-            return self._timed(seat, step)
-        except OverdueError:
-            return None
-        except Exception as error:  # A plug-in's term may raise anything.
-            conduct.fail(f"it failed on the robot's inputs ({error})")
-            return None
+    def _apart(self, seat: Seat, cue: Cue, proposal: Proposal) -> Vector:
+        return difference(self.limits, cue, self.sent, seat, proposal)
 
-    def _timed(self, seat: Seat, step: Callable[[], Proposal]) -> Proposal:
-        try:
-            return step()
-        except OverdueError:
-            self.overdue.append([seat.number, seat.pilot.policy.network.runs])
-            raise
+    def _limits(self, seat: Seat) -> SafetyLimits:
+        return self.tunings.limits(seat.tuning) or self._setup.limits

@@ -7,45 +7,16 @@ import pinocchio as pin
 
 from sim2real_ros.control.needs import Needs
 from sim2real_ros.control.pilot import Pilot, Tick
+from sim2real_ros.control.swapping.proposal import Proposal
 from sim2real_ros.control.traits import Traits
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.situation import Senses
 from sim2real_ros.policy.terms.clocks import read_clocks, set_clocks
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import JointTargets, Vector, all_finite
+from sim2real_ros.robot.servo import Mask
+from sim2real_ros.robot.signals import JointTargets, Vector
 
 _ROUNDING = 1e-9
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """Targets, the stiffness that they are meant for, and the time (s) that they cover."""
-
-    position: Vector
-    drive: Vector | None
-    spring: Vector
-    seconds: float
-
-    @property
-    def finite(self) -> bool:
-        return all_finite(self.position) and (self.drive is None or all_finite(self.drive))
-
-    def under(self, spring: Vector, measured: Vector) -> "Proposal":
-        """Targets that ask another stiffness for the same torque."""
-        if (spring == self.spring).all():
-            return self
-        ratio = np.divide(self.spring, spring, out=np.ones_like(spring), where=spring > 0)
-        return replace(self, position=measured + ratio * (self.position - measured), spring=spring)
-
-    def toward(self, other: "Proposal", share: float) -> "Proposal":
-        """With gains that are blended by the same share, the torque is blended too."""
-        spring = self.spring + share * (other.spring - self.spring)
-        weight = share * np.divide(other.spring, spring, out=np.ones_like(spring), where=spring > 0)
-        drive = other.drive
-        if drive is not None and self.drive is not None:
-            drive = self.drive + share * (drive - self.drive)
-        position = self.position + weight * (other.position - self.position)
-        return Proposal(position, drive, spring, other.seconds)
 
 
 @dataclass(frozen=True)
@@ -59,15 +30,18 @@ class Cue:
     start: int
     senses: Senses
     before: Proposal
+    aimless: bool
     model: str
     output: Vector | None
     clocks: dict[str, float]
     period: float
+    integrating: Mask
 
 
 class Seat:
     """`origin` is the bundle's fingerprint and `tuning` the key of its traits; the deployment's
-    own policy has neither. `name` is its path as the user gave it.
+    own policy has neither. `name` is its path as the user gave it. It is `proven` once it has
+    passed a probation.
     """
 
     def __init__(
@@ -80,6 +54,7 @@ class Seat:
         self._robot = np.argsort(self._own)
         self.integrating = self.bundle.layout.integrating[self._robot]
         self.origin = self.tuning = ""
+        self.proven = False
         self.name, self.number = str(self.bundle.folder), 0
         self.rest()
 
@@ -93,14 +68,15 @@ class Seat:
         position, drive = targets.position, targets.drive
         if self._reordered:
             position, drive = position[self._robot], _ordered(drive, self._robot)
-        return Proposal(position, drive, servo.spring, self.traits.period)
+        return Proposal(position, drive, servo, self.traits.period)
 
-    def cue(self, number: int, start: int, senses: Senses, before: Proposal) -> Cue:
+    def cue(self, number: int, start: int, senses: Senses, before: Proposal, aimless: bool) -> Cue:
         """Before its step, as the live policy."""
         past, period = self.pilot.policy.observer.past, self.traits.period
         output = past.raw_actions[0] if past.step else None
         clocks = read_clocks(self.bundle.layout.terms, past, period)
-        return Cue(number, start, senses, before, self.bundle.sha256, output, clocks, period)
+        own = self.bundle.sha256, output, clocks, period, self.integrating
+        return Cue(number, start, senses, before, aimless, *own)
 
     def reset(self, position: Vector) -> None:
         self.pilot.reset(position[self._own])
@@ -122,7 +98,7 @@ class Seat:
         The same model gets the very output. Were that worked back through a wrong sign or scale,
         the model would repeat it, and seem to agree.
         """
-        own = cue.before.under(self.traits.servo.spring, cue.senses.joints.position)
+        own = cue.before.under(self.traits.servo, cue.senses.joints)
         output = cue.output if cue.model == self.bundle.sha256 else None
         self.pilot.follow(own.position[self._own], _ordered(own.drive, self._own), output)
 
@@ -143,10 +119,12 @@ class Seat:
         """
         if cue.number == self._cue:
             return self._beside
-        measured, period = cue.senses.joints.position, self.traits.period
-        if cue.start != self._start:
-            self.reset(cue.before.under(self.traits.servo.spring, measured).position)
-            self.rest(cue.start)
+        period, waits = self.traits.period, cue.aimless and "goal" in self.needs.sources
+        if waits or cue.start != self._start:
+            self.reset(cue.before.under(self.traits.servo, cue.senses.joints).position)
+            self.rest(None if waits else cue.start)
+        if waits:
+            return self._beside
         self._cue, self._owed = cue.number, self._owed + cue.period
         steps = max(int(np.ceil(self._owed / period - _ROUNDING)), 0)
         self._owed, self.stepped = self._owed - steps * period, False

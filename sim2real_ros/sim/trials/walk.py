@@ -32,9 +32,8 @@ def walk(run: Lockstep, walker: Walker, task: WalkTask) -> Trial:
             if cell.time - began >= min(_GETTING_GOING, task.seconds / 2):
                 errors["velocity_rmse"].append(np.sum((base.twist.linear[:2] - wanted) ** 2))
             if layout.reference:
-                reference = run.policy.crew.live.pilot.policy.observer.past.outputs[
-                    layout.reference
-                ]
+                past = run.policy.crew.live.pilot.policy.observer.past
+                reference = past.outputs[layout.reference]
                 errors["joint_rmse"].append(
                     float(np.mean((walker.position - reference.ravel()) ** 2))
                 )

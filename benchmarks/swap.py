@@ -8,6 +8,7 @@ FOLDER is as for benchmarks/policies.py.
 import argparse
 import json
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,15 @@ def many(walk: Walk, options: argparse.Namespace) -> dict[str, Any]:
         "refusals": [reason for made, reason, _ in answers if not made],
         "median_answer_s": round(statistics.median(seconds for _, _, seconds in answers), 2),
     }
+
+
+def terminal(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
+    """Twenty more, each by a new process that has to find the graph."""
+    folders, made = (variant(walk.bundle, "typed"), walk.bundle), 0
+    for number in range(20):
+        command = [sys.executable, "-m", "sim2real_ros.cli.main", "swap", folders[number % 2]]
+        made += walk.run(command) == 0
+    return {"made": made}
 
 
 def large(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
@@ -96,7 +106,7 @@ def _parameter(walk: Walk) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (idle, many, large, bad, failing)}
+    parts = {part.__name__: part for part in (idle, many, terminal, large, bad, failing)}
     names = [*parts, "healthy"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)

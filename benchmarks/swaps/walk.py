@@ -1,5 +1,6 @@
 """Go1 walking in a live graph, and the time between its commands as another process sees it."""
 
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,12 @@ class Walk:
         texts = {name: str(value) for name, value in values.items()}
         answer = self.remote.set_parameters("policy", texts, _PATIENCE) or (False, "no answer")
         return *answer, time.monotonic() - began
+
+    def run(self, command: list[Any]) -> int | None:
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            self.remote.wait(lambda: process.poll() is not None, _PATIENCE)
+            process.kill()
+        return process.returncode
 
     def go(self, seconds: float) -> None:
         self.remote.wait(bool, seconds)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import Signature
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,13 @@ class Shell(Node):  # type: ignore[misc]
 
     def every(self, seconds: float, callback: Callable[[], object]) -> Any:
         """A timer that neither a step of the wall clock nor `use_sim_time` can stall."""
-        return self.create_timer(seconds, callback, clock=self._steady)
+
+        def ring() -> None:
+            callback()
+
+        # Kilted works out the signature anew at every call, which costs more than most callbacks.
+        ring.__signature__ = Signature()  # type: ignore[attr-defined]
+        return self.create_timer(seconds, ring, clock=self._steady)
 
     def advertise(self, topic: Topic) -> Any:
         quiet = events.PublisherEventCallbacks(use_default_callbacks=False)

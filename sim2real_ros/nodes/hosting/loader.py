@@ -1,5 +1,6 @@
 """The slow part of a swap, which only a host does."""
 
+import gc
 import pickle
 import time
 
@@ -18,8 +19,8 @@ from sim2real_ros.records.archive import archive_swapped
 _RUNS, _TIMING_SECONDS = 30, 1.0
 
 
-def load(channel: Channel) -> object | None:
-    """Answer the order. Gives the session that is to be served; a shadow is served here."""
+def load(channel: Channel) -> Loaded:
+    """Gives the answer to the order. A shadow is answered and served here, at this priority."""
     order: Order = channel.receive()
     setup: Setup = pickle.loads(order.setup)
     try:
@@ -32,10 +33,11 @@ def load(channel: Channel) -> object | None:
         )
     if loaded.seat:
         channel.stand_in = loaded.seat.pilot.policy.network.session
-    channel.send(loaded)
+    gc.freeze()
     if loaded.seat and order.shadow:
+        channel.send(loaded)
         _serve_shadow(channel, loaded.seat, setup)
-    return channel.stand_in if loaded.seat else None
+    return loaded
 
 
 def _load(setup: Setup, order: Order) -> Loaded:

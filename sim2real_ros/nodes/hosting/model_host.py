@@ -1,7 +1,6 @@
 """A host's process. It loads at a low priority, and answers at the policy node's."""
 
 import ctypes
-import gc
 import os
 import signal
 import sys
@@ -40,7 +39,7 @@ def main() -> None:
 
 
 def _load(loaded: "list[Any]") -> None:
-    """Gives the channel and the session that are to be served."""
+    """Gives the channel, and the answer that is to go on it."""
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     from sim2real_ros.nodes.hosting.channel import Channel
@@ -48,9 +47,7 @@ def _load(loaded: "list[Any]") -> None:
 
     channel = Channel(*map(int, sys.argv[1:3]))
     with suppress(EOFError):
-        if session := load(channel):
-            gc.freeze()
-            loaded += [channel, session]
+        loaded += [channel, load(channel)]
 
 
 def _wait_for(loader: threading.Thread) -> None:
@@ -64,14 +61,16 @@ def _wait_for(loader: threading.Thread) -> None:
     loader.join()
 
 
-def _serve(channel: "Channel", session: "Any") -> None:
+def _serve(channel: "Channel", answer: "Any") -> None:
+    """The first answer comes from here too, since runs may be asked for right after it."""
+    session: Any = channel.stand_in
     while True:
+        channel.send(answer)
         feed = channel.receive()
         try:
             answer = session.run(None, feed)
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base
             answer = str(error)
-        channel.send(answer)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from pathlib import Path
 from sim2real_ros.errors import InputError
 
 MIB = 1024 * 1024
+# A kernel that does not preempt itself holds the processor for the whole of one read or write.
+_PIECE = MIB // 4
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -19,7 +21,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
             raise InputError(f"{path}: this is not a regular file. Give the path of the file.")
         if path.stat().st_size > limit:
             raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB for its kind.")
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as stream:
+            return b"".join(iter(lambda: stream.read(_PIECE), b""))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
@@ -42,7 +45,8 @@ def sha256(content: bytes) -> str:
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("wb") as stream:
-        stream.write(content)
+        for start in range(0, len(content), _PIECE):
+            stream.write(content[start : start + _PIECE])
         stream.flush()
         os.fsync(stream.fileno())
     partial.replace(path)

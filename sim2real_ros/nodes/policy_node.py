@@ -38,6 +38,8 @@ from sim2real_ros.residual.weights import decode_weights
 _TIMER_SLACK = 1e-4
 _TENDING_SECONDS = 0.2
 _TIMED_TICKS = 250
+# The share of a period, and the ticks in a row.
+_SLOW_TICK, _MOST_SAT_OUT = 0.6, 3
 
 
 class PolicyNode(Shell):
@@ -53,7 +55,7 @@ class PolicyNode(Shell):
         self._live = LiveReport(self, self._crew, last_live)
         self._bridge = Alarm(self, self._on_lost_state)
         self._tick_seconds = deque([0.0], maxlen=_TIMED_TICKS)
-        self._tended_at = 0.0
+        self._tended_at, self._sat_out = 0.0, 0
         self._ticks_reported = self._version = 0
         self._phase = "holding"
         self._tick_problem: str | None = None
@@ -90,6 +92,7 @@ class PolicyNode(Shell):
 
     def _rehearse(self) -> None:
         if not self._loop.state.enabled:
+            self._swapper.start_clock(time.monotonic())
             self._rehearser.rehearse(self._crew.live.pilot.policy.network)
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
@@ -119,19 +122,25 @@ class PolicyNode(Shell):
         self._run_tick("bridge")
 
     def _run_tick(self, kind: str, value: Any = None, stamp: int = 0) -> None:
-        began = time.monotonic()
+        self._swapper.start_clock(began := time.monotonic())
         if tick := self._tell(kind, value, stamp):
             setpoint = convert.from_targets(tick.setpoint, tick.setpoint.stamp or 0, self._setup)
             self._setpoint.publish(setpoint)
             self._tick_seconds.append(time.monotonic() - began)
             self._report(tick, learning=self._settings[MODE] == "learn")
-            self._tend()
+            self._tend(time.monotonic() - began)
 
-    def _tend(self) -> None:
-        """All of a swap's work in this process comes just after a setpoint has gone out."""
+    def _tend(self, spent: float = 0.0) -> None:
+        """A swap's work in this process comes just after a tick, which has `spent` that time (s).
+
+        After a slow tick the policies beside the live one sit out, so that the next is not late.
+        """
         self._tended_at = time.monotonic()
         self._swapper.shadow.show(self._crew, self._station.ticks)
-        if self._station.swapping:
+        slow = spent > _SLOW_TICK * self._crew.period
+        self._sat_out = self._sat_out + 1 if slow and self._sat_out < _MOST_SAT_OUT else 0
+        if self._station.swapping and not self._sat_out:
+            self._swapper.start_clock(self._tended_at - spent / 2)
             self._tell("attend")
         if self._live.tell(self._loop.state.enabled):
             self._settings.store({POLICY: self._crew.live.name})

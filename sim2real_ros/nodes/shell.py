@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
-from inspect import Signature
+from inspect import Signature, getframeinfo
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from rclpy.utilities import remove_ros_args
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.names import NAMESPACE, STOP_SIGNALS
+from sim2real_ros.nodes.priority import PRIORITIES, go_real_time, threads
 from sim2real_ros.nodes.topics import Topic
 from sim2real_ros.nodes.transport import use_shipped_profile, widen_sockets
 
@@ -35,6 +36,10 @@ events = import_module(
 )
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_NOT_REAL_TIME = (
+    "Real-time priority is not permitted, so a busy machine can delay commands. "
+    "Give this user an rtprio of 45 in /etc/security/limits.conf."
+)
 Status = tuple[bytes, str, Mapping[str, object]]
 
 
@@ -127,6 +132,7 @@ def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) ->
     with suppress(PermissionError):
         os.nice(niceness)
     use_shipped_profile()
+    before_dds = threads()
     rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = build(options)
@@ -135,8 +141,13 @@ def run_node(build: Callable[[argparse.Namespace], Shell], niceness: int = 0) ->
         sys.exit(2)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
+    # rclpy's logger looks up its caller, and the first such look takes longer than a tick.
+    getframeinfo(sys._getframe())
     # Later collections then skip all that start-up made, and stay far shorter than a tick.
     gc.freeze()
+    name = node.get_name()
+    if name in PRIORITIES and not go_real_time(name, threads() - before_dds) and name == "guard":
+        node.get_logger().info(_NOT_REAL_TIME)
     try:
         while not signals and options.supervisor in (None, os.getppid()):
             try:

@@ -50,6 +50,10 @@ class Swapper:
     def live_name(self) -> str:
         return self._crew.live.name
 
+    def start_clock(self, now: float) -> None:
+        """The runs that follow share one deadline."""
+        self._hosts.start_clock(now)
+
     def after_tick(self) -> None:
         """And now and then while there are none."""
         self._waits.check()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -58,7 +59,7 @@ class Bundle:
     def folder(self) -> Path:
         return self.graph_path.parent
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Of the model's files, which were checked against their hashes, and their description."""
         return sha256(self.layout.model_dump_json(exclude={"robot"}).encode())[:16]

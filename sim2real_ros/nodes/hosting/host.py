@@ -13,10 +13,13 @@ from sim2real_ros.nodes.hosting.order import Order
 from sim2real_ros.policy.network import OverdueError
 
 _TIMED_RUNS = 16
+# A run that is asked for late still gets this share of the patience.
+_LEAST_SHARE = 0.3
 
 
 class Host:
-    """It stands in for the session of the seat that it has loaded, and waits `patience` (s) a run.
+    """It stands in for the session of the seat that it has loaded, and waits for a run until
+    `patience` (s) after `since`.
 
     `failure` says why it no longer answers.
     """
@@ -36,7 +39,7 @@ class Host:
             raise
         finally:
             os.close(bell)
-        self.patience = 0.0
+        self.patience = self.since = 0.0
         self.busy = self._ended = False
         self.failure: str | None = None
         self._seconds = deque([0.0], maxlen=_TIMED_RUNS)
@@ -84,7 +87,8 @@ class Host:
             self.take()
         if not self.busy:
             self.ask(feed)
-            answer = self.take() if self._channel.ready(self.patience) else None
+            wait = max(self.since + self.patience - began, _LEAST_SHARE * self.patience)
+            answer = self.take() if self._channel.ready(wait) else None
             self._seconds.append(time.monotonic() - began)
             if isinstance(answer, list):
                 self.failure = None

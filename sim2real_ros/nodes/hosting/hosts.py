@@ -58,6 +58,10 @@ class Hosts:
             raise InputError(loaded.refusal)
         return loaded
 
+    def start_clock(self, now: float) -> None:
+        for host in self._open:
+            host.since = now
+
     def keep_only(self, seats: list[Seat]) -> None:
         wanted = list(map(host_of, seats))
         for host in [each for each in self._open if each not in wanted]:

@@ -1,4 +1,4 @@
-"""A host's process. It loads at a low priority, and answers at the policy node's."""
+"""A host's process. It loads at idle priority, and answers at that of the control loop."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
-# Little is imported up here, where it would be done at the policy node's priority.
+# Little is imported up here, before the priority is lowered.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -63,7 +63,10 @@ def _wait_for(loader: threading.Thread) -> None:
 
 def _serve(channel: "Channel", answer: "Any") -> None:
     """The first answer comes from here too, since runs may be asked for right after it."""
+    from sim2real_ros.nodes.priority import go_real_time
+
     session: Any = channel.stand_in
+    go_real_time("host")
     while True:
         channel.send(answer)
         feed = channel.receive()

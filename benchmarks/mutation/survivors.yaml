@@ -30,7 +30,7 @@
     tracking.Tracking.__init__: self._asked_at = now -> pass
 - why: With no ceiling there is no estimator, and only the estimator's code reads the ceiling.
   mutants: |
-    load.Load.__init__: limits.force or math.inf -> limits.force
+    load.Load._ceiling: limits.force or math.inf -> limits.force
 - why: The first message's change is within the limit either way.
   mutants: |
     sensor_watch.OdometryWatch.check: 0.0 if self._last is None else math.dist(linear, self._last) -> 1.0 if self._last is None else math.dist(linear, self._last)

@@ -23,9 +23,8 @@ class Walk:
     def __init__(self, graph: Live, bundle: Path) -> None:
         self.graph, self.bundle, self.remote = graph, bundle, graph.remote
         self._sent: list[int] = []
-        self._speeds: list[float] = []
         self.remote.node.create_subscription(JointState, "/joint_command", self._note, STREAM)
-        self.remote.listen(Topic("/odom", Odometry, STREAM), self._note_speed)
+        self._faults = 0
         self.remote.wait(lambda: len(self._sent) > 100, _PATIENCE)
         self.take()
 
@@ -33,15 +32,27 @@ class Walk:
         # When the guard sent it, so that a pause of this process is no gap.
         self._sent.append(info["source_timestamp"])
 
-    def _note_speed(self, odometry: Odometry) -> None:
-        self._speeds.append(odometry.twist.twist.linear.x)
+    def _speed(self) -> float:
+        """Over a second. Listening all the time would load the machine."""
+        heard: list[Odometry] = []
+        subscription = self.remote.listen(Topic("/odom", Odometry, STREAM), heard.append)
+        self.remote.wait(lambda: len(heard) >= 100, 10)
+        self.remote.node.destroy_subscription(subscription)
+        return round(float(np.mean([each.twist.twist.linear.x for each in heard] or [0])), 2)
 
     def swap(self, **values: Any) -> tuple[bool, str, float]:
         """Whether it was made, the reason if not, and the seconds until the answer."""
+        self._recover()
         began = time.monotonic()
         texts = {name: str(value) for name, value in values.items()}
         answer = self.remote.set_parameters("policy", texts, _PATIENCE) or (False, "no answer")
         return *answer, time.monotonic() - began
+
+    def _recover(self) -> None:
+        """A fault is counted, and must not make the swaps after it easy ones."""
+        if self.graph.states[-1] == "fault":
+            self.go(2)
+            self.graph.go(0.1)
 
     def run(self, command: list[Any]) -> int | None:
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
@@ -59,10 +70,11 @@ class Walk:
             "seconds": round(float(gaps.sum() * PERIOD), 1),
             "longest_gap_periods": round(float(gaps.max(initial=0)), 2),
             "gaps_over_2_periods": int((gaps > 2).sum()),
-            "mean_speed": round(float(np.mean(self._speeds or [0])), 3),
-            "faults": self.graph.states.count("fault"),
+            "faults": self.graph.states.count("fault") - self._faults,
         }
-        del self._sent[:-1], self._speeds[:]
+        del self._sent[:-1]
+        self._faults = self.graph.states.count("fault")
+        figures["speed_at_the_end"] = self._speed()
         return figures
 
     def faults(self) -> list[str]:

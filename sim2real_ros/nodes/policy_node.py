@@ -53,7 +53,10 @@ class PolicyNode(Shell):
         self._delay = DelayReport(self, self._loop, memory)
         last_live = PolicyMemory(options.last_live or options.run.parent / "live.yaml")
         self._live = LiveReport(self, self._crew, last_live)
+        # A joint state that came while this node was busy is taken before the second look.
+        self._second_look = Alarm(self, lambda: self._run_tick("bridge"))
         self._bridge = Alarm(self, self._on_lost_state)
+        self._state_lost = False
         self._tick_seconds = deque([0.0], maxlen=_TIMED_TICKS)
         self._tended_at, self._sat_out = 0.0, 0
         self._ticks_reported = self._version = 0
@@ -114,12 +117,16 @@ class PolicyNode(Shell):
         if source != "joints":
             self._tell(source, value, stamp)
             return
+        if self._state_lost:
+            self._state_lost = False
+            self._second_look.set(None)
         self._run_tick(source, value, stamp)
         due = self._loop.bridge_at
         self._bridge.set(due and max(due - time.monotonic(), 0.0) + _TIMER_SLACK)
 
     def _on_lost_state(self) -> None:
-        self._run_tick("bridge")
+        self._state_lost = True
+        self._second_look.set(_TIMER_SLACK)
 
     def _run_tick(self, kind: str, value: Any = None, stamp: int = 0) -> None:
         self._swapper.start_clock(began := time.monotonic())

@@ -37,7 +37,7 @@ class Reason(Enum):
     joint_out_of_range = "A joint is outside its limits. Jog it back inside them."
     outside_workspace = "The tool is outside limits.workspace. Jog it back inside."
     stale_setpoint = "The policy is late or silent. Check the policy node and the processor load."
-    invalid_setpoint = "The policy sent a setpoint of the wrong size, or one that is not finite."
+    invalid_setpoint = "A setpoint has the wrong size, is not finite, or is for unknown gains."
     long_delay = "The round trip is over latency.max_delay. Check the network and the driver."
     lasting_clamp = "A limit held the policy back for limits.clamp_seconds. See the clamp counts."
     not_following = "The robot did not follow its start. Check its controller, and what it touches."

@@ -59,7 +59,6 @@ class Swapper:
         self._waits.check()
         if not self.busy:
             self._dismiss_hosts()
-        self._hosts.reap()
         self._pace()
 
     async def change(self, policy: str | None, shadow: str | None, forced: bool) -> None:
@@ -103,7 +102,7 @@ class Swapper:
             self.busy = None
 
     def close(self) -> None:
-        self._hosts.keep_only([])
+        self._hosts.close()
 
     def _dismiss_hosts(self) -> None:
         self._hosts.keep_only([*self._crew.seats, *filter(None, [self.shadow.seat])])

@@ -53,9 +53,11 @@ class LiveGraph:
         }
 
     def hosts(self):
-        pid = self.nodes()["policy"]
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return [child for child in map(int, children) if alive(child)]
+        found = [self.nodes()["policy"]]
+        for _ in range(2):
+            lists = [Path(f"/proc/{pid}/task/{pid}/children").read_text() for pid in found]
+            found = [int(child) for each in lists for child in each.split()]
+        return list(filter(alive, found))
 
     def values(self, node):
         status = self.statuses.get(node)

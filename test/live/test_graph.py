@@ -8,6 +8,7 @@ from helpers import CONFIG
 from live_graph import PATIENCE, RELAXED, alive, sim2real
 from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import JointState
+from swaps.variants import spoiled, variant
 
 from sim2real_ros.nodes import convert, topics
 from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
@@ -35,7 +36,8 @@ def pretend_robot(remote, setup, position):
 
 
 def test_the_graph_learns_takes_the_weights_and_writes_a_bag(start, deployment, setup, tmp_path):
-    path = deployment(limits=RELAXED, autostart=True, record={"dir": "runs"})
+    swaps = {"policy_dirs": ["."], "swap": {"deadline": 0.5}}
+    path = deployment(limits=RELAXED, autostart=True, record={"dir": "runs"}, **swaps)
     graph = start("up", path, "--site", HARD)
     outcomes = graph.collect(topics.OUTCOME)
 
@@ -44,6 +46,13 @@ def test_the_graph_learns_takes_the_weights_and_writes_a_bag(start, deployment, 
         return any(each["success"] and each["residual_version"] for each in results)
 
     graph.until(corrected_success)
+    (tmp_path / "own").symlink_to(setup.bundle.folder)
+    other = {"policy": str(variant(tmp_path / "own", "other", spoiled(0, 0.95)))}
+    assert graph.remote.set_policy_parameters(other, PATIENCE) is None
+    graph.until(lambda: graph.values("policy")["residual_version"] == "0")
+    graph.until(lambda: list(tmp_path.glob("runs/*/residual-*/residual.yaml")))
+    assert graph.remote.roll_back(PATIENCE, PATIENCE)[0]
+    graph.until(lambda: graph.values("policy")["residual_version"] != "0")
     assert "fault" not in graph.states
     assert "one of off" in graph.remote.set_policy_parameters({"residual.mode": "x"}, PATIENCE)
     assert graph.remote.set_policy_parameters({"residual.mode": False}, PATIENCE) is None

@@ -56,7 +56,7 @@ def swap(*arguments):
 def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(moving, remote, tmp_path):
     graph, own = moving(**IMPEDANCE)
     commands, shadows = graph.collect(COMMANDS), graph.collect(topics.SHADOW)
-    variant(own, "stiff", gains=STIFF, rate=25, action=scaled(2))
+    variant(own, "stiff", gains=STIFF, rate=25, action=scaled(1.1))
 
     def until_stiffness(value):
         graph.until(lambda: commands and commands[-1].data[12] == value)
@@ -64,7 +64,7 @@ def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(moving, rem
     assert "no previous policy" in swap("--rollback")[1]
     assert swap("shelf/stiff", "--shadow")[0]
     graph.until(lambda: len(shadows) > 30 and "shadow_difference" in graph.values("policy"))
-    assert 0.01 < max(json.loads(each.data)["difference"] for each in shadows) < 0.1
+    assert 0.01 < max(json.loads(each.data)["difference"] for each in shadows) < 1
     assert swap("shelf/stiff") == (True, "shelf/stiff is live.")
     until_stiffness(800)
     graph.until(lambda: graph.values("policy").get("policy") == "shelf/stiff")

@@ -61,6 +61,10 @@ class Channel:
     def ready(self, seconds: float = 0.0) -> bool:
         return bool(self._poll.poll(1000 * max(seconds, 0.0)))
 
+    @property
+    def hung_up(self) -> bool:
+        return any(events & select.POLLHUP for _, events in self._poll.poll(0))
+
     def receive(self) -> Any:
         """Waits unless it is `ready`. Raises EOFError if the other side has gone."""
         try:

@@ -1,14 +1,12 @@
 """A host as the policy node sees it. No call waits longer than it is told to."""
 
 import os
-import subprocess
-import sys
 import time
 from collections import deque
-from contextlib import suppress
 from typing import Any
 
 from sim2real_ros.nodes.hosting.channel import Channel
+from sim2real_ros.nodes.hosting.nursery import Nursery
 from sim2real_ros.nodes.hosting.order import Order
 from sim2real_ros.policy.network import OverdueError
 
@@ -24,21 +22,18 @@ class Host:
     `failure` says why it no longer answers.
     """
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Order, nursery: Nursery) -> None:
         self._channel, (bell, memory) = Channel.opened()
         self._channel.stand_in = self
-        command = [sys.executable, "-m", f"{__package__}.model_host"]
+        lifeline, self._lifeline = os.pipe()
         try:
-            self._process = subprocess.Popen(
-                [*command, *map(str, (bell, memory, os.getpid()))],
-                stdin=subprocess.DEVNULL,
-                pass_fds=(bell, memory),
-            )
+            nursery.fork((bell, memory, lifeline))
         except OSError:
-            self._channel.close()
+            self.close()
             raise
         finally:
             os.close(bell)
+            os.close(lifeline)
         self.patience = self.since = 0.0
         self.busy = self._ended = False
         self.failure: str | None = None
@@ -56,11 +51,7 @@ class Host:
 
     @property
     def alive(self) -> bool:
-        return not (self._ended or self.gone)
-
-    @property
-    def gone(self) -> bool:
-        return self._process.poll() is not None
+        return not (self._ended or self._channel.hung_up)
 
     def ask(self, question: Any) -> None:
         """Only when it is not `busy`."""
@@ -97,13 +88,9 @@ class Host:
         raise OverdueError
 
     def close(self) -> None:
-        """Its process is not waited for: `gone` says when it has ended."""
+        """That kills its process."""
         self._end()
-        if not self.gone:
-            # Giving its memory back takes longer than a tick.
-            with suppress(OSError):
-                os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
-        self._process.kill()
+        os.close(self._lifeline)
         self._channel.close()
 
     def _end(self) -> None:

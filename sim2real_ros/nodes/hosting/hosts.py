@@ -1,4 +1,4 @@
-"""The policy node's hosts, from the start of each until its process is gone."""
+"""The policy node's hosts, from the order to load until nothing needs them."""
 
 import pickle
 import time
@@ -9,6 +9,7 @@ from sim2real_ros.control.setup import Setup
 from sim2real_ros.control.swapping.seat import Seat
 from sim2real_ros.errors import InputError
 from sim2real_ros.nodes.hosting.host import Host
+from sim2real_ros.nodes.hosting.nursery import Nursery
 from sim2real_ros.nodes.hosting.order import Loaded, Order
 from sim2real_ros.nodes.waits import Waits
 
@@ -25,7 +26,7 @@ class Hosts:
         self._run = run if setup.deployment.record.enabled else None
         self._patience, self._waits = setup.deployment.swap.load_seconds, waits
         self._open: list[Host] = []
-        self._closed: list[Host] = []
+        self._nursery = Nursery()
 
     async def load(self, name: str, shadow: bool, present: Seat | None) -> Loaded:
         """It has no seat if the bundle is the `present` one. Raises InputError to refuse it."""
@@ -35,7 +36,7 @@ class Hosts:
             known = present.bundle.folder, present.bundle.fingerprint
         await self._waits.until(lambda: True)
         try:
-            host = Host(Order(self._setup, name, shadow, known, self._run))
+            host = Host(Order(self._setup, name, shadow, known, self._run), self._nursery)
         except OSError as error:
             raise InputError(f"no process could be started to load {name}: {error}.") from None
         self._open.append(host)
@@ -67,7 +68,7 @@ class Hosts:
         for host in [each for each in self._open if each not in wanted]:
             host.close()
             self._open.remove(host)
-            self._closed.append(host)
 
-    def reap(self) -> None:
-        self._closed = [each for each in self._closed if not each.gone]
+    def close(self) -> None:
+        self.keep_only([])
+        self._nursery.close()

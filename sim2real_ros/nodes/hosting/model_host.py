@@ -1,70 +1,90 @@
-"""A host's process. It loads at idle priority, and answers at that of the control loop."""
+"""The process from which hosts are forked, so that each need not import the libraries again.
+
+A host loads at idle priority, and answers at that of the control loop.
+"""
 
 import ctypes
+import fcntl
+import gc
 import os
 import signal
+import socket
 import sys
 import threading
 import time
+import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn
 
-# Little is imported up here, before the priority is lowered.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from sim2real_ros.nodes.hosting.channel import Channel
+from sim2real_ros.nodes.hosting.channel import Channel
+from sim2real_ros.nodes.priority import go_real_time
 
 _PR_SET_PDEATHSIG = 1
-# A load that gets less than this share of a processor for this long (s) is starved.
+# Work that gets less than this share of a processor for this long (s) is starved.
 _STARVED, _WATCH_SECONDS = 0.1, 5.0
 _NICENESS = 5
 
 
 def main() -> None:
     # A signal to the whole graph is the policy node's to act on; its end is the end of this.
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != int(sys.argv[3]):
-        return
-    loaded: list[Any] = []
-    # In a thread, since only root could take a lowered priority back.
-    loader = threading.Thread(target=_load, args=[loaded], daemon=True)
-    loader.start()
-    _wait_for(loader)
-    with suppress(EOFError):
-        if loaded:
-            _serve(*loaded)
+    requests = socket.socket(fileno=int(sys.argv[1]))
+    loader = _in_the_background(lambda: import_module(f"{__package__}.loader"))
+    gc.freeze()
+    while loader and (ends := socket.recv_fds(requests, 1, 3)[1]):
+        if os.fork() == 0:
+            requests.close()
+            _be_host(loader.load, *ends)
+        for end in ends:
+            os.close(end)
 
 
-def _load(loaded: "list[Any]") -> None:
-    """Gives the channel, and the answer that is to go on it."""
-    with suppress(OSError):
-        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-    from sim2real_ros.nodes.hosting.channel import Channel
-    from sim2real_ros.nodes.hosting.loader import load
+def _be_host(load: Callable[[Channel], Any], bell: int, memory: int, lifeline: int) -> NoReturn:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # The kernel kills it as the policy node's end of the pipe closes, even if it hangs.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        channel = Channel(bell, memory)
+        if loaded := _in_the_background(lambda: load(channel)):
+            _serve(channel, loaded)
+    except EOFError:
+        pass
+    except Exception:
+        traceback.print_exc()
+    os._exit(0)
 
-    channel = Channel(*map(int, sys.argv[1:3]))
-    with suppress(EOFError):
-        loaded += [channel, load(channel)]
 
+def _in_the_background(work: Callable[[], Any]) -> Any:
+    """None if it fails. In a thread, since only root could take a lowered priority back."""
+    results = []
 
-def _wait_for(loader: threading.Thread) -> None:
-    """Where it is permitted, a load that other programs starve is given a share."""
-    began = time.monotonic()
-    loader.join(_WATCH_SECONDS)
-    if time.process_time() < _STARVED * (time.monotonic() - began) and loader.native_id:
+    def idly() -> None:
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, loader.native_id, _NICENESS)
-            os.sched_setscheduler(loader.native_id, os.SCHED_OTHER, os.sched_param(0))
-    loader.join()
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        with suppress(EOFError):
+            results.append(work())
+
+    thread, began = threading.Thread(target=idly, daemon=True), time.process_time()
+    thread.start()
+    thread.join(_WATCH_SECONDS)
+    starved = time.process_time() - began < _STARVED * _WATCH_SECONDS
+    if starved and thread.is_alive() and thread.native_id:
+        # Where it is permitted, it is then given a share.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, thread.native_id, _NICENESS)
+            os.sched_setscheduler(thread.native_id, os.SCHED_OTHER, os.sched_param(0))
+    thread.join()
+    return results[0] if results else None
 
 
-def _serve(channel: "Channel", answer: "Any") -> None:
+def _serve(channel: Channel, answer: Any) -> None:
     """The first answer comes from here too, since runs may be asked for right after it."""
-    from sim2real_ros.nodes.priority import go_real_time
-
     session: Any = channel.stand_in
     go_real_time("host")
     while True:

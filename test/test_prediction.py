@@ -29,6 +29,8 @@ from sim2real_ros.deployment.setup import load_setup
 from sim2real_ros.errors import InputError
 from sim2real_ros.latency.arm import ArmDynamics
 from sim2real_ros.latency.dynamics import Body
+from sim2real_ros.latency.walker import WalkerDynamics
+from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.sim.evaluation import evaluate
@@ -85,6 +87,19 @@ def test_so_is_a_walker(tmp_path, form, odometry):
     path = swinging(tmp_path, dog_spec(), 0.2, model, robot={"odometry": odometry})
     error, without = errors(Run(path, delay=DELAY, payload=1, motor_strength=0.9))
     assert error < 0.2 * without
+
+
+def test_rounding_does_not_decide_a_walkers_first_prediction(tmp_path):
+    """Another processor would then replay it differently."""
+    setup, rng = load_setup(standing_dog(tmp_path)), np.random.default_rng(0)
+    servo, still, speeds = setup.bundle.servo, BaseMotion(np.eye(3), np.zeros(6)), []
+    dynamics = WalkerDynamics(setup.model, servo, has_odometry=True)
+    for nudge in 1e-14 * rng.normal(size=(40, 8)):
+        dynamics.reset()
+        body = Body(JointSample(0, servo.home + nudge, np.zeros(8)), still)
+        pulls = np.tile(servo.spring * servo.home, (5, 1))
+        speeds.append(dynamics.roll(body, np.linspace(0, 0.02, 6), pulls).joints.velocity)
+    assert np.ptp(speeds, axis=0).max() < 1e-8
 
 
 def test_a_driver_that_gives_no_velocities_is_predicted_too(tmp_path):

@@ -25,6 +25,9 @@ _START = 10.0
 # Each tick, leg odometry corrects this share of the model's own velocity. It means nothing in the
 # air, so it counts for e times less with each of these heights (m) of the lowest foot.
 _LEG_SHARE, _AIRBORNE = 0.3, 0.005
+# The first roll starts this far (m) above the floor. Exactly on it, rounding would decide whether
+# a foot touches, and another processor would not replay the run.
+_CLEARANCE = 1e-9
 
 
 class WalkerDynamics:
@@ -97,7 +100,7 @@ class WalkerDynamics:
         the floor, and the joints that the policy does not name.
         """
         base, pose, twist = body.base, self._pose, self._twist
-        state, lowest, linear = self._rest.copy(), self._floor, base.linear
+        state, lowest, linear = self._rest.copy(), self._floor + _CLEARANCE, base.linear
         qpos = state[1 : 1 + self._positions]
         if self._path is not None:
             nearest = round((time - self._path_from) / self._path_step)

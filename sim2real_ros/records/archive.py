@@ -128,8 +128,15 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 def _processor() -> str:
+    """A virtual machine gives several processors one name, so the vector units are told too: the
+    libraries choose their routines by those.
+    """
+    facts: dict[str, str] = {}
     with suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith(("model name", "CPU part")):
-                return f"{platform.machine()} {line.partition(':')[2].strip()}"
-    return platform.machine()
+            key, _, value = line.partition(":")
+            facts.setdefault(key.strip(), value.strip())
+    name = facts.get("model name") or facts.get("CPU part", "")
+    features = (facts.get("flags") or facts.get("Features", "")).split()
+    units = [unit for unit in ("avx2", "avx512f", "sve") if unit in features]
+    return " ".join(filter(None, [platform.machine(), name, *units]))

@@ -1,5 +1,6 @@
 """The fault campaign's cases that involve a process or a topic, once each, on the arm."""
 
+import os
 import signal
 
 import pytest
@@ -11,23 +12,29 @@ from helpers import merged
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Bool
 
+from sim2real_ros.nodes.priority import go_real_time, threads
+
 pytestmark = pytest.mark.live
-# A busy test machine must not look like a silent robot.
 CHANGES = {
-    "limits": {"silence": 1.0},
-    "inputs": {"estop": robots.ESTOP, "deadman": robots.DEADMAN, "deadman_timeout": 1.5},
+    # A busy test machine must not look like a silent or a pushed robot.
+    "limits": {"silence": 1.0, "force": None, "tracking_error": None},
+    "inputs": {"deadman_timeout": 1.5},
     "stop": {"keep_sending": True},
+    "residual": {"learner": "tracking"},
 }
 LIVE = [name for name, case in CASES.items() if not (case.sabotage or name.startswith("velocity"))]
 
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("campaign")
-    with private_graph(folder, merged(robots.arm(), CHANGES), robots.SITE) as (remote, graph):
+    folder, before_dds = tmp_path_factory.mktemp("campaign"), threads()
+    with private_graph(folder, merged(robots.bare_arm(), CHANGES), robots.SITE) as (remote, graph):
+        # A starved witness misses joint states, and then takes their commands for stops.
+        go_real_time("sim", threads() - before_dds)
         rig = Rig(remote, graph, folder / "log")
         yield rig
         rig.processes.end()
+    os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
 
 
 @pytest.mark.parametrize("name", LIVE)

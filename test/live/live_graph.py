@@ -7,7 +7,7 @@ from sim2real_ros.nodes import topics
 
 SIM2REAL = [sys.executable, "-m", "sim2real_ros.cli.main"]
 # No test is timed: this only ends one that would hang.
-PATIENCE = 180
+PATIENCE = 400
 # A busy test machine must not look like a silent robot.
 RELAXED = {"silence": 1.5}
 

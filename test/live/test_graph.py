@@ -27,8 +27,8 @@ COMMANDS = Topic("/joint_command", JointState, STREAM)
 
 @pytest.fixture
 def plain(deployment):
-    """The shipped arm with no learner, which starts sooner."""
-    path = deployment(limits=RELAXED, residual=None, record={"dir": "runs"})
+    """The shipped arm with no learner and no camera, which leaves a slow machine some time."""
+    path = deployment(limits=RELAXED, robot={"camera": None}, residual=None, record={"dir": "runs"})
     return "up", path, "--site", HARD
 
 
@@ -82,11 +82,16 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
     assert graph.end() == 0
     assert not any(map(alive, nodes.values()))
 
-    (run,) = (tmp_path / "runs").glob("*/bag-*")
-    assert load_residual(run.parent / "residual", setup.bundle.sha256)["task"].version > 0
-    with AnyReader([run]) as bag:
-        last = {c.topic: bag.deserialize(data, c.msgtype) for c, _, data in bag.messages()}
-        assert set(last) == set(bag.topics)
+    # A slow machine takes long enough to fill several bags.
+    bags = sorted((tmp_path / "runs").glob("*/bag-*"))
+    (run,) = {bag.parent for bag in bags}
+    assert load_residual(run / "residual", setup.bundle.sha256)["task"].version > 0
+    last = {}
+    for path in bags:
+        with AnyReader([path]) as bag:
+            own = {c.topic: (data, c.msgtype) for c, _, data in bag.messages()}
+            assert set(own) == set(bag.topics)
+            last |= {topic: bag.deserialize(*message) for topic, message in own.items()}
     assert "/joint_command" not in last
     assert last["/sim2real/recorded/guard/command"].name == list(setup.model.joints)
     assert last["/wrist/image_raw"].data.std() > 10
@@ -97,7 +102,7 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
     assert report["episodes"] >= len(outcomes) > 2
     assert 0 < report["latency_s"]["reaction"]["p50"] <= report["latency_s"]["reaction"]["max"]
     assert report["residual"]["size"]["correction"]["max"] > 0
-    for recording in (run.parent, incident):
+    for recording in (run, incident):
         result = json.loads(sim2real("replay", recording, "--json").stdout)
         assert result["identical"], result["first_divergence"]
         assert result["ticks"] > 20 < result["commands"]

@@ -72,8 +72,7 @@ class JointWriter:
         effort: Vector = _NONE,
         frame: str = "",
     ) -> bytes:
-        content = _LITTLE_ENDIAN + _STAMP.pack(*divmod(stamp, 1_000_000_000))
-        content += _packed(frame) + self._names
+        content = _header(stamp, frame) + self._names
         for values in (position, velocity, effort):
             content += _COUNT.pack(len(values))
             if len(values):
@@ -136,10 +135,13 @@ def write_status(
     stamp: int, level: bytes, name: str, summary: str, values: Mapping[str, object]
 ) -> bytes:
     """A DiagnosticArray of one status."""
-    head = _LITTLE_ENDIAN + _STAMP.pack(*divmod(stamp, 1_000_000_000)) + _packed("")
     status = level.ljust(4, b"\0") + _packed(name) + _packed(summary) + _packed("")
     pairs = b"".join(_packed(key) + _packed(str(value)) for key, value in values.items())
-    return head + _COUNT.pack(1) + status + _COUNT.pack(len(values)) + pairs
+    return _header(stamp, "") + _COUNT.pack(1) + status + _COUNT.pack(len(values)) + pairs
+
+
+def _header(stamp: int, frame: str) -> bytes:
+    return _LITTLE_ENDIAN + _STAMP.pack(*divmod(stamp, 1_000_000_000)) + _packed(frame)
 
 
 def _stamp(content: bytes) -> int:

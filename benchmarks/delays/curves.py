@@ -45,5 +45,5 @@ def draw_curves(root: Path, pool: Executor, path: Path) -> None:
                     axes.annotate(lost, (ms, error), (3, 4), textcoords="offset points", c=colour)
         axes.set(title=policy, xlabel="round trip, ms", ylabel=label, xlim=(-5, 158))
         axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
-        axes.legend(loc="center right", fontsize="small")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=90)

@@ -15,15 +15,15 @@ from sim2real_ros.sim.lockstep import Lockstep
 from sim2real_ros.sim.tape import Tape
 
 LATE = {"delay": {"command": 0.03, "state": 0.01, "jitter": 0.002}, "sensor_noise": 1}
-SEEN = ["joint_position_relative", {"term": "gait_clock", "period": 0.7}, "last_action"]
 
 
-def swaying_bundle(folder, size=0.05, **changes):
+def swaying_bundle(folder, size=0.05, period=0.7, **changes):
     """It sways, and has a history, a clock and its own last action to remember."""
     weights = [[0.01] * 26 + [0.0] * 2 for _ in range(6)]
     for row in weights:
         row[12] = size
-    spec = arm_spec(observations=SEEN, history={"length": 2}, **changes)
+    seen = ["joint_position_relative", {"term": "gait_clock", "period": period}, "last_action"]
+    spec = arm_spec(observations=seen, history={"length": 2}, **changes)
     return write_bundle(folder, spec, linear(weights))
 
 

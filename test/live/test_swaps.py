@@ -24,7 +24,8 @@ COMMANDS = Topic("/joint_command", Float64MultiArray, NEWEST)
 @pytest.fixture
 def moving(start, tmp_path):
     """Starts a swaying arm, and gives its graph and its bundle."""
-    own = swaying_bundle(tmp_path / "shelf" / "own")
+    # On a busy machine, a sway that repeats within the delays that are tried can look like one.
+    own = swaying_bundle(tmp_path / "shelf" / "own", period=2.3)
 
     def run(**keys):
         usual = {"policy": "shelf/own", "autostart": True, "record": {"dir": "runs"}}

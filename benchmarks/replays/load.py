@@ -47,6 +47,8 @@ def load(_: Path, scratch: Path) -> Iterator[str]:
 
 def _round(folder: Path, recording: bool) -> tuple[Path, list[float]]:
     deployment = robots.bare_arm() | {"inputs": None, "autostart": True, "limits": {"velocity": 1}}
+    # The driver echoes its commands, which is too stiff for the delay to be measured.
+    deployment["latency"] = {"delay": 0.015, "max_delay": 0.5}
     deployment["robot"]["camera"] = _CAMERA
     deployment["record"]["enabled"] = recording
     path = robots.write(folder / "deployment.yaml", deployment)

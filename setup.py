@@ -52,6 +52,7 @@ setup(
         "rosbags>=0.10",
         "safetensors>=0.4",
         "typer>=0.12",
+        "typing-extensions>=4.6",
         "xacro>=2.0",
     ],
     extras_require={

@@ -13,9 +13,9 @@ import numpy as np
 import onnxruntime
 import yaml
 
-from sim2real_ros.files.shipped import shipped
+from sim2real_ros.core.packages import shipped_config
 from sim2real_ros.policy.commands import PoseRanges
-from sim2real_ros.sim.cell import Purpose
+from sim2real_ros.sim.sim_robot import SeedPurpose
 
 GOALS, RATE, SECONDS, SETTLE_SECONDS = 100, 30, 4, 1.5
 
@@ -37,10 +37,10 @@ def error(model: mujoco.MjModel, policy: onnxruntime.InferenceSession, goal: np.
 def main(folder: Path) -> None:
     model = mujoco.MjModel.from_xml_path(str(folder / "robot.xml"))
     policy = onnxruntime.InferenceSession(folder / "policy.onnx")
-    spec = yaml.safe_load(shipped("policies/isaaclab_ur10_reach.yaml").read_text())
+    spec = yaml.safe_load(shipped_config("policies/isaaclab_ur10_reach.yaml").read_text())
     ranges, errors = PoseRanges(**spec["commands"]["pose"]), []
-    for episode in Purpose.EVALUATION.seed(0).spawn(GOALS):
-        goal = ranges.draw(np.random.default_rng(episode.spawn(1)[0]))
+    for episode in SeedPurpose.EVALUATION.seed(0).spawn(GOALS):
+        goal = ranges.sample(np.random.default_rng(episode.spawn(1)[0]))
         errors.append(error(model, policy, np.r_[goal.position, np.roll(goal.quaternion_xyzw, 1)]))
     print(
         f"median {1000 * np.median(errors):.1f} mm, mean {1000 * np.mean(errors):.1f} mm, "

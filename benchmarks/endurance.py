@@ -15,18 +15,18 @@ from campaign import robots
 from campaign.live import private_graph
 from campaign.processes import Processes
 
-from sim2real_ros.files.shipped import shipped
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.terminal.remote import Remote
+from sim2real_ros.core.packages import shipped_config
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.client import GraphClient
 
 _WARM_SECONDS = 300
 
 
-def run(remote: Remote, processes: Processes, minutes: float) -> None:
+def run(remote: GraphClient, processes: Processes, minutes: float) -> None:
     states: list[str] = []
     outcomes: list[dict[str, float]] = []
-    remote.listen(topics.STATE, lambda state: states.append(state.data))
-    remote.listen(topics.OUTCOME, lambda outcome: outcomes.append(json.loads(outcome.data)))
+    remote.subscribe(topics.STATE, lambda state: states.append(state.data))
+    remote.subscribe(topics.OUTCOME, lambda outcome: outcomes.append(json.loads(outcome.data)))
     if not remote.wait(lambda: "active" in states, 120):
         raise TimeoutError(processes.log.read_text())
     began, memory = time.monotonic(), []
@@ -34,8 +34,8 @@ def run(remote: Remote, processes: Processes, minutes: float) -> None:
         while (left := began + seconds - time.monotonic()) > 0:
             # After a false stop the run goes on, so that they can be counted.
             if remote.wait(lambda: states[-1] != "active", left):
-                remote.ask_guard("reset", 10)
-                remote.ask_guard("enable", 10)
+                remote.call_guard("reset", 10)
+                remote.call_guard("enable", 10)
                 remote.wait(lambda: states[-1] == "active", 5)
         memory.append(processes.resident_mb())
     print(f"{minutes:g} minutes, {states.count('fault')} stops.")
@@ -60,7 +60,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, site = Path(scratch), robots.SITE
         if options.what == "insertion":
-            deployment, site = robots.arm(), yaml.safe_load(shipped("sites/hard.yaml").read_text())
+            deployment, site = (
+                robots.arm(),
+                yaml.safe_load(shipped_config("sites/hard.yaml").read_text()),
+            )
         else:
             deployment = robots.go1(Path(options.what).resolve(), folder)
         with private_graph(folder, deployment | {"autostart": True}, site) as (remote, graph):

@@ -20,7 +20,7 @@ from campaign.cases import CASES, Case
 from campaign.live import private_graph
 from campaign.trial import Result, Rig
 
-from sim2real_ros.nodes.priority import go_real_time, threads
+from sim2real_ros.ros.priority import set_real_time_priority, thread_ids
 
 
 def row(case: Case, results: list[Result]) -> str:
@@ -80,11 +80,11 @@ def main() -> None:
             deployment = (
                 robots.go1(source, folder) if robot == "walker" else getattr(robots, robot)()
             )
-            before_dds = threads()
+            before_dds = thread_ids()
             with private_graph(folder, deployment, robots.SITE) as (remote, graph):
                 # It stands in for the driver. Below the nodes, it would see a stop only after
                 # all that they do about the fault.
-                go_real_time("sim", threads() - before_dds)
+                set_real_time_priority("sim", thread_ids() - before_dds)
                 rig = Rig(remote, graph, folder / "log")
                 try:
                     for case in cases:

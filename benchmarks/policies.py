@@ -17,7 +17,7 @@ from typing import Any
 
 import yaml
 
-from sim2real_ros.files.shipped import shipped
+from sim2real_ros.core.packages import shipped_config
 
 WALK = {"kind": "walk", "velocity": [0.5, 0, 0], "seconds": 20}
 # Each policy's task, its number of episodes, and the metrics that it is judged by.
@@ -45,7 +45,7 @@ def row(folder: Path, odometry: bool) -> str:
         bundle, deployment, site = (
             Path(scratch, name) for name in ("bundle", "run.yaml", "site.yaml")
         )
-        spec = shipped(f"policies/{folder.name}.yaml")
+        spec = shipped_config(f"policies/{folder.name}.yaml")
         sim2real(
             "import",
             folder / "policy.onnx",

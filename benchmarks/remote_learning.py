@@ -22,8 +22,8 @@ from campaign.robots import arm
 from learners.cases import site
 from replays.graphs import Live, live, sim2real
 
-from sim2real_ros.files.shipped import shipped
-from sim2real_ros.nodes import topics
+from sim2real_ros.core.packages import shipped_config
+from sim2real_ros.ros import topics
 
 _ROBOT, _WORKSTATION = "10.77.0.1", "10.77.0.2"
 _INSIDE = "--inside-its-namespace"
@@ -61,8 +61,8 @@ class Watch:
         self._graph = graph
         self.outcomes: list[dict[str, Any]] = []
         self.values: dict[str, str] = {}
-        graph.remote.listen(topics.OUTCOME, lambda x: self.outcomes.append(json.loads(x.data)))
-        graph.remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
+        graph.remote.subscribe(topics.OUTCOME, lambda x: self.outcomes.append(json.loads(x.data)))
+        graph.remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
 
     def _on_diagnostics(self, message: Any) -> None:
         self.values |= {x.key: x.value for status in message.status for x in status.values}
@@ -93,7 +93,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as robot,
         tempfile.TemporaryDirectory() as own,
-        workstation([Path(robot), shipped("policies"), shipped("robots")]) as holder,
+        workstation([Path(robot), shipped_config("policies"), shipped_config("robots")]) as holder,
         live(Path(robot), deployment, conditions) as graph,
     ):
         watch, learner = Watch(graph), start_learner(holder, own)

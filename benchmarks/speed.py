@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 from campaign import robots
-from loops import shell
+from loops import commands
 from onnx import TensorProto, helper, numpy_helper
 
-from sim2real_ros.files.disk import sha256
-from sim2real_ros.policy.session import serialise
+from sim2real_ros.core.disk import sha256
+from sim2real_ros.policy.session import serialise_graph
 
 # ResNet-18's stages, each of two blocks.
 _WIDTHS, _SIDE = (64, 128, 256, 512), 224
@@ -58,7 +58,7 @@ def resnet(outputs: int) -> bytes:
     action = add("Tanh", add("Gemm", pooled, weights(outputs, width), transB=1))
     shapes = {"image": [1, 3, _SIDE, _SIDE], action: [1, outputs]}
     ends = ([helper.make_tensor_value_info(k, TensorProto.FLOAT, x)] for k, x in shapes.items())
-    return serialise(helper.make_graph(nodes, "resnet", *ends, stored))
+    return serialise_graph(helper.make_graph(nodes, "resnet", *ends, stored))
 
 
 def image_policy(folder: Path) -> Path:
@@ -71,7 +71,7 @@ def image_policy(folder: Path) -> Path:
         "action": {"kind": "joint_position", "scale": 0.1},
         "robot": robots.arm()["robot"]["model"],
     }
-    return shell.write(
+    return commands.write(
         folder / "policy.yaml", keys | {"sha256": {"policy.onnx": sha256(model)}}
     ).parent
 
@@ -80,10 +80,10 @@ def subject(part: str, policies: Path, folder: Path) -> Path:
     if part == "image":
         return image_policy(folder)
     if part != "g1":
-        return shell.write(folder / "go1.yaml", robots.go1(policies / "playground_go1", folder))
+        return commands.write(folder / "go1.yaml", robots.go1(policies / "playground_go1", folder))
     source = policies / "unitree_rl_lab_g1"
     bundle = robots.bundle(source, source.name, folder)
-    return shell.write(
+    return commands.write(
         folder / "g1.yaml", {"robot": {"model": str(source / "robot.xml")}, "policy": str(bundle)}
     )
 
@@ -98,7 +98,7 @@ def main() -> None:
     for part in (each for each in parts for _ in range(_GO1_RUNS if each == "go1" else 1)):
         with tempfile.TemporaryDirectory() as scratch:
             own = subject(part, options.folder.resolve(), Path(scratch))
-            found = shell.sim2real(Path(scratch), "bench", "bench", own, *_PARTS[part])
+            found = commands.sim2real(Path(scratch), "bench", "bench", own, *_PARTS[part])
             print(part, json.dumps(found), flush=True)
 
 

@@ -10,23 +10,23 @@ from pydantic import BaseModel
 
 from sim2real_ros import api
 from sim2real_ros.cli.main import app
-from sim2real_ros.deployment.keys import Deployment
-from sim2real_ros.deployment.release import Release
-from sim2real_ros.policy.actions import KINDS, Action
-from sim2real_ros.policy.bundle import Description
+from sim2real_ros.config.deployment import Deployment
+from sim2real_ros.config.release import ReleaseManifest
+from sim2real_ros.policy.actions import ACTION_KINDS, Action
+from sim2real_ros.policy.bundle import BundleDescription
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.policy.terms import BUILT_IN
 from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.sim.site import Change, Site
-from sim2real_ros.sim.training.recipe import Recipe
+from sim2real_ros.tools.train.recipe import Recipe
 
 PAGE = Path(__file__).with_name("reference.md")
 _FILES = {
     "[A deployment](deployments.md)": Deployment,
-    "[A bundle](bundles.md)": Description,
+    "[A bundle](bundles.md)": BundleDescription,
     "[A site](simulator.md#sites)": Site,
-    "[A release manifest](releases.md#the-manifest)": Release,
+    "[A release manifest](releases.md#the-manifest)": ReleaseManifest,
     "[A training recipe](insertion.md#the-base-policy)": Recipe,
 }
 _SIGNS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "ge": "≥", "gt": ">", "le": "≤"}
@@ -50,7 +50,7 @@ def page() -> str:
     ]
     own = (row for name, kind in BUILT_IN.items() for row in _keys(kind, f"{name}: ", Term))
     actions = (
-        row for name, kind in KINDS.items() for row in _keys(kind, f"action (kind: {name}).")
+        row for name, kind in ACTION_KINDS.items() for row in _keys(kind, f"action (kind: {name}).")
     )
     parts += [f"The terms are {_listed(BUILT_IN)}.", "\n".join([_HEAD, *own, *actions])]
     parts += ["## [Faults](safety.md#faults)", f"{_listed(Reason.__members__)}."]

@@ -2,8 +2,8 @@
 
 from launch import LaunchDescription
 
-from sim2real_ros.nodes.launching.actions import describe
+from sim2real_ros.ros.launch.actions import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(simulated=False)
+    return launch_description(simulated=False)

@@ -8,7 +8,7 @@ from helpers import CONFIG, merged
 from hypothesis import settings
 
 from sim2real_ros.cli.main import main
-from sim2real_ros.deployment.setup import load_setup
+from sim2real_ros.config.loaded import load_deployment
 
 # Before any test can start ROS: DDS stays on this machine, and garbled fields raise.
 os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_PYTHON_CHECK_FIELDS="1")
@@ -46,8 +46,8 @@ def _private_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def setup():
-    return load_setup(CONFIG / "insertion.yaml")
+def loaded():
+    return load_deployment(CONFIG / "insertion.yaml")
 
 
 @pytest.fixture

@@ -9,15 +9,15 @@ import yaml
 from helpers import CONFIG, ROOT, merged, site
 from onnx import TensorProto, helper, numpy_helper
 
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.files.disk import sha256
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.core.disk import sha256
 from sim2real_ros.policy.bundle import load_bundle
-from sim2real_ros.policy.runner import Policy
-from sim2real_ros.policy.session import serialise
+from sim2real_ros.policy.loaded_policy import LoadedPolicy
+from sim2real_ros.policy.session import serialise_graph
 from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.signals import JointSample
-from sim2real_ros.sim.cell import Purpose
-from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.sim.lockstep import LockstepRunner
+from sim2real_ros.sim.sim_robot import SeedPurpose
 
 SHARED = Path(os.environ.get("SIM2REAL_TEST_POLICIES", ROOT.parent / "shared" / "policies"))
 needs_shared = pytest.mark.skipif(
@@ -84,7 +84,7 @@ def linear(weights, bias=0.0, batch=1):
     node = helper.make_node("Gemm", ["obs", "w", "b"], ["actions"], transB=1)
     ends = [tensor("obs", [batch, weights.shape[1]])], [tensor("actions", [batch, len(weights)])]
     stored = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
-    return serialise(helper.make_graph([node], "linear", *ends, stored))
+    return serialise_graph(helper.make_graph([node], "linear", *ends, stored))
 
 
 def random_linear(actions, observations):
@@ -121,7 +121,7 @@ def write_bundle(folder, spec, graph, robot=COBOT):
 
 def open_policy(folder):
     bundle = load_bundle(folder)
-    return Policy(bundle, bundle.layout.model(read_robot(bundle.robot)))
+    return LoadedPolicy(bundle, bundle.layout.model(read_robot(bundle.robot)))
 
 
 def write_deployment(folder, model=COBOT, **keys):
@@ -143,15 +143,17 @@ def shared_bundle(folder, name, spec=None):
     return write_bundle(folder / "bundle", spec or shared_spec(name), graph, robot)
 
 
-class Run(Lockstep):
+class Run(LockstepRunner):
     def __init__(self, deployment, **faults):
-        super().__init__(load_setup(deployment), site(**faults), Purpose.EVALUATION.seed(0), False)
+        super().__init__(
+            load_deployment(deployment), site(**faults), SeedPurpose.EVALUATION.seed(0), False
+        )
         self.ticks = []
         self.on_tick = self.ticks.append
 
     def go(self, seconds):
-        end = self.cell.time + seconds
-        while self.cell.time < end:
+        end = self.robot.time + seconds
+        while self.robot.time < end:
             self.step()
         return self.ticks[-1].observation
 
@@ -163,8 +165,8 @@ def still_arm(folder, spec=None, **keys):
 
 def altered(run, change):
     """As if the driver gave each joint state so. None loses it."""
-    step = run.cell.step
-    run.cell.step = lambda: list(
+    step = run.robot.step
+    run.robot.step = lambda: list(
         filter(None, (change(x) if isinstance(x, JointSample) else x for x in step()))
     )
     return run

@@ -8,13 +8,13 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 from policies import arm_spec, linear, write_bundle, write_deployment
 
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.records.codec import STORE
-from sim2real_ros.sim.cell import Purpose
-from sim2real_ros.sim.lockstep import Lockstep
-from sim2real_ros.sim.tape import Tape
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.recording.message_codec import TYPE_STORE
+from sim2real_ros.sim.lockstep import LockstepRunner
+from sim2real_ros.sim.sim_recorder import SimRecorder
+from sim2real_ros.sim.sim_robot import SeedPurpose
 
-LATE = {"delay": {"command": 0.03, "state": 0.01, "jitter": 0.002}, "sensor_noise": 1}
+DELAYED_SITE = {"delay": {"command": 0.03, "state": 0.01, "jitter": 0.002}, "sensor_noise": 1}
 
 
 def swaying_bundle(folder, size=0.05, period=0.7, **changes):
@@ -32,27 +32,29 @@ def swaying_arm(folder, **keys):
     return write_deployment(folder, **keys)
 
 
-def record(deployment, seconds, at=None, kind=Lockstep, **faults):
+def record(deployment, seconds, at=None, kind=LockstepRunner, **faults):
     """The run folder. `at` maps a second to what is then done to the run."""
-    setup, due = load_setup(deployment), sorted((at or {}).items())
-    tape = Tape(setup, deployment.parent / "runs", "bench")
-    run = kind(setup, site(**faults), Purpose.EVALUATION.seed(0), "camera" in setup.sources, tape)
+    loaded, due = load_deployment(deployment), sorted((at or {}).items())
+    tape = SimRecorder(loaded, deployment.parent / "runs", "bench")
+    run = kind(
+        loaded, site(**faults), SeedPurpose.EVALUATION.seed(0), "camera" in loaded.sources, tape
+    )
     assert run.start() is None
     while run.now < seconds:
         if due and run.now >= due[0][0]:
             due.pop(0)[1](run)
         run.step()
-    run.turn_pages(after=0)
+    run.flush_journals(after=0)
     assert tape.close() is None
     return tape.folder
 
 
-def bag_of(run):
+def bag_file(run):
     (file,) = Path(run).glob("bag-*/*.mcap")
     return file
 
 
-def rewrite(file, change):
+def rewrite_bag(file, change):
     """`change` is given each message's topic, its number there and itself; False drops it."""
     with file.open("rb") as stream:
         messages = list(make_reader(stream).iter_messages())
@@ -64,20 +66,20 @@ def rewrite(file, change):
                 kind = writer.register_schema(schema.name, schema.encoding, schema.data)
                 channels[channel.id] = writer.register_channel(channel.topic, "cdr", kind)
             counts[channel.id] = counts.get(channel.id, 0) + 1
-            content = STORE.deserialize_cdr(message.data, schema.name)
+            content = TYPE_STORE.deserialize_cdr(message.data, schema.name)
             if change(channel.topic, counts[channel.id], content) is not False:
-                data = bytes(STORE.serialize_cdr(content, schema.name))
+                data = bytes(TYPE_STORE.serialize_cdr(content, schema.name))
                 writer.add_message(channels[channel.id], message.log_time, data, message.log_time)
         writer.finish()
 
 
-def ticks_of(run):
-    with bag_of(run).open("rb") as stream:
+def recorded_ticks(run):
+    with bag_file(run).open("rb") as stream:
         messages = make_reader(stream).iter_messages("/sim2real/policy/tick")
-        return [json.loads(STORE.deserialize_cdr(m.data, s.name).data) for s, _, m in messages]
+        return [json.loads(TYPE_STORE.deserialize_cdr(m.data, s.name).data) for s, _, m in messages]
 
 
-def replayed(cli, *arguments, status=0):
+def run_replay(cli, *arguments, status=0):
     code, output, messages = cli("replay", *arguments, "--json")
     assert code == status, messages or output[:500]
     return json.loads(output)

@@ -9,7 +9,7 @@ import numpy as np
 from campaign import sabotage as do
 from campaign.sabotage import Sabotage, corrupt, freeze, nan, silence
 from sim2real_ros.robot.signals import (
-    Frame,
+    Image,
     Imu,
     JointSample,
     JointTargets,
@@ -17,7 +17,7 @@ from sim2real_ros.robot.signals import (
     Vector,
     Wrench,
 )
-from sim2real_ros.safety.limits import ODOMETRY_SILENCE, SafetyLimits
+from sim2real_ros.safety.limits import ODOMETRY_TIMEOUT, SafetyLimits
 
 RUNS_ON, STOPPED = "runs on", "stopped"
 HOUR_NS = 3600 * 10**9
@@ -86,9 +86,9 @@ _SPOILED = [
     _sim("tipped over", "walker", "tilt", do.tip_over),
     _sim("odometry: NaN", "walker", "non_finite_odometry", corrupt(Odometry, linear=nan)),
     _sim("odometry: silent", "walker", "stale_odometry", silence(Odometry), "silence"),
-    _sim("odometry: frozen", "walker", "frozen_odometry", freeze(Odometry), ODOMETRY_SILENCE),
+    _sim("odometry: frozen", "walker", "frozen_odometry", freeze(Odometry), ODOMETRY_TIMEOUT),
     _sim("odometry: jump", "walker", "jumping_odometry", corrupt(Odometry, linear=_last(9))),
-    _sim("camera: silent", "arm", RUNS_ON, silence(Frame)),
+    _sim("camera: silent", "arm", RUNS_ON, silence(Image)),
     _policy("setpoint: NaN", "walker", "invalid_setpoint", corrupt(JointTargets, position=nan)),
     _policy(
         "setpoint: one short",

@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from campaign.robots import write
-from sim2real_ros.nodes.launching.graph import Graph, prepare_graph
-from sim2real_ros.nodes.terminal.remote import Remote
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.launch.graph import Graph, prepare_graph
 
 
 @contextmanager
 def private_graph(
     folder: Path, deployment: dict[str, Any], site: dict[str, Any]
-) -> Iterator[tuple[Remote, Graph]]:
+) -> Iterator[tuple[GraphClient, Graph]]:
     """Its processes are the caller's to start."""
     before = dict(os.environ)
     os.environ.pop("ROS_DOMAIN_ID", None)
     try:
         paths = write(folder / "deployment.yaml", deployment), write(folder / "site.yaml", site)
         graph = prepare_graph(*paths)
-        with Remote(graph.namespace) as remote:
+        with GraphClient(graph.namespace) as remote:
             yield remote, graph
     finally:
         os.environ.clear()

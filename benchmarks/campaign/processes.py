@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sim2real_ros.nodes.launching.graph import Graph
+from sim2real_ros.ros.launch.graph import Graph
 
 _RIGGED = ("sim", "policy", "guard")
 

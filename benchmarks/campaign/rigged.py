@@ -13,15 +13,15 @@ from std_msgs.msg import Float64, String
 
 from campaign.cases import CASES
 from campaign.sabotage import Scene, Tamper, heal
-from sim2real_ros.deployment.setup import Setup
+from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.nodes.guard_node import GuardNode
 from sim2real_ros.nodes.policy_node import PolicyNode
-from sim2real_ros.nodes.process import run_node
-from sim2real_ros.nodes.shell import Shell
 from sim2real_ros.nodes.sim_node import SimNode
-from sim2real_ros.nodes.topics import STREAM, Topic
 from sim2real_ros.robot.signals import JointSample, Signal
-from sim2real_ros.sim.plant import Plant
+from sim2real_ros.ros.node import BaseNode
+from sim2real_ros.ros.process import run_node
+from sim2real_ros.ros.topics import STREAM, Topic
+from sim2real_ros.sim.mujoco_physics import MujocoPhysics
 
 # A case's name, or nothing to end it; and the monotonic time at which its fault began.
 ORDER = Topic("campaign/order", String, STREAM)
@@ -29,11 +29,13 @@ ONSET = Topic("campaign/onset", Float64, STREAM)
 
 
 class Saboteur:
-    def __init__(self, node: Shell, setup: Setup, plant: Plant | None) -> None:
-        self._name, self._scene = node.get_name(), Scene(setup, plant)
+    def __init__(
+        self, node: BaseNode, loaded: LoadedDeployment, plant: MujocoPhysics | None
+    ) -> None:
+        self._name, self._scene = node.get_name(), Scene(loaded, plant)
         self._tamper: Tamper | None = None
         self._onset = node.advertise(ONSET)
-        node.listen(ORDER, self._obey)
+        node.subscribe(ORDER, self._obey)
 
     def _obey(self, order: String) -> None:
         case, scene = CASES.get(order.data), self._scene
@@ -56,12 +58,12 @@ class Saboteur:
 class RiggedSim(SimNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options)
-        self._saboteur = Saboteur(self, self._setup, self._cell.plant)
+        self._saboteur = Saboteur(self, self._loaded, self._robot.physics)
 
     def _publish(self, signal: Signal) -> None:
         spoiled = self._saboteur.spoil(signal)
         if isinstance(spoiled, JointSample) and len(spoiled.position) != len(spoiled.velocity):
-            names, position = self._setup.wiring.names, spoiled.position.tolist()
+            names, position = self._loaded.joint_mapping.names, spoiled.position.tolist()
             self._joints.publish(JointState(name=names, position=position))
         elif spoiled is not None:
             super()._publish(spoiled)
@@ -70,7 +72,7 @@ class RiggedSim(SimNode):
 class RiggedPolicy(PolicyNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options)
-        self._saboteur = Saboteur(self, self._setup, None)
+        self._saboteur = Saboteur(self, self._loaded, None)
         self._publish, self._setpoint.publish = self._setpoint.publish, self._spoil
 
     def _spoil(self, content: bytes) -> None:
@@ -82,7 +84,7 @@ class RiggedGuard(GuardNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options)
         self._onset = self.advertise(ONSET)
-        self.listen(ORDER, self._obey)
+        self.subscribe(ORDER, self._obey)
 
     def _obey(self, order: String) -> None:
         if order.data == "guard: exception":

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from sim2real_ros.files.disk import sha256
-from sim2real_ros.files.shipped import shipped
+from sim2real_ros.core.disk import sha256
+from sim2real_ros.core.packages import shipped_config
 
 DEADMAN, ESTOP = "/deadman", "/estop"
 SITE = {"format": 1, "sensor_noise": 1, "goal_bias": [0.0003, 0, 0]}
@@ -20,14 +20,14 @@ def write(path: Path, data: dict[str, Any]) -> Path:
 
 def arm() -> dict[str, Any]:
     """The shipped insertion, with its learner."""
-    data = yaml.safe_load(shipped("insertion.yaml").read_text())
-    data["robot"]["model"] = str(shipped(data["robot"]["model"]))
-    return data | {"policy": str(shipped(data["policy"])), "record": {"dir": "runs"}}
+    data = yaml.safe_load(shipped_config("insertion.yaml").read_text())
+    data["robot"]["model"] = str(shipped_config(data["robot"]["model"]))
+    return data | {"policy": str(shipped_config(data["policy"])), "record": {"dir": "runs"}}
 
 
 def bare_arm() -> dict[str, Any]:
     """The same arm reaching, with no wrist sensor, and with an e-stop and a dead-man switch."""
-    data = yaml.safe_load(shipped("examples/reach.yaml").read_text())
+    data = yaml.safe_load(shipped_config("examples/reach.yaml").read_text())
     limits = {"velocity": 1, "force": 30, "tracking_error": 0.1, "upper": {"wrist_3": 0.2}}
     return data | {
         "robot": {"model": arm()["robot"]["model"]},
@@ -44,7 +44,7 @@ def bundle(source: Path, name: str, folder: Path) -> Path:
     made = folder / "bundle"
     made.mkdir()
     shutil.copy(source / "policy.onnx", made)
-    spec = yaml.safe_load(shipped(f"policies/{name}.yaml").read_text())
+    spec = yaml.safe_load(shipped_config(f"policies/{name}.yaml").read_text())
     hashes = {"policy.onnx": sha256((made / "policy.onnx").read_bytes())}
     write(made / "policy.yaml", spec | {"sha256": hashes})
     return made

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.deployment.setup import Setup
+from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.robot.signals import Imu, JointSample, JointTargets, Wrench
-from sim2real_ros.safety.contact import ContactEstimator
-from sim2real_ros.sim.plant import PAYLOAD, Plant
-from sim2real_ros.sim.scene import PEG
-from sim2real_ros.sim.walker import Walker
+from sim2real_ros.safety.load import ContactEstimator
+from sim2real_ros.sim.floating_base import FloatingBase
+from sim2real_ros.sim.mujoco_physics import PAYLOAD, MujocoPhysics
+from sim2real_ros.sim.scenes.insertion_model import PEG
 
 _WARM_UP = 0.3
 
@@ -22,8 +22,8 @@ _WARM_UP = 0.3
 class Scene:
     """What a sabotage may touch. `onset` is when its fault began, once that is known."""
 
-    setup: Setup
-    plant: Plant | None
+    loaded: LoadedDeployment
+    plant: MujocoPhysics | None
     onset: float | None = None
 
     def begin(self, now: float, happened: bool = True) -> None:
@@ -88,17 +88,17 @@ def push_tool(newtons_a_second: float) -> Sabotage:
     """Upward, harder and harder. The onset is when the sensor, or the estimate, is over."""
 
     def start(scene: Scene) -> Tamper:
-        plant, ceiling, began = scene.plant, scene.setup.limits.force, []
-        model, compensated = scene.setup.model, scene.setup.bundle.servo.gravity_compensation
+        plant, ceiling, began = scene.plant, scene.loaded.limits.force, []
+        model, compensated = scene.loaded.model, scene.loaded.bundle.servo.gravity_compensation
         estimator = ContactEstimator(model)
-        sensed = "wrench" in scene.setup.sources
+        sensed = "wrench" in scene.loaded.sources
 
         def tamper(message: Any, now: float) -> Any:
             if isinstance(message, JointSample):
                 began.append(now)
                 # The simulator's efforts leave out a weight that is compensated.
                 weight = model.bias_torque(message.position, 0 * message.velocity) * compensated
-                estimator.hear(message, message.effort + weight, now)
+                estimator.update(message, message.effort + weight, now)
                 force = np.clip(newtons_a_second * (now - began[0] - _WARM_UP), 0, 2 * ceiling)
                 plant.data.body(PEG if sensed else PAYLOAD).xfrc_applied[2] = force
                 scene.begin(now, not sensed and math.hypot(*estimator.force()) > ceiling)
@@ -113,7 +113,7 @@ def push_tool(newtons_a_second: float) -> Sabotage:
 
 def twist_wrist(scene: Scene) -> Tamper:
     """Slowly forces the last joint from its target."""
-    plant, limits = scene.plant, scene.setup.limits
+    plant, limits = scene.plant, scene.loaded.limits
     joint, began = plant.data.joint(limits.joints[-1]), []
 
     def tamper(message: Any, now: float) -> Any:
@@ -130,13 +130,13 @@ def twist_wrist(scene: Scene) -> Tamper:
 def tip_over(scene: Scene) -> Tamper:
     """Lifts a walker and rolls it, so that nothing but its tilt is wrong."""
     plant = scene.plant
-    if not isinstance(plant, Walker):
+    if not isinstance(plant, FloatingBase):
         raise TypeError("only a walker can be tipped over")
 
     def tamper(message: Any, now: float) -> Any:
         if isinstance(message, Imu):
             up = pin.Quaternion(message.quaternion_xyzw).normalized().matrix()[2, 2]
-            scene.begin(now, up < math.cos(scene.setup.limits.tilt))
+            scene.begin(now, up < math.cos(scene.loaded.limits.tilt))
             if scene.onset is None:
                 plant.data.qvel[:6] = [0, 0, 0.5, 4, 0, 0]
         return message
@@ -147,8 +147,8 @@ def tip_over(scene: Scene) -> Tamper:
 def heal(scene: Scene) -> None:
     plant = scene.plant
     plant.data.xfrc_applied[:] = plant.data.qfrc_applied[:] = 0
-    if isinstance(plant, Walker) and plant.base.rotation[2, 2] < 0.9:
-        plant.stand(scene.setup.bundle.servo.home, yaw=0.0)
+    if isinstance(plant, FloatingBase) and plant.base.rotation[2, 2] < 0.9:
+        plant.stand(scene.loaded.bundle.servo.home, yaw=0.0)
 
 
 def nan(values: Any) -> Any:

@@ -18,9 +18,9 @@ from campaign.processes import Processes
 from campaign.rigged import ONSET, ORDER
 from campaign.robots import DEADMAN, ESTOP
 from campaign.witness import STRANGER, Witness
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.launching.graph import Graph
-from sim2real_ros.nodes.terminal.remote import Remote
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.launch.graph import Graph
 
 # This only ends a trial that would hang, in s.
 _PATIENCE = 90.0
@@ -44,9 +44,9 @@ class Result:
 
 
 class Rig:
-    def __init__(self, remote: Remote, graph: Graph, log: Path) -> None:
-        self.remote, self.limits = remote, graph.setup.limits
-        self.witness = Witness(remote, graph.setup)
+    def __init__(self, remote: GraphClient, graph: Graph, log: Path) -> None:
+        self.remote, self.limits = remote, graph.loaded.limits
+        self.witness = Witness(remote, graph.loaded)
         self._random = random.Random(0)
         self._onset: float | None = None
         self._deadman: bool | None = True
@@ -60,7 +60,7 @@ class Rig:
         self._stranger = node.create_publisher(JointState, "/joint_command", 1)
         if self.limits.deadman:
             node.create_timer(0.02, self._hold_deadman)
-        remote.listen(ONSET, lambda onset: setattr(self, "_onset", onset.data))
+        remote.subscribe(ONSET, lambda onset: setattr(self, "_onset", onset.data))
         self.processes = Processes(graph, log, rigged=True)
 
     def until(self, condition: Callable[[], object]) -> None:
@@ -137,7 +137,7 @@ class Rig:
     def _stands_in_silence(self) -> bool:
         """The command is the last part of Go1's observation."""
         commands: list[list[float]] = []
-        ticks = self.remote.listen(
+        ticks = self.remote.subscribe(
             topics.TICK,
             lambda tick: commands.append((json.loads(tick.data)["observation"] or [])[-3:]),
         )
@@ -205,7 +205,7 @@ class Rig:
         self.until(lambda: self.witness.state == "stopped")
 
     def _ask(self, verb: str) -> tuple[bool, str]:
-        return self.remote.ask_guard(verb, _PATIENCE) or (False, "no answer")
+        return self.remote.call_guard(verb, _PATIENCE) or (False, "no answer")
 
     def _hold_deadman(self) -> None:
         if self._deadman:

@@ -11,12 +11,12 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import JointState
 
-from sim2real_ros.deployment.setup import Setup
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.terminal.remote import Remote
-from sim2real_ros.nodes.topics import STREAM, Topic
-from sim2real_ros.robot.messages import stamp_of
+from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.inputs.built_in import stamp_of
 from sim2real_ros.robot.signals import Vector
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.topics import STREAM, Topic
 
 STRANGER = "stranger"
 _ROUNDING = 1e-9
@@ -32,8 +32,8 @@ class Command:
 
 
 class Witness:
-    def __init__(self, remote: Remote, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self, remote: GraphClient, loaded: LoadedDeployment) -> None:
+        self._loaded = loaded
         self.commands: list[Command] = []
         self.states: list[str] = []
         self.statuses: dict[str, Any] = {}
@@ -41,13 +41,13 @@ class Witness:
         self.joint_states: dict[int, float] = {}
         # When each node that keeps the robot moving last did its part.
         self.last_sign: dict[str, float] = {}
-        robot = setup.deployment.robot
-        remote.listen(Topic(robot.command_topics[0], JointState, STREAM), self._on_command)
-        remote.listen(Topic(robot.joint_states, JointState, _EVERY_ONE), self._sign("sim"))
-        remote.listen(topics.STATE, lambda state: self.states.append(state.data))
-        remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
-        remote.listen(topics.GUARD_HEARTBEAT, self._sign("guard"))
-        remote.listen(topics.WATCHDOG_HEARTBEAT, self._sign("watchdog"))
+        robot = loaded.deployment.robot
+        remote.subscribe(Topic(robot.command_topics[0], JointState, STREAM), self._on_command)
+        remote.subscribe(Topic(robot.joint_states, JointState, _EVERY_ONE), self._sign("sim"))
+        remote.subscribe(topics.STATE, lambda state: self.states.append(state.data))
+        remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
+        remote.subscribe(topics.GUARD_HEARTBEAT, self._sign("guard"))
+        remote.subscribe(topics.WATCHDOG_HEARTBEAT, self._sign("watchdog"))
 
     def _sign(self, node: str) -> Callable[..., None]:
         def note(message: Any, info: dict[str, int]) -> None:
@@ -88,7 +88,7 @@ class Witness:
 
     def violations(self) -> int:
         """How many of the commands are not finite or outside a limit. They are then forgotten."""
-        limits, model, commands = self._setup.limits, self._setup.model, self.commands
+        limits, model, commands = self._loaded.limits, self._loaded.model, self.commands
         count = 0
         for position in (each.position for each in commands):
             inside = (limits.target_lower <= position) & (position <= limits.target_upper)

@@ -8,7 +8,7 @@ from typing import Any
 
 from campaign import robots
 
-from sim2real_ros.deployment.setup import Setup, load_setup
+from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.sim.evaluation import evaluate
 from sim2real_ros.sim.site import Site
 
@@ -47,7 +47,7 @@ class Case:
     def metric(self) -> str:
         return POLICIES[self.policy][2]
 
-    def setup(self, scratch: Path) -> Setup:
+    def loaded(self, scratch: Path) -> LoadedDeployment:
         name, task, _ = POLICIES[self.policy]
         source, walks = self.root / name, task["kind"] == "walk"
         task = {"seconds": self.seconds} | task if walks else task
@@ -61,11 +61,11 @@ class Case:
             "latency": {"delay": "auto" if self.compensated else 0},
             "task": task,
         }
-        return load_setup(robots.write(scratch / "deployment.yaml", deployment))
+        return load_deployment(robots.write(scratch / "deployment.yaml", deployment))
 
     def run(self) -> dict[str, Any]:
         """What `eval` gives."""
         with tempfile.TemporaryDirectory() as scratch:
-            setup = self.setup(Path(scratch))
-            site = rough_site(setup.limits.floating, self.delay * 2 / 3, self.delay / 3)
-            return evaluate(setup, Site(**site), self.episodes, seed=0)
+            loaded = self.loaded(Path(scratch))
+            site = rough_site(loaded.limits.floating, self.delay * 2 / 3, self.delay / 3)
+            return evaluate(loaded, Site(**site), self.episodes, seed=0)

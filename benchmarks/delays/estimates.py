@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from delays.cases import LAG, POLICIES, Case, rough_site
-from sim2real_ros.deployment.tasks import ReachTask
 from sim2real_ros.robot.signals import JointSample, Vector, VelocityCommand
-from sim2real_ros.sim.cell import Purpose
-from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.sim.lockstep import LockstepRunner
+from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
+from sim2real_ros.tasks.sections import ReachSection
 
 _EPISODES = 20
 # In s: the time of the step and of the end, the step, what it is allowed, and each command's time.
@@ -34,24 +34,24 @@ def _episode(case: Case, number: int, effort: bool) -> tuple[Vector, float, floa
     side = ("command", "state")[number % 2]
     step = -_STEP if parts[side] > _STEP and rng.random() < 0.5 else _STEP
     with tempfile.TemporaryDirectory() as scratch:
-        setup = case.setup(Path(scratch))
-        kicks, task = bool(setup.bundle.layout.reference), setup.deployment.task
+        loaded = case.loaded(Path(scratch))
+        kicks, task = bool(loaded.bundle.layout.reference), loaded.deployment.task
         step_at, end = (_KICK_STEP_AT, _KICK_END) if kicks else (_STEP_AT, _END)
         changes = [{"at": step_at, "delay": {side: parts[side] + step}}]
-        site = Site(**rough_site(setup.limits.floating, **parts), changes=changes)
-        run = Lockstep(setup, site, Purpose.EVALUATION.seed(number), with_camera=False)
+        site = Site(**rough_site(loaded.limits.floating, **parts), changes=changes)
+        run = LockstepRunner(loaded, site, SeedPurpose.EVALUATION.seed(number), with_camera=False)
     if not effort:
         _hide_effort(run)
     fault, commands, log = run.start(), 0, []
-    began, velocity = run.cell.time, np.zeros(3)
-    while not fault and (now := run.cell.time) < end:
+    began, velocity = run.robot.time, np.zeros(3)
+    while not fault and (now := run.robot.time) < end:
         if now >= began + commands * _COMMAND:
             commands += 1
             velocity = _FASTEST * rng.uniform([-0.5, -1, -1], 1)
-            if isinstance(task, ReachTask):
-                run.policy.sense(run.attendant.present(number + commands + 1), now)
+            if isinstance(task, ReachSection):
+                run.policy.sense(run.scene.goal(number + commands + 1), now)
         if run.step():
-            run.policy.sense(VelocityCommand(velocity), run.cell.time)
+            run.policy.sense(VelocityCommand(velocity), run.robot.time)
             log.append((now, run.policy.latency.delay))
         fault = run.fault
     times, estimates = np.array(log).reshape(-1, 2).T
@@ -68,9 +68,9 @@ def _outside(estimates: Vector, shortest: Vector | float, longest: Vector | floa
     return np.maximum(np.maximum(shortest - estimates, estimates - longest - LAG), 0)
 
 
-def _hide_effort(run: Lockstep) -> None:
-    step = run.cell.step
-    run.cell.step = lambda: [
+def _hide_effort(run: LockstepRunner) -> None:
+    step = run.robot.step
+    run.robot.step = lambda: [
         replace(each, effort=None) if isinstance(each, JointSample) else each for each in step()
     ]
 

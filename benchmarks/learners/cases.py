@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from campaign import robots
 
-from sim2real_ros.files.shipped import shipped
+from sim2real_ros.core.packages import shipped_config
 
 Keys = dict[str, Any]
 _NOISE = {"sensor_noise": 1}
@@ -43,13 +43,13 @@ class Case:
 
 
 def site(name: str) -> Keys:
-    return yaml.safe_load(shipped(f"sites/{name}.yaml").read_text())
+    return yaml.safe_load(shipped_config(f"sites/{name}.yaml").read_text())
 
 
 def insertion(**task: Any) -> Keys:
-    keys = yaml.safe_load(shipped("insertion.yaml").read_text())
-    keys["robot"]["model"] = str(shipped(keys["robot"]["model"]))
-    return keys | {"policy": str(shipped(keys["policy"])), "task": keys["task"] | task}
+    keys = yaml.safe_load(shipped_config("insertion.yaml").read_text())
+    keys["robot"]["model"] = str(shipped_config(keys["robot"]["model"]))
+    return keys | {"policy": str(shipped_config(keys["policy"])), "task": keys["task"] | task}
 
 
 def insertion_cases() -> list[Case]:

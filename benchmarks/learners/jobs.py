@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from sim2real_ros.files.disk import sha256, write_atomically
+from sim2real_ros.core.disk import sha256, write_atomically
 
 Result = dict[str, Any]
 TRIALS = 200

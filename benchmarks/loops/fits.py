@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from campaign import robots
 
-from loops import shell
-from loops.shell import Keys
-from sim2real_ros.deployment.setup import load_setup
+from loops import commands
+from loops.commands import Keys
+from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.sim.site import PER_JOINT_KEYS
 
 SITES = 10
@@ -26,14 +26,14 @@ _HEADS += ("Median fall of the error", "Truth in the interval", "Longest fit")
 
 
 def run(source: Path, output: Path) -> None:
-    arm = shell.write(output / "arm.yaml", robots.arm())
-    dog = shell.write(output / "go1.yaml", shell.go1(source, output, 20))
+    arm = commands.write(output / "arm.yaml", robots.arm())
+    dog = commands.write(output / "go1.yaml", commands.go1(source, output, 20))
     rows = [
         _row("shipped arm", arm, _ARM, 25, (0.003, 0.2, 0.05), "--effort"),
         _row("Go1", dog, _GO1, 3, (0.003, 0.5, 0.05), "--effort"),
         _row("Go1, no effort", dog, _GO1, 3, (np.inf, 0.8, 0.07), "--no-effort"),
     ]
-    shell.print_rows(_HEADS, rows)
+    commands.print_rows(_HEADS, rows)
 
 
 def random_site(ranges: Keys, joints: tuple[str, ...], seed: int) -> Keys:
@@ -50,16 +50,16 @@ def random_site(ranges: Keys, joints: tuple[str, ...], seed: int) -> Keys:
 def _row(
     name: str, deployment: Path, ranges: Keys, episodes: int, limits: tuple[float, ...], flag: str
 ) -> list[str]:
-    joints = load_setup(deployment).model.joints
+    joints = load_deployment(deployment).model.joints
     errors, falls, covered, seconds = [], [], [], []
     for seed in range(SITES):
         folder = deployment.parent / f"{deployment.stem}-{seed}"
         truth = random_site(ranges, joints, seed)
-        site = shell.write(folder / "true.yaml", truth)
+        site = commands.write(folder / "true.yaml", truth)
         options = ["--site", site, "--episodes", episodes, "--seed", seed, "--record", "runs"]
-        shell.sim2real(folder, "runs", "eval", deployment, *options)
+        commands.sim2real(folder, "runs", "eval", deployment, *options)
         fit = flag.strip("-")
-        found = shell.sim2real(folder, fit, "identify", "runs", "--seconds", 60, flag, "-o", fit)
+        found = commands.sim2real(folder, fit, "identify", "runs", "--seconds", 60, flag, "-o", fit)
         true, fitted = (_rows(each, joints) for each in (truth, found["site"]))
         strength = np.abs(fitted["motor_strength"] / true["motor_strength"] - 1).max()
         errors.append([*(abs(fitted[k] - true[k])[0] for k in ("delay", "payload")), strength])

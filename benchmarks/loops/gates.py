@@ -6,8 +6,8 @@ from pathlib import Path
 from campaign import robots
 from swaps.variants import variant
 
-from loops import shell
-from sim2real_ros.files.shipped import shipped
+from loops import commands
+from sim2real_ros.core.packages import shipped_config
 
 SEEDS = 20
 # Each reach has one second, so a policy with shorter steps misses the farthest goals. The equal one
@@ -19,14 +19,14 @@ _HEADS = ("Candidate", "Its success", "The live one's", "Passed", "Failed", "Ope
 
 
 def run(source: Path, output: Path) -> None:
-    deployments, site, rows = reaching(output), shell.write(output / "site.yaml", SITE), []
+    deployments, site, rows = reaching(output), commands.write(output / "site.yaml", SITE), []
     for name in ("equal", "worse"):
         results = []
         for seed in range(SEEDS):
             (manifest := output / f"{name}-{seed}").mkdir(exist_ok=True)
             options = ["--live", deployments["live"], "--site", site, "--seed", seed]
             line = ["gate", deployments[name], *options, "-o", manifest / "release.yaml"]
-            results.append(shell.sim2real(output, manifest.name, *line))
+            results.append(commands.sim2real(output, manifest.name, *line))
         sites = sum(each["suite"]["sites"] for each in results)
         rates = [
             sum(x["suite"][k]["successes"] for x in results) / sites for k in ("candidate", "live")
@@ -34,12 +34,12 @@ def run(source: Path, output: Path) -> None:
         verdicts = [each["verdict"] for each in results]
         counts = [str(verdicts.count(each)) for each in ("pass", "fail", "open")]
         rows.append([name, *(f"{each:.1%}" for each in rates), *counts, f"{sites / SEEDS:.0f}"])
-    shell.print_rows(_HEADS, rows)
+    commands.print_rows(_HEADS, rows)
 
 
 def reaching(output: Path) -> dict[str, Path]:
     shutil.rmtree(bundles := output / "bundles", ignore_errors=True)
-    shutil.copytree(shipped("policies/insertion"), bundles / "own")
+    shutil.copytree(shipped_config("policies/insertion"), bundles / "own")
     found = {}
     for name, steps in _STEPS.items():
         action = {"kind": "tool_increment", "axes": ["x", "y", "z", "rz"], "clip": 1}
@@ -48,7 +48,7 @@ def reaching(output: Path) -> dict[str, Path]:
             bundles / "own", name, action=action, commands={"pose": _GOALS}, robot=None
         )
         keys = {"robot": {"model": robots.arm()["robot"]["model"]}, "policy": str(bundle)}
-        found[name] = shell.write(
+        found[name] = commands.write(
             output / f"{name}.yaml", keys | {"task": {"kind": "reach", "seconds": 1}}
         )
     return found

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from swaps.variants import variant
 
-from loops import shell
+from loops import commands
 
 _EPISODES, _SECONDS = 4, 6
 _TRUE = {"delay": {"command": 0.016, "state": 0.006}, "payload": 2.5, "motor_strength": 0.8}
@@ -26,23 +26,30 @@ _HEADS = ("True site", "Identified site", "Nominal simulator", "Successes on the
 
 def run(source: Path, output: Path) -> None:
     shutil.rmtree(output / "bundles", ignore_errors=True)
-    keys, deployments = shell.go1(source, output / "bundles", _SECONDS), []
+    keys, deployments = commands.go1(source, output / "bundles", _SECONDS), []
     for number, (stiffness, damping, scale) in enumerate(_VARIANTS):
         changes = {"gains": {"stiffness": stiffness, "damping": damping}}
         changes["action"] = {"kind": "joint_position", "scale": scale}
         bundle = variant(Path(keys["policy"]), f"kp{stiffness}-kd{damping}-by{scale}", **changes)
-        deployments.append(shell.write(output / f"{number}.yaml", keys | {"policy": str(bundle)}))
+        deployments.append(
+            commands.write(output / f"{number}.yaml", keys | {"policy": str(bundle)})
+        )
     rows = [_row(output / f"site-{n}", name, deployments) for n, name in enumerate(_SITES)]
-    shell.print_rows(_HEADS, rows)
+    commands.print_rows(_HEADS, rows)
 
 
 def _row(folder: Path, name: str, deployments: list[Path]) -> list[str]:
-    options = ["--site", shell.write(folder / "true.yaml", _SITES[name]), "--episodes", _EPISODES]
+    options = [
+        "--site",
+        commands.write(folder / "true.yaml", _SITES[name]),
+        "--episodes",
+        _EPISODES,
+    ]
     runs = [f"runs-{each.stem}" for each in deployments]
     for deployment, own in zip(deployments, runs, strict=True):
-        shell.sim2real(folder, own, "eval", deployment, *options, "--seed", 1, "--record", own)
-    shell.sim2real(folder, "fit", "identify", runs[0], "-o", "fit")
+        commands.sim2real(folder, own, "eval", deployment, *options, "--seed", 1, "--record", own)
+    commands.sim2real(folder, "fit", "identify", runs[0], "-o", "fit")
     options = ["--site", "fit", "--episodes", _EPISODES, "--seed", 2]
-    found = shell.sim2real(folder, "report", "report", *runs, *options)
+    found = commands.sim2real(folder, "report", "report", *runs, *options)
     figures = [f"{found['correlation'][x]['velocity_rmse']:.2f}" for x in ("site", "nominal")]
     return [name, *figures, f"{found['successes']} of {found['episodes']}"]

@@ -12,8 +12,8 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
 from replays.graphs import live, sim2real
-from sim2real_ros.files.shipped import shipped
-from sim2real_ros.nodes import topics
+from sim2real_ros.core.packages import shipped_config
+from sim2real_ros.ros import topics
 
 _RECURRENT = "unitree_rl_gym_g1_lstm"
 
@@ -35,7 +35,7 @@ def recurrent(root: Path, folder: Path) -> Iterator[str]:
 
 
 def insertion(_: Path, folder: Path) -> Iterator[str]:
-    site = yaml.safe_load(shipped("sites/hard.yaml").read_text())
+    site = yaml.safe_load(shipped_config("sites/hard.yaml").read_text())
     return _try("insertion, learning", folder, robots.arm(), site, 505)
 
 
@@ -44,9 +44,9 @@ def _try(
 ) -> Iterator[str]:
     delays: list[float] = []
     with live(folder, deployment, site) as graph:
-        graph.remote.listen(topics.DELAY, lambda delay: delays.append(1e3 * delay.data))
+        graph.remote.subscribe(topics.DELAY, lambda delay: delays.append(1e3 * delay.data))
         graph.go(seconds / 2)
-        _, incident = graph.remote.ask_recorder(30) or (False, "")
+        _, incident = graph.remote.request_snapshot(30) or (False, "")
         graph.go(seconds / 2)
         graph.end()
     spread = np.nanpercentile(delays, [0, 50, 100]).round(1)
@@ -65,7 +65,7 @@ def _try(
 def _topics_read(run: Path) -> int:
     """Every message is decoded by the definition that the bag itself holds."""
     with AnyReader(sorted(run.glob("bag-*"))) as bag:
-        read = {c.topic for c, _, data in bag.messages() if bag.deserialize(data, c.msgtype)}
+        read = {c.topic for c, _, data in bag.message_count() if bag.deserialize(data, c.msgtype)}
     listed = set()
     for file in run.glob("bag-*/*.mcap"):
         with file.open("rb") as stream:

@@ -14,26 +14,28 @@ from pathlib import Path
 import numpy as np
 from sensor_msgs.msg import Image, JointState
 
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.nodes import convert
-from sim2real_ros.nodes.terminal.remote import Remote
-from sim2real_ros.nodes.topics import NEWEST, Topic
-from sim2real_ros.robot.messages import stamp_of
-from sim2real_ros.robot.signals import Frame
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.inputs.built_in import stamp_of
+from sim2real_ros.robot import signals
+from sim2real_ros.ros import convert
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.topics import NEWEST, Topic
 
 
 def main() -> None:
-    setup, ended, latencies = load_setup(Path(sys.argv[2])), [], []
-    robot, rng = setup.deployment.robot, np.random.default_rng(0)
+    loaded, ended, latencies = load_deployment(Path(sys.argv[2])), [], []
+    robot, rng = loaded.deployment.robot, np.random.default_rng(0)
     signal.signal(signal.SIGTERM, lambda *_: ended.append(True))
-    with Remote("/") as remote:
+    with GraphClient("/") as remote:
         if sys.argv[1] == "camera":
             scene = np.linspace(40, 200, 640)[None, :, None] + rng.normal(0, 3, (480, 640, 3))
-            message = convert.from_frame(Frame(0, scene.astype(np.uint8)), 0)
+            message = convert.from_frame(signals.Image(0, scene.astype(np.uint8)), 0)
             publisher, period = remote.node.create_publisher(Image, robot.camera, 5), 1 / 30
         else:
-            home = setup.bundle.servo.home.tolist()
-            message = JointState(name=setup.model.joints, position=home, velocity=[0.0] * len(home))
+            home = loaded.bundle.servo.home.tolist()
+            message = JointState(
+                name=loaded.model.joints, position=home, velocity=[0.0] * len(home)
+            )
             publisher = remote.node.create_publisher(JointState, robot.joint_states, NEWEST)
             period = 1 / 500
 
@@ -41,7 +43,7 @@ def main() -> None:
                 latencies.append((time.time_ns() - stamp_of(command)) / 1e9)
                 message.position = command.position
 
-            remote.listen(Topic(robot.command_topics[0], JointState, NEWEST), obey)
+            remote.subscribe(Topic(robot.command_topics[0], JointState, NEWEST), obey)
         numbers = iter(range(10**9))
 
         def publish() -> None:

@@ -13,8 +13,8 @@ from typing import Any
 from campaign.live import private_graph
 from campaign.processes import Processes
 
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.terminal.remote import Remote
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.client import GraphClient
 
 # Through a small process, since a child's peak memory starts at its parent's.
 _MEASURED = (
@@ -25,7 +25,7 @@ _MEASURED = (
 
 @dataclass
 class Live:
-    remote: Remote
+    remote: GraphClient
     processes: Processes
     run: Path
     states: list[str] = field(default_factory=list)
@@ -35,8 +35,8 @@ class Live:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             if self.remote.wait(lambda: self.states[-1] == "fault", left):
-                self.remote.ask_guard("reset", 10)
-                self.remote.ask_guard("enable", 10)
+                self.remote.call_guard("reset", 10)
+                self.remote.call_guard("enable", 10)
                 self.remote.wait(lambda: self.states[-1] == "active", 5)
 
     def end(self) -> None:
@@ -52,7 +52,7 @@ def live(folder: Path, deployment: dict[str, Any], site: dict[str, Any]) -> Iter
     with private_graph(folder, deployment | keys, site) as (remote, graph):
         running = Live(remote, Processes(graph, folder / "log", rigged=False), graph.run)
         try:
-            remote.listen(topics.STATE, lambda state: running.states.append(state.data))
+            remote.subscribe(topics.STATE, lambda state: running.states.append(state.data))
             if not remote.wait(lambda: "active" in running.states, 120):
                 raise TimeoutError(running.processes.log.read_text())
             yield running

@@ -9,7 +9,7 @@ from campaign import robots
 from rosbags.highlevel import AnyReader
 
 from replays.graphs import live, sim2real
-from sim2real_ros.replay.recording import find_recording
+from sim2real_ros.recording.recorded_run import find_recording
 
 _KILLS = 50
 
@@ -29,7 +29,7 @@ def kills(_: Path, scratch: Path) -> Iterator[str]:
         losses.append((killed_at - max((page.time for page in pages), default=0)) / 1e9)
         sim2real("replay", graph.run, "--repair")
         with AnyReader(sorted(graph.run.glob("bag-*"))) as bag:
-            repaired += sum(1 for _ in bag.messages()) == bag.message_count > 0
+            repaired += sum(1 for _ in bag.message_count()) == bag.message_count > 0
     yield (
         f"{replayed} of {_KILLS} killed runs replay, and {repaired} open in rosbags once repaired. "
         f"The replay ends {np.median(losses):.2f} s before the kill, and at most {max(losses):.2f}."

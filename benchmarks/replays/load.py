@@ -13,13 +13,12 @@ from campaign import robots
 from campaign.processes import Processes
 from geometry_msgs.msg import PoseStamped
 
-from sim2real_ros.nodes import convert, topics
-from sim2real_ros.nodes.launching import isolation
-from sim2real_ros.nodes.launching.graph import prepare_graph
-from sim2real_ros.nodes.terminal.remote import Remote
-from sim2real_ros.records.codec import decode
-from sim2real_ros.replay.recording import find_recording
+from sim2real_ros.recording.message_codec import decode_message
+from sim2real_ros.recording.recorded_run import find_recording
 from sim2real_ros.robot.model import as_goal
+from sim2real_ros.ros import convert, isolation, topics
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.launch.graph import prepare_graph
 
 _ROUNDS, _SECONDS = 3, 20
 _CAMERA = "/image_raw"
@@ -34,7 +33,9 @@ def load(_: Path, scratch: Path) -> Iterator[str]:
         latencies[recording] += measured
         for topic in (_CAMERA, "/joint_states") if recording else ():
             messages = find_recording(run).messages({topic})
-            numbers[topic].append([int(decode(*each[:2]).header.frame_id) for each in messages])
+            numbers[topic].append(
+                [int(decode_message(*each[:2]).header.frame_id) for each in messages]
+            )
     without, with_it = (1e3 * np.percentile(latencies[each], [50, 99]) for each in (False, True))
     yield (
         f"Median and p99 latency in ms: {without.round(2)} without recording, {with_it.round(2)} "
@@ -67,13 +68,13 @@ def _round(folder: Path, recording: bool) -> tuple[Path, list[float]]:
         for part in ("camera", "joints")
     )
     try:
-        with Remote(graph.namespace) as remote:
-            remote.listen(topics.STATE, lambda state: states.append(state.data))
+        with GraphClient(graph.namespace) as remote:
+            remote.subscribe(topics.STATE, lambda state: states.append(state.data))
             if not remote.wait(lambda: "active" in states, 120):
                 raise TimeoutError(processes.log.read_text())
-            setup = graph.setup
-            goal = convert.from_goal(as_goal(setup.model.tool_pose(setup.bundle.servo.home)), 0)
-            publisher = remote.node.create_publisher(PoseStamped, setup.sources["goal"], 1)
+            loaded = graph.loaded
+            goal = convert.from_goal(as_goal(loaded.model.tool_pose(loaded.bundle.servo.home)), 0)
+            publisher = remote.node.create_publisher(PoseStamped, loaded.sources["goal"], 1)
             remote.node.create_timer(0.5, lambda: publisher.publish(goal))
             if remote.wait(lambda: "fault" in states, _SECONDS):
                 raise RuntimeError(processes.log.read_text())

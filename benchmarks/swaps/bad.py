@@ -7,7 +7,7 @@ import numpy as np
 import yaml
 from campaign.robots import write
 
-from sim2real_ros.files.disk import sha256
+from sim2real_ros.core.disk import sha256
 from swaps.variants import slowed, spoiled, variant
 
 

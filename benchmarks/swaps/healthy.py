@@ -5,15 +5,15 @@ from pathlib import Path
 
 from campaign.robots import bundle, write
 
-from sim2real_ros.control.pilot import Tick
-from sim2real_ros.deployment.setup import Setup, load_setup
-from sim2real_ros.deployment.tasks import ReachTask, WalkTask
-from sim2real_ros.sim.cell import Purpose
-from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
+from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.sim.floating_base import FloatingBase
+from sim2real_ros.sim.lockstep import LockstepRunner
+from sim2real_ros.sim.scenes.reach import reach
+from sim2real_ros.sim.scenes.walk import walk
+from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
-from sim2real_ros.sim.trials.reach import reach
-from sim2real_ros.sim.trials.walk import walk
-from sim2real_ros.sim.walker import Walker
+from sim2real_ros.tasks.sections import ReachSection, WalkSection
 
 _WALK, _REACH = {"kind": "walk", "seconds": 8}, {"kind": "reach"}
 _TASKS = {
@@ -35,29 +35,32 @@ def healthy(folder: Path) -> dict[str, list[str]]:
             robot = {"model": str(folder / name / "robot.xml"), "odometry": "/odom"}
             policy = str(bundle(folder / name, name, Path(scratch)))
             data = {"format": 1, "robot": robot, "policy": policy, "task": task}
-            setup = load_setup(write(Path(scratch, "deployment.yaml"), data))
-        results[name] = list(filter(None, (_episode(setup, n) for n in range(_EPISODES))))
+            loaded = load_deployment(write(Path(scratch, "deployment.yaml"), data))
+        results[name] = list(filter(None, (_episode(loaded, n) for n in range(_EPISODES))))
     return results
 
 
-def _episode(setup: Setup, number: int) -> str | None:
+def _episode(loaded: LoadedDeployment, number: int) -> str | None:
     delay = {"command": 0.04 * (number % 2)}
     site = Site.model_validate({"format": 1, "sensor_noise": 1, "delay": delay})
-    run, task = Lockstep(setup, site, Purpose.EVALUATION.seed(number), False), setup.deployment.task
+    run, task = (
+        LockstepRunner(loaded, site, SeedPurpose.EVALUATION.seed(number), False),
+        loaded.deployment.task,
+    )
     news: list[str] = []
     acted = 0
 
-    def swap_in_time(tick: Tick) -> None:
+    def swap_in_time(tick: TickResult) -> None:
         nonlocal acted
         acted += tick.action is not None
-        news.extend(filter(None, [tick.news]))
+        news.extend(filter(None, [tick.swap_message]))
         if acted == 1 + 4 * number:
-            run.swap(setup.bundle)
+            run.swap(loaded.bundle)
 
     run.on_tick = swap_in_time
-    if isinstance(task, WalkTask) and isinstance(run.cell.plant, Walker):
-        walk(run, run.cell.plant, task)
-    elif isinstance(task, ReachTask):
+    if isinstance(task, WalkSection) and isinstance(run.robot.physics, FloatingBase):
+        walk(run, run.robot.physics, task)
+    elif isinstance(task, ReachSection):
         reach(run, number)
-    kept = run.policy.crew.live.origin and not run.fault
+    kept = run.policy.swaps.live.origin and not run.fault
     return None if kept else f"{run.fault}: {news[-1:]}"

@@ -10,7 +10,7 @@ import yaml
 from campaign.robots import write
 from onnx import helper, numpy_helper
 
-from sim2real_ros.files.disk import sha256
+from sim2real_ros.core.disk import sha256
 
 Edit = Callable[[onnx.GraphProto], dict[str, Any]]
 _WIDTH = 2048

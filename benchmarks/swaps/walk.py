@@ -13,7 +13,7 @@ from nav_msgs.msg import Odometry
 from replays.graphs import Live, live, sim2real
 from sensor_msgs.msg import JointState
 
-from sim2real_ros.nodes.topics import STREAM, Topic
+from sim2real_ros.ros.topics import STREAM, Topic
 
 PERIOD = 0.02
 _PATIENCE = 120
@@ -35,7 +35,7 @@ class Walk:
     def _speed(self) -> float:
         """Over a second. Listening all the time would load the machine."""
         heard: list[Odometry] = []
-        subscription = self.remote.listen(Topic("/odom", Odometry, STREAM), heard.append)
+        subscription = self.remote.subscribe(Topic("/odom", Odometry, STREAM), heard.append)
         self.remote.wait(lambda: len(heard) >= 100, 10)
         self.remote.node.destroy_subscription(subscription)
         return round(float(np.mean([each.twist.twist.linear.x for each in heard] or [0])), 2)

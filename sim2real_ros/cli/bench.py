@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 _CONTENDERS = {
     "one_node": "one plain node",
@@ -31,22 +31,24 @@ def bench(
     as_json: common.JsonOption = False,
 ) -> None:
     """Time a joint state's way to its command over DDS, beside two baselines. No robot moves."""
-    from sim2real_ros.deployment.providers import with_providers
-    from sim2real_ros.deployment.setup import load_setup
-    from sim2real_ros.files.shipped import shipped
-    from sim2real_ros.nodes.bench import rig, session, timing
+    from sim2real_ros.config.loaded import load_deployment
+    from sim2real_ros.config.providers import choose_providers
+    from sim2real_ros.core.packages import shipped_config
+    from sim2real_ros.tools.bench import rig, session, timing
 
     if math.isnan(seconds + (rate or 0)):
         raise InputError("--seconds or --rate is not a number. Give one.")
     with tempfile.TemporaryDirectory() as folder:
-        own = rig.load_subject(subject or shipped("insertion.yaml"), Path(folder))
+        own = rig.load_deployment_or_bundle(
+            subject or shipped_config("insertion.yaml"), Path(folder)
+        )
         session.require_no_robot(own)
         # Chosen once, so that every contender runs on the same.
-        path = rig.write_rig(with_providers(own), Path(folder), rate)
-        setup = with_providers(load_setup(path))
-        found = {"rate_hz": setup.bundle.layout.rate, "provider": setup.engine.label}
-        found["without_ros_us"] = timing.time_tick(setup) | timing.time_prediction(setup)
-        found |= session.measure(setup, seconds, baselines, common.say)
+        path = rig.write_bench_deployment(choose_providers(own), Path(folder), rate)
+        loaded = choose_providers(load_deployment(path))
+        found = {"rate_hz": loaded.bundle.layout.rate, "provider": loaded.engine.label}
+        found["without_ros_us"] = timing.time_tick(loaded) | timing.time_prediction(loaded)
+        found |= session.measure(loaded, seconds, baselines, common.print_message)
     if as_json:
         print(json.dumps(found))
     else:

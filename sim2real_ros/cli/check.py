@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 
 def check(
@@ -26,41 +26,41 @@ def check(
     if not 0 < tolerance < math.inf:
         raise InputError(f"--tolerance is {tolerance:g}. Give a number above 0.")
 
-    from sim2real_ros.checking import plausibility
-    from sim2real_ros.checking.diagnosis import diagnose
-    from sim2real_ros.checking.replay import Replay
-    from sim2real_ros.checking.trace import load_trace
-    from sim2real_ros.deployment.setup import load_setup
+    from sim2real_ros.config.loaded import load_deployment
     from sim2real_ros.policy.bundle import load_bundle
-    from sim2real_ros.policy.runner import Policy
+    from sim2real_ros.policy.loaded_policy import LoadedPolicy
+    from sim2real_ros.tools.check import plausibility
+    from sim2real_ros.tools.check.diagnosis import diagnose
+    from sim2real_ros.tools.check.trace import load_trace
+    from sim2real_ros.tools.check.trace_replay import TraceReplay
 
-    loaded = load_bundle(bundle)
-    setup = load_setup(deployment, loaded) if deployment else None
-    if not (setup or robot or (loaded.robot and loaded.robot.is_file())):
+    checked = load_bundle(bundle)
+    loaded = load_deployment(deployment, checked) if deployment else None
+    if not (loaded or robot or (checked.robot and checked.robot.is_file())):
         raise InputError(f"{bundle}: holds no copy of its robot. Give one with --robot.")
     file = (
-        setup.model.file
-        if setup and not robot
-        else common.robot_file(robot or str(loaded.robot), xacro_arg)
+        loaded.model.file
+        if loaded and not robot
+        else common.load_robot_file(robot or str(checked.robot), xacro_arg)
     )
-    model = loaded.layout.model(file)
-    policy = Policy(loaded, model)
-    problems = list(plausibility.robot_problems(loaded, model))
-    warnings = [*plausibility.robot_warnings(loaded, model), *(setup.warnings if setup else [])]
+    model = checked.layout.model(file)
+    policy = LoadedPolicy(checked, model)
+    problems = list(plausibility.robot_problems(checked, model))
+    warnings = [*plausibility.robot_warnings(checked, model), *(loaded.warnings if loaded else [])]
     max_error, verdict = None, "The bundle fits its graph and its robot. No trace was replayed."
     if trace:
         recorded = load_trace(trace)
-        replay = Replay(loaded, file, recorded, policy.network)
+        replay = TraceReplay(checked, file, recorded, policy.network)
         problems += [
             *map(str, diagnose(replay, tolerance)),
-            *plausibility.trace_problems(loaded, recorded),
+            *plausibility.trace_problems(checked, recorded),
         ]
-        speed_limit = setup.limits.velocity if setup else model.velocity_limit
+        speed_limit = loaded.limits.velocity if loaded else model.velocity_limit
         warnings += plausibility.trace_warnings(replay, speed_limit)
         max_error = min(replay.max_error, 1e300)
         verdict = f"All {recorded.steps} steps match; the largest error is {max_error:.2g}."
     for warning in warnings:
-        common.say(f"warning: {warning}")
+        common.print_message(f"warning: {warning}")
     if as_json:
         result = {"ok": not problems, "max_error": max_error, "problems": problems}
         print(json.dumps(result | {"warnings": warnings}))

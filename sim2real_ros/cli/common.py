@@ -12,11 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from sim2real_ros.analysis.statistics import Trial
     from sim2real_ros.robot.description import RobotFile
+    from sim2real_ros.sim.statistics import Trial
 
 DeploymentArgument = Annotated[Path, typer.Argument(help="The deployment file.")]
 SiteOption = Annotated[Path | None, typer.Option(help="What the simulated robot gets wrong.")]
@@ -28,7 +28,7 @@ XacroOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME:=VALUE", help="An argument of a xacro model.")
 ]
 
-messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _LOGGED_STEPS = 10
 # A table that is piped to a file is not folded.
@@ -44,19 +44,19 @@ _COLUMNS = {
 }
 
 
-def say(message: str) -> None:
-    messages.print(printable(message))
+def print_message(message: str) -> None:
+    stderr.print(printable(message))
 
 
-def robot_file(model: str, xacro_arguments: list[str] | None) -> "RobotFile":
-    from sim2real_ros.files.schema import locate
+def load_robot_file(model: str, xacro_arguments: list[str] | None) -> "RobotFile":
+    from sim2real_ros.core.schema import resolve_path
     from sim2real_ros.robot.description import read_robot
 
     pairs = [argument.partition(":=") for argument in xacro_arguments or []]
     for name, _, _ in (pair for pair in pairs if not pair[1]):
         raise InputError(f"--xacro-arg is '{name}'. Write it as NAME:=VALUE.")
     try:
-        path = locate(model, Path.cwd())
+        path = resolve_path(model, Path.cwd())
     except ValueError as error:
         raise InputError(f"{model}: {error}.") from None
     return read_robot(path, {name: value for name, _, value in pairs})
@@ -72,20 +72,20 @@ def progress(title: str) -> Iterator[Callable[[float, str], None]]:
         TextColumn("{task.fields[note]}", markup=False),
     )
     logged = 0
-    with Progress(*columns, console=messages, disable=not messages.is_terminal) as bar:
+    with Progress(*columns, console=stderr, disable=not stderr.is_terminal) as bar:
         task = bar.add_task(title, total=1, note="")
 
         def update(share: float, note: str) -> None:
             nonlocal logged
             bar.update(task, completed=share, note=note)
-            if not messages.is_terminal and int(share * _LOGGED_STEPS) > logged:
+            if not stderr.is_terminal and int(share * _LOGGED_STEPS) > logged:
                 logged = int(share * _LOGGED_STEPS)
-                messages.print(f"{title}: {min(share, 1):.0%} done, {note}")
+                stderr.print(f"{title}: {min(share, 1):.0%} done, {note}")
 
         yield update
 
 
-def tally(trials: "Sequence[Trial]") -> str:
+def count_successes(trials: "Sequence[Trial]") -> str:
     return f"{sum(trial.success for trial in trials)} of {len(trials)} succeeded"
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.files.shipped import shipped
+from sim2real_ros.core.packages import shipped_config
 
 if TYPE_CHECKING:
-    from sim2real_ros.analysis.statistics import Trial
-    from sim2real_ros.nodes.terminal.story import Stage, Story
+    from sim2real_ros.sim.statistics import Trial
+    from sim2real_ros.tools.demo import Demo, Stage
 
 # Whatever happens, no attempt begins after this many seconds from the start.
 _DEADLINE = 340.0
@@ -34,15 +34,17 @@ def demo(
     """The whole story on a simulated, miscalibrated arm, live over ROS 2, in under six minutes."""
     deadline = time.monotonic() + _DEADLINE
 
-    from sim2real_ros.analysis.statistics import summarise
-    from sim2real_ros.nodes.launching.graph import prepare_demo
-    from sim2real_ros.nodes.launching.supervisor import Supervisor
-    from sim2real_ros.nodes.terminal.remote import Remote
-    from sim2real_ros.nodes.terminal.story import InterruptError, Stage, Story, StoryError
+    from sim2real_ros.ros.client import GraphClient
+    from sim2real_ros.ros.launch.graph import prepare_demo
+    from sim2real_ros.ros.launch.supervisor import Supervisor
+    from sim2real_ros.sim.statistics import summarise
+    from sim2real_ros.tools.demo import Demo, DemoError, InterruptError, Stage
 
-    graph = prepare_demo(shipped("insertion.yaml"), shipped("sites/hard.yaml"), output)
+    graph = prepare_demo(
+        shipped_config("insertion.yaml"), shipped_config("sites/hard.yaml"), output
+    )
     log = graph.run / "nodes.log"
-    common.messages.print(
+    common.stderr.print(
         "A policy trained in simulation meets an arm that is 1.8 mm out of calibration.\n"
         "The arm is simulated, and DDS stays on this machine.\n"
         f"To stop: Ctrl-C, or {graph.terminal_command('stop')}"
@@ -57,20 +59,20 @@ def demo(
         with (
             log.open("wb") as stream,
             Supervisor(graph, stream) as supervisor,
-            Remote(graph.namespace) as remote,
+            GraphClient(graph.namespace) as remote,
         ):
-            story = Story(graph, supervisor, remote)
+            story = Demo(graph, supervisor, remote)
             story.wait_for_nodes()
             trials = {stage.name: _play(story, stage, deadline) for stage in stages}
             if empty := [name for name, each in trials.items() if not each]:
-                raise StoryError(f"no time was left for the '{empty[0]}' stage")
+                raise DemoError(f"no time was left for the '{empty[0]}' stage")
             if not story.residual_version:
-                raise StoryError("no weights proved better than the search alone")
+                raise DemoError("no weights proved better than the search alone")
     except InterruptError:
-        common.messages.print(f"Stopped. What was recorded is in {graph.run}")
+        common.stderr.print(f"Stopped. What was recorded is in {graph.run}")
         raise typer.Exit(128 + (supervisor.interrupted or signal.SIGINT)) from None
-    except StoryError as error:
-        common.messages.print(f"The demo failed: {error}. See {log}")
+    except DemoError as error:
+        common.stderr.print(f"The demo failed: {error}. See {log}")
         raise typer.Exit(1) from None
 
     picture = graph.run / "demo.png"
@@ -85,10 +87,13 @@ def demo(
     print(f"The bag and the learned weights: {graph.run}")
 
 
-def _play(story: "Story", stage: "Stage", deadline: float) -> "list[Trial]":
+def _play(story: "Demo", stage: "Stage", deadline: float) -> "list[Trial]":
     with common.progress(_TITLES[stage.name]) as update:
 
         def report(trials: "list[Trial]", seconds: float) -> None:
-            update(max(len(trials) / stage.trials, seconds / stage.seconds), common.tally(trials))
+            update(
+                max(len(trials) / stage.trials, seconds / stage.seconds),
+                common.count_successes(trials),
+            )
 
-        return story.play(stage, deadline, report)
+        return story.run_stage(stage, deadline, report)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from sim2real_ros.checking.machine import Finding
-    from sim2real_ros.deployment.setup import Setup
+    from sim2real_ros.config.loaded import LoadedDeployment
+    from sim2real_ros.tools.doctor.machine import Finding
 
 
 def doctor(
@@ -22,9 +22,9 @@ def doctor(
     as_json: common.JsonOption = False,
 ) -> None:
     """Check this computer, and the robot's topics, and say how to mend what is wrong."""
-    from sim2real_ros.deployment.setup import load_setup
+    from sim2real_ros.config.loaded import load_deployment
 
-    findings = list(_findings(load_setup(deployment) if deployment else None, timeout))
+    findings = list(_findings(load_deployment(deployment) if deployment else None, timeout))
     healthy = all(each.level != "error" for each in findings)
     if as_json:
         print(json.dumps({"ok": healthy, "checks": [asdict(each) for each in findings]}))
@@ -35,37 +35,41 @@ def doctor(
     raise typer.Exit(int(not healthy))
 
 
-def _findings(setup: "Setup | None", timeout: float) -> "Iterator[Finding]":
-    from sim2real_ros.checking import machine
-    from sim2real_ros.nodes.priority import can_lock_memory
+def _findings(loaded: "LoadedDeployment | None", timeout: float) -> "Iterator[Finding]":
+    from sim2real_ros.ros.priority import can_lock_memory
+    from sim2real_ros.tools.doctor import machine
 
     yield (ros := machine.check_ros())
-    yield from _of_runtime(setup)
+    yield from _of_runtime(loaded)
     yield from (machine.check_priority(), machine.check_memory(can_lock_memory()))
     yield from (machine.check_buffers(), machine.check_power())
-    if setup and (cores := setup.deployment.cores):
+    if loaded and (cores := loaded.deployment.cores):
         yield machine.check_cores(cores)
-    if setup and setup.unreleased:
+    if loaded and loaded.release_differences:
         fix = "Put it back, or pass 'sim2real gate' again."
-        yield machine.Finding("release", "error", f"its {', '.join(setup.unreleased)} differs", fix)
-    if setup and ros.level == "ok":
-        from sim2real_ros.nodes.terminal.topic_checks import check_topics
+        yield machine.Finding(
+            "release", "error", f"its {', '.join(loaded.release_differences)} differs", fix
+        )
+    if loaded and ros.level == "ok":
+        from sim2real_ros.tools.doctor.topics import check_topics
 
-        yield from check_topics(setup, timeout)
+        yield from check_topics(loaded, timeout)
 
 
-def _of_runtime(setup: "Setup | None") -> "Iterator[Finding]":
-    from sim2real_ros.checking.machine import Finding, check_runtime
+def _of_runtime(loaded: "LoadedDeployment | None") -> "Iterator[Finding]":
+    from sim2real_ros.tools.doctor.machine import Finding, check_onnx_runtime
 
-    if problem := check_runtime():
+    if problem := check_onnx_runtime():
         yield problem
         return
-    from sim2real_ros.checking.providers import check_providers
-    from sim2real_ros.deployment.providers import with_providers
+    from sim2real_ros.config.providers import choose_providers
+    from sim2real_ros.tools.doctor.providers import check_providers
 
     yield from check_providers()
     try:
-        if setup:
-            yield Finding("the policy", "ok", f"will run on {with_providers(setup).engine.label}")
+        if loaded:
+            yield Finding(
+                "the policy", "ok", f"will run on {choose_providers(loaded).engine.label}"
+            )
     except InputError as error:
         yield Finding("the policy", "error", "cannot run as stated", str(error))

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError
+from sim2real_ros.core.errors import InputError
 
 if TYPE_CHECKING:
-    from sim2real_ros.deployment.setup import Setup
-    from sim2real_ros.sim.tape import Tape
+    from sim2real_ros.config.loaded import LoadedDeployment
+    from sim2real_ros.sim.sim_recorder import SimRecorder
 
 
 def evaluate(
@@ -34,32 +34,34 @@ def evaluate(
     as_json: common.JsonOption = False,
 ) -> None:
     """Run lock-step trials in the simulator, through the same tick and guard, without ROS."""
-    from sim2real_ros.deployment.providers import with_providers
+    from sim2real_ros.config.providers import choose_providers
     from sim2real_ros.sim import evaluation
     from sim2real_ros.sim.site import load_site
 
-    setup, name = _method(deployment, residual)
-    setup = with_providers(setup, timed=False)
-    if setup.unreleased:
-        common.say(f"warning: no trial will start. Not as released: {', '.join(setup.unreleased)}.")
-    conditions, task = load_site(site, setup.model.joints), setup.deployment.insertion
+    loaded, name = _method(deployment, residual)
+    loaded = choose_providers(loaded, timed=False)
+    if loaded.release_differences:
+        common.print_message(
+            f"warning: no trial will start. Not as released: {', '.join(loaded.release_differences)}."
+        )
+    conditions, task = load_site(site, loaded.model.joints), loaded.deployment.insertion
     search = residual == "search" or (residual != "none" and bool(task and task.search))
-    with _recording(setup, record, site) as tape, common.progress(name) as update:
+    with _recording(loaded, record, site) as tape, common.progress(name) as update:
         summary = evaluation.evaluate(
-            setup,
+            loaded,
             conditions,
             episodes,
             seed,
             search,
             name == "residual",
-            lambda trials: update(len(trials) / episodes, common.tally(trials)),
+            lambda trials: update(len(trials) / episodes, common.count_successes(trials)),
             tape,
         )
     # Only now, so that a refusal above stays the one message.
     try:
-        setup.require_speed_limits()
+        loaded.require_speed_limits()
     except InputError as error:
-        common.say(f"warning: 'up' will refuse {error}")
+        common.print_message(f"warning: 'up' will refuse {error}")
     summary |= {"run": str(tape.folder)} if tape else {}
     if as_json:
         print(json.dumps(summary))
@@ -67,38 +69,42 @@ def evaluate(
         common.print_results({name: summary})
 
 
-def _method(deployment: Path, residual: str) -> "tuple[Setup, str]":
+def _method(deployment: Path, residual: str) -> "tuple[LoadedDeployment, str]":
     """The set-up, and what to call it. A folder's own learners take the deployment's place."""
-    from sim2real_ros.deployment.setup import load_setup
-    from sim2real_ros.residual.folder import load_residual
-    from sim2real_ros.residual.weights import JOINTS, TASK
+    from sim2real_ros.config.loaded import load_deployment
+    from sim2real_ros.residual.storage import load_residual
+    from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER
 
-    setup = load_setup(deployment)
-    task = setup.deployment.insertion
+    loaded = load_deployment(deployment)
+    task = loaded.deployment.insertion
     if residual == "search" and task is None:
         raise InputError(f"{deployment}: only an insertion has a search. Leave out --residual.")
     if residual in ("none", "search"):
-        return setup, "base" if residual == "none" else "base with search"
-    stored = load_residual(Path(residual), setup.bundle.sha256)
+        return loaded, "base" if residual == "none" else "base with search"
+    stored = load_residual(Path(residual), loaded.bundle.sha256)
     if not stored:
         name = "base with search" if task and task.search else "base"
-        common.messages.print(f"{residual} holds no learned weights, so this is the {name}.")
-        return setup, name
-    names = {layer: weights.author.learner for layer, weights in stored.items()}
-    keys = {"learner": names.get(TASK), "tracking": names.get(JOINTS), "remote": True}
+        common.stderr.print(f"{residual} holds no learned weights, so this is the {name}.")
+        return loaded, name
+    names = {layer: weights.provenance.learner for layer, weights in stored.items()}
+    keys = {"learner": names.get(TASK_LAYER), "tracking": names.get(JOINTS_LAYER), "remote": True}
     folder = {"weights": Path(residual).absolute()}
-    return load_setup(deployment, residual=keys | folder), "residual"
+    return load_deployment(deployment, residual=keys | folder), "residual"
 
 
 @contextmanager
-def _recording(setup: "Setup", folder: Path | None, site: Path | None) -> "Iterator[Tape | None]":
+def _recording(
+    loaded: "LoadedDeployment", folder: Path | None, site: Path | None
+) -> "Iterator[SimRecorder | None]":
     if folder is None:
         yield None
         return
-    from sim2real_ros.sim.tape import Tape
+    from sim2real_ros.sim.sim_recorder import SimRecorder
 
-    tape = Tape(setup, folder, site.stem if site else "nominal")
+    tape = SimRecorder(loaded, folder, site.stem if site else "nominal")
     try:
         yield tape
     finally:
-        common.say(f"warning: {lost}" if (lost := tape.close()) else f"Recorded in {tape.folder}")
+        common.print_message(
+            f"warning: {lost}" if (lost := tape.close()) else f"Recorded in {tape.folder}"
+        )

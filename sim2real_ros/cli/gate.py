@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 
 def gate(
@@ -35,29 +35,27 @@ def gate(
     as_json: common.JsonOption = False,
 ) -> None:
     """Pass or fail a candidate against the live release, and pin one that passes."""
-    from sim2real_ros.gate.decision import decide
-    from sim2real_ros.gate.evidence import PASS
-    from sim2real_ros.gate.manifest import require_room, write_manifest
-    from sim2real_ros.gate.rivals import load_rivals
-    from sim2real_ros.gate.suite import Suite, run_suite
-    from sim2real_ros.report.runs import read_runs
     from sim2real_ros.sim.site import load_site
+    from sim2real_ros.tools.gate.decision import decide, require_new_manifest, write_manifest
+    from sim2real_ros.tools.gate.suite import Suite, load_candidate_and_live, run_suite
+    from sim2real_ros.tools.gate.verdicts import PASS
+    from sim2real_ros.tools.report.runs import read_runs
 
     if math.isnan(margin):
         raise InputError("--margin is not a number. Give a share, such as 0.1.")
-    new, old = load_rivals(candidate, live)
+    new, old = load_candidate_and_live(candidate, live)
     warnings: list[str] = []
     suite = Suite(new, old, load_site(site, new.model.joints), seed)
     recorded = read_runs(runs, warnings.append) if runs else []
-    require_room(output)
+    require_new_manifest(output)
     with common.progress("simulating") as update:
         simulated = run_suite(suite, margin, max_sites, update)
     result = decide(suite, simulated, recorded, site, margin, warnings)
     result["manifest"] = output.name if result["verdict"] == PASS else None
     if result["manifest"]:
-        write_manifest(output, new.pins, result)
+        write_manifest(output, new.hashes, result)
     for warning in warnings:
-        common.say(f"warning: {warning}")
+        common.print_message(f"warning: {warning}")
     if as_json:
         print(json.dumps(result))
     else:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from sim2real_ros.deployment.setup import Setup
-    from sim2real_ros.identify.log import Log
+    from sim2real_ros.config.loaded import LoadedDeployment
+    from sim2real_ros.tools.identify.log import MotionLog
 
 _UNITS = {
     "delay": "s",
@@ -42,12 +42,12 @@ def identify(
     as_json: common.JsonOption = False,
 ) -> None:
     """Fit the site that explains a recording, and write it in forms that a simulator takes."""
-    from sim2real_ros.files.disk import make_empty_folder
-    from sim2real_ros.identify import identification
+    from sim2real_ros.core.disk import make_empty_folder
+    from sim2real_ros.tools.identify import identification
 
     if math.isnan(start + seconds):
         raise InputError("--start or --seconds is not a number. Give a time in seconds.")
-    setup, log = _read(run, deployment, start, seconds)
+    loaded, log = _read(run, deployment, start, seconds)
     names = (Path(f"identified{f'-{n}' * (n > 1)}") for n in itertools.count(1))
     folder = output or next(each for each in names if not each.exists())
     is_new = not folder.exists()
@@ -55,32 +55,34 @@ def identify(
     try:
         with common.progress("fitting") as update:
             found = identification.identify(
-                setup, log, effort, lambda share: update(share, "simulating")
+                loaded, log, effort, lambda share: update(share, "simulating")
             )
     except InputError as error:
         if is_new:
             folder.rmdir()
         raise InputError(f"{run}: {error}") from None
-    if task := setup.deployment.insertion:
+    if task := loaded.deployment.insertion:
         _add_goal_errors(run, task.play, found)
-    _write(folder, setup, found)
+    _write(folder, loaded, found)
     for warning in found["warnings"]:
-        common.say(f"warning: {warning}")
+        common.print_message(f"warning: {warning}")
     if as_json:
         print(json.dumps(found))
     else:
         _print(found)
 
 
-def _read(run: Path, deployment: Path | None, start: float, seconds: float) -> "tuple[Setup, Log]":
-    from sim2real_ros.deployment.setup import load_setup
-    from sim2real_ros.identify.log import read_bag, read_run
-    from sim2real_ros.replay.recording import find_recording
+def _read(
+    run: Path, deployment: Path | None, start: float, seconds: float
+) -> "tuple[LoadedDeployment, MotionLog]":
+    from sim2real_ros.config.loaded import load_deployment
+    from sim2real_ros.recording.recorded_run import find_recording
+    from sim2real_ros.tools.identify.log import read_bag, read_run
 
     if recording := find_recording(run):
-        setup = load_setup(recording.deployment)
-        other = load_setup(deployment) if deployment else setup
-        if other.model.joints != setup.model.joints:
+        loaded = load_deployment(recording.deployment)
+        other = load_deployment(deployment) if deployment else loaded
+        if other.model.joints != loaded.model.joints:
             raise InputError(f"{deployment}: has other joints than the run. Leave it out.")
         return other, read_run(recording, other, start, seconds)
     if deployment is None:
@@ -88,18 +90,18 @@ def _read(run: Path, deployment: Path | None, start: float, seconds: float) -> "
             f"{run}: this is no run folder or incident. For a bag from 'ros2 bag record', add "
             "--deployment, which names its robot, its topics and its gains."
         )
-    setup = load_setup(deployment)
-    return setup, read_bag(run, setup, start, seconds)
+    loaded = load_deployment(deployment)
+    return loaded, read_bag(run, loaded, start, seconds)
 
 
 def _add_goal_errors(run: Path, play: float, found: dict[str, Any]) -> None:
-    from sim2real_ros.identify.signals import goal_errors
-    from sim2real_ros.replay.recording import find_recording
-    from sim2real_ros.report.runs import read_runs
+    from sim2real_ros.recording.recorded_run import find_recording
+    from sim2real_ros.tools.identify.signals import goal_errors
+    from sim2real_ros.tools.report.runs import read_runs
 
     recording = find_recording(run)
     (own,) = read_runs([recording.folder], found["warnings"].append) if recording else [None]
-    errors = goal_errors(own.ends if own else [], play)
+    errors = goal_errors(own.end_points if own else [], play)
     found["site"] |= errors
     if not (own and errors and all(each.success for each in own.episodes)):
         found["warnings"].append(
@@ -108,23 +110,23 @@ def _add_goal_errors(run: Path, play: float, found: dict[str, Any]) -> None:
         )
 
 
-def _write(folder: Path, setup: "Setup", found: dict[str, Any]) -> None:
+def _write(folder: Path, loaded: "LoadedDeployment", found: dict[str, Any]) -> None:
     """And add the ranges and the paths to what was `found`."""
-    from sim2real_ros.files import schema
-    from sim2real_ros.files.disk import write_atomically
-    from sim2real_ros.identify import randomisation
-    from sim2real_ros.identify.corrected_model import write_corrected_model
+    from sim2real_ros.core import schema
+    from sim2real_ros.core.disk import write_atomically
     from sim2real_ros.sim.site import SITE_FILE, Site
+    from sim2real_ros.tools.identify import randomisation
+    from sim2real_ros.tools.identify.corrected_model import write_corrected_model
 
-    found["ranges"] = spans = randomisation.ranges(setup, found)
+    found["ranges"] = spans = randomisation.ranges(loaded, found)
     paths = {"site": SITE_FILE, "isaac_lab": "isaac_lab_events.py", "mjlab": "mjlab_events.py"}
     files = {key: folder.absolute() / name for key, name in paths.items()}
     try:
         schema.save_data(files["site"], found["site"])
-        write_atomically(files["isaac_lab"], randomisation.for_isaac_lab(setup, spans).encode())
-        write_atomically(files["mjlab"], randomisation.for_mjlab(setup, spans).encode())
+        write_atomically(files["isaac_lab"], randomisation.for_isaac_lab(loaded, spans).encode())
+        write_atomically(files["mjlab"], randomisation.for_mjlab(loaded, spans).encode())
         site = Site.model_validate(found["site"])
-        files["model"] = write_corrected_model(setup, site, folder.absolute())
+        files["model"] = write_corrected_model(loaded, site, folder.absolute())
         found["files"] = {key: str(path) for key, path in files.items()}
         text = json.dumps({"format": schema.FORMAT} | found, indent=1)
         write_atomically(folder / "identified.json", text.encode())

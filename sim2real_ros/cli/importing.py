@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import printable
+from sim2real_ros.core.errors import printable
 
 
 def import_policy(
@@ -19,13 +19,13 @@ def import_policy(
     as_json: common.JsonOption = False,
 ) -> None:
     """Make a bundle from an exported policy, and show the layout as it was understood."""
-    from sim2real_ros.checking.plausibility import robot_warnings
-    from sim2real_ros.importing.assemble import import_bundle
-    from sim2real_ros.importing.source import TorchScriptError
     from sim2real_ros.policy import layout_table
+    from sim2real_ros.tools.check.plausibility import robot_warnings
+    from sim2real_ros.tools.importing.assemble import import_bundle
+    from sim2real_ros.tools.importing.discovery import TorchScriptError
 
     try:
-        imported = import_bundle(source, common.robot_file(robot, xacro_arg), spec, output)
+        imported = import_bundle(source, common.load_robot_file(robot, xacro_arg), spec, output)
     except TorchScriptError as error:
         lines = "\n".join(error.lines)
         print(json.dumps({"export": lines}) if as_json else lines, flush=True)
@@ -34,7 +34,7 @@ def import_policy(
     terms = layout_table.term_rows(policy)
     notes = [*imported.notes, *robot_warnings(policy.bundle, imported.model)]
     for note in notes:
-        common.say(f"note: {note}")
+        common.print_message(f"note: {note}")
     if as_json:
         rows = [dict(zip(layout_table.TERM_HEADINGS, row, strict=True)) for row in terms]
         print(json.dumps({"bundle": str(output), "terms": rows, "notes": notes}))
@@ -43,4 +43,4 @@ def import_policy(
     common.print_table(layout_table.JOINT_HEADINGS, layout_table.joint_rows(policy))
     for line in layout_table.action_lines(policy):
         print(printable(line))
-    print(printable(f"Read {', '.join(path.name for path in imported.read)}; wrote {output}"))
+    print(printable(f"Read {', '.join(path.name for path in imported.files_read)}; wrote {output}"))

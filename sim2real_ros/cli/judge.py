@@ -13,25 +13,29 @@ from typing import Any
 import typer
 
 from sim2real_ros.cli import common, operate
-from sim2real_ros.nodes.names import NAMESPACE
+from sim2real_ros.ros.names import NAMESPACE
 
 _KEYS = {b"s": True, b"f": False}
 
 
-def judge(namespace: common.NamespaceOption = NAMESPACE, timeout: operate.Timeout = 10) -> None:
+def judge(
+    namespace: common.NamespaceOption = NAMESPACE, timeout: operate.TimeoutOption = 10
+) -> None:
     """Judge each attempt by a key: s for a success, f for a failure. q leaves."""
     namespace = operate.checked_namespace(namespace)
 
-    from sim2real_ros.nodes import topics
-    from sim2real_ros.nodes.terminal.remote import Remote
+    from sim2real_ros.ros import topics
+    from sim2real_ros.ros.client import GraphClient
 
-    with Remote(namespace) as remote, _single_keys():
-        remote.listen(topics.OUTCOME, _show)
+    with GraphClient(namespace) as remote, _single_keys():
+        remote.subscribe(topics.OUTCOME, _show)
         verdicts = remote.advertise(topics.VERDICT)
         if not remote.wait(verdicts.get_subscription_count, timeout):
-            common.say(operate.unanswered("policy with 'task.success: operator'", namespace)[1])
+            common.print_message(
+                operate.no_answer("policy with 'task.success: operator'", namespace)[1]
+            )
             raise typer.Exit(1)
-        common.messages.print("s: it succeeded. f: it failed. q: leave; the robot does not stop.")
+        common.stderr.print("s: it succeeded. f: it failed. q: leave; the robot does not stop.")
         while remote.wait(_key_waits, float("inf")):
             key = os.read(sys.stdin.fileno(), 1).lower()
             if key in _KEYS:

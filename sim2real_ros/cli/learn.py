@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.residual.names import known_learners
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.residual.registry import known_learners
 
 _MAX_MINUTES = 24 * 60
 
@@ -33,24 +33,26 @@ def learn(
     if learner is not None and learner not in (known := known_learners()):
         raise InputError(f"--learner '{learner}' is unknown. {suggest(learner, known)}")
 
-    from sim2real_ros.deployment.setup import load_setup
+    from sim2real_ros.config.loaded import load_deployment
     from sim2real_ros.sim import learning
     from sim2real_ros.sim.site import load_site
 
-    setup = load_setup(deployment, residual={"learner": learner} if learner else None, pinned=False)
-    conditions = load_site(site, setup.model.joints)
+    loaded = load_deployment(
+        deployment, residual={"learner": learner} if learner else None, pinned=False
+    )
+    conditions = load_site(site, loaded.model.joints)
     seconds = 60 * minutes
     with common.progress("learning") as update:
         summary = learning.learn(
-            setup,
+            loaded,
             conditions,
             seconds,
             seed,
             output,
-            lambda elapsed, trials: update(elapsed / seconds, common.tally(trials)),
+            lambda elapsed, trials: update(elapsed / seconds, common.count_successes(trials)),
         )
     if not summary["live"]:
-        common.messages.print("Nothing proved better than no residual, so the residual is zero.")
+        common.stderr.print("Nothing proved better than no residual, so the residual is zero.")
     if as_json:
         print(json.dumps(summary))
     else:

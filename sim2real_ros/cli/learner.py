@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common, operate
-from sim2real_ros.files.disk import make_folder
-from sim2real_ros.nodes.names import NAMESPACE, PACKAGE
+from sim2real_ros.core.disk import make_folder
+from sim2real_ros.ros.names import NAMESPACE, PACKAGE
 
 
 def learner(
@@ -24,9 +24,11 @@ def learner(
     """
     namespace = operate.checked_namespace(namespace)
     # Here, so that a missing ROS is explained.
-    import sim2real_ros.nodes.shell  # noqa: F401
+    import sim2real_ros.ros.node  # noqa: F401
 
     make_folder(output)
-    common.say(f"Learning for {namespace}. What is live there is kept in {output / 'residual'}")
+    common.print_message(
+        f"Learning for {namespace}. What is live there is kept in {output / 'residual'}"
+    )
     node = [sys.executable, "-m", f"{PACKAGE}.nodes.residual_node", "--run", str(output.absolute())]
     os.execv(sys.executable, [*node, "--ros-args", "-r", f"__ns:={namespace}"])

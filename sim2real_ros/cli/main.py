@@ -24,7 +24,7 @@ from sim2real_ros.cli import (
     train,
     up,
 )
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 _ROS = "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
 _EXTRAS = {

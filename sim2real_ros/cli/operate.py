@@ -6,16 +6,16 @@ from typing import Annotated, NoReturn
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import printable
-from sim2real_ros.nodes.launching.isolation import stated_domain
-from sim2real_ros.nodes.names import NAMESPACE, absolute_namespace
+from sim2real_ros.core.errors import printable
+from sim2real_ros.ros.isolation import configured_domain
+from sim2real_ros.ros.names import NAMESPACE, absolute_namespace
 
-Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for the answer.")]
+TimeoutOption = Annotated[int, typer.Option(min=1, help="Seconds to wait for the answer.")]
 
 
 def enable(
     namespace: common.NamespaceOption = NAMESPACE,
-    timeout: Timeout = 10,
+    timeout: TimeoutOption = 10,
     as_json: common.JsonOption = False,
 ) -> None:
     """Let the robot move, if the guard's self-test passes."""
@@ -24,7 +24,7 @@ def enable(
 
 def stop(
     namespace: common.NamespaceOption = NAMESPACE,
-    timeout: Timeout = 10,
+    timeout: TimeoutOption = 10,
     as_json: common.JsonOption = False,
 ) -> None:
     """Stop the robot and hold it; a walker first comes to a stand. This is no emergency stop."""
@@ -33,7 +33,7 @@ def stop(
 
 def halt(
     namespace: common.NamespaceOption = NAMESPACE,
-    timeout: Timeout = 10,
+    timeout: TimeoutOption = 10,
     as_json: common.JsonOption = False,
 ) -> None:
     """Stop without waiting for a walker to stand. A biped falls unless it is supported."""
@@ -42,7 +42,7 @@ def halt(
 
 def reset(
     namespace: common.NamespaceOption = NAMESPACE,
-    timeout: Timeout = 10,
+    timeout: TimeoutOption = 10,
     as_json: common.JsonOption = False,
 ) -> None:
     """Clear a fault whose cause is gone. The robot stays stopped until 'enable'."""
@@ -51,7 +51,7 @@ def reset(
 
 def snapshot(
     namespace: common.NamespaceOption = NAMESPACE,
-    timeout: Timeout = 45,
+    timeout: TimeoutOption = 45,
     as_json: common.JsonOption = False,
 ) -> None:
     """Write an incident of the seconds around now, and print its folder."""
@@ -61,34 +61,36 @@ def snapshot(
 def _ask(verb: str, namespace: str, timeout: int, as_json: bool) -> None:
     namespace = checked_namespace(namespace)
 
-    from sim2real_ros.nodes.terminal.remote import Remote
+    from sim2real_ros.ros.client import GraphClient
 
-    with Remote(namespace) as remote:
+    with GraphClient(namespace) as remote:
         recorder = verb == "snapshot"
-        answer = remote.ask_recorder(timeout) if recorder else remote.ask_guard(verb, timeout)
+        answer = remote.request_snapshot(timeout) if recorder else remote.call_guard(verb, timeout)
     unknown = "" if recorder else ", so the robot's state is unknown"
-    conclude(answer or unanswered("recorder" if recorder else "guard", namespace, unknown), as_json)
+    exit_with_answer(
+        answer or no_answer("recorder" if recorder else "guard", namespace, unknown), as_json
+    )
 
 
-def unanswered(node: str, namespace: str, consequence: str = "") -> tuple[bool, str]:
+def no_answer(node: str, namespace: str, consequence: str = "") -> tuple[bool, str]:
     return False, (
-        f"No {node} answered in {namespace} on ROS_DOMAIN_ID {stated_domain() or 0}{consequence}. "
+        f"No {node} answered in {namespace} on ROS_DOMAIN_ID {configured_domain() or 0}{consequence}. "
         "Use the command that the graph printed when it started."
     )
 
 
-def conclude(answer: tuple[bool, str], as_json: bool) -> NoReturn:
+def exit_with_answer(answer: tuple[bool, str], as_json: bool) -> NoReturn:
     success, message = answer
     if as_json:
         print(json.dumps({"success": success, "message": message}))
     elif success:
         print(printable(message))
     else:
-        common.say(message)
+        common.print_message(message)
     raise typer.Exit(0 if success else 1)
 
 
 def checked_namespace(namespace: str) -> str:
     """A bad domain is refused here too, before ROS meets it."""
-    stated_domain()
+    configured_domain()
     return absolute_namespace(namespace)

@@ -11,10 +11,10 @@ import typer
 
 from sim2real_ros.cli import common
 from sim2real_ros.cli.replay_report import print_replay
-from sim2real_ros.errors import InputError
+from sim2real_ros.core.errors import InputError
 
 if TYPE_CHECKING:
-    from sim2real_ros.replay.recording import Recording
+    from sim2real_ros.recording.recorded_run import RecordedRun
 
 
 def replay(
@@ -37,8 +37,8 @@ def replay(
     as_json: common.JsonOption = False,
 ) -> None:
     """Recompute every tick of a recording through the live code, without ROS, and compare."""
-    from sim2real_ros.replay import session
-    from sim2real_ros.replay.recording import find_recording
+    from sim2real_ros.recording.recorded_run import find_recording
+    from sim2real_ros.tools.replay import session
 
     if not resim and (site or start is not None):
         raise InputError("--site and --start are for --resim. Add that, or leave them out.")
@@ -53,15 +53,17 @@ def replay(
         else:
             repaired = session.repair_all(recording) if repair else {}
             for path, count in repaired.items():
-                common.say(f"Repaired {path}, with {count} messages.")
-            replayed = session.Replay(recording)
+                common.print_message(f"Repaired {path}, with {count} messages.")
+            replayed = session.ReplaySession(recording)
             if resim:
-                other = session.stand_in(recording, deployment, policy)
-                result = replayed.closed_loop(other, site, start)
+                other = session.load_replacement(recording, deployment, policy)
+                result = replayed.resimulate(other, site, start)
             elif policy or deployment or table:
-                result = replayed.beside(session.stand_in(recording, deployment, policy), table)
+                result = replayed.compare_with(
+                    session.load_replacement(recording, deployment, policy), table
+                )
             else:
-                result = replayed.same()
+                result = replayed.verify()
             _warn(recording, result["tolerance"], repair)
     if as_json:
         print(json.dumps(result))
@@ -78,27 +80,33 @@ def replay(
 def _foreign(
     bag: Path, deployment: Path | None, policy: Path | None, table: IO[str] | None, needs_run: bool
 ) -> dict[str, Any]:
-    from sim2real_ros.deployment.setup import load_setup
+    from sim2real_ros.config.loaded import load_deployment
     from sim2real_ros.policy.bundle import load_bundle
-    from sim2real_ros.replay.foreign import run_over
+    from sim2real_ros.tools.replay.user_bags import run_policy_over_bag
 
     if needs_run or deployment is None:
         raise InputError(
             f"{bag}: this is no run folder or incident, nor a bag in one. Give one of those; or, "
             "for a bag from 'ros2 bag record', add --deployment and no --resim or --repair."
         )
-    return run_over(bag, load_setup(deployment, load_bundle(policy) if policy else None), table)
+    return run_policy_over_bag(
+        bag, load_deployment(deployment, load_bundle(policy) if policy else None), table
+    )
 
 
-def _warn(recording: "Recording", tolerance: float, repaired: bool) -> None:
-    if other := recording.other_versions:
+def _warn(recording: "RecordedRun", tolerance: float, repaired: bool) -> None:
+    if other := recording.version_differences:
         changes = "; ".join(f"{name} {then}, here {now}" for name, (then, now) in other.items())
-        common.say(f"It was recorded with {changes}. It is compared within {tolerance:g}.")
+        common.print_message(
+            f"It was recorded with {changes}. It is compared within {tolerance:g}."
+        )
     for file in recording.files:
         if file.damaged:
-            common.say(f"warning: {file.path} is damaged, and was read as far as it can be.")
+            common.print_message(
+                f"warning: {file.path} is damaged, and was read as far as it can be."
+            )
         elif not (file.finished or repaired):
-            common.say(
+            common.print_message(
                 f"warning: {file.path} is cut short, as by a kill, and was read as it is. "
                 "--repair makes it whole for other tools."
             )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import printable
+from sim2real_ros.core.errors import printable
 
 _ENTRIES = 40
 

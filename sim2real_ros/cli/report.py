@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, printable
+from sim2real_ros.core.errors import InputError, printable
 
 
 def report(
@@ -28,24 +28,26 @@ def report(
     as_json: common.JsonOption = False,
 ) -> None:
     """Summarise runs on one page: results, timing, the gap to the simulator, and the fleet."""
-    from sim2real_ros.checking.trace import load_trace
-    from sim2real_ros.report.files import report_paths, write_report
-    from sim2real_ros.report.gap import Simulation, gap
-    from sim2real_ros.report.runs import read_runs
-    from sim2real_ros.report.summary import summary
+    from sim2real_ros.tools.check.trace import load_trace
+    from sim2real_ros.tools.report.files import report_paths, write_report
+    from sim2real_ros.tools.report.gap import SimulationPlan, compare_with_simulator
+    from sim2real_ros.tools.report.runs import read_runs
+    from sim2real_ros.tools.report.summary import summarise_runs
 
     if (site or trace) and not episodes:
         raise InputError("--site and --trace need a simulation. Give --episodes above 0.")
     warnings: list[str] = []
     found, paths = read_runs(runs, warnings.append), report_paths(output)
-    plan = Simulation(episodes, seed, site, load_trace(trace) if trace else None)
+    plan = SimulationPlan(episodes, seed, site, load_trace(trace) if trace else None)
     with common.progress("simulating") as update:
-        compared = gap(found, plan, warnings.append, lambda share: update(share, "of the policies"))
-    result = summary(found) | compared | {"warnings": warnings}
+        compared = compare_with_simulator(
+            found, plan, warnings.append, lambda share: update(share, "of the policies")
+        )
+    result = summarise_runs(found) | compared | {"warnings": warnings}
     write_report(paths, result, found)
     for warning in warnings:
-        common.say(f"warning: {warning}")
-    common.say(f"Wrote {', '.join(map(str, paths))}")
+        common.print_message(f"warning: {warning}")
+    common.print_message(f"Wrote {', '.join(map(str, paths))}")
     if as_json:
         print(json.dumps(result))
     else:
@@ -53,9 +55,9 @@ def report(
 
 
 def _print(result: dict[str, Any]) -> None:
-    from sim2real_ros.report.page import outlier_line
+    from sim2real_ros.tools.report.page import describe_outlier
 
     caption = f"Runs: {result['runs']}; of a simulated robot: {result['simulated_runs']}."
     common.print_results({"runs": result}, caption)
     for group in result["fleet"]["outliers"]:
-        print(printable(f"Stands out: {outlier_line(group)}."))
+        print(printable(f"Stands out: {describe_outlier(group)}."))

@@ -14,9 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from sim2real_ros.cli import common
-from sim2real_ros.cli.operate import checked_namespace, conclude, unanswered
-from sim2real_ros.errors import printable
-from sim2real_ros.nodes.names import NAMESPACE
+from sim2real_ros.cli.operate import checked_namespace, exit_with_answer, no_answer
+from sim2real_ros.core.errors import printable
+from sim2real_ros.ros.names import NAMESPACE
 
 # Each node speaks once a second. In s: how long the others are waited for, and when one is silent.
 _GATHERING, _SILENT = 1.5, 3.5
@@ -34,13 +34,12 @@ def status(
     """Watch a running graph: state, rates, latency, clamps, policy, shadow and learning."""
     namespace = checked_namespace(namespace)
 
-    from sim2real_ros.nodes.terminal.onlooker import Onlooker
-    from sim2real_ros.nodes.terminal.remote import Remote
+    from sim2real_ros.ros.client import GraphClient, StatusMonitor
 
-    with Remote(namespace) as remote, suppress(KeyboardInterrupt):
-        onlooker = Onlooker(remote)
+    with GraphClient(namespace) as remote, suppress(KeyboardInterrupt):
+        onlooker = StatusMonitor(remote)
         if not remote.wait(onlooker.nodes, timeout):
-            conclude(unanswered("graph", namespace), as_json)
+            exit_with_answer(no_answer("graph", namespace), as_json)
         remote.wait(lambda: {"guard", "policy"} <= onlooker.nodes().keys(), timeout / 2)
         remote.wait(bool, _GATHERING)
         console = Console(highlight=False)

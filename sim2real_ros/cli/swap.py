@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.cli.operate import checked_namespace, conclude, unanswered
-from sim2real_ros.errors import InputError
-from sim2real_ros.nodes.names import FORCE, NAMESPACE, POLICY, SHADOW
+from sim2real_ros.cli.operate import checked_namespace, exit_with_answer, no_answer
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.ros.names import FORCE_PARAMETER, NAMESPACE, POLICY_PARAMETER, SHADOW_PARAMETER
 
 # The node has limits of its own on each part of a swap, and always answers.
 _PATIENCE = 86400.0
@@ -42,19 +42,23 @@ def swap(
         raise InputError("--force is for a swap, and a shadow needs none. Leave it out.")
     namespace, name = checked_namespace(namespace), _for_the_node(bundle or "")
 
-    from sim2real_ros.nodes.terminal.remote import Remote
+    from sim2real_ros.ros.client import GraphClient
 
-    with Remote(namespace) as remote:
+    with GraphClient(namespace) as remote:
         if rollback:
             answer = remote.roll_back(timeout, _ROLLBACK_PATIENCE)
         else:
-            values = {SHADOW: name} if shadow else {POLICY: name, FORCE: force}
+            values = (
+                {SHADOW_PARAMETER: name}
+                if shadow
+                else {POLICY_PARAMETER: name, FORCE_PARAMETER: force}
+            )
             answer = remote.set_parameters("policy", values, timeout, _PATIENCE)
     if answer and answer[0] and not rollback:
         role = "the shadow" if shadow else "live"
         answer = True, f"{name} is {role}." if name else "There is no shadow now."
     doubt = ", so see 'sim2real status' for the live policy"
-    conclude(answer or unanswered("policy node", namespace, doubt), as_json)
+    exit_with_answer(answer or no_answer("policy node", namespace, doubt), as_json)
 
 
 def _for_the_node(name: str) -> str:

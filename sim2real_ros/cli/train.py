@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.files.shipped import shipped
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.packages import shipped_config
 
 
 def train(
@@ -19,9 +19,9 @@ def train(
     """Train a base policy by reinforcement learning in the nominal simulator."""
     source = _find(recipe)
 
-    from sim2real_ros.files import schema
-    from sim2real_ros.sim.training import train as training
-    from sim2real_ros.sim.training.recipe import Recipe
+    from sim2real_ros.core import schema
+    from sim2real_ros.tools.train import train as training
+    from sim2real_ros.tools.train.recipe import Recipe
 
     loaded = schema.load(source, Recipe)
     with common.progress("training") as update:
@@ -38,7 +38,7 @@ def train(
 def _find(recipe: str) -> Path:
     if Path(recipe).is_file():
         return Path(recipe)
-    recipes = {path.stem: path for path in shipped("recipes").glob("*.yaml")}
+    recipes = {path.stem: path for path in shipped_config("recipes").glob("*.yaml")}
     if recipe not in recipes:
         raise InputError(
             f"{recipe}: neither a file nor a shipped recipe. {suggest(recipe, recipes)}"

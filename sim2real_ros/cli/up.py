@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sim2real_ros.cli import common
-from sim2real_ros.nodes.names import NAMESPACE, RESPAWN_SECONDS
+from sim2real_ros.ros.names import NAMESPACE, RESPAWN_SECONDS
 
 _BAD_INPUT = 2
 
@@ -27,13 +27,13 @@ def up(
     ] = False,
 ) -> None:
     """Start the graph on the robot, or with --site on the simulated one. Ctrl-C stops it."""
-    from sim2real_ros.nodes.launching.graph import prepare_graph
-    from sim2real_ros.nodes.launching.supervisor import Supervisor
+    from sim2real_ros.ros.launch.graph import prepare_graph
+    from sim2real_ros.ros.launch.supervisor import Supervisor
 
     graph = prepare_graph(deployment, site, namespace, autostart, dry_run)
-    common.messages.print("A dry run; Ctrl-C ends it." if dry_run else graph.greeting())
-    for warning in graph.setup.warnings if dry_run else []:
-        common.say(f"warning: {warning}")
+    common.stderr.print("A dry run; Ctrl-C ends it." if dry_run else graph.startup_message())
+    for warning in graph.loaded.warnings if dry_run else []:
+        common.print_message(f"warning: {warning}")
     exited: dict[str, int] = {}
     revive_at, revived = 0.0, set[str]()
     with Supervisor(graph, sys.stdout if dry_run else sys.stderr, use_sim_time) as supervisor:
@@ -44,12 +44,12 @@ def up(
                 if name not in exited:
                     exited[name] = status
                     revive_at = time.monotonic() + RESPAWN_SECONDS
-                    common.messages.print(f"The {name} node ended with status {status}.")
+                    common.stderr.print(f"The {name} node ended with status {status}.")
             if exited and time.monotonic() > revive_at:
-                for name in supervisor.revive():
+                for name in supervisor.respawn():
                     exited.pop(name, None)
                     revived.add(name)
-                    common.messages.print(f"The {name} node is started again.")
+                    common.stderr.print(f"The {name} node is started again.")
             # A file that has changed since the start is no reason to drop a moving robot.
             if any(exited[name] == _BAD_INPUT for name in exited.keys() - revived):
                 raise typer.Exit(_BAD_INPUT)

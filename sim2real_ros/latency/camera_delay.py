@@ -6,7 +6,7 @@ import numpy as np
 
 from sim2real_ros.robot.signals import Pixels, Vector
 
-CANDIDATES = np.arange(-0.15, 0.4, 0.005)
+CANDIDATE_DELAYS = np.arange(-0.15, 0.4, 0.005)
 _SIDE = 32
 _FRAMES, _FEWEST, _EVERY = 300, 60, 20
 # The best candidate's correlation must reach the first, and beat by the second those that are the
@@ -14,7 +14,7 @@ _FRAMES, _FEWEST, _EVERY = 300, 60, 20
 _LIKELY, _MARGIN, _APART, _AGREE = 0.5, 0.03, 0.06, 0.011
 
 
-class CameraDelay:
+class CameraDelayEstimator:
     """A picture changes most between frames when the joints move most. `value` is in s."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class CameraDelay:
         self._reading = np.inf
         self.value: float | None = None
 
-    def see(self, picture: Vector, positions: Vector) -> None:
+    def add_image(self, picture: Vector, positions: Vector) -> None:
         """`positions` has a row for each candidate: the joints that long before it arrived."""
         last, self._last = self._last, (picture, positions)
         if last is None or last[0].shape != picture.shape:
@@ -42,8 +42,10 @@ class CameraDelay:
         ranks -= ranks.mean(axis=1, keepdims=True)
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-9
         match = ranks[:-1] @ ranks[-1]
-        best = float(CANDIDATES[match.argmax()])
-        clear = match.max() >= max(_LIKELY, match[abs(CANDIDATES - best) > _APART].max() + _MARGIN)
+        best = float(CANDIDATE_DELAYS[match.argmax()])
+        clear = match.max() >= max(
+            _LIKELY, match[abs(CANDIDATE_DELAYS - best) > _APART].max() + _MARGIN
+        )
         if clear and abs(best - self._reading) <= _AGREE:
             self.value = (best + self._reading) / 2
         self._reading = best if clear else np.inf

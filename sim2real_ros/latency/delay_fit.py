@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_ros.latency.commands import CommandLog
+from sim2real_ros.latency.command_log import CommandLog
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, Vector
 
@@ -35,7 +35,7 @@ _TINY = 1e-18
 
 
 @dataclass(frozen=True)
-class Reading:
+class DelayReading:
     """`evidence` is the log-likelihood by which `delay` (s) beats every other answer."""
 
     delay: float
@@ -66,7 +66,7 @@ class DelayFit:
         self._times: list[float] = []
         self._blocks: deque[_Block] = deque()
 
-    def hear(self, sample: JointSample, moment: float) -> None:
+    def add_sample(self, sample: JointSample, moment: float) -> None:
         gap = moment - self._times[-1] if self._times else _CLOSEST
         if gap > _FURTHEST:
             self._rows, self._times = [], []
@@ -75,7 +75,7 @@ class DelayFit:
             self._rows.append(np.array([sample.position, sample.velocity, effort]))
             self._times.append(moment)
 
-    def read(self, commands: CommandLog, expected: float | None, now: float) -> Reading | None:
+    def read(self, commands: CommandLog, expected: float | None, now: float) -> DelayReading | None:
         """Take in what was heard since the last call, and judge the whole window."""
         # The velocities at the two ends may have to come from their neighbours.
         overlap = len(self._kernel) + 2
@@ -102,7 +102,7 @@ class DelayFit:
         same = np.abs(self._candidates - self._candidates[score.argmax()]) <= _SAME
         weights = np.exp(score[same] - score.max())
         delay = float(np.average(self._candidates[same], weights=weights))
-        return Reading(max(delay, 0.0), float(score.max() - score[~same].max()))
+        return DelayReading(max(delay, 0.0), float(score.max() - score[~same].max()))
 
     def _sums(self, block: _Block, commands: CommandLog) -> _Sums:
         """The count of new rows and, for each joint, their products: of the measured signals with
@@ -116,7 +116,7 @@ class DelayFit:
         travel = np.diff(position[1:-1], axis=0) / np.diff(times)[:, None]
         position, velocity, effort = ((x[1:-2] + x[2:-1]) / 2 for x in (position, velocity, effort))
         pulls = commands.means(times - self._candidates[:, None], block.read_at)
-        torque = pulls - (servo.spring * position + servo.damping * velocity)
+        torque = pulls - (servo.active_stiffness * position + servo.damping * velocity)
         torque = self._filtered(np.clip(torque, -self._limit, self._limit).T)
         known = [np.ones_like(position), position - servo.home, velocity, travel - velocity]
         measured = self._filtered(np.array([*known, acceleration, effort]).T).transpose(0, 2, 1)

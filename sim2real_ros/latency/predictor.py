@@ -1,15 +1,49 @@
-"""Where the robot will be when a command sent now takes effect."""
+"""What a predictor asks of a robot's nominal model."""
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
-from sim2real_ros.latency.commands import CommandLog
-from sim2real_ros.latency.dynamics import Body, Dynamics
+from sim2real_ros.latency.command_log import CommandLog
 from sim2real_ros.robot.base_motion import BaseMotion
+from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, Vector, all_finite, clipped
+
+
+@dataclass(frozen=True)
+class MotionState:
+    """The robot at one moment. `force` (3,) is what its tool feels, in N and in the tool's axes."""
+
+    joints: JointSample
+    base: BaseMotion = field(default_factory=BaseMotion)
+    force: Vector | None = None
+
+
+class Dynamics(Protocol):
+    """A delay under `shortest` (s) is not worth predicting, and an error of the joints under
+    `negligible` (rad) is no sign of a bad model.
+    """
+
+    longest_step: float
+    shortest_delay: float
+    negligible_error: float
+    starts_at_rest: bool
+    servo: Servo
+
+    def reset(self) -> None:
+        """Forget what earlier calls have shown."""
+
+    def rollout(self, body: MotionState, times: Vector, pulls: Vector) -> MotionState | None:
+        """From the first of the evenly spaced `times` to the last, with a row of `pulls` between
+        each two. None if the model breaks down.
+        """
+
+
+# Where the robot will be when a command sent now takes effect.
+
 
 # The time (s) over which the model's error is averaged: at first, and at most.
 _FIRST_MEMORY, _MEMORY = 0.1, 0.5
@@ -51,9 +85,9 @@ class Predictor:
         self._offset: Vector = np.zeros_like(self._bound)
         self._at_rest = self._dynamics.starts_at_rest
         self._age = self._error = self._error_without = 0.0
-        self.off = False
+        self.disabled = False
 
-    def predict(self, body: Body, moment: float, delay: float, until: float) -> Body:
+    def predict(self, body: MotionState, moment: float, delay: float, until: float) -> MotionState:
         """`body` arrived at `moment`, and shows the commands sent up to `delay` before that.
         The result shows those sent up to `until`.
         """
@@ -62,10 +96,10 @@ class Predictor:
         seconds = max(seconds, _INSTANT)
         steps = math.ceil(seconds / self._dynamics.longest_step)
         times = moment - delay + np.arange(steps + 1.0) * (seconds / steps)
-        rolled = self._dynamics.roll(body, times, self._commands.even_means(times))
+        rolled = self._dynamics.rollout(body, times, self._commands.even_means(times))
         if rolled is None or not all_finite(modelled := _flat(rolled)):
             self._dynamics.reset()
-            self.off = True
+            self.disabled = True
             return body
         if self._at_rest:
             # Any motion of the model is then its error, such as a weight that the driver bears.
@@ -73,10 +107,10 @@ class Predictor:
             self._at_rest = False
         corrected = modelled + self._offset
         self._forecasts.append(_Forecast(moment + seconds, modelled, corrected, measured))
-        if self.off:
+        if self.disabled:
             return body
         joints, count = body.joints, self._joints
-        return Body(
+        return MotionState(
             JointSample(joints.stamp, corrected[:count], corrected[count:-6], joints.effort),
             BaseMotion(rolled.base.rotation, corrected[-6:]),
         )
@@ -103,9 +137,9 @@ class Predictor:
         without = math.dist(position, forecast.measured[:count].tolist()) ** 2 / count
         self._error += seconds / _JUDGING * (error - self._error)
         self._error_without += seconds / _JUDGING * (without - self._error_without)
-        allowed = self._error_without + self._dynamics.negligible**2
-        self.off = self._error > (_BETTER if self.off else _WORSE) * allowed
+        allowed = self._error_without + self._dynamics.negligible_error**2
+        self.disabled = self._error > (_BETTER if self.disabled else _WORSE) * allowed
 
 
-def _flat(body: Body) -> Vector:
+def _flat(body: MotionState) -> Vector:
     return np.concatenate([body.joints.position, body.joints.velocity, body.base.twist])

@@ -12,25 +12,23 @@ from typing import Any
 from std_msgs.msg import Bool, String
 from std_srvs.srv import Trigger
 
-from sim2real_ros.control.guard_station import REQUESTS, GuardStation
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.nodes import convert, topics
-from sim2real_ros.nodes.claims import claim
-from sim2real_ros.nodes.guard.parameters import GuardParameters
-from sim2real_ros.nodes.guard.report import GuardReport
-from sim2real_ros.nodes.guard.switches import Switch
-from sim2real_ros.nodes.journals import open_journal
-from sim2real_ros.nodes.process import run_node
-from sim2real_ros.nodes.receiver import Receiver
-from sim2real_ros.nodes.rehearsal import read_rehearsal
-from sim2real_ros.nodes.sender import Sender
-from sim2real_ros.nodes.shell import Shell, Status
-from sim2real_ros.nodes.targets import TargetCodec
-from sim2real_ros.nodes.topics import Topic
-from sim2real_ros.nodes.wire import read_flag, write_number
-from sim2real_ros.records.fault_memory import FaultMemory
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.recording.restart_stores import FaultStore
+from sim2real_ros.ros import convert, topics
+from sim2real_ros.ros.cdr import TargetCodec, read_bool, write_float64
+from sim2real_ros.ros.drivers.topic_driver import Receiver, Sender
+from sim2real_ros.ros.guard.diagnostics import GuardDiagnostics
+from sim2real_ros.ros.guard.parameters import GuardParameters
+from sim2real_ros.ros.guard.switches import SwitchSubscription
+from sim2real_ros.ros.isolation import claim_name
+from sim2real_ros.ros.journal import open_journal
+from sim2real_ros.ros.node import BaseNode, Status
+from sim2real_ros.ros.policy.warmup import read_warmup
+from sim2real_ros.ros.process import run_node
+from sim2real_ros.ros.topics import Topic
+from sim2real_ros.runtime.guard_runtime import REQUESTS, GuardRuntime
 from sim2real_ros.safety.limits import SafetyLimits
-from sim2real_ros.safety.machine import State
+from sim2real_ros.safety.states import GuardState
 
 _POLL_SECONDS = 0.01
 # The longest wait for the next setpoint: in periods, and as a share of the watchdog's lease.
@@ -48,61 +46,63 @@ _NO_STALL = 0.25
 _BEAT, _LONGEST_BEAT = 0.2, 0.04
 
 
-class GuardNode(Shell):
+class GuardNode(BaseNode):
     sweeps = True
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("guard")
-        setup = load_setup(options.config)
-        robot, inputs = setup.deployment.robot, setup.deployment.inputs
-        setup.require_speed_limits()
-        self.cores = setup.deployment.cores
-        self.heed_sim_time(setup.limits.silence)
+        loaded = load_deployment(options.config)
+        robot, inputs = loaded.deployment.robot, loaded.deployment.inputs
+        loaded.require_speed_limits()
+        self.cores = loaded.deployment.cores
+        self.follow_sim_time(loaded.limits.silence)
         owned = [self.get_namespace(), *map(self.resolve_topic_name, robot.command_topics)]
-        self._claims = [claim(name) for name in owned]
-        self._memory = FaultMemory(options.memory or options.run.parent / "guard.yaml", self.warn)
-        self._station = station = GuardStation(setup, self._memory.recall())
-        self._journal = open_journal(self, setup, station, topics.GUARD_JOURNAL)
+        self._claims = [claim_name(name) for name in owned]
+        self._memory = FaultStore(options.memory or options.run.parent / "guard.yaml", self.warn)
+        self._station = station = GuardRuntime(loaded, self._memory.load())
+        self._journal = open_journal(self, loaded, station, topics.GUARD_JOURNAL)
         self._guard = guard = station.guard
-        self._autostart = (options.autostart or setup.deployment.autostart) and not guard.fault
+        self._autostart = (options.autostart or loaded.deployment.autostart) and not guard.fault
         self._unsteady_at = self._woke_at = self._beat_at = time.monotonic()
         self._may_sleep_until = -math.inf
-        self._recorder_due = self._woke_at + _RECORDER_SECONDS * setup.deployment.record.enabled
-        self.listen(topics.RECORDER_READY, self._on_recorder, urgent=False)
-        self._announced: State | None = None
+        self._recorder_due = self._woke_at + _RECORDER_SECONDS * loaded.deployment.record.enabled
+        self.subscribe(topics.RECORDER_READY, self._on_recorder, urgent=False)
+        self._announced: GuardState | None = None
         self._polling = self.every(_POLL_SECONDS, self._poll)
-        self._sender = Sender(self, setup, partial(self._tell, "writer"))
+        self._sender = Sender(self, loaded, partial(self._tell, "writer"))
         self._state, self._phase = self.advertise(topics.STATE), self.advertise(topics.PHASE)
         self._heartbeat = self.advertise(topics.GUARD_HEARTBEAT)
         for name in (topics.ESTOP.name, *inputs.estop):
-            Switch(self, name, partial(self._on_estop, self.resolve_topic_name(name)))
+            SwitchSubscription(self, name, partial(self._on_estop, self.resolve_topic_name(name)))
         if inputs.deadman:
-            Switch(self, inputs.deadman, partial(self._tell, "deadman"))
-        self.listen(
-            topics.WATCHDOG_HEARTBEAT.unacknowledged,
-            lambda stopping: self._tell("watchdog", read_flag(stopping)),
+            SwitchSubscription(self, inputs.deadman, partial(self._tell, "deadman"))
+        self.subscribe(
+            topics.WATCHDOG_HEARTBEAT.best_effort,
+            lambda stopping: self._tell("watchdog", read_bool(stopping)),
             raw=True,
         )
-        self._codec = codec = TargetCodec(setup)
-        self.listen(
+        self._codec = codec = TargetCodec(loaded)
+        self.subscribe(
             topics.HANDBACK, lambda held: self._tell("handback", codec.read(held)), raw=True
         )
-        receiver = Receiver(self, setup, setup.limits.sensors, station.assembler, self._tell)
-        self._report = GuardReport(self, guard, receiver, self._sender, inputs.estop)
-        own = setup.bundle.fingerprint
-        self._relay(topics.REHEARSAL, "rehearsal", lambda word: read_rehearsal(word, own))
+        receiver = Receiver(self, loaded, loaded.limits.sensors, station.assembler, self._tell)
+        self._report = GuardDiagnostics(self, guard, receiver, self._sender, inputs.estop)
+        own = loaded.bundle.fingerprint
+        self._relay(topics.WARMUP, "rehearsal", lambda word: read_warmup(word, own))
         self._relay(topics.DELAY, "delay", lambda s: None if math.isnan(s.data) else s.data)
-        self.listen(topics.SETPOINT.unacknowledged, self._on_setpoint, raw=True)
+        self.subscribe(topics.SETPOINT.best_effort, self._on_setpoint, raw=True)
         self._between = None
-        if rate := setup.deployment.control.rate:
+        if rate := loaded.deployment.control.rate:
             self._between = self.every(1 / rate, partial(self._tell, "between"), urgent=True)
-        self._tunings = self.advertise(topics.TUNINGS)
-        self.listen(
-            topics.TRAITS, lambda x: self._tune("tunings", convert.to_mapping(x)), urgent=False
+        self._tunings = self.advertise(topics.ACCEPTED_PROFILES)
+        self.subscribe(
+            topics.OFFERED_PROFILES,
+            lambda x: self._tune("tunings", convert.to_json_object(x)),
+            urgent=False,
         )
-        GuardParameters(self, setup, partial(self._tune, "limits"))
+        GuardParameters(self, loaded, partial(self._tune, "limits"))
         self._tune("tunings", {})
-        self._tell("release", setup.unreleased)
+        self._tell("release", loaded.release_differences)
         # All of them, or a stop could overtake the enable before it.
         self.urgent.services = tuple(
             self.create_service(Trigger, f"~/{x}", partial(self._answer, x)) for x in REQUESTS
@@ -114,13 +114,13 @@ class GuardNode(Shell):
 
     def _tune(self, kind: str, value: dict[str, Any]) -> str | None:
         """The policy node waits for the answer, and the watchdog stops the robot by it."""
-        refusal, tunings = self._tell(kind, value), self._station.tunings
-        told = {"traits": tunings.written(), "limits": tunings.changes}
+        refusal, tunings = self._tell(kind, value), self._station.profiles
+        told = {"traits": tunings.to_json(), "limits": tunings.limit_changes}
         self._tunings.publish(String(data=json.dumps(told)))
         return refusal
 
     def _relay(self, topic: Topic, kind: str, read: Callable[[Any], object]) -> None:
-        self.listen(topic, lambda message: self._tell(kind, read(message)), urgent=False)
+        self.subscribe(topic, lambda message: self._tell(kind, read(message)), urgent=False)
 
     def _tell(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
         """Pass an event to the guard, and send what it decides. Gives its refusal, if any."""
@@ -138,7 +138,7 @@ class GuardNode(Shell):
     def _decide(self, kind: str, now: float, value: Any = None, stamp: int = 0) -> str | None:
         decision = self._journal.call(kind, now, value, stamp)
         if decision and decision.command:
-            self._sender.send(decision.command, self._station.tunings)
+            self._sender.send(decision.command, self._station.profiles)
         if self._guard.state is not self._announced:
             self._announce()
             self._put_off_poll(_POLL_SECONDS)
@@ -150,14 +150,16 @@ class GuardNode(Shell):
             self._between.reset()
         self._look_after()
         self._put_off_poll(self._lull())
-        self._journal.turn_page(self.now())
+        self._journal.publish_page(self.now())
         self.sweep_if_due()
 
     def _lull(self) -> float:
         """How long (s) no poll is needed: past the next setpoint, if nothing can expire by then."""
         limits, guard = self._limits, self._guard
         lull = min(_LULL_PERIODS * limits.period, _LULL_SHARE * limits.silence)
-        quiet = guard.state is State.ACTIVE and not any(guard.monitor.faults(self.now() + lull))
+        quiet = guard.state is GuardState.ACTIVE and not any(
+            guard.monitor.faults(self.now() + lull)
+        )
         return max(lull * quiet, _POLL_SECONDS)
 
     def _put_off_poll(self, seconds: float) -> None:
@@ -174,9 +176,9 @@ class GuardNode(Shell):
 
     def _ask(self, request: str) -> str | None:
         """A controller that came up later would be handed a command far from its robot."""
-        starting = request == "enable" and self._guard.state is State.STOPPED
+        starting = request == "enable" and self._guard.state is GuardState.STOPPED
         ready = starting and not self._guard.self_test(self.now())
-        if ready and (unwired := self._report.unwired()):
+        if ready and (unwired := self._report.connection_problems()):
             return f"The self-test failed: {unwired}"
         return self._tell(request)
 
@@ -186,7 +188,7 @@ class GuardNode(Shell):
         self._autostart = False
         refusal = self._ask(name)
         response.success = not refusal
-        response.message = self._report.explained(refusal) if refusal else self._report.summary
+        response.message = self._report.explain(refusal) if refusal else self._report.summary
         return response
 
     def _poll(self) -> None:
@@ -206,16 +208,16 @@ class GuardNode(Shell):
     def _beat(self) -> None:
         guard, self._beat_at = self._guard, time.monotonic()
         lease = self._limits.silence if guard.state.enabled or guard.stopper.moving else 0.0
-        self._heartbeat.publish(write_number(_EXPIRED if guard.stopper.awaits_watchdog else lease))
+        self._heartbeat.publish(write_float64(_EXPIRED if guard.stopper.awaits_watchdog else lease))
 
     def _announce(self) -> None:
         state, fault = self._guard.state, self._guard.fault
         before, self._announced = self._announced, state
         self._beat()
         self._phase.publish(String(data=state.value))
-        if before is None or before.public != state.public:
-            self._state.publish(String(data=state.public))
-        self._memory.note(state, fault)
+        if before is None or before.public_name != state.public_name:
+            self._state.publish(String(data=state.public_name))
+        self._memory.save(state, fault)
         self.publish_status()
         if fault:
             when = " It is left from the last run." * (before is None)
@@ -241,7 +243,7 @@ class GuardNode(Shell):
             self._beat()
             time.sleep(_POLL_SECONDS)
         self._memory.close()
-        self._journal.turn_page(self.now(), after=0)
+        self._journal.publish_page(self.now(), after=0)
         time.sleep(_POLL_SECONDS)
 
 

@@ -10,30 +10,27 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from sim2real_ros.control.pilot import Tick
-from sim2real_ros.control.policy_station import PolicyStation
-from sim2real_ros.deployment.providers import with_providers
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.errors import InputError, printable
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.journals import open_journal
-from sim2real_ros.nodes.names import POLICY
-from sim2real_ros.nodes.policy.delay_report import DelayReport
-from sim2real_ros.nodes.policy.learner_link import LearnerLink
-from sim2real_ros.nodes.policy.live_report import LiveReport
-from sim2real_ros.nodes.policy.parameters import PolicyParameters
-from sim2real_ros.nodes.policy.swapper import Swapper
-from sim2real_ros.nodes.policy.task_link import TaskLink
-from sim2real_ros.nodes.process import on_engines, run_node
-from sim2real_ros.nodes.receiver import OVERDUE, Receiver
-from sim2real_ros.nodes.rehearsal import Rehearser
-from sim2real_ros.nodes.shell import OK, WARN, Alarm, Shell, Status
-from sim2real_ros.nodes.targets import TargetCodec
-from sim2real_ros.nodes.wire import write_text
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.config.providers import choose_providers
+from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.policy.engine import CPU
-from sim2real_ros.records.delay_memory import DelayMemory
-from sim2real_ros.records.policy_memory import PolicyMemory
-from sim2real_ros.records.streams import tick_record
+from sim2real_ros.recording.bag_topics import encode_tick_record
+from sim2real_ros.recording.restart_stores import DelayStore, LivePolicyStore
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.cdr import TargetCodec, write_string
+from sim2real_ros.ros.drivers.topic_driver import OVERDUE_SECONDS, Receiver
+from sim2real_ros.ros.journal import open_journal
+from sim2real_ros.ros.names import POLICY_PARAMETER
+from sim2real_ros.ros.node import OK, WARN, BaseNode, OneShotTimer, Status
+from sim2real_ros.ros.policy.learner_link import LearnerLink
+from sim2real_ros.ros.policy.parameters import PolicyParameters
+from sim2real_ros.ros.policy.reports import DelayReporter, LivePolicyReporter
+from sim2real_ros.ros.policy.swap_service import SwapService
+from sim2real_ros.ros.policy.task_link import TaskLink
+from sim2real_ros.ros.policy.warmup import WarmupReporter
+from sim2real_ros.ros.process import run_node, with_engines
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime.tick_result import TickResult
 
 # So that a timer never rings before its time, in s.
 _TIMER_SLACK = 1e-4
@@ -43,27 +40,29 @@ _TIMED_TICKS = 250
 _SLOW_TICK, _MOST_SAT_OUT = 0.6, 3
 
 
-class PolicyNode(Shell):
+class PolicyNode(BaseNode):
     sweeps = True
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("policy")
-        setup = load_setup(options.config)
-        self._setup = setup = (
-            on_engines(setup, options) if options.engines else with_providers(setup)
+        loaded = load_deployment(options.config)
+        self._loaded = loaded = (
+            with_engines(loaded, options) if options.engines else choose_providers(loaded)
         )
-        self.cores = setup.deployment.cores
-        self.heed_sim_time(setup.limits.silence)
-        memory = DelayMemory(options.memory or options.run.parent / "delay.yaml", self.warn, setup)
-        self._station = station = PolicyStation(setup, memory.delay)
-        self._journal = open_journal(self, setup, station, topics.POLICY_JOURNAL)
-        self._loop, self._crew = station.loop, station.loop.crew
-        self._delay = DelayReport(self, self._loop, memory)
-        last_live = PolicyMemory(options.last_live or options.run.parent / "live.yaml", self.warn)
-        self._live = LiveReport(self, self._crew, last_live)
+        self.cores = loaded.deployment.cores
+        self.follow_sim_time(loaded.limits.silence)
+        memory = DelayStore(options.memory or options.run.parent / "delay.yaml", self.warn, loaded)
+        self._station = station = PolicyRuntime(loaded, memory.delay)
+        self._journal = open_journal(self, loaded, station, topics.POLICY_JOURNAL)
+        self._loop, self._crew = station.loop, station.loop.swaps
+        self._delay = DelayReporter(self, self._loop, memory)
+        last_live = LivePolicyStore(
+            options.last_live or options.run.parent / "live.yaml", self.warn
+        )
+        self._live = LivePolicyReporter(self, self._crew, last_live)
         # A joint state that came while this node was busy is taken before the second look.
-        self._second_look = Alarm(self, lambda: self._run_tick("bridge"))
-        self._bridge = Alarm(self, self._on_lost_state)
+        self._second_look = OneShotTimer(self, lambda: self._run_tick("bridge"))
+        self._bridge = OneShotTimer(self, self._on_lost_state)
         self._state_lost = False
         self._tick_seconds = deque([0.0], maxlen=_TIMED_TICKS)
         self._tended_at, self._sat_out = 0.0, 0
@@ -74,26 +73,28 @@ class PolicyNode(Shell):
         self._setpoint = self.advertise(topics.SETPOINT)
         self._tick = self.advertise(topics.TICK)
         self._problem = self.advertise(topics.POLICY_PROBLEM)
-        self._task = TaskLink(self, setup.deployment, self._tell)
-        self.listen(topics.PHASE, self._on_phase)
-        self._rehearser = Rehearser(self, setup.bundle)
+        self._task = TaskLink(self, loaded.deployment, self._tell)
+        self.subscribe(topics.PHASE, self._on_phase)
+        self._rehearser = WarmupReporter(self, loaded.bundle)
         self.every(1.0, self._rehearse)
-        self._codec = TargetCodec(setup)
-        self.listen(topics.COMMAND_COPY.unacknowledged, self._on_command, raw=True)
+        self._codec = TargetCodec(loaded)
+        self.subscribe(topics.COMMAND_COPY.best_effort, self._on_command, raw=True)
         self._learners = LearnerLink(
-            self, self._loop.residuals, self._tell, setup.residual_engine != CPU
+            self, self._loop.residuals, self._tell, loaded.residual_engine != CPU
         )
-        self._receiver = Receiver(self, setup, setup.sources, station.assembler, self._on_message)
-        self._swapper = Swapper(self, setup, options.run, self._crew, self._receiver, self._tell)
-        obstacle = self._loop.latency.obstacle
-        self._settings = PolicyParameters(self, setup, self._swapper, self._tell, obstacle).values
+        self._receiver = Receiver(self, loaded, loaded.sources, station.assembler, self._on_message)
+        self._swapper = SwapService(
+            self, loaded, options.run, self._crew, self._receiver, self._tell
+        )
+        obstacle = self._loop.latency.no_predictor_reason
+        self._settings = PolicyParameters(self, loaded, self._swapper, self._tell, obstacle).values
         group = ReentrantCallbackGroup()
         self.create_service(Trigger, "~/rollback", self._roll_back, callback_group=group)
         self.every(_TENDING_SECONDS, self._tend_without_ticks)
         self._tend()
         self._rehearse()
 
-    def _tell(self, kind: str, value: Any = None, stamp: int = 0) -> Tick | None:
+    def _tell(self, kind: str, value: Any = None, stamp: int = 0) -> TickResult | None:
         return self._journal.call(kind, self.now(), value, stamp)
 
     def _on_phase(self, message: String) -> None:
@@ -101,14 +102,14 @@ class PolicyNode(Shell):
         self._delay.tell_guard()
 
     def _rehearse(self) -> None:
-        if not self._loop.state.enabled:
+        if not self._loop.guard_state.enabled:
             self._swapper.start_clock(time.monotonic())
             self._rehearser.rehearse(self._crew.live.pilot.policy.network)
 
     def _on_command(self, content: bytes) -> None:
         self._tell("command", self._codec.read(content))
         self._delay.tell_guard()
-        self._journal.turn_page(self.now())
+        self._journal.publish_page(self.now())
         self.sweep_if_due()
 
     def _on_message(self, source: str, value: Any, stamp: int) -> None:
@@ -119,7 +120,7 @@ class PolicyNode(Shell):
             self._state_lost = False
             self._second_look.set(None)
         self._run_tick(source, value, stamp)
-        due = self._loop.bridge_at
+        due = self._loop.joint_state_deadline
         self._bridge.set(due and max(due - self.now(), 0.0) + _TIMER_SLACK)
 
     def _on_lost_state(self) -> None:
@@ -143,11 +144,11 @@ class PolicyNode(Shell):
         self._swapper.shadow.show(self._crew, self._station.ticks)
         slow = spent > _SLOW_TICK * self._crew.period
         self._sat_out = self._sat_out + 1 if slow and self._sat_out < _MOST_SAT_OUT else 0
-        if self._station.swapping and not self._sat_out:
+        if self._station.needs_standby_step and not self._sat_out:
             self._swapper.start_clock(self._tended_at - spent / 2)
             self._tell("attend")
-        if self._live.tell(self._loop.state.enabled):
-            self._settings.store({POLICY: self._crew.live.name})
+        if self._live.tell(self._loop.guard_state.enabled):
+            self._settings.store({POLICY_PARAMETER: self._crew.live.name})
         self._swapper.after_tick()
 
     def _tend_without_ticks(self) -> None:
@@ -162,27 +163,33 @@ class PolicyNode(Shell):
             response.success, response.message = False, printable(str(error))
         return response
 
-    def _report(self, tick: Tick) -> None:
+    def _report(self, tick: TickResult) -> None:
         self._tick_problem = tick.problem
         if tick.phase != self._phase:
             self._phase, self._phase_since = tick.phase, time.monotonic()
-        if tick.news:
-            self._live.hear(tick.news)
+        if tick.swap_message:
+            self._live.hear(tick.swap_message)
         self._task.report(tick)
         self._learners.report(tick)
-        self._tick.publish(write_text(tick_record(tick, self._setup.bundle.fingerprint)))
+        self._tick.publish(write_string(encode_tick_record(tick, self._loaded.bundle.fingerprint)))
 
     def _problems(self, now: float) -> list[str]:
-        found = [*self._receiver.problems(self._crew.live.needs.sources), self._tick_problem]
+        found = [
+            *self._receiver.input_problems(self._crew.live.required_inputs.sources),
+            self._tick_problem,
+        ]
         found += [*self._learners.problems(), self._live.problem, self._swapper.shadow.problem]
-        found += [*self._loop.latency.problems(self._loop.state.piloted), self._journal.problem]
-        if self._phase == "waiting" and now - self._phase_since > OVERDUE:
+        found += [
+            *self._loop.latency.problems(self._loop.guard_state.policy_in_control),
+            self._journal.problem,
+        ]
+        if self._phase == "waiting" and now - self._phase_since > OVERDUE_SECONDS:
             found.append(
-                f"waiting for a pose: {self._receiver.silence('goal') or 'none is usable'}"
+                f"waiting for a pose: {self._receiver.silence_reason('goal') or 'none is usable'}"
             )
-        if now - self._phase_since > OVERDUE:
+        if now - self._phase_since > OVERDUE_SECONDS:
             found.append(self._task.awaited)
-        if self._phase == "judging" and now - self._phase_since > OVERDUE:
+        if self._phase == "judging" and now - self._phase_since > OVERDUE_SECONDS:
             found.append("waiting for the operator's verdict. Give it with 'sim2real judge'")
         return [each for each in found if each]
 
@@ -194,26 +201,26 @@ class PolicyNode(Shell):
             "rate_hz": round(rate, 1),
             "tick_ms": round(1000 * statistics.median(self._tick_seconds), 2),
             "slowest_tick_ms": round(1000 * max(self._tick_seconds), 2),
-            "provider": self._setup.engine.label,
+            "provider": self._loaded.engine.label,
             **self._live.values(),
             **({"swapping": self._swapper.busy} if self._swapper.busy else {}),
             **self._swapper.shadow.values(),
             **self._delay.values(self.now()),
             **self._learners.values(),
         }
-        if "velocity" in self._crew.live.needs.sources:
-            values["velocity_input"] = self._receiver.silence("velocity") or "heard"
+        if "velocity" in self._crew.live.required_inputs.sources:
+            values["velocity_input"] = self._receiver.silence_reason("velocity") or "heard"
         problems = " ".join(
             each if each[-1] in ".?" else f"{each}." for each in self._problems(now)
         )
-        self._problem.publish(write_text(problems))
+        self._problem.publish(write_string(problems))
         if not problems:
             return OK, self._phase, values
         self.get_logger().warning(problems, throttle_duration_sec=15)
         return WARN, problems, values
 
     def close(self) -> None:
-        self._journal.turn_page(self.now(), after=0)
+        self._journal.publish_page(self.now(), after=0)
         self._delay.close()
         self._live.close()
         self._swapper.close()

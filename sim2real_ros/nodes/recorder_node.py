@@ -20,22 +20,26 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, String
 from std_srvs.srv import Trigger
 
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.errors import InputError
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.definitions import definition, type_name
-from sim2real_ros.nodes.matching import MatchedSubscription
-from sim2real_ros.nodes.process import on_engines, run_node
-from sim2real_ros.nodes.receiver import TYPES
-from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status
-from sim2real_ros.nodes.topics import Topic
-from sim2real_ros.records.archive import write_archive
-from sim2real_ros.records.bag import Channel
-from sim2real_ros.records.digest import Digest
-from sim2real_ros.records.recorder import Incident, Recorder
-from sim2real_ros.records.run_folder import ATTEMPT, FAULT, MANIFEST, SNAPSHOT
-from sim2real_ros.records.spool import Spool
-from sim2real_ros.records.streams import JOURNALS, recorded_name
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.recording.archive import write_archive
+from sim2real_ros.recording.bag_topics import JOURNALS, recorded_name
+from sim2real_ros.recording.bag_writer import Channel
+from sim2real_ros.recording.digest import DigestWriter
+from sim2real_ros.recording.recorder import Incident, Recorder, RecorderThread
+from sim2real_ros.recording.run_folder import (
+    ATTEMPT_INCIDENT,
+    FAULT_INCIDENT,
+    MANIFEST_FILE,
+    SNAPSHOT_INCIDENT,
+)
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.drivers.matched_subscription import MatchedSubscription
+from sim2real_ros.ros.drivers.topic_driver import TYPES
+from sim2real_ros.ros.message_types import message_definition, type_name
+from sim2real_ros.ros.node import ERROR, OK, WARN, BaseNode, Status
+from sim2real_ros.ros.process import run_node, with_engines
+from sim2real_ros.ros.topics import Topic
 
 # Best effort, so that no publisher ever waits for the recorder; deep, to outlast a busy processor.
 _BUFFERED = QoSProfile(depth=2048, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -51,28 +55,28 @@ _LAST_WORDS = 0.4
 _NICENESS = 10
 
 
-class RecorderNode(Shell):
+class RecorderNode(BaseNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("recorder", parameters=False)
-        setup = on_engines(load_setup(options.config), options)
-        robot, self._run = setup.deployment.robot, options.run
-        self.cores = setup.deployment.cores
+        loaded = with_engines(load_deployment(options.config), options)
+        robot, self._run = loaded.deployment.robot, options.run
+        self.cores = loaded.deployment.cores
         self._setup_problem: str | None = None
         try:
-            if not (self._run / MANIFEST).exists():
-                write_archive(self._run, setup, self.get_namespace(), options.site_name)
+            if not (self._run / MANIFEST_FILE).exists():
+                write_archive(self._run, loaded, self.get_namespace(), options.site_name)
         except (OSError, InputError) as error:
             self._setup_problem = f"this run will not replay, as its set-up was not copied: {error}"
         # This thread and the writing one can wait for the processor. Those of DDS keep their
         # priority: a socket that is not drained loses messages unseen.
         with suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
-        digest = Digest(setup, self.get_namespace())
-        self._spool = Spool(Recorder(self._run, setup.deployment.record, digest))
+        digest = DigestWriter(loaded, self.get_namespace())
+        self._spool = RecorderThread(Recorder(self._run, loaded.deployment.record, digest))
         self._channels: dict[tuple[str, type], Channel] = {}
         self._ready = self.advertise(topics.RECORDER_READY)
         self._unheard = {robot.joint_states, *JOURNALS.values()}
-        self._unheard |= {setup.sources[source] for source in setup.limits.sensors}
+        self._unheard |= {loaded.sources[source] for source in loaded.limits.sensors}
         self._state: str | None = None
         self._ends_at = math.inf
         self._asked: list[tuple[Future[Incident], Any]] = []
@@ -85,7 +89,8 @@ class RecorderNode(Shell):
         )
         # Those that no policy uses yet too: a swap may bring one that does.
         self._matched = {
-            source: self._record_source(source, name) for source, name in setup.offered.items()
+            source: self._record_source(source, name)
+            for source, name in loaded.available_sources.items()
         }
         # Reentrant, so that recording goes on while the caller waits for the time after.
         group = ReentrantCallbackGroup()
@@ -94,7 +99,7 @@ class RecorderNode(Shell):
 
     def _record_all(self, *wanted: Topic) -> None:
         for topic in wanted:
-            self.listen(topic, partial(self._record, topic), raw=True)
+            self.subscribe(topic, partial(self._record, topic), raw=True)
 
     def _record_source(self, source: str, name: str) -> MatchedSubscription:
         def record(message: bytes) -> None:
@@ -108,7 +113,9 @@ class RecorderNode(Shell):
         key = (topic.name, topic.type)
         if key not in self._channels:
             name = recorded_name(self.get_namespace(), topic.name)
-            self._channels[key] = Channel(name, type_name(topic.type), definition(topic.type))
+            self._channels[key] = Channel(
+                name, type_name(topic.type), message_definition(topic.type)
+            )
             if self._unheard == {topic.name}:
                 self._ready.publish(Bool(data=True))
             self._unheard.discard(topic.name)
@@ -121,17 +128,17 @@ class RecorderNode(Shell):
     def _on_state(self, state: String) -> None:
         """A graph that comes up in `fault` only remembers one."""
         if state.data == "fault" and self._state not in (None, "fault"):
-            self._spool.incident(FAULT)
+            self._spool.begin_incident(FAULT_INCIDENT)
         self._state = state.data
 
     def _on_outcome(self, outcome: String) -> None:
         with suppress(ValueError, KeyError, TypeError):
             if not json.loads(outcome.data)["success"]:
-                self._spool.incident(ATTEMPT)
+                self._spool.begin_incident(ATTEMPT_INCIDENT)
 
     async def _snapshot(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         written = task.Future(executor=self.executor)
-        self._asked.append((self._spool.incident(SNAPSHOT), written))
+        self._asked.append((self._spool.begin_incident(SNAPSHOT_INCIDENT), written))
         incident = await written
         response.success = incident.problem is None
         response.message = incident.problem or str(incident.folder)
@@ -147,11 +154,11 @@ class RecorderNode(Shell):
 
     def status(self) -> Status:
         recorder, now = self._spool.recorder, time.monotonic()
-        dropped = recorder.dropped + self._spool.overflowed
+        dropped = recorder.dropped_count + self._spool.overflow_count
         if dropped > self._dropped:
             self._dropped, self._dropped_at = dropped, now
-        values = {"run": self._run, "messages": recorder.messages, "dropped": dropped}
-        values["incidents"] = recorder.incidents
+        values = {"run": self._run, "messages": recorder.message_count, "dropped": dropped}
+        values["incidents"] = recorder.incident_count
         problem = self._setup_problem or recorder.problem
         if problem or now - self._dropped_at < _ALARM_SECONDS:
             summary = f"{dropped} messages dropped: {problem or 'the disk is too slow or was full'}"
@@ -161,7 +168,7 @@ class RecorderNode(Shell):
             return WARN, "recording, but what must be kept passes record.quota_bytes", values
         return OK, "recording", values
 
-    def may_end(self) -> bool:
+    def may_exit(self) -> bool:
         self._ends_at = min(self._ends_at, time.monotonic() + _LAST_WORDS)
         return time.monotonic() >= self._ends_at
 

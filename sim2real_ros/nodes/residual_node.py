@@ -9,40 +9,45 @@ from pathlib import Path
 
 from std_msgs.msg import UInt8MultiArray
 
-from sim2real_ros.deployment.keys import Deployment
-from sim2real_ros.errors import InputError, printable
-from sim2real_ros.files import schema
-from sim2real_ros.files.disk import make_folder
-from sim2real_ros.nodes import convert, topics
-from sim2real_ros.nodes.process import run_node
-from sim2real_ros.nodes.shell import ERROR, OK, WARN, Shell, Status
+from sim2real_ros.config.deployment import Deployment
+from sim2real_ros.core import schema
+from sim2real_ros.core.disk import make_folder
+from sim2real_ros.core.errors import InputError, printable
+from sim2real_ros.learning.learner import device_for, load_learner_class
+from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager
 from sim2real_ros.policy.bundle import load_bundle
-from sim2real_ros.records.run_folder import RESIDUAL
+from sim2real_ros.recording.run_folder import RESIDUAL_DIR
 from sim2real_ros.residual.experience import decode_experience
-from sim2real_ros.residual.folder import DESCRIPTION_FILE, base_of, load_residual, save_residual
-from sim2real_ros.residual.learners.catalogue import device_for, find_learner
-from sim2real_ros.residual.learners.school import CHECKPOINTS, School
-from sim2real_ros.residual.weights import TASK
+from sim2real_ros.residual.storage import (
+    DESCRIPTION_FILE,
+    load_residual,
+    save_residual,
+    stored_base_sha256,
+)
+from sim2real_ros.residual.weights import TASK_LAYER
+from sim2real_ros.ros import convert, topics
+from sim2real_ros.ros.node import ERROR, OK, WARN, BaseNode, Status
+from sim2real_ros.ros.process import run_node
 
 _PACING_SECONDS = 0.025
 # An error is shown for this long, in s.
 _SHOWN = 30.0
 
 
-class ResidualNode(Shell):
+class ResidualNode(BaseNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("residual")
         self._run: Path = options.run
         self._own: str | None = None
-        make_folder(self._run / RESIDUAL)
+        make_folder(self._run / RESIDUAL_DIR)
         start = self._prepare(options.config) if options.config else None
-        self._own = self._own or base_of(self._run / RESIDUAL)
-        memory = options.memory or self._run / RESIDUAL / CHECKPOINTS
-        self._school = School(memory, self._folder_of, options.seed, start)
+        self._own = self._own or stored_base_sha256(self._run / RESIDUAL_DIR)
+        memory = options.memory or self._run / RESIDUAL_DIR / CHECKPOINTS_FOLDER
+        self._school = LearnerManager(memory, self._folder_of, options.seed, start)
         self._error: tuple[float, str] | None = None
         self._paced_at = time.monotonic()
         self._weights = self.advertise(topics.WEIGHTS)
-        self.listen(topics.EXPERIENCE, self._on_experience)
+        self.subscribe(topics.EXPERIENCE, self._on_experience)
         self.every(_PACING_SECONDS, self._work)
         try:
             # This thread alone: those of DDS must keep draining what the others send.
@@ -57,20 +62,20 @@ class ResidualNode(Shell):
         if (keys := deployment.residual) is None:
             return None
         for name in keys.learners:
-            find_learner(name)
+            load_learner_class(name)
             device_for(name)
-        self._own, folder = load_bundle(deployment.policy).sha256, self._run / RESIDUAL
+        self._own, folder = load_bundle(deployment.policy).sha256, self._run / RESIDUAL_DIR
         if not (folder / DESCRIPTION_FILE).exists():
             save_residual(folder, load_residual(keys.weights, self._own) if keys.weights else {})
         return keys.weights
 
     def _folder_of(self, base: str) -> Path:
         self._own = self._own or base
-        return self._run / (RESIDUAL if base == self._own else f"{RESIDUAL}-{base[:16]}")
+        return self._run / (RESIDUAL_DIR if base == self._own else f"{RESIDUAL_DIR}-{base[:16]}")
 
     def _on_experience(self, message: UInt8MultiArray) -> None:
         with self._surviving():
-            if candidate := self._school.hear(decode_experience(message.data.tobytes())):
+            if candidate := self._school.on_experience(decode_experience(message.data.tobytes())):
                 self._weights.publish(convert.from_bytes(candidate.encode()))
 
     def _work(self) -> None:
@@ -78,7 +83,10 @@ class ResidualNode(Shell):
         self._school.advance(self._paced_at - then)
         with self._surviving():
             # The experience that waits must get its turn too.
-            while self._school.work() and time.monotonic() - self._paced_at < _PACING_SECONDS:
+            while (
+                self._school.run_due_updates()
+                and time.monotonic() - self._paced_at < _PACING_SECONDS
+            ):
                 pass
 
     @contextmanager
@@ -93,19 +101,21 @@ class ResidualNode(Shell):
 
     def status(self) -> Status:
         school = self._school
-        values: dict[str, object] = {"dropped_episodes": school.dropped}
+        values: dict[str, object] = {"dropped_episodes": school.dropped_episodes}
         for layer, trainer in school.trainers.items():
             own: dict[str, object] = {"episodes": trainer.episodes, "updates": trainer.updates}
-            own["keeping_up"] = round(min((trainer.updates + 1) / (trainer.due or 1), 1), 2)
+            own["keeping_up"] = round(min((trainer.updates + 1) / (trainer.updates_due or 1), 1), 2)
             own["device"] = trainer.learner.device
             names = ("held_out_error", "live_error", "uncorrected_error")
-            own |= {k: f"{x:.3g}" for k, x in zip(names, trainer.errors or (), strict=False)}
-            values |= {k if layer == TASK else f"tracking_{k}": x for k, x in own.items()}
+            own |= {
+                k: f"{x:.3g}" for k, x in zip(names, trainer.held_out_errors or (), strict=False)
+            }
+            values |= {k if layer == TASK_LAYER else f"tracking_{k}": x for k, x in own.items()}
         if self._error and time.monotonic() - self._error[0] < _SHOWN:
             return ERROR, self._error[1], values
         if problem := school.problem:
             return WARN, printable(problem), values
-        return OK, "learning" if school.learning else "idle", values
+        return OK, "learning" if school.is_learning else "idle", values
 
     def close(self) -> None:
         with self._surviving():

@@ -9,22 +9,19 @@ from typing import Any
 
 from std_msgs.msg import String
 
-from sim2real_ros.control.tunings import Tunings
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.errors import InputError
-from sim2real_ros.nodes import convert, topics
-from sim2real_ros.nodes.process import run_node
-from sim2real_ros.nodes.receiver import Receiver
-from sim2real_ros.nodes.sender import Sender
-from sim2real_ros.nodes.shell import ERROR, OK, Alarm, Shell, Status
-from sim2real_ros.nodes.targets import TargetCodec
-from sim2real_ros.nodes.wire import read_number, write_flag
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.robot.wiring import DriverState
+from sim2real_ros.ros import convert, topics
+from sim2real_ros.ros.cdr import TargetCodec, read_float64, write_bool
+from sim2real_ros.ros.drivers.topic_driver import Receiver, Sender
+from sim2real_ros.ros.node import ERROR, OK, BaseNode, OneShotTimer, Status
+from sim2real_ros.ros.process import run_node
+from sim2real_ros.runtime.profiles import ProfileRegistry
 from sim2real_ros.safety.faults import Reason
-from sim2real_ros.safety.hold import Hold
-from sim2real_ros.safety.machine import State
-from sim2real_ros.safety.stop import Moment, plan_stop
+from sim2real_ros.safety.states import GuardState
+from sim2real_ros.safety.stops import RunningStop, StopContext, plan_stop
 
 # After a stall of this process a heartbeat may lie unread, so silence is confirmed this much later.
 _SECOND_LOOK = 0.002
@@ -34,37 +31,37 @@ _SHORTEST_STOP = 0.2
 _PULSE, _LONGEST_PULSE = 0.4, 0.05
 
 
-class WatchdogNode(Shell):
+class WatchdogNode(BaseNode):
     sweeps = True
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("watchdog", parameters=False)
-        self._setup = load_setup(options.config)
-        self._limits = limits = self._setup.limits
-        self._tunings, self._tuning = Tunings(self._setup), ""
+        self._loaded = load_deployment(options.config)
+        self._limits = limits = self._loaded.limits
+        self._tunings, self._tuning = ProfileRegistry(self._loaded), ""
         self._guard_at_rest, self._was_piloted, self._ending = True, False, False
         self._heard_at = self._position_at = -math.inf
         self._last_command: bytes | None = None
-        self._codec = TargetCodec(self._setup)
+        self._codec = TargetCodec(self._loaded)
         self._position: Vector | None = None
-        self._hold: Hold | None = None
+        self._hold: RunningStop | None = None
         self._announcers: list[Any] = []
-        self._sender = Sender(self, self._setup)
+        self._sender = Sender(self, self._loaded)
         self._heartbeat = self.advertise(topics.WATCHDOG_HEARTBEAT)
         self._handback = self.advertise(topics.HANDBACK)
-        self.listen(topics.GUARD_HEARTBEAT.unacknowledged, self._on_heartbeat, raw=True)
-        self.listen(topics.PHASE, self._on_phase)
+        self.subscribe(topics.GUARD_HEARTBEAT.best_effort, self._on_heartbeat, raw=True)
+        self.subscribe(topics.PHASE, self._on_phase)
         newest_command = replace(topics.COMMAND_COPY, qos=topics.SENSOR)
-        self.listen(newest_command, self._on_command, raw=True, urgent=False)
-        self.listen(topics.TUNINGS, self._on_tunings, urgent=False)
-        self._assembler = self._setup.assembler()
-        Receiver(self, self._setup, (), self._assembler, self._on_joints, urgent=False)
-        self._lease = Alarm(self, self._on_expiry)
-        self._second_look = Alarm(self, self._stop)
+        self.subscribe(newest_command, self._on_command, raw=True, urgent=False)
+        self.subscribe(topics.ACCEPTED_PROFILES, self._on_tunings, urgent=False)
+        self._assembler = self._loaded.make_assembler()
+        Receiver(self, self._loaded, (), self._assembler, self._on_joints, urgent=False)
+        self._lease = OneShotTimer(self, self._on_expiry)
+        self._second_look = OneShotTimer(self, self._stop)
         self._pulse = self.every(min(limits.silence * _PULSE, _LONGEST_PULSE), self._send)
 
     def _on_heartbeat(self, content: bytes) -> None:
-        lease = read_number(content)
+        lease = read_float64(content)
         self._guard_at_rest, self._heard_at = lease == 0, time.monotonic()
         self._second_look.set(None)
         self._lease.set(lease or None)
@@ -78,14 +75,14 @@ class WatchdogNode(Shell):
         self._second_look.set(_SECOND_LOOK)
 
     def _on_phase(self, phase: String) -> None:
-        if (state := State.named(phase.data)).enabled:
-            self._was_piloted = state.piloted
+        if (state := GuardState.from_name(phase.data)).enabled:
+            self._was_piloted = state.policy_in_control
 
     def _on_tunings(self, message: String) -> None:
-        told = convert.to_mapping(message)
+        told = convert.to_json_object(message)
         with suppress(InputError):
-            if (changes := told.get("limits", {})) != self._tunings.changes:
-                self._tunings = self._tunings.changed(changes)
+            if (changes := told.get("limits", {})) != self._tunings.limit_changes:
+                self._tunings = self._tunings.with_limit_changes(changes)
         self._tunings.admit(told.get("traits", {}), self._tuning)
 
     def _on_command(self, command: bytes) -> None:
@@ -104,13 +101,13 @@ class WatchdogNode(Shell):
         if self._hold or not self._last_command:
             return
         command, fresh = self._codec.read(self._last_command), self._measured()
-        self._limits = self._tunings.limits(command.tuning) or self._setup.limits
-        self._tuning = command.tuning
-        moment = Moment(
+        self._limits = self._tunings.limits(command.profile) or self._loaded.limits
+        self._tuning = command.profile
+        moment = StopContext(
             command, self._position, fresh is not None, self._was_piloted, Reason.silent_guard
         )
-        stop = plan_stop(self._limits, self._setup.model, moment)
-        self._hold = Hold(self._limits, stop, time.monotonic())
+        stop = plan_stop(self._limits, self._loaded.model, moment)
+        self._hold = RunningStop(self._limits, stop, time.monotonic())
         self._send()
         self._announcers = [self.advertise(topic) for topic in (topics.STATE, topics.PHASE)]
         for announcer in self._announcers:
@@ -121,7 +118,7 @@ class WatchdogNode(Shell):
         now = time.monotonic()
         self.sweep()
         if command := self._hold and self._hold.command(self._measured(), now):
-            self._sender.send(replace(command, tuning=self._tuning), self._tunings)
+            self._sender.send(replace(command, profile=self._tuning), self._tunings)
         if self._hold and self._guard_at_rest and self._hold.arrived(now - _SHORTEST_STOP):
             # The guard is back. A latched "fault" must not outlive its next state.
             for announcer in self._announcers:
@@ -130,9 +127,9 @@ class WatchdogNode(Shell):
                 self._handback.publish(self._codec.write(command, 0))
             self._hold = None
         if self._hold or not self._ending:
-            self._heartbeat.publish(write_flag(self._hold is not None))
+            self._heartbeat.publish(write_bool(self._hold is not None))
 
-    def may_end(self) -> bool:
+    def may_exit(self) -> bool:
         """Not while the robot moves. It falls silent, so the guard stops it; or else it does."""
         self._ending = True
         if self._hold:

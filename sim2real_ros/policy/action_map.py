@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim2real_ros.files.schema import per_joint
+from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.policy.actions import (
     AXES,
     Action,
@@ -15,13 +15,13 @@ from sim2real_ros.policy.actions import (
     ToolIncrement,
 )
 from sim2real_ros.policy.layout import Layout
+from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.signals import JointSample, Vector, all_finite, clipped
 
 
 @dataclass(frozen=True)
-class Demand:
+class MappedAction:
     """`targets` has a position, a velocity or an effort for each joint, as its mode says.
 
     `increment` (6,) is a shift in m and a rotation vector in rad, in the tool's axes.
@@ -32,7 +32,7 @@ class Demand:
     increment: Vector | None
 
 
-class _Part:
+class _ActionTerm:
     """One action, with its numbers expanded to arrays."""
 
     def __init__(self, action: Action, first: int, model: RobotModel, home: Vector) -> None:
@@ -43,13 +43,15 @@ class _Part:
         clip = action.clip
         self._clip = (-clip, clip) if isinstance(clip, int | float) else clip
         if isinstance(action, JointSwitch):
-            self._negative = per_joint(action.negative, names, "action.negative")
-            self._otherwise = per_joint(action.otherwise, names, "action.otherwise")
+            self._negative = expand_per_joint(action.negative, names, "action.negative")
+            self._otherwise = expand_per_joint(action.otherwise, names, "action.otherwise")
         elif isinstance(action, JointAction):
             absolute = action.mode == "position" and action.adds_to == "nothing"
             stated = {} if action.offset is None else action.offset
-            self._offset = per_joint(stated, names, "action.offset", home[self.joints] * absolute)
-            self._scale = per_joint(action.scale, names, "action.scale")
+            self._offset = expand_per_joint(
+                stated, names, "action.offset", home[self.joints] * absolute
+            )
+            self._scale = expand_per_joint(action.scale, names, "action.scale")
             self._bounds = self._target_bounds(action) if action.target_clip else None
 
     def clip(self, values: Vector) -> Vector:
@@ -66,8 +68,8 @@ class _Part:
             return lower[self.joints], upper[self.joints]
         bounds = action.target_clip or Bounds()
         return (
-            per_joint(bounds.lower, names, "action.target_clip.lower", -math.inf),
-            per_joint(bounds.upper, names, "action.target_clip.upper", math.inf),
+            expand_per_joint(bounds.lower, names, "action.target_clip.lower", -math.inf),
+            expand_per_joint(bounds.upper, names, "action.target_clip.upper", math.inf),
         )
 
     def targets(self, values: Vector, last: Vector, joints: JointSample) -> Vector:
@@ -93,18 +95,18 @@ class _Part:
     def increment(self, action: ToolIncrement, values: Vector, joints: JointSample) -> Vector:
         step = np.zeros(6)
         step[[AXES.index(axis) for axis in action.axes]] = values * action.scale
-        if action.frame == BASE:
-            tool = self._model.fixed_pose(BASE).actInv(self._model.tool_pose(joints.position))
+        if action.frame == BASE_LINK:
+            tool = self._model.fixed_pose(BASE_LINK).actInv(self._model.tool_pose(joints.position))
             return (step.reshape(2, 3) @ tool.rotation).ravel()
         return step
 
 
 class ActionMap:
     def __init__(self, layout: Layout, model: RobotModel, home: Vector) -> None:
-        self._parts: list[_Part] = []
+        self._parts: list[_ActionTerm] = []
         for action in layout.action:
             first = self._parts[-1].outputs.stop if self._parts else 0
-            self._parts.append(_Part(action, first, model, home))
+            self._parts.append(_ActionTerm(action, first, model, home))
         self._home = home
         (only, *others), everyone = self._parts, list(range(len(home)))
         in_order = isinstance(only.action, JointAction) and only.joints.tolist() == everyone
@@ -118,15 +120,15 @@ class ActionMap:
             return self._only.clip(finite)
         return np.concatenate([part.clip(finite[part.outputs]) for part in self._parts])
 
-    def asking_for(self, targets: Vector, own: Vector) -> Vector:
+    def invert(self, targets: Vector, own: Vector) -> Vector:
         """The output that gives those targets. An action that adds to something keeps its `own`."""
         return np.concatenate([part.asking_for(targets, own) for part in self._parts])
 
-    def demand(self, output: Vector, last_targets: Vector, joints: JointSample) -> Demand:
+    def apply(self, output: Vector, last_targets: Vector, joints: JointSample) -> MappedAction:
         """Joints that no action drives are asked to stay at their default position."""
         action = self.clip(output)
         if self._only:
-            return Demand(action, self._only.targets(action, last_targets, joints), None)
+            return MappedAction(action, self._only.targets(action, last_targets, joints), None)
         targets, increment = self._home.copy(), None
         for part in self._parts:
             values = action[part.outputs]
@@ -134,4 +136,4 @@ class ActionMap:
                 increment = part.increment(part.action, values, joints)
             else:
                 targets[part.joints] = part.targets(values, last_targets, joints)
-        return Demand(action, targets, increment)
+        return MappedAction(action, targets, increment)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from sim2real_ros.errors import suggest
-from sim2real_ros.files.schema import Number, PerJoint, Positive, Range, Section
+from sim2real_ros.core.errors import suggest
+from sim2real_ros.core.schema import Number, PerJoint, Positive, Range, Section
 from sim2real_ros.robot.servo import Mode
 
 Axis = Literal["x", "y", "z", "rx", "ry", "rz"]
@@ -81,7 +81,7 @@ class ToolIncrement(Action):
         return len(self.axes)
 
 
-KINDS: dict[str, type[Action]] = {
+ACTION_KINDS: dict[str, type[Action]] = {
     "joint_position": JointAction,
     "joint_velocity": JointAction,
     "joint_effort": JointAction,
@@ -94,9 +94,9 @@ def _parse(data: Any) -> Action:
     if isinstance(data, Action):
         return data
     kind = data.get("kind") if isinstance(data, dict) else None
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise ValueError(f"should name its kind. {suggest(str(kind), KINDS)[:-1]}")
-    return KINDS[kind].model_validate(data)
+    if not isinstance(kind, str) or kind not in ACTION_KINDS:
+        raise ValueError(f"should name its kind. {suggest(str(kind), ACTION_KINDS)[:-1]}")
+    return ACTION_KINDS[kind].model_validate(data)
 
 
 AnyAction = Annotated[SerializeAsAny[Action], BeforeValidator(_parse)]

@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from pydantic import field_validator
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.files import schema
-from sim2real_ros.files.disk import MIB, read_verified, sha256, write_atomically
-from sim2real_ros.files.schema import RelativePath, Sha256
+from sim2real_ros.core import schema
+from sim2real_ros.core.disk import MIB, read_verified, sha256, write_atomically
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import RelativePath, Sha256
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.description import RobotFile
 from sim2real_ros.robot.model import RobotModel
@@ -26,7 +26,7 @@ MAX_MODEL_BYTES = 1024 * MIB
 _RANGE_MARGIN = 0.1
 
 
-class Description(Layout, schema.File):
+class BundleDescription(Layout, schema.FileSchema):
     """`robot` is the model that `check` uses; a deployment names its own."""
 
     sha256: dict[str, Sha256]
@@ -69,16 +69,16 @@ class Bundle:
         stated = self.layout.model_dump(mode="json", exclude_defaults=True, exclude={"robot"})
         return sha256(json.dumps(stated, sort_keys=True).encode())[:16]
 
-    def emptied(self) -> "Bundle":
+    def without_model(self) -> "Bundle":
         """Without the model's bytes, for a process that does not run it."""
         return replace(self, model=b"", weights={})
 
 
-def inside(folder: Path, name: str, named_in: Path) -> Path:
+def weight_file_path(folder: Path, name: str, named_in: Path) -> Path:
     """The path of a weight file, which must not lead out of the folder, even by a link."""
     plain = "\0" not in name and not name.startswith("/") and ".." not in PurePosixPath(name).parts
-    home = schema.locate(".", folder)
-    if not (plain and schema.locate(f"./{name}", folder).is_relative_to(home)):
+    home = schema.resolve_path(".", folder)
+    if not (plain and schema.resolve_path(f"./{name}", folder).is_relative_to(home)):
         raise InputError(
             f"{named_in}: names the weight file '{name}', which is outside the bundle's folder. "
             "Export the model with its weights beside it."
@@ -93,9 +93,11 @@ def load_bundle(folder: Path) -> Bundle:
             f"{folder}: not a policy bundle. Give a folder with {DESCRIPTION_FILE} and "
             f"{MODEL_FILE}; 'sim2real import' makes one."
         )
-    description = schema.load(source, Description)
+    description = schema.load(source, BundleDescription)
     hashes = {name: stated.lower() for name, stated in sorted(description.sha256.items())}
-    paths = {n: folder / n if n == MODEL_FILE else inside(folder, n, source) for n in hashes}
+    paths = {
+        n: folder / n if n == MODEL_FILE else weight_file_path(folder, n, source) for n in hashes
+    }
     files = {n: read_verified(paths[n], MAX_MODEL_BYTES, hashes[n], source) for n in hashes}
     model = files.pop(MODEL_FILE)
     identity = sha256("".join(hashes.values()).encode()) if files else hashes[MODEL_FILE]
@@ -118,7 +120,7 @@ def save_bundle(folder: Path, layout: Layout, files: Mapping[str, bytes], robot:
     )
 
 
-def home_problem(bundle: Bundle, model: RobotModel) -> str | None:
+def default_pose_problem(bundle: Bundle, model: RobotModel) -> str | None:
     """Why the robot cannot take the policy's default pose, if it cannot."""
     home = bundle.servo.home
     excess = np.abs(home - np.clip(home, model.lower, model.upper))

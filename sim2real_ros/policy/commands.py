@@ -4,8 +4,8 @@ import numpy as np
 import pinocchio as pin
 from pydantic import Field
 
-from sim2real_ros.files.schema import Positive, Range, Section
-from sim2real_ros.robot.mount import BASE
+from sim2real_ros.core.schema import Positive, Range, Section
+from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.signals import Goal, Vector
 
 
@@ -25,7 +25,7 @@ class VelocityRanges(Section):
 class PoseRanges(Section):
     """Where goals lay, in `frame`, and for how many `seconds` each. A trace's use `frame` too."""
 
-    frame: str = BASE
+    frame: str = BASE_LINK
     seconds: Positive = Field(4.0, le=600)
     x: Range | None = None
     y: Range | None = None
@@ -34,7 +34,7 @@ class PoseRanges(Section):
     pitch: Range = (0.0, 0.0)
     yaw: Range = (0.0, 0.0)
 
-    def draw(self, rng: np.random.Generator) -> Goal | None:
+    def sample(self, rng: np.random.Generator) -> Goal | None:
         if not (self.x and self.y and self.z):
             return None
         ranges = (self.x, self.y, self.z, self.roll, self.pitch, self.yaw)

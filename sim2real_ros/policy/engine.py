@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Provider = Literal["cpu", "cuda", "tensorrt"]
-NAMES: dict[Provider, str] = {
+PROVIDER_NAMES: dict[Provider, str] = {
     "cpu": "CPUExecutionProvider",
     "cuda": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
@@ -20,13 +20,15 @@ class Engine:
 
     @property
     def label(self) -> str:
-        return NAMES[self.provider] + " in FP16" * self.fp16
+        return PROVIDER_NAMES[self.provider] + " in FP16" * self.fp16
 
     @property
-    def word(self) -> str:
+    def cli_name(self) -> str:
         """For a command line."""
         return self.provider + "-fp16" * self.fp16
 
 
 CPU = Engine()
-ENGINES = {x.word: x for x in (CPU, Engine("cuda"), Engine("tensorrt"), Engine("tensorrt", True))}
+ENGINES = {
+    x.cli_name: x for x in (CPU, Engine("cuda"), Engine("tensorrt"), Engine("tensorrt", True))
+}

@@ -8,19 +8,18 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.files.schema import Number, OneOrMore, PerJoint, Section, per_joint
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.schema import Number, OneOrMore, PerJoint, Section, expand_per_joint
 from sim2real_ros.policy.actions import Action, AnyAction, JointSwitch, ToolIncrement
 from sim2real_ros.policy.commands import Commands
 from sim2real_ros.policy.terms import AnyTerm
-from sim2real_ros.policy.terms.base import Frames, Source, Term
-from sim2real_ros.robot.description import RobotFile
+from sim2real_ros.policy.terms.base import HistoryLength, Requirement, Term
+from sim2real_ros.robot.description import Mount, RobotFile
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.mount import Mount
 from sim2real_ros.robot.servo import Mask, Mode, Servo
 
 # Stands for the graph's one input that the description does not name.
-MAIN = "observations"
+MAIN_INPUT = "observations"
 
 
 class Gains(Section):
@@ -30,32 +29,32 @@ class Gains(Section):
 
 
 class History(Section):
-    length: Frames = 1
+    length: HistoryLength = 1
     by: Literal["term", "frame"] = "term"
     order: Literal["oldest_first", "newest_first"] = "oldest_first"
     fill: Literal["first", "zeros"] = "first"
 
 
-class Input(Section):
+class InputGroup(Section):
     """The terms that make up one input of the graph, in order."""
 
     observations: list[AnyTerm] = Field(min_length=1)
     history: History = History()
 
     @model_validator(mode="after")
-    def _frames_are_whole(self) -> "Input":
+    def _frames_are_whole(self) -> "InputGroup":
         if self.history.by == "frame" and any(term.history for term in self.observations):
             raise ValueError("has history by frame, so no term may have a history of its own")
         return self
 
 
-class Layout(Input):
+class Layout(InputGroup):
     rate: Annotated[Number, Field(ge=1, le=1000)]
     joints: list[str] = Field(min_length=1)
     default_position: PerJoint
     gains: Gains
     action: Annotated[list[AnyAction], OneOrMore, Field(min_length=1)]
-    inputs: dict[str, Input] = Field(default_factory=dict)
+    inputs: dict[str, InputGroup] = Field(default_factory=dict)
     state: dict[str, str] = Field(default_factory=dict)
     output: str | None = None
     reference: str | None = None
@@ -94,12 +93,12 @@ class Layout(Input):
         return self._driven_by(lambda each: getattr(each, "adds_to", None) != "nothing")
 
     @property
-    def integrating(self) -> Mask:
+    def integrating_joints(self) -> Mask:
         """The joints whose targets move by steps from the last one."""
         return self._driven_by(lambda each: getattr(each, "adds_to", None) == "last_target")
 
     @property
-    def memory_ticks(self) -> int:
+    def history_ticks(self) -> int:
         """The longest history of any term."""
         groups = self.groups.values()
         return max(
@@ -117,25 +116,27 @@ class Layout(Input):
         return np.array([name in names for name in self.joints])
 
     @property
-    def groups(self) -> dict[str, Input]:
-        return {MAIN: self, **self.inputs}
+    def groups(self) -> dict[str, InputGroup]:
+        return {MAIN_INPUT: self, **self.inputs}
 
     @property
     def terms(self) -> list[Term]:
         return [term for group in self.groups.values() for term in group.observations]
 
-    def needs(self, source: Source) -> bool:
+    def needs(self, source: Requirement) -> bool:
         return any(source in term.needs for term in self.terms)
 
-    def joints_needing(self, source: Source) -> Mask:
+    def joints_needing(self, source: Requirement) -> Mask:
         terms = [term for term in self.terms if source in term.needs]
         names = {name for term in terms for name in getattr(term, "joints", None) or self.joints}
         return np.array([name in names for name in self.joints])
 
     def servo(self, source: Path) -> Servo:
         """`source` is the file that an error should name."""
-        stiffness = per_joint(self.gains.stiffness, self.joints, f"{source}: gains.stiffness")
-        damping = per_joint(self.gains.damping, self.joints, f"{source}: gains.damping")
+        stiffness = expand_per_joint(
+            self.gains.stiffness, self.joints, f"{source}: gains.stiffness"
+        )
+        damping = expand_per_joint(self.gains.damping, self.joints, f"{source}: gains.damping")
         driven = {name: each.mode for each in self.action for name in each.joints or self.joints}
         modes: list[Mode] = []
         for name, kp, kd in zip(self.joints, stiffness, damping, strict=True):
@@ -146,7 +147,7 @@ class Layout(Input):
                     f"{source}: '{name}' has stiffness {kp:g} and damping {kd:g}, with which no "
                     f"servo follows a {modes[-1]}. Give the gains that it was trained with."
                 )
-        home = per_joint(self.default_position, self.joints, f"{source}: default_position")
+        home = expand_per_joint(self.default_position, self.joints, f"{source}: default_position")
         return Servo(stiffness, damping, self.gains.gravity_compensation, home, tuple(modes))
 
     def model(

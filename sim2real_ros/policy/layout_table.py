@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sim2real_ros.files.schema import per_joint
+from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.policy.actions import JointAction
-from sim2real_ros.policy.layout import MAIN
-from sim2real_ros.policy.runner import Policy
-from sim2real_ros.policy.situation import Senses
+from sim2real_ros.policy.layout import MAIN_INPUT
+from sim2real_ros.policy.loaded_policy import LoadedPolicy
+from sim2real_ros.policy.situation import RobotObservation
 from sim2real_ros.robot.signals import JointSample, Vector
 
 Rows = list[tuple[str, ...]]
@@ -16,10 +16,10 @@ JOINT_HEADINGS = ("joint", "default", "mode", "action scale", "stiffness", "damp
 _SHOWN = 30
 
 
-def term_rows(policy: Policy) -> Rows:
+def term_rows(policy: LoadedPolicy) -> Rows:
     """Resets the policy."""
     home = policy.bundle.servo.home
-    policy.step(Senses(JointSample(0, home, np.zeros_like(home))))
+    policy.step(RobotObservation(JointSample(0, home, np.zeros_like(home))))
     rows: Rows = []
     for name, stack in policy.observer.stacks.items():
         history = policy.bundle.layout.groups[name].history
@@ -29,30 +29,43 @@ def term_rows(policy: Policy) -> Rows:
             if len(columns) > 1:
                 order = history.order.replace("_", " ")
                 settings.append(f"{len(columns)} frames by {history.by}, {order}")
-            rows.append((policy.network.names[name], span(columns), term.term, "; ".join(settings)))
+            rows.append(
+                (
+                    policy.network.input_names[name],
+                    format_columns(columns),
+                    term.term,
+                    "; ".join(settings),
+                )
+            )
     for name, output in policy.bundle.layout.state.items():
         rows.append((name, "", "state", f"from {output}, zero at first"))
     policy.reset(home)
     return rows
 
 
-def value_rows(policy: Policy) -> Rows:
+def value_rows(policy: LoadedPolicy) -> Rows:
     """The newest value of each term."""
     return [
-        (term.term if name == MAIN else f"{name}: {term.term}", span(columns), summary(value))
+        (
+            term.term if name == MAIN_INPUT else f"{name}: {term.term}",
+            format_columns(columns),
+            format_values(value),
+        )
         for name, stack in policy.observer.stacks.items()
         for term, columns, value in zip(stack.terms, stack.columns(), stack.newest, strict=True)
     ]
 
 
-def joint_rows(policy: Policy) -> Rows:
+def joint_rows(policy: LoadedPolicy) -> Rows:
     layout, servo = policy.bundle.layout, policy.bundle.servo
     scales: dict[str, str] = {}
     for action in layout.action:
         names = action.joints or layout.joints
         scales |= dict.fromkeys(names, action.kind)
         if isinstance(action, JointAction):
-            scales |= zip(names, map(_text, per_joint(action.scale, names, "scale")), strict=True)
+            scales |= zip(
+                names, map(_text, expand_per_joint(action.scale, names, "scale")), strict=True
+            )
     columns = (layout.joints, servo.home, servo.modes, servo.stiffness, servo.damping)
     return [
         (name, _text(home), mode, scales.get(name, "-"), _text(kp), _text(kd))
@@ -60,10 +73,12 @@ def joint_rows(policy: Policy) -> Rows:
     ]
 
 
-def action_lines(policy: Policy) -> list[str]:
+def action_lines(policy: LoadedPolicy) -> list[str]:
     """The settings of each action that the rows of the joints do not show."""
     layout = policy.bundle.layout
-    lines = [f"Rate: {layout.rate:g} Hz. The action is the output '{policy.network.action}'."]
+    lines = [
+        f"Rate: {layout.rate:g} Hz. The action is the output '{policy.network.action_output}'."
+    ]
     for action in layout.action:
         stated = action.model_dump(exclude={"kind", "joints", "scale"})
         if isinstance(action, JointAction) and action.offset in (None, layout.default_position):
@@ -74,14 +89,14 @@ def action_lines(policy: Policy) -> list[str]:
     return lines
 
 
-def span(columns: NDArray[np.intp]) -> str:
+def format_columns(columns: NDArray[np.intp]) -> str:
     """Of the whole term if it lies in one piece, and otherwise of its first frame."""
     whole = np.ptp(columns) + 1 == columns.size
     shown = columns if whole else columns[columns[:, 0].argmin()]
     return f"{shown.min()}:{shown.max() + 1}{'' if whole else ', ...'}"
 
 
-def summary(values: Vector) -> str:
+def format_values(values: Vector) -> str:
     if values.size > _SHOWN:
         return f"{values.size} values from {values.min():.3f} to {values.max():.3f}"
     return " ".join(f"{value:.3f}" for value in values.ravel())

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_ros.errors import InputError, OverdueError, suggest
+from sim2real_ros.core.errors import InferenceTimeoutError, InputError, suggest
 from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import CPU, Engine
-from sim2real_ros.policy.gpu import ProviderError
-from sim2real_ros.policy.layout import MAIN
-from sim2real_ros.policy.session import open_session
+from sim2real_ros.policy.layout import MAIN_INPUT
+from sim2real_ros.policy.session import ProviderError, open_session
 from sim2real_ros.robot.signals import Vector
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
@@ -39,14 +38,14 @@ class Network:
         layout = bundle.layout
         self._inputs = {x.name: _Port(x.shape, x.type) for x in self.session.get_inputs()}
         self._outputs = {x.name: _Port(x.shape, x.type) for x in self.session.get_outputs()}
-        self.runs = self.overdue = 0
+        self.runs = self.overdue_run = 0
         self._state = layout.state
         self._require("input", [*layout.inputs, *layout.state], self._inputs)
         named = [*layout.state.values(), layout.output, layout.reference]
         self._require("output", list(filter(None, named)), self._outputs)
-        self.names = {MAIN: self._main_input([*layout.inputs, *layout.state])}
-        self.names |= {name: name for name in layout.inputs}
-        self.action = layout.output or self._action_output()
+        self.input_names = {MAIN_INPUT: self._main_input([*layout.inputs, *layout.state])}
+        self.input_names |= {name: name for name in layout.inputs}
+        self.action_output = layout.output or self._action_output()
         self._types = {name: self._dtype(name) for name in self._inputs}
         self._shapes = {name: _fixed(each.shape) for name, each in self._inputs.items()}
         self.reset()
@@ -57,9 +56,9 @@ class Network:
     def blank_outputs(self) -> dict[str, Vector]:
         return {name: np.zeros(_fixed(each.shape)) for name, each in self._outputs.items()}
 
-    def fit(self, group: str, shape: tuple[int, ...]) -> None:
+    def resolve_shape(self, group: str, shape: tuple[int, ...]) -> None:
         """Settle an input's dynamic axes for what its terms give, or refuse them."""
-        name = self.names[group]
+        name = self.input_names[group]
         wanted, size = self._inputs[name].shape, math.prod(shape)
         fitted = _fixed(wanted)
         dynamic = [axis for axis, side in enumerate(wanted) if not isinstance(side, int)]
@@ -83,22 +82,22 @@ class Network:
             )
         self._shapes[name] = fitted
 
-    def peek(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
+    def run_stateless(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
         """Run it and leave its state alone. Inputs that are left out are zero."""
         self.runs += 1
-        if self.runs == self.overdue:
-            raise OverdueError
+        if self.runs == self.overdue_run:
+            raise InferenceTimeoutError
         return self._ask(groups)
 
-    def rehearse(self) -> float:
+    def time_run(self) -> float:
         """The seconds that a run on zeros takes. It leaves no trace."""
         began = time.monotonic()
         self._ask({})
         return time.monotonic() - began
 
-    def feed(self, groups: Mapping[str, Vector]) -> dict[str, Any]:
+    def build_feed(self, groups: Mapping[str, Vector]) -> dict[str, Any]:
         feed = dict(self.state)
-        for group, name in self.names.items():
+        for group, name in self.input_names.items():
             shape, kind = self._shapes[name], self._types[name]
             given = groups.get(group)
             feed[name] = (
@@ -115,10 +114,10 @@ class Network:
         }
 
     def _ask(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
-        feed = self.feed(groups)
+        feed = self.build_feed(groups)
         try:
             return dict(zip(self._outputs, self.session.run(None, feed), strict=True))
-        except OverdueError:
+        except InferenceTimeoutError:
             raise
         except Exception as error:
             raise InputError(
@@ -126,7 +125,7 @@ class Network:
             ) from None
 
     def run(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
-        outputs = self.peek(groups)
+        outputs = self.run_stateless(groups)
         if self._state:
             self.state = {name: outputs[output] for name, output in self._state.items()}
         return outputs
@@ -136,9 +135,9 @@ class Network:
             with suppress(Exception):
                 return open_session(bundle.model, engine)
         # Imported only for weight files or to explain a failure, since it takes most of a second.
-        from sim2real_ros.policy.graph_file import with_weights
+        from sim2real_ros.policy.onnx_file import embed_weights
 
-        model = with_weights(bundle.model, bundle.weights, self._path)
+        model = embed_weights(bundle.model, bundle.weights, self._path)
         try:
             return open_session(model, engine)
         except ProviderError:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.robot.base_motion import BaseMotion, sense_at
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.robot.base_motion import BaseMotion, motion_at_frame
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Goal, JointSample, Pixels, Vector
 
 
 @dataclass(frozen=True)
-class Senses:
+class RobotObservation:
     """The robot and its commands at one tick. `goal` is in the root frame, `image` is RGB."""
 
     joints: JointSample
@@ -25,15 +25,17 @@ class Senses:
     force: Vector = field(default_factory=lambda: np.zeros(3))
 
     # For every tick, where `dataclasses.replace` would take several times as long.
-    def commanded(self, velocity: Vector) -> "Senses":
-        return Senses(self.joints, self.base, velocity, self.goal, self.image, self.force)
+    def with_velocity_command(self, velocity: Vector) -> "RobotObservation":
+        return RobotObservation(self.joints, self.base, velocity, self.goal, self.image, self.force)
 
-    def of_body(self, joints: JointSample, base: BaseMotion) -> "Senses":
-        return Senses(joints, base, self.velocity_command, self.goal, self.image, self.force)
+    def with_robot_state(self, joints: JointSample, base: BaseMotion) -> "RobotObservation":
+        return RobotObservation(
+            joints, base, self.velocity_command, self.goal, self.image, self.force
+        )
 
 
 @dataclass
-class Past:
+class PolicyHistory:
     """What the policy has done since its reset. Lists run from the newest back."""
 
     actions: list[Vector]
@@ -41,22 +43,22 @@ class Past:
     targets: Vector
     step: int = 0
     outputs: Mapping[str, Vector] = field(default_factory=dict)
-    notes: list[tuple[object, dict[str, Any]]] = field(default_factory=list)
+    term_memories: list[tuple[object, dict[str, Any]]] = field(default_factory=list)
 
     def memory(self, term: object) -> dict[str, Any]:
-        for owner, memory in self.notes:
+        for owner, memory in self.term_memories:
             if owner is term:
                 return memory
-        self.notes.append((term, {}))
-        return self.notes[-1][1]
+        self.term_memories.append((term, {}))
+        return self.term_memories[-1][1]
 
 
 @dataclass
 class Situation:
     """`outputs_now` holds the graph's outputs for this very step, for the terms that need them."""
 
-    senses: Senses
-    past: Past
+    senses: RobotObservation
+    past: PolicyHistory
     model: RobotModel
     default_position: Vector
     period: float
@@ -74,7 +76,9 @@ class Situation:
     def base_at(self, frame: str) -> BaseMotion:
         """The base's motion as a sensor in that frame has it, in its own axes."""
         if frame not in self._sensed:
-            self._sensed[frame] = sense_at(self.model, frame, self.senses.base, self.senses.joints)
+            self._sensed[frame] = motion_at_frame(
+                self.model, frame, self.senses.base, self.senses.joints
+            )
         return self._sensed[frame]
 
     def indices(self, joints: Sequence[str] | None) -> list[int] | slice:

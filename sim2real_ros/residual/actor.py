@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.files.disk import MIB
+from sim2real_ros.core.disk import MIB
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.engine import CPU, Engine
 from sim2real_ros.policy.session import open_session
-from sim2real_ros.residual.packets import Arrays
-from sim2real_ros.residual.vetting import check_graph, check_values
+from sim2real_ros.residual.graph_checks import check_graph, check_values
+from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.robot.signals import Vector
 
-GOAL, ACTION, TORQUE = "goal", "action", "torque"
+GOAL_OUTPUT, ACTION_OUTPUT, TORQUE_OUTPUT = "goal", "action", "torque"
 MAX_GRAPH_BYTES, MAX_PARAMETER_BYTES = 1 * MIB, 2 * MIB
 
 
@@ -75,7 +75,7 @@ class _Opened:
 _engine = [CPU]
 
 
-def prepare(engine: Engine) -> None:
+def prepare_actor_engine(engine: Engine) -> None:
     """Importing ONNX takes most of a second, which a robot that moves does not have."""
     import onnx  # noqa: F401
 
@@ -94,6 +94,8 @@ def _open(graph: bytes) -> _Opened:
     except Exception as error:
         raise InputError(f"its graph does not load: {' '.join(str(error).split())[:200]}") from None
     outputs = [each.name for each in session.get_outputs()]
-    if outputs not in ([GOAL], [ACTION], [TORQUE]):
-        raise InputError(f"its graph must have one output, named {GOAL}, {ACTION} or {TORQUE}")
+    if outputs not in ([GOAL_OUTPUT], [ACTION_OUTPUT], [TORQUE_OUTPUT]):
+        raise InputError(
+            f"its graph must have one output, named {GOAL_OUTPUT}, {ACTION_OUTPUT} or {TORQUE_OUTPUT}"
+        )
     return _Opened(session, {each.name: each.shape for each in session.get_inputs()}, outputs[0])

@@ -4,31 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.residual import packets
-from sim2real_ros.residual.actor import TORQUE, Actor
-from sim2real_ros.residual.familiarity import Familiarity
-from sim2real_ros.residual.packets import Arrays, nested, take_bytes, take_group
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.residual import serialisation
+from sim2real_ros.residual.actor import TORQUE_OUTPUT, Actor
+from sim2real_ros.residual.novelty import NoveltyDetector
+from sim2real_ros.residual.serialisation import Arrays, as_group, take_bytes, take_group
 
 # A residual of the task, and one of the joints' tracking beneath it.
-TASK, JOINTS = "task", "joints"
+TASK_LAYER, JOINTS_LAYER = "task", "joints"
 
 
 @dataclass(frozen=True)
-class Author:
+class Provenance:
     """A learner's name, and the SHA-256 of the base policy that it learns beside."""
 
     learner: str
-    base: str
+    base_sha256: str
 
-    def written(self) -> Arrays:
-        parts = {"learner": self.learner.encode(), "base": bytes.fromhex(self.base)}
-        return {name: packets.from_bytes(content) for name, content in parts.items()}
+    def to_arrays(self) -> Arrays:
+        parts = {"learner": self.learner.encode(), "base": bytes.fromhex(self.base_sha256)}
+        return {name: serialisation.bytes_to_array(content) for name, content in parts.items()}
 
     @staticmethod
-    def read(arrays: Arrays) -> "Author":
+    def from_arrays(arrays: Arrays) -> "Provenance":
         learner = take_bytes(arrays, "learner")[:200].decode(errors="replace")
-        return Author(learner, take_bytes(arrays, "base", 32).hex())
+        return Provenance(learner, take_bytes(arrays, "base", 32).hex())
 
 
 @dataclass(frozen=True)
@@ -38,40 +38,50 @@ class Weights:
     """
 
     version: int
-    author: Author
+    provenance: Provenance
     actor: Actor
-    familiarity: Familiarity | None = None
+    novelty_detector: NoveltyDetector | None = None
     cost: float = 1.0
 
     @property
     def layer(self) -> str:
-        return JOINTS if self.actor.corrects == TORQUE else TASK
+        return JOINTS_LAYER if self.actor.corrects == TORQUE_OUTPUT else TASK_LAYER
 
-    def written(self) -> Arrays:
+    def to_arrays(self) -> Arrays:
         """All but the graph."""
         own = {"version": np.array(self.version), "explore": np.array(float(self.actor.explore))}
         own["cost"] = np.array(float(self.cost))
-        known = nested("familiarity", self.familiarity.written()) if self.familiarity else {}
-        return own | self.author.written() | nested("actor", self.actor.parameters) | known
+        known = (
+            as_group("familiarity", self.novelty_detector.to_arrays())
+            if self.novelty_detector
+            else {}
+        )
+        return own | self.provenance.to_arrays() | as_group("actor", self.actor.parameters) | known
 
     @staticmethod
-    def read(arrays: Arrays, graph: bytes) -> "Weights":
+    def from_arrays(arrays: Arrays, graph: bytes) -> "Weights":
         explore, cost = (
-            float(packets.take(arrays, x, (), np.float64)) for x in ("explore", "cost")
+            float(serialisation.take_array(arrays, x, (), np.float64)) for x in ("explore", "cost")
         )
         actor = Actor(graph, take_group(arrays, "actor"), explore)
         actor.check()
         known = take_group(arrays, "familiarity")
-        if not (version := packets.take_count(arrays, "version")):
+        if not (version := serialisation.take_count(arrays, "version")):
             raise InputError("its version is 0")
         return Weights(
-            version, Author.read(arrays), actor, Familiarity.read(known) if known else None, cost
+            version,
+            Provenance.from_arrays(arrays),
+            actor,
+            NoveltyDetector.from_arrays(known) if known else None,
+            cost,
         )
 
     def encode(self) -> bytes:
-        return packets.pack(self.written() | {"graph": packets.from_bytes(self.actor.graph)})
+        return serialisation.pack_arrays(
+            self.to_arrays() | {"graph": serialisation.bytes_to_array(self.actor.graph)}
+        )
 
 
 def decode_weights(content: bytes) -> Weights:
-    arrays = packets.unpack(content)
-    return Weights.read(arrays, take_bytes(arrays, "graph"))
+    arrays = serialisation.unpack_arrays(content)
+    return Weights.from_arrays(arrays, take_bytes(arrays, "graph"))

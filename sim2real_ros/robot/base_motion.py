@@ -7,7 +7,7 @@ import numpy as np
 
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.rotations import rotation_of
+from sim2real_ros.robot.poses import quaternion_to_matrix
 from sim2real_ros.robot.signals import Imu, JointSample, Odometry, Vector
 
 # Smooths the encoders' noise and the moments in which no foot stands, in s.
@@ -32,7 +32,7 @@ class BaseMotion:
         return self.twist[3:]
 
 
-class BaseEstimator:
+class BaseMotionEstimator:
     def __init__(self, model: RobotModel, home: Vector, period: float, from_legs: bool) -> None:
         """With `from_legs` it keeps a filter, and must be called once every `period`."""
         self._model = model
@@ -44,13 +44,13 @@ class BaseEstimator:
         self, joints: JointSample, imu: Imu, odometry: Odometry | None, wanted: bool = True
     ) -> BaseMotion:
         """The legs are read only if the base's velocity is `wanted`."""
-        own = self._model.perch(self._model.imu, joints)
-        rotation = rotation_of(*imu.quaternion_xyzw.tolist()).dot(own.rotation.T)
+        own = self._model.frame_on_base(self._model.imu, joints)
+        rotation = quaternion_to_matrix(*imu.quaternion_xyzw.tolist()).dot(own.rotation.T)
         angular = own.rotation.dot(imu.gyro if own.twist is None else imu.gyro - own.twist[3:])
         if odometry:
-            own = self._model.perch(odometry.frame, joints)
+            own = self._model.frame_on_base(odometry.frame, joints)
             linear = odometry.linear if own.twist is None else odometry.linear - own.twist[:3]
-            self._linear = own.rotation.dot(linear - own.to_own[:3, 3:].dot(angular))
+            self._linear = own.rotation.dot(linear - own.twist_transform[:3, 3:].dot(angular))
         elif self._feet and wanted:
             seen = self._feet.base_velocity(joints, rotation[2], angular)
             follow = 1 - math.exp(-self.period / _LEG_TIME_CONSTANT)
@@ -58,8 +58,10 @@ class BaseEstimator:
         return BaseMotion(rotation, np.concatenate((self._linear, angular)))
 
 
-def sense_at(model: RobotModel, frame: str, base: BaseMotion, joints: JointSample) -> BaseMotion:
+def motion_at_frame(
+    model: RobotModel, frame: str, base: BaseMotion, joints: JointSample
+) -> BaseMotion:
     """The same motion as a sensor in that frame has it, in its own axes."""
-    rotation, to_own, added = model.perch(frame, joints)
+    rotation, to_own, added = model.frame_on_base(frame, joints)
     twist = to_own.dot(base.twist)
     return BaseMotion(base.rotation.dot(rotation), twist if added is None else twist + added)

@@ -1,24 +1,50 @@
-"""A user's robot file, read into one form: a URDF tree that needs no meshes.
-
-Three elements that URDF parsers ignore keep what only MJCF can say: <floating/> and
-<imu link=""/> in the robot, and <servo stiffness="" damping=""/> in a joint. So do the
-armature and the strength in a joint's <dynamics/>.
-"""
+"""A frame that a user's file adds to the model."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.files.disk import read_bytes
-from sim2real_ros.files.xacro_text import expand_xacro
-from sim2real_ros.files.xml_text import MAX_BYTES, parse_xml
-from sim2real_ros.files.yaml_text import FLOAT
+from pydantic import model_validator
 
-MOVABLE = ("revolute", "continuous", "prismatic")
+from sim2real_ros.core.disk import read_bytes
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import Section, Triple
+from sim2real_ros.core.xacro_text import expand_xacro
+from sim2real_ros.core.xml_text import MAX_BYTES, parse_xml
+from sim2real_ros.core.yaml_text import FLOAT_PATTERN
+
+# Not "base": in the models of several arms that is a link turned half-way round from this one.
+BASE_LINK = "base_link"
+
+
+class Mount(Section):
+    """Fixed to `frame`, at `position` (m) and turned by `rpy` (rad), as a URDF origin is."""
+
+    frame: str = BASE_LINK
+    position: Triple = (0.0, 0.0, 0.0)
+    rpy: Triple = (0.0, 0.0, 0.0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_alone(cls, data: Any) -> Any:
+        return {"frame": data} if isinstance(data, str) else data
+
+    @property
+    def is_offset(self) -> bool:
+        return any(self.position) or any(self.rpy)
+
+
+# A user's robot file, read into one form: a URDF tree that needs no meshes.
+# Three elements that URDF parsers ignore keep what only MJCF can say: <floating/> and
+# <imu link=""/> in the robot, and <servo stiffness="" damping=""/> in a joint. So do the
+# armature and the strength in a joint's <dynamics/>.
+
+
+MOVABLE_JOINT_TYPES = ("revolute", "continuous", "prismatic")
 MAX_LINKS = 1000
 _FINGER = re.compile("finger|grip|jaw", re.IGNORECASE)
 _NUMERIC = ("origin", "axis", "mass", "inertia", "box", "sphere", "cylinder", "servo")
@@ -34,10 +60,12 @@ class RobotFile:
     def joints(self) -> list[str]:
         """The movable joints, in the file's order."""
         joints = self.tree.findall("joint")
-        return [joint.get("name", "") for joint in joints if joint.get("type") in MOVABLE]
+        return [
+            joint.get("name", "") for joint in joints if joint.get("type") in MOVABLE_JOINT_TYPES
+        ]
 
     @property
-    def finger_slides(self) -> set[str]:
+    def sliding_fingers(self) -> set[str]:
         """The sliding joints that share their parent with another, or are named as a gripper's."""
         parents = {
             joint.get("name", ""): parent.get("link")
@@ -83,7 +111,7 @@ class RobotFile:
             for dynamics in joint.findall("dynamics")
         }
         texts = (stated.get(name, "0").strip() for name in joints)
-        return [max(float(text), 0.0) if FLOAT.fullmatch(text) else 0.0 for text in texts]
+        return [max(float(text), 0.0) if FLOAT_PATTERN.fullmatch(text) else 0.0 for text in texts]
 
     def strengths(self, joints: Sequence[str]) -> list[float]:
         """The share of the torque that is asked of each motor which it gives."""
@@ -94,7 +122,9 @@ class RobotFile:
         joints = {_end(joint, "child"): joint for joint in self.tree.findall("joint")}
         found = []
         while link in joints:
-            found += [joints[link].get("name", "")] * (joints[link].get("type") in MOVABLE)
+            found += [joints[link].get("name", "")] * (
+                joints[link].get("type") in MOVABLE_JOINT_TYPES
+            )
             link = _end(joints[link], "parent")
         return found
 
@@ -151,7 +181,7 @@ def _require_numbers(tree: ElementTree.Element, path: Path) -> None:
     for part in tree:
         for element in (each for each in part.iter() if each.tag in _NUMERIC):
             for key, text in element.attrib.items():
-                if not all(map(FLOAT.fullmatch, text.split())):
+                if not all(map(FLOAT_PATTERN.fullmatch, text.split())):
                     raise InputError(
                         f"{path}: in '{part.get('name')}', the {element.tag}'s {key} is '{text}'. "
                         "Give numbers such as 1.5, with spaces between them."

@@ -35,12 +35,12 @@ class Feet:
         self.height = -min(heights[link].min() for link in self._balls)
         self.is_biped = len({model.limb_of(link) for link in self._balls}) <= 2
 
-    def depth(self, joints: JointSample, up: Vector) -> float:
+    def depth_below_base(self, joints: JointSample, up: Vector) -> float:
         """How far the lowest point is below the base. `up` is in the base's axes."""
-        balls = np.concatenate(list(self.outline(joints).values()))
+        balls = np.concatenate(list(self.sole_spheres(joints).values()))
         return float(np.max(balls[:, 3] - balls[:, :3] @ up))
 
-    def outline(self, joints: JointSample) -> dict[str, Vector]:
+    def sole_spheres(self, joints: JointSample) -> dict[str, Vector]:
         """For each link with a sole, (n, 4): its balls' centres in the base's frame, and radii."""
         poses = (pose for pose, _ in self._model.motions(self._balls, joints))
         return {

@@ -8,16 +8,16 @@ import mujoco
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.errors import InputError
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.robot.urdf import ENDLESS, add_joint, numbers
+from sim2real_ros.robot.urdf import UNLIMITED_RANGE, add_joint, format_numbers
 
 _HINGE, _SLIDE, _FREE = (
     int(getattr(mujoco.mjtJoint, f"mjJNT_{name}")) for name in ("HINGE", "SLIDE", "FREE")
 )
 _SMALLEST_MASS, _SMALLEST_INERTIA = 1e-4, 1e-8
 # Before a joint's name, this is the custom number that holds its motor's strength.
-STRENGTH = "strength/"
+STRENGTH_PREFIX = "strength/"
 
 
 def load_mjcf(path: Path, with_masses: bool = False) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
@@ -91,10 +91,10 @@ def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:
 
 def to_urdf(path: Path) -> Element:
     """Bodies and sites become links."""
-    return _Writer(load_mjcf(path)[1]).tree
+    return _UrdfWriter(load_mjcf(path)[1]).tree
 
 
-class _Writer:
+class _UrdfWriter:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
         self.tree = Element("robot", name="robot")
@@ -147,10 +147,16 @@ class _Writer:
         origin = origin * (pin.SE3(pin.exp3(to_zero), np.zeros(3)) if hinge else _pose(to_zero))
         element = self._joint(model.joint(joint).name or f"joint{joint}", parent, child, origin)
         element.set("type", "revolute" if hinge else "prismatic")
-        SubElement(element, "axis", xyz=numbers(axis))
-        lower, upper = model.jnt_range[joint] if model.jnt_limited[joint] else (-ENDLESS, ENDLESS)
+        SubElement(element, "axis", xyz=format_numbers(axis))
+        lower, upper = (
+            model.jnt_range[joint]
+            if model.jnt_limited[joint]
+            else (-UNLIMITED_RANGE, UNLIMITED_RANGE)
+        )
         limits = {"lower": lower, "upper": upper, "effort": self._effort(joint), "velocity": 0}
-        SubElement(element, "limit", {key: numbers([value]) for key, value in limits.items()})
+        SubElement(
+            element, "limit", {key: format_numbers([value]) for key, value in limits.items()}
+        )
         dof = model.jnt_dofadr[joint]
         passive = model.dof_damping[dof]
         for actuator in actuators_of(model, joint):
@@ -158,13 +164,18 @@ class _Writer:
             if stiffness > 0:
                 damping, passive = (damping, passive) if damping else (passive, 0.0)
                 SubElement(
-                    element, "servo", stiffness=numbers([stiffness]), damping=numbers([damping])
+                    element,
+                    "servo",
+                    stiffness=format_numbers([stiffness]),
+                    damping=format_numbers([damping]),
                 )
         losses = {"damping": passive, "friction": model.dof_frictionloss[dof]}
         losses["armature"] = model.dof_armature[dof]
         with suppress(KeyError):
-            losses["strength"] = model.numeric(STRENGTH + model.joint(joint).name).data[0]
-        SubElement(element, "dynamics", {key: numbers([value]) for key, value in losses.items()})
+            losses["strength"] = model.numeric(STRENGTH_PREFIX + model.joint(joint).name).data[0]
+        SubElement(
+            element, "dynamics", {key: format_numbers([value]) for key, value in losses.items()}
+        )
 
     def _effort(self, joint: int) -> float:
         model = self._model
@@ -184,9 +195,9 @@ class _Writer:
             return
         inertial = SubElement(self._links[self._names[body]], "inertial")
         _add_origin(inertial, _pose(model.body_ipos[body], model.body_iquat[body]))
-        SubElement(inertial, "mass", value=numbers([model.body_mass[body]]))
+        SubElement(inertial, "mass", value=format_numbers([model.body_mass[body]]))
         moments = zip(("ixx", "iyy", "izz"), model.body_inertia[body], strict=True)
-        diagonal = {key: numbers([value]) for key, value in moments}
+        diagonal = {key: format_numbers([value]) for key, value in moments}
         SubElement(inertial, "inertia", diagonal, ixy="0", ixz="0", iyz="0")
 
     def _add_contacts(self, body: int) -> None:
@@ -197,10 +208,10 @@ class _Writer:
         for geom in np.flatnonzero((model.geom_bodyid == body) & colliding):
             pose, size = _pose(model.geom_pos[geom], model.geom_quat[geom]), model.geom_size[geom]
             centre, half_size = np.split(model.geom_aabb[geom], 2)
-            shapes = [(centre, "box", {"size": numbers(2 * half_size)})]
+            shapes = [(centre, "box", {"size": format_numbers(2 * half_size)})]
             if model.geom_type[geom] in (int(kinds.mjGEOM_SPHERE), int(kinds.mjGEOM_CAPSULE)):
                 ends = [np.array([0, 0, z]) for z in sorted({-size[1], size[1]})]
-                shapes = [(end, "sphere", {"radius": numbers(size[:1])}) for end in ends]
+                shapes = [(end, "sphere", {"radius": format_numbers(size[:1])}) for end in ends]
             for offset, shape, attributes in shapes:
                 collision = SubElement(self._links[self._names[body]], "collision")
                 _add_origin(collision, pose * _pose(offset))
@@ -224,4 +235,4 @@ def _pose(position: Vector, wxyz: Vector | None = None) -> pin.SE3:
 
 def _add_origin(element: Element, pose: pin.SE3) -> None:
     rpy = pin.rpy.matrixToRpy(pose.rotation)
-    SubElement(element, "origin", xyz=numbers(pose.translation), rpy=numbers(rpy))
+    SubElement(element, "origin", xyz=format_numbers(pose.translation), rpy=format_numbers(rpy))

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.robot.description import RobotFile
-from sim2real_ros.robot.mount import BASE, Mount
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.robot.description import BASE_LINK, Mount, RobotFile
 from sim2real_ros.robot.servo import Mask
-from sim2real_ros.robot.signals import Goal, JointSample, Vector, is_rotation
+from sim2real_ros.robot.signals import Goal, JointSample, Vector, is_unit_quaternion
 from sim2real_ros.robot.urdf import prepare_urdf
 
 _IK_ITERATIONS = 4
@@ -22,13 +21,13 @@ _POSES = 200
 _TOOL, _IMU = "mounted_tool", "mounted_imu"
 
 
-class Perch(NamedTuple):
+class FrameOnBase(NamedTuple):
     """A frame on the base. `to_own` (6, 6) takes a twist of the base to the frame's place and axes,
     and `twist` (6,) is what the joints add there; None if none moves it.
     """
 
     rotation: Vector
-    to_own: Vector
+    twist_transform: Vector
     twist: Vector | None
 
 
@@ -52,7 +51,7 @@ class RobotModel:
         self.joints = tuple(joints)
         children = {child.get("link") for child in robot.tree.findall("joint/child")}
         self.root = next((link for link in robot.links if link not in children), "")
-        self._names = {BASE: self.root, "imu": robot.imu or self.root}
+        self._names = {BASE_LINK: self.root, "imu": robot.imu or self.root}
         self._names |= {link: link for link in robot.links}
         self._mounts: dict[str, Mount] = {}
         for name, mount in (frames or {}).items():
@@ -116,7 +115,7 @@ class RobotModel:
         return self._mount(name, mount) if mount.is_offset else self.link(mount.frame)
 
     @cached_property
-    def ends(self) -> list[str]:
+    def tool_candidates(self) -> list[str]:
         """The frames that could be the tool: the stated one, or the tips of the chains."""
         if self._stated_tool:
             return [self._stated_tool]
@@ -130,27 +129,27 @@ class RobotModel:
 
     @property
     def tool(self) -> str:
-        if len(self.ends) != 1:
+        if len(self.tool_candidates) != 1:
             raise InputError(
-                f"{self.path}: its chains end in {', '.join(self.ends)}. "
+                f"{self.path}: its chains end in {', '.join(self.tool_candidates)}. "
                 "Name one as the bundle's tool, or as robot.tool."
             )
-        return self.ends[0]
+        return self.tool_candidates[0]
 
     @property
     def ignored_joints(self) -> list[str]:
         """Those that move the tool in the file, but count as fixed here."""
-        link = self.ends[0] if len(self.ends) == 1 else self.root
+        link = self.tool_candidates[0] if len(self.tool_candidates) == 1 else self.root
         while link in self._mounts:
             link = self._mounts[link].frame
         return [name for name in self.file.joints_above(link) if name not in self.joints]
 
-    def anchor(self, frame: str) -> tuple[str | None, pin.SE3]:
+    def parent_joint(self, frame: str) -> tuple[str | None, pin.SE3]:
         """The last joint that moves a frame, if one does, and the frame's place on it."""
         own = self._model.frames[self._links[self.link(frame)]]
         return self._model.names[own.parentJoint] if own.parentJoint else None, own.placement
 
-    def moves(self, frame: str) -> Mask:
+    def joints_moving(self, frame: str) -> Mask:
         """The joints that move a frame."""
         chain = self._model.supports[self._model.frames[self._links[frame]].parentJoint]
         return np.isin(self._joint_ids, list(chain))
@@ -165,7 +164,7 @@ class RobotModel:
         if wrist:
             return np.array([i != wrist and wrist in list(model.supports[i]) for i in ids])
         tips = [i not in list(model.parents) and model.parents[i] != 0 for i in ids]
-        return np.array(tips) & [name in self.file.finger_slides for name in self.joints]
+        return np.array(tips) & [name in self.file.sliding_fingers for name in self.joints]
 
     def limb_of(self, frame: str) -> int:
         """The same number for frames that hang on the same joint of the base."""
@@ -176,11 +175,11 @@ class RobotModel:
         """A frame's pose, and its twist relative to the base, in its own axes."""
         return self.motions([frame], joints)[0]
 
-    def perch(self, frame: str, joints: JointSample) -> Perch:
+    def frame_on_base(self, frame: str, joints: JointSample) -> FrameOnBase:
         if fixed := self._fixed.get(frame):
             return fixed
         pose, twist = self.motion(frame, joints)
-        return Perch(pose.rotation.copy(), pose.toActionMatrixInverse(), twist.vector.copy())
+        return FrameOnBase(pose.rotation.copy(), pose.toActionMatrixInverse(), twist.vector.copy())
 
     def motions(
         self, frames: Iterable[str], joints: JointSample
@@ -193,11 +192,11 @@ class RobotModel:
         ]
 
     @cached_property
-    def _fixed(self) -> dict[str, Perch]:
+    def _fixed(self) -> dict[str, FrameOnBase]:
         """The frames that no joint moves, as most IMUs' are."""
-        anchors = {name: self.anchor(name) for name in self._names}
+        anchors = {name: self.parent_joint(name) for name in self._names}
         return {
-            name: Perch(pose.rotation.copy(), pose.toActionMatrixInverse(), None)
+            name: FrameOnBase(pose.rotation.copy(), pose.toActionMatrixInverse(), None)
             for name, (joint, pose) in anchors.items()
             if joint is None
         }
@@ -217,7 +216,9 @@ class RobotModel:
         )
         return jacobian.reshape(6, -1)[:, self._order]
 
-    def reach(self, pose: pin.SE3, start: Vector, joints: Mask | None = None) -> Vector:
+    def inverse_kinematics(
+        self, pose: pin.SE3, start: Vector, joints: Mask | None = None
+    ) -> Vector:
         """Joint positions near `start` that put the tool at `pose`, or as close as they come."""
         position = start
         for _ in range(_IK_ITERATIONS):
@@ -233,25 +234,25 @@ class RobotModel:
         """Whether the tool gets there along a straight line from `start`."""
         origin, position = self.tool_pose(start), start
         for share in np.linspace(0, 1, _WAYPOINTS + 1)[1:]:
-            position = self.reach(pin.SE3.Interpolate(origin, pose, share), position)
+            position = self.inverse_kinematics(pin.SE3.Interpolate(origin, pose, share), position)
         return bool(np.abs(pin.log6(self.tool_pose(position).actInv(pose)).vector).max() < 1e-3)
 
-    def inertia(self, position: Vector) -> Vector:
+    def mass_matrix(self, position: Vector) -> Vector:
         """The (joints, joints) mass matrix."""
         upper = np.triu(pin.crba(self._model, self._data, position[self._inverse_order]))
         full: Vector = upper + np.triu(upper, 1).T
         return full[np.ix_(self._order, self._order)]
 
-    def needed_torque(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
+    def inverse_dynamics(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
         """What the links need for that motion, with the base held still."""
         state = (each[self._inverse_order] for each in (position, velocity, acceleration))
         return pin.rnea(self._model, self._data, *state)[self._order]
 
-    def load_torques(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
+    def payload_regressor(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
         """(joints, 4): what a load needs for that motion, for each kg at the tool and for each
         kg m by which it is off that point. Of several chains, the first has the tool.
         """
-        tool = self._model.frames[self._links[self.ends[0]]]
+        tool = self._model.frames[self._links[self.tool_candidates[0]]]
         if not tool.parentJoint:
             return np.zeros((len(position), 4))
         state = (each[self._inverse_order] for each in (position, velocity, acceleration))
@@ -268,7 +269,7 @@ class RobotModel:
         return torque[self._order]
 
     @cached_property
-    def heaviest(self) -> Vector:
+    def max_gravity_torque(self) -> Vector:
         """The most torque that its own weight asks of each joint, over a fixed spread of poses."""
         lower = np.maximum(self.lower, np.minimum(-np.pi, self.upper))
         upper = np.minimum(self.upper, lower + 2 * np.pi)
@@ -277,18 +278,18 @@ class RobotModel:
 
     def fixed_pose(self, frame: str) -> pin.SE3:
         """Of a frame that is fixed to the root; an empty name is base_link."""
-        frame = frame or BASE
-        if frame not in self._names or self.anchor(frame)[0]:
-            fixed = [name for name in self._names if not self.anchor(name)[0]]
+        frame = frame or BASE_LINK
+        if frame not in self._names or self.parent_joint(frame)[0]:
+            fixed = [name for name in self._names if not self.parent_joint(name)[0]]
             raise InputError(
                 f"its frame '{frame}' is not fixed to the base. {suggest(frame, fixed)}"
             )
-        return self.anchor(frame)[1]
+        return self.parent_joint(frame)[1]
 
-    def rooted(self, goal: Goal) -> Goal:
+    def to_root_frame(self, goal: Goal) -> Goal:
         """The goal in the root frame. Its quaternion keeps its sign, which a policy may see."""
         frame = self.fixed_pose(goal.frame)
-        if not (np.isfinite(goal.position).all() and is_rotation(goal.quaternion_xyzw)):
+        if not (np.isfinite(goal.position).all() and is_unit_quaternion(goal.quaternion_xyzw)):
             raise InputError("it needs a finite position and a quaternion of length 1.")
         turn = pin.Quaternion(frame.rotation) * pin.Quaternion(goal.quaternion_xyzw.astype(float))
         return Goal(frame.act(goal.position.astype(float)), np.array(turn.coeffs()), self.root)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
-from sim2real_ros.errors import InputError
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel

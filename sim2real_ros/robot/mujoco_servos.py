@@ -13,10 +13,10 @@ mujoco.set_mju_user_warning(lambda message: None)
 def add_servos(spec: mujoco.MjSpec, robot: RobotModel) -> None:
     """Their control is a torque, from which their gains take what the joint's state asks."""
     for name, effort in zip(robot.joints, robot.effort_limit, strict=True):
-        add_torque(spec, f"sim_{name}", name, effort)
+        add_torque_actuator(spec, f"sim_{name}", name, effort)
 
 
-def add_torque(spec: mujoco.MjSpec, name: str, joint: str, limit: float) -> None:
+def add_torque_actuator(spec: mujoco.MjSpec, name: str, joint: str, limit: float) -> None:
     motor = spec.add_actuator(name=name, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     # Not whatever the model's default class makes of an actuator.
     motor.gaintype, motor.dyntype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtDyn.mjDYN_NONE
@@ -50,6 +50,6 @@ class Servos:
         self._model.actuator_biasprm[self.actuators, 2] = -damping
 
 
-def blew_up(data: mujoco.MjData) -> bool:
+def has_diverged(data: mujoco.MjData) -> bool:
     """Whether the simulation did, after which MuJoCo quietly starts again."""
     return bool(data.warning[mujoco.mjtWarning.mjWARN_BADQACC].number)

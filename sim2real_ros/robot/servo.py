@@ -29,16 +29,16 @@ class JointCommand:
         return bool(np.isfinite(list(vars(self).values())).all())
 
     @property
-    def pull(self) -> Vector:
+    def torque_at_zero(self) -> Vector:
         """The torque that it asks of a joint that is at rest at zero."""
         return self.stiffness * self.position + self.damping * self.velocity + self.effort
 
-    def of(self, joints: list[int]) -> "JointCommand":
+    def select(self, joints: list[int]) -> "JointCommand":
         if joints == list(range(len(self.position))):
             return self
         return JointCommand(*(values[joints] for values in vars(self).values()))
 
-    def updated(self, joints: list[int], part: "JointCommand") -> "JointCommand":
+    def with_joints(self, joints: list[int], part: "JointCommand") -> "JointCommand":
         table = np.array(list(vars(self).values()))
         table[:, joints] = list(vars(part).values())
         return JointCommand(*table)
@@ -55,7 +55,7 @@ class Servo:
     modes: tuple[Mode, ...]
 
     @cached_property
-    def by(self) -> dict[Mode, Mask]:
+    def mode_masks(self) -> dict[Mode, Mask]:
         modes: tuple[Mode, ...] = ("position", "velocity", "effort", "passive")
         return {mode: np.array([own == mode for own in self.modes]) for mode in modes}
 
@@ -68,27 +68,27 @@ class Servo:
         return all(mode == "position" for mode in self.modes)
 
     @cached_property
-    def spring(self) -> Vector:
+    def active_stiffness(self) -> Vector:
         """The stiffness that acts: a joint that takes no position has none."""
-        return self.stiffness * self.by["position"]
+        return self.stiffness * self.mode_masks["position"]
 
-    def lead(self, torque: Vector) -> Vector:
+    def offset_for_torque(self, torque: Vector) -> Vector:
         """How far a target must be from its joint to ask for that torque, in rad."""
         return torque / np.maximum(self.stiffness, _LIMP)
 
-    def full_lead(self, effort_limit: Vector) -> Vector:
+    def offset_at_effort_limit(self, effort_limit: Vector) -> Vector:
         """The lead that asks for all of a motor's effort; zero where that has no limit."""
-        return self.lead(np.where(np.isfinite(effort_limit), effort_limit, 0.0))
+        return self.offset_for_torque(np.where(np.isfinite(effort_limit), effort_limit, 0.0))
 
-    def toward(self, other: "Servo", share: float) -> "Servo":
+    def blend_gains(self, other: "Servo", share: float) -> "Servo":
         """The other servo, with gains that have come only that share of the way to its own."""
         stiffness = self.stiffness + share * (other.stiffness - self.stiffness)
         damping = self.damping + share * (other.damping - self.damping)
         return replace(other, stiffness=stiffness, damping=damping)
 
-    def demand(self, position: Vector, drive: Vector | None) -> Vector:
+    def commanded_values(self, position: Vector, drive: Vector | None) -> Vector:
         """What is asked of each joint, in the quantity that it takes."""
-        return position if drive is None else np.where(self.by["position"], position, drive)
+        return position if drive is None else np.where(self.mode_masks["position"], position, drive)
 
     def command(self, targets: JointTargets) -> JointCommand:
         if self.all_by_position and targets.damping is None:
@@ -97,8 +97,8 @@ class Servo:
         drive, own = targets.drive_or_zero, 0.0 if targets.damping is None else targets.damping
         return JointCommand(
             targets.position,
-            np.where(self.by["velocity"], drive, 0.0),
-            np.where(self.by["position"] & (own == 0), self.stiffness, 0.0),
+            np.where(self.mode_masks["velocity"], drive, 0.0),
+            np.where(self.mode_masks["position"] & (own == 0), self.stiffness, 0.0),
             np.where(own == 0, self.damping, own),
-            np.where(self.by["effort"], drive, 0.0),
+            np.where(self.mode_masks["effort"], drive, 0.0),
         )

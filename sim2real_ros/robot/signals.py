@@ -38,7 +38,7 @@ class Imu:
 
     @property
     def usable(self) -> bool:
-        return is_rotation(self.quaternion_xyzw) and all_finite(self.gyro)
+        return is_unit_quaternion(self.quaternion_xyzw) and all_finite(self.gyro)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Wrench:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Image:
     """A camera image, (rows, columns, 3) RGB. `stamp` is the exposure, in nanoseconds."""
 
     stamp: int
@@ -95,7 +95,7 @@ class JointTargets:
     position: Vector
     drive: Vector | None = None
     damping: Vector | None = None
-    tuning: str = ""
+    profile: str = ""
 
     @property
     def drive_or_zero(self) -> Vector:
@@ -103,7 +103,7 @@ class JointTargets:
 
 
 Feedback = JointSample | Wrench | Imu | Odometry
-Signal = Feedback | Frame | Goal | VelocityCommand
+Signal = Feedback | Image | Goal | VelocityCommand
 
 
 def all_finite(values: Vector) -> bool:
@@ -117,7 +117,7 @@ def all_zero(values: Vector) -> bool:
     return not np.count_nonzero(values)
 
 
-def is_rotation(quaternion: Vector) -> bool:
+def is_unit_quaternion(quaternion: Vector) -> bool:
     return abs(math.hypot(*quaternion.tolist()) - 1) < 0.01
 
 

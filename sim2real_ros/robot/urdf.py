@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.robot.description import RobotFile
-from sim2real_ros.robot.mount import Mount
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.robot.description import Mount, RobotFile
 
 # Stands in for the range of a joint that has none, which keeps one coordinate a joint.
-ENDLESS = 1e9
+UNLIMITED_RANGE = 1e9
 
 
 def prepare_urdf(robot: RobotFile, joints: Sequence[str], mounts: Mapping[str, Mount]) -> str:
@@ -45,11 +44,11 @@ def add_joint(
     joint = SubElement(tree, "joint", name=name, type="fixed")
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=child)
-    SubElement(joint, "origin", xyz=numbers(xyz), rpy=numbers(rpy))
+    SubElement(joint, "origin", xyz=format_numbers(xyz), rpy=format_numbers(rpy))
     return joint
 
 
-def numbers(values: Iterable[float]) -> str:
+def format_numbers(values: Iterable[float]) -> str:
     return " ".join(repr(float(value)) for value in values)
 
 
@@ -60,7 +59,7 @@ def _complete_limits(path: Path, joint: Element) -> None:
         limit = SubElement(joint, "limit")
     if joint.get("type") == "continuous":
         joint.set("type", "revolute")
-        limit.attrib.update(lower=str(-ENDLESS), upper=str(ENDLESS))
+        limit.attrib.update(lower=str(-UNLIMITED_RANGE), upper=str(UNLIMITED_RANGE))
     try:
         lower, upper, *rates = (
             float(limit.attrib.setdefault(key, "0"))

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from sim2real_ros.robot.signals import JointTargets, Vector, clipped
-from sim2real_ros.safety.faults import Fault, Reason, worst
-from sim2real_ros.safety.limits import Limited, SafetyLimits
+from sim2real_ros.safety.faults import Fault, Reason, worst_joint_fault
+from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 
 # A command is held back once it is this far from its setpoint: in rad or rad/s, or as a share
 # of the effort limit.
@@ -17,7 +17,7 @@ _PROGRESS = 0.8
 _PACE = 0.25
 
 
-class Clamps(Counter[str]):
+class ClampCounts(Counter[str]):
     """How many commands each limit has changed."""
 
     def clip(self, limit: str, values: Vector, lower: Vector, upper: Vector) -> Vector:
@@ -27,23 +27,23 @@ class Clamps(Counter[str]):
         return within
 
 
-class LastingClamp(Limited):
+class LastingClampDetector(HasLimits):
     def __init__(self, limits: SafetyLimits) -> None:
-        self._limits = limits
+        self.limits = limits
         servo = limits.servo
-        self._near = np.where(servo.by["effort"], _NEAR_EFFORT * limits.effort, _NEAR)
-        self._near[limits.grips | servo.by["passive"]] = np.inf
+        self._near = np.where(servo.mode_masks["effort"], _NEAR_EFFORT * limits.effort, _NEAR)
+        self._near[limits.grips | servo.mode_masks["passive"]] = np.inf
         self._since = np.full_like(self._near, np.inf)
         self._gap = np.full_like(self._near, np.inf)
 
-    def note(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
-        limits = self._limits
+    def update(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
+        limits = self.limits
         # A target up to a full torque past the range is how a policy leans on a joint's stop.
         beyond = limits.beyond_range(setpoint.position)
-        leaning = np.minimum(beyond, limits.servo.full_lead(limits.effort))
+        leaning = np.minimum(beyond, limits.servo.offset_at_effort_limit(limits.effort))
         gap = np.abs(setpoint.position - command.position) - leaning
         driven = np.abs(setpoint.drive_or_zero - command.drive_or_zero)
-        gap = np.where(limits.servo.by["position"], gap, driven)
+        gap = np.where(limits.servo.mode_masks["position"], gap, driven)
         # A slow robot takes long to reach a far setpoint.
         stride = _PACE * limits.velocity * limits.clamp_seconds
         nearing = (beyond == 0) & (self._gap - gap > stride)
@@ -52,5 +52,7 @@ class LastingClamp(Limited):
         self._since[free] = self._gap[free] = np.inf
 
     def fault(self, now: float) -> Fault | None:
-        limits = self._limits
-        return worst(Reason.lasting_clamp, now - self._since, limits.clamp_seconds, limits.joints)
+        limits = self.limits
+        return worst_joint_fault(
+            Reason.lasting_clamp, now - self._since, limits.clamp_seconds, limits.joints
+        )

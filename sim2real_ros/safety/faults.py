@@ -74,12 +74,14 @@ class Fault:
         return f"{self.reason.name}{detail}: {self.reason.value}"
 
 
-def past(reason: Reason, value: float, limit: float, where: str | None = None) -> Fault | None:
+def fault_above(
+    reason: Reason, value: float, limit: float, where: str | None = None
+) -> Fault | None:
     """The fault, unless the value is within its limit. NaN is within none."""
     return None if value <= limit else Fault(reason, float(value), float(limit), where)
 
 
-def worst(
+def worst_joint_fault(
     reason: Reason, values: Vector, limits: Vector | float, joints: Sequence[str]
 ) -> Fault | None:
     """The same for the joint that is furthest past its own limit."""
@@ -88,4 +90,4 @@ def worst(
         return None
     limits = np.broadcast_to(limits, values.shape)
     index = int(np.argmax(np.where(within, 0.0, values) - limits))
-    return past(reason, values[index], limits[index], joints[index])
+    return fault_above(reason, values[index], limits[index], joints[index])

@@ -4,122 +4,129 @@ import math
 
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Feedback, JointTargets, Vector
-from sim2real_ros.safety.clamps import Clamps
+from sim2real_ros.safety.clamps import ClampCounts
 from sim2real_ros.safety.faults import Fault, Reason
-from sim2real_ros.safety.limits import Limited, SafetyLimits
-from sim2real_ros.safety.load import Load
-from sim2real_ros.safety.machine import Event, State, after
-from sim2real_ros.safety.monitor import Monitor
+from sim2real_ros.safety.limits import HasLimits, SafetyLimits
+from sim2real_ros.safety.load import LoadMonitor
+from sim2real_ros.safety.monitor import InputMonitor
 from sim2real_ros.safety.motion import Motion
-from sim2real_ros.safety.probe import Probe
-from sim2real_ros.safety.reach import confine
-from sim2real_ros.safety.self_test import Rehearsal, self_test
-from sim2real_ros.safety.stopper import Stopper
+from sim2real_ros.safety.self_test import WarmupResult, self_test
+from sim2real_ros.safety.start import DelayProbe
+from sim2real_ros.safety.states import GuardState, Trigger, next_state
+from sim2real_ros.safety.step_limits import furthest_allowed_target
+from sim2real_ros.safety.stop_controller import StopController
 
 
-class Guard(Limited):
+class Guard(HasLimits):
     """Feed it with `sense` and `follow`, and call `poll` often. Send whatever they return."""
 
     # What differs from the deployment's release manifest.
-    unreleased = ""
+    release_mismatch = ""
 
     def __init__(self, limits: SafetyLimits, model: RobotModel, fault: Fault | None = None) -> None:
         """`fault` is one left over from an earlier run."""
-        self._limits, self._model = limits, model
-        self.monitor = Monitor(limits, model)
-        self._load = Load(limits, model, self.monitor)
-        self.stopper = Stopper(limits, model, self.monitor, self._load)
-        self.clamps = Clamps()
-        self.rehearsal: Rehearsal | None = None
+        self.limits, self._model = limits, model
+        self.monitor = InputMonitor(limits, model)
+        self._load = LoadMonitor(limits, model, self.monitor)
+        self.stopper = StopController(limits, model, self.monitor, self._load)
+        self.clamps = ClampCounts()
+        self.warmup: WarmupResult | None = None
         self.fault = fault
-        self.state = State.FAULT if fault else State.STOPPED
+        self.state = GuardState.FAULT if fault else GuardState.STOPPED
         # There is one exactly while the state is enabled.
         self._motion: Motion | None = None
         self._stood_at = math.inf
 
-    def sense(self, signal: Feedback, now: float) -> JointTargets | None:
-        self.monitor.hear(signal, now)
+    def on_feedback(self, signal: Feedback, now: float) -> JointTargets | None:
+        self.monitor.on_feedback(signal, now)
         watch = self.monitor.joints
         if signal is watch.last and watch.last and watch.fault is None:
-            self._load.hear(watch.last, now)
+            self._load.update(watch.last, now)
             if self._motion:
-                self._motion.watch(watch.last.position, watch.repeating, now)
+                self._motion.check_tracking(watch.last.position, watch.repeating, now)
         return self.poll(now)
 
-    def follow(self, setpoint: JointTargets, now: float) -> JointTargets | None:
-        usable = self.monitor.hear_setpoint(setpoint, now)
+    def on_setpoint(self, setpoint: JointTargets, now: float) -> JointTargets | None:
+        usable = self.monitor.on_setpoint(setpoint, now)
         stop, motion, joints = self.poll(now), self._motion, self.monitor.joints.last
         if not (usable and motion and joints):
             return stop
         motion.follow(setpoint, joints, self.monitor.delay is not None, now)
         return self.poll(now) if motion.fault else motion.command
 
-    def between(self, now: float) -> JointTargets | None:
+    def interpolate(self, now: float) -> JointTargets | None:
         """The command that is due between two setpoints, at a configured higher rate."""
         motion = self._motion
         # Before the first setpoint there is no command to repeat.
-        return motion.glide.repeat(now) if motion and motion.command.stamp is not None else None
+        return (
+            motion.interpolator.next_command(now)
+            if motion and motion.command.stamp is not None
+            else None
+        )
 
     def poll(self, now: float) -> JointTargets | None:
         """Look for faults, and give the stop whenever it is due."""
-        if self._motion or self.stopper.hold:
+        if self._motion or self.stopper.running:
             for fault in (*self._present(now), self._motion.fault if self._motion else None):
                 self.trip(fault, now)
-        if self._motion and self.state is State.STARTING:
+        if self._motion and self.state is GuardState.STARTING:
             self._watch_start(self._motion, now)
-        if self.state is State.STANDING and now >= self._stood_at:
-            if self._limits.stops.balance:
-                self.state = after(self.state, Event.BALANCE)
+        if self.state is GuardState.STANDING and now >= self._stood_at:
+            if self.limits.stops.balance:
+                self.state = next_state(self.state, Trigger.BALANCE)
             else:
                 self.halt(now)
         return self.stopper.command(now)
 
     def self_test(self, now: float) -> Fault | None:
-        if self.unreleased:
-            return Fault(Reason.unreleased, where=self.unreleased)
-        return self_test(self._limits, self.monitor, self.rehearsal, now)
+        if self.release_mismatch:
+            return Fault(Reason.unreleased, where=self.release_mismatch)
+        return self_test(self.limits, self.monitor, self.warmup, now)
 
     def enable(self, now: float) -> str | None:
         """Start from the measured pose, or give the reason for refusing."""
         if self.fault:
             return f"A fault is latched; reset it first. {self.fault}"
-        if self.stopper.hold and not self.stopper.hold.arrived(now + self._limits.horizon):
+        if self.stopper.running and not self.stopper.running.arrived(now + self.limits.horizon):
             return "It is still braking. Enable it once it is at rest."
-        if self.unreleased:
+        if self.release_mismatch:
             return f"The self-test failed. {self.self_test(now)}"
-        if self.state is State.STOPPED:
+        if self.state is GuardState.STOPPED:
             problem, joints = self.self_test(now), self.monitor.joints.last
             if problem or joints is None:
                 return f"The self-test failed. {problem}"
-            self.monitor.learn_rates()
+            self.monitor.fit_odometry_timeout()
             # An arm that is pressed against something is not shaken.
-            probe = Probe(self._limits, self.monitor.delay is None and self._load.push(now) is None)
+            probe = DelayProbe(
+                self.limits,
+                self.monitor.delay is None and self._load.contact_direction(now) is None,
+            )
             self._load.tare(joints.position)
             self.stopper.cancel()
-            limits, model, measured = self._limits, self._model, joints.position
-            start = confine(limits, model, measured, measured + self._load.sag)
+            limits, model, measured = self.limits, self._model, joints.position
+            start = furthest_allowed_target(limits, model, measured, measured + self._load.sag)
             self._motion = Motion(limits, model, self.clamps, start, probe, now)
-        self.state = after(self.state, Event.ENABLE)
+        self.state = next_state(self.state, Trigger.ENABLE)
         return None
 
     def stop(self, now: float) -> None:
         """An ordinary stop, in which a walker first comes to a stand."""
-        if not (self.state.piloted and self._limits.stops.stand_seconds):
+        if not (self.state.policy_in_control and self.limits.stops.stand_seconds):
             self.halt(now)
-        elif self.state is State.ACTIVE:
-            self.state = after(self.state, Event.STAND)
-            self._stood_at = now + self._limits.stops.stand_seconds
+        elif self.state is GuardState.ACTIVE:
+            self.state = next_state(self.state, Trigger.STAND)
+            self._stood_at = now + self.limits.stops.stand_seconds
 
     def halt(self, now: float) -> None:
         """Take the robot from the policy at once."""
-        self._end(Event.HALT, None, now)
+        self._end(Trigger.HALT, None, now)
 
-    def adopt(self, position: Vector, now: float) -> None:
+    def take_back(self, position: Vector, now: float) -> None:
         """Go on holding the robot where the watchdog did."""
-        limits = self._limits
+        limits = self.limits
         inside = (limits.target_lower <= position) & (position <= limits.target_upper)
         if inside.all() and not self.state.enabled:
-            self.stopper.adopt(position, now)
+            self.stopper.take_back(position, now)
 
     def trip(self, fault: Fault | None, now: float) -> None:
         """The first fault stays. A robot that is at rest has nothing to be stopped from."""
@@ -129,10 +136,10 @@ class Guard(Limited):
         if first:
             self.fault = fault
         if self._motion:
-            self._end(Event.FAULT, fault.reason, now)
+            self._end(Trigger.FAULT, fault.reason, now)
             return
-        self.state = after(self.state, Event.FAULT) if first else self.state
-        self.stopper.reconsider(fault.reason, first, now)
+        self.state = next_state(self.state, Trigger.FAULT) if first else self.state
+        self.stopper.on_fault(fault.reason, first, now)
 
     def reset(self, now: float) -> str | None:
         """Clear the latched fault, or give the reason for refusing."""
@@ -142,7 +149,7 @@ class Guard(Limited):
                 if present.reason is self.fault.reason:
                     return f"Its cause is still there. {present}"
         self.fault = None
-        self.state = after(self.state, Event.RESET)
+        self.state = next_state(self.state, Trigger.RESET)
         return None
 
     def _present(self, now: float) -> list[Fault]:
@@ -150,13 +157,17 @@ class Guard(Limited):
 
     def _watch_start(self, motion: Motion, now: float) -> None:
         self.trip(motion.ramp.fault(now), now)
-        if motion.probe.over and motion.ramp.done(now) and (joints := self.monitor.joints.last):
-            self.state = after(self.state, Event.STARTED)
+        if motion.probe.done and motion.ramp.done(now) and (joints := self.monitor.joints.last):
+            self.state = next_state(self.state, Trigger.STARTED)
             lag = motion.command.position - joints.position
-            self._load.weigh(lag, motion.ramp.at_rest(now), now)
+            self._load.measure_sag(lag, motion.ramp.at_rest(now), now)
             motion.hand_over(joints.position, now)
 
-    def _end(self, event: Event, why: Reason | None, now: float) -> None:
+    def _end(self, event: Trigger, why: Reason | None, now: float) -> None:
         if motion := self._motion:
-            piloted, self._motion, self.state = self.state.piloted, None, after(self.state, event)
+            piloted, self._motion, self.state = (
+                self.state.policy_in_control,
+                None,
+                next_state(self.state, event),
+            )
             self.stopper.begin(motion.command, motion.velocity(now), piloted, why, now)

@@ -10,11 +10,11 @@ from sim2real_ros.robot.signals import Vector
 
 StopKind = Literal["hold", "brake", "zero_velocity", "damping", "stand"]
 # Odometry is often slower than the policy; it may be silent for up to this long, in s.
-ODOMETRY_SILENCE = 0.25
+ODOMETRY_TIMEOUT = 0.25
 
 
 @dataclass(frozen=True)
-class Stops:
+class StopSettings:
     """A walker is told to stand for `stand_seconds` first; with `balance` it then stays so."""
 
     ordinary: StopKind
@@ -72,12 +72,12 @@ class SafetyLimits:
     probe_seconds: float
     silence: float
     deadman: float | None
-    stops: Stops
+    stops: StopSettings
 
     @property
     def followed(self) -> Mask:
         """Joints that stay near their target; a gripper on a part does not."""
-        return self.servo.by["position"] & ~self.grips
+        return self.servo.mode_masks["position"] & ~self.grips
 
     @property
     def horizon(self) -> float:
@@ -92,17 +92,17 @@ class SafetyLimits:
         return float(_excess(point, *self.workspace).max()) if self.workspace else 0.0
 
 
-class Limited:
+class HasLimits:
     """A part of the guard whose limits can be replaced, as when another policy takes over."""
 
-    _limits: SafetyLimits
+    limits: SafetyLimits
 
-    def retune(self, limits: SafetyLimits) -> None:
+    def set_limits(self, limits: SafetyLimits) -> None:
         """Its own parts too. It keeps its state, and a second call changes nothing."""
-        self._limits = limits
+        self.limits = limits
         for part in vars(self).values():
-            if isinstance(part, Limited):
-                part.retune(limits)
+            if isinstance(part, HasLimits):
+                part.set_limits(limits)
 
 
 def _excess(value: Vector, lower: Vector, upper: Vector) -> Vector:

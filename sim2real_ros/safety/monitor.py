@@ -15,12 +15,12 @@ from sim2real_ros.robot.signals import (
     Wrench,
     all_finite,
 )
-from sim2real_ros.safety.arrivals import Arrivals
-from sim2real_ros.safety.faults import Fault, Reason, past, worst
+from sim2real_ros.safety.arrivals import ArrivalTimes
+from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
 from sim2real_ros.safety.interlocks import Interlocks
-from sim2real_ros.safety.joint_watch import JointWatch
-from sim2real_ros.safety.limits import ODOMETRY_SILENCE, Limited, SafetyLimits
-from sim2real_ros.safety.sensor_watch import ImuWatch, OdometryWatch, WrenchWatch
+from sim2real_ros.safety.joint_monitor import JointMonitor
+from sim2real_ros.safety.limits import ODOMETRY_TIMEOUT, HasLimits, SafetyLimits
+from sim2real_ros.safety.sensor_monitors import ImuMonitor, OdometryMonitor, WrenchMonitor
 
 # A robot resting on a limit reads a little beyond it, and a folded leg more: in rad, rad and m.
 _RANGE_MARGIN, _LEG_MARGIN, _WORKSPACE_MARGIN = 0.02, 0.2, 0.01
@@ -35,26 +35,26 @@ _STALE = {
 }
 
 
-class Monitor(Limited):
+class InputMonitor(HasLimits):
     def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
-        self._limits, self._model = limits, model
+        self.limits, self._model = limits, model
         self._sensors = [name for name in _STALE if name in {"joint_state", *limits.sensors}]
-        self._odometry_silence = ODOMETRY_SILENCE
+        self._odometry_silence = ODOMETRY_TIMEOUT
         self._wrong: dict[str, Fault | None] = {}
-        self._wrench, self._imu = WrenchWatch(limits), ImuWatch(limits, model)
-        self._odometry = OdometryWatch(limits)
+        self._wrench, self._imu = WrenchMonitor(limits), ImuMonitor(limits, model)
+        self._odometry = OdometryMonitor(limits)
         self._force: Vector | None = None
         self._paused_at = self._caught_up_at = -math.inf
         # The policy node's word, in s; None while it does not know.
         self.delay: float | None = None
-        self.joints = JointWatch(limits)
-        self.arrivals = Arrivals([*self._sensors, "setpoint"])
+        self.joints = JointMonitor(limits)
+        self.arrivals = ArrivalTimes([*self._sensors, "setpoint"])
         self.interlocks = Interlocks(limits)
 
-    def hear(self, signal: Feedback, now: float) -> None:
+    def on_feedback(self, signal: Feedback, now: float) -> None:
         if isinstance(signal, JointSample):
-            self.joints.hear(signal, now)
-            self.arrivals.note_stamp(signal.stamp, now)
+            self.joints.update(signal, now)
+            self.arrivals.record_stamp(signal.stamp, now)
             source, wrong = "joint_state", self.joints.fault
             now -= signal.age
         elif isinstance(signal, Wrench):
@@ -66,31 +66,31 @@ class Monitor(Limited):
         else:
             source, wrong = "odometry", self._odometry.check(signal, now)
         self._wrong[source] = wrong
-        self.arrivals.note(source, now)
+        self.arrivals.record(source, now)
 
-    def hear_setpoint(self, setpoint: JointTargets, now: float) -> bool:
+    def on_setpoint(self, setpoint: JointTargets, now: float) -> bool:
         """Whether it may be used. A setpoint is as old as the joint state behind it."""
         valid = all(
-            values.shape == self._limits.lower.shape and all_finite(values)
+            values.shape == self.limits.lower.shape and all_finite(values)
             for values in (setpoint.position, setpoint.drive_or_zero)
         )
         self._wrong["setpoint"] = None if valid else Fault(Reason.invalid_setpoint)
-        born = self.arrivals.of_stamp(setpoint.stamp)
-        self.arrivals.note("setpoint", born)
-        return valid and now - born <= self._limits.silence
+        born = self.arrivals.arrival_of_stamp(setpoint.stamp)
+        self.arrivals.record("setpoint", born)
+        return valid and now - born <= self.limits.silence
 
-    def note_pause(self, since: float, now: float) -> None:
+    def on_stall(self, since: float, now: float) -> None:
         """The guard did not run in that time, so it cannot tell yet who else was silent."""
-        if now - since > _PAUSE * self._limits.silence:
+        if now - since > _PAUSE * self.limits.silence:
             self._paused_at, self._caught_up_at = since, now + _CATCHING_UP
 
-    def learn_rates(self) -> None:
+    def fit_odometry_timeout(self) -> None:
         """Odometry is allowed three of its own intervals, as they are now."""
-        own = min(_SILENT_MESSAGES * self.arrivals.interval("odometry"), ODOMETRY_SILENCE)
-        self._odometry_silence = own or ODOMETRY_SILENCE
+        own = min(_SILENT_MESSAGES * self.arrivals.median_interval("odometry"), ODOMETRY_TIMEOUT)
+        self._odometry_silence = own or ODOMETRY_TIMEOUT
 
     def _silence(self, source: str) -> float:
-        return max(self._limits.silence, self._odometry_silence * (source == "odometry"))
+        return max(self.limits.silence, self._odometry_silence * (source == "odometry"))
 
     def is_fresh(self, source: str, now: float) -> bool:
         return source in self._sensors and self.arrivals.age(source, now) <= self._silence(source)
@@ -104,29 +104,29 @@ class Monitor(Limited):
         return filter(None, self._findings(self._paused_at if now < self._caught_up_at else now))
 
     def _findings(self, now: float) -> Iterator[Fault | None]:
-        limits, age = self._limits, self.arrivals.age
+        limits, age = self.limits, self.arrivals.age
         yield from self.interlocks.findings(now)
         for sensor in self._sensors:
-            stale = past(_STALE[sensor], age(sensor, now), self._silence(sensor))
+            stale = fault_above(_STALE[sensor], age(sensor, now), self._silence(sensor))
             yield stale or self._wrong.get(sensor)
         # No target holds these joints inside their limits, so they are watched.
-        yield self.astray() if limits.servo.has_drive else None
-        yield past(Reason.long_delay, self.delay or 0.0, limits.max_delay)
+        yield self.pose_fault() if limits.servo.has_drive else None
+        yield fault_above(Reason.long_delay, self.delay or 0.0, limits.max_delay)
         yield self._wrong.get("setpoint")
         # A silent driver silences the policy too: wait a period, so that the driver is blamed.
         patience = limits.horizon if age("joint_state", now) > limits.period else limits.silence
-        yield past(Reason.stale_setpoint, age("setpoint", now), patience)
+        yield fault_above(Reason.stale_setpoint, age("setpoint", now), patience)
 
-    def astray(self) -> Fault | None:
+    def pose_fault(self) -> Fault | None:
         """A joint outside its range, or the tool outside the workspace."""
         if self.joints.last is None:
             return None
-        limits, position = self._limits, self.joints.last.position
+        limits, position = self.limits, self.joints.last.position
         margin = _LEG_MARGIN if limits.floating else _RANGE_MARGIN
-        margins = np.where(limits.servo.by["passive"], math.inf, margin)
+        margins = np.where(limits.servo.mode_masks["passive"], math.inf, margin)
         beyond = limits.beyond_range(position)
-        fault = worst(Reason.joint_out_of_range, beyond, margins, limits.joints)
+        fault = worst_joint_fault(Reason.joint_out_of_range, beyond, margins, limits.joints)
         if fault or limits.workspace is None:
             return fault
         excess = limits.beyond_workspace(self._model.tool_pose(position).translation)
-        return past(Reason.outside_workspace, excess, _WORKSPACE_MARGIN)
+        return fault_above(Reason.outside_workspace, excess, _WORKSPACE_MARGIN)

@@ -7,9 +7,9 @@ import mujoco
 import numpy as np
 
 from sim2real_ros.robot.signals import Pixels, Vector
-from sim2real_ros.sim.insertion_plant import InsertionPlant
-from sim2real_ros.sim.plant import Plant
-from sim2real_ros.sim.scene import VISIBLE_GROUP
+from sim2real_ros.sim.mujoco_physics import MujocoPhysics
+from sim2real_ros.sim.scenes.insertion_model import VISIBLE_GROUP
+from sim2real_ros.sim.scenes.peg_in_hole import PegInHole
 
 SIDE = 96
 RATE = 20.0
@@ -23,7 +23,7 @@ _FURTHEST = 1.0
 
 
 class Camera:
-    def __init__(self, plant: Plant, rng: np.random.Generator) -> None:
+    def __init__(self, plant: MujocoPhysics, rng: np.random.Generator) -> None:
         self._plant = plant
         self._rng = rng
         forward = _unit(_LOOKS_AT - _POSITION)
@@ -33,7 +33,7 @@ class Camera:
         across, along = (each.reshape(-1, 1) for each in np.meshgrid(axis, axis))
         self._rays = forward + across * right + along * down
         # In an insertion the arm's rough shapes would only hide the peg.
-        seen = [VISIBLE_GROUP] if isinstance(plant, InsertionPlant) else range(VISIBLE_GROUP + 1)
+        seen = [VISIBLE_GROUP] if isinstance(plant, PegInHole) else range(VISIBLE_GROUP + 1)
         self._groups = np.isin(range(6), seen).astype(np.uint8)
         self._geoms = np.zeros(SIDE * SIDE, np.int32)
         self._distances = np.zeros(SIDE * SIDE)
@@ -67,7 +67,7 @@ class Camera:
         )
         facing = np.maximum(self._normals.reshape(-1, 3) @ self._to_lamp, 0)
         shade = 255 * self._brightness * (_AMBIENT + (1 - _AMBIENT) * facing) * (self._geoms >= 0)
-        if isinstance(self._plant, InsertionPlant):
+        if isinstance(self._plant, PegInHole):
             shade *= self._plant.clutter.tint(origin, rays, self._distances)
         noise = _NOISE_LEVELS * self._rng.standard_normal((len(shade), 1))
         colours = model.geom_rgba[:, :3].take(self._geoms, axis=0) * shade[:, None] + noise

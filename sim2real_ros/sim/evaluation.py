@@ -5,35 +5,35 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sim2real_ros.analysis.statistics import Trial, summarise
-from sim2real_ros.control.pilot import Tick
-from sim2real_ros.deployment.setup import Setup
-from sim2real_ros.errors import InputError
-from sim2real_ros.sim.cell import Purpose
-from sim2real_ros.sim.lockstep import Lockstep
+from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.sim import trials as series
+from sim2real_ros.sim.lockstep import LockstepRunner
+from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
-from sim2real_ros.sim.trials import series
+from sim2real_ros.sim.statistics import Trial, summarise
 
 if TYPE_CHECKING:
-    from sim2real_ros.sim.tape import Tape
+    from sim2real_ros.sim.sim_recorder import SimRecorder
 
 
 def evaluate(
-    setup: Setup,
+    loaded: LoadedDeployment,
     site: Site,
     episodes: int,
     seed: int,
     search: bool = False,
     corrected: bool = False,
     report: Callable[[list[Trial]], None] = lambda trials: None,
-    tape: "Tape | None" = None,
+    tape: "SimRecorder | None" = None,
 ) -> dict[str, Any]:
-    if setup.deployment.task is None:
-        kind = "walk" if setup.limits.floating else "reach"
-        raise InputError(f"{setup.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
+    if loaded.deployment.task is None:
+        kind = "walk" if loaded.limits.floating else "reach"
+        raise InputError(f"{loaded.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
     trials: list[Trial] = []
     for trial in itertools.islice(
-        frozen_trials(setup, site, seed, search, corrected, tape), episodes
+        frozen_trials(loaded, site, seed, search, corrected, tape), episodes
     ):
         trials.append(trial)
         report(trials)
@@ -41,13 +41,13 @@ def evaluate(
 
 
 def frozen_trials(
-    setup: Setup,
+    loaded: LoadedDeployment,
     site: Site,
     seed: int,
     search: bool,
     corrected: bool,
-    tape: "Tape | None" = None,
-    on_tick: Callable[[Tick], None] = lambda tick: None,
+    tape: "SimRecorder | None" = None,
+    on_tick: Callable[[TickResult], None] = lambda tick: None,
     first: int = 0,
 ) -> Iterator[Trial]:
     """The residual is the deployment's weights, frozen, if `corrected`; and else there is none.
@@ -55,28 +55,28 @@ def frozen_trials(
     They begin with the task's goal or start that has the number `first`.
     """
 
-    def prepare(run: Lockstep, elapsed: float) -> None:
-        run.tell_policy("settings", {"search": search, "mode": mode})
+    def prepare(run: LockstepRunner, elapsed: float) -> None:
+        run.send_to_policy("settings", {"search": search, "mode": mode})
         run.on_tick = on_tick
 
     mode = "frozen" if corrected else "off"
-    setup = setup.with_residual(mode=mode)
-    for judged, run in series.trials(
-        setup, site, Purpose.EVALUATION.seed(seed), prepare, tape, first
+    loaded = loaded.with_residual(mode=mode)
+    for judged, run in series.run_trials(
+        loaded, site, SeedPurpose.EVALUATION.seed(seed), prepare, tape, first
     ):
         trial = replace(judged, measures={**judged.measures, **run.timing})
         if tape:
-            tape.trial(trial)
+            tape.write_trial(trial)
             _end_recording(run, trial, tape)
         yield trial
 
 
-def _end_recording(run: Lockstep, trial: Trial, tape: "Tape") -> None:
+def _end_recording(run: LockstepRunner, trial: Trial, tape: "SimRecorder") -> None:
     """A failed episode runs on, so that its incident has the time after it, and its fault."""
-    if not (trial.success or run.setup.deployment.insertion):
-        end = run.now + run.setup.deployment.record.after
+    if not (trial.success or run.loaded.deployment.insertion):
+        end = run.now + run.loaded.deployment.record.after
         while run.now < end:
             run.step()
-    run.turn_pages(after=0)
+    run.flush_journals(after=0)
     if not (trial.success or trial.fault or run.guard.fault):
-        tape.failed_attempt()
+        tape.mark_failed_attempt()

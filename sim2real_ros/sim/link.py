@@ -10,7 +10,7 @@ Message = TypeVar("Message")
 _ROUNDING = 1e-9
 
 
-class Link(Generic[Message]):
+class DelayLine(Generic[Message]):
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._queue: deque[tuple[float, Message]] = deque()

@@ -6,73 +6,79 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sim2real_ros.control.guard_station import GuardStation
-from sim2real_ros.control.pilot import Tick
-from sim2real_ros.control.policy_station import PolicyStation
-from sim2real_ros.control.swapping.fit import fit_seat
-from sim2real_ros.deployment.setup import Setup
-from sim2real_ros.errors import InputError
+from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import SOURCE_OF
 from sim2real_ros.policy.bundle import Bundle
-from sim2real_ros.records import streams
-from sim2real_ros.records.journal import PAGE_SECONDS, Journal
+from sim2real_ros.recording import bag_topics
+from sim2real_ros.recording.journal import PAGE_SECONDS, Journal
 from sim2real_ros.residual.weights import Weights
-from sim2real_ros.robot.messages import SOURCE_OF
-from sim2real_ros.robot.signals import Frame, JointSample, Signal
-from sim2real_ros.safety.machine import State
-from sim2real_ros.sim.attendant import Attendant
-from sim2real_ros.sim.cell import Cell
+from sim2real_ros.robot.signals import Image, JointSample, Signal
+from sim2real_ros.runtime.guard_runtime import GuardRuntime
+from sim2real_ros.runtime.policy_loading import load_candidate
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.safety.states import GuardState
+from sim2real_ros.sim.floating_base import FloatingBase
+from sim2real_ros.sim.scenes.base import Scene
+from sim2real_ros.sim.sim_robot import SimRobot
 from sim2real_ros.sim.site import Site
-from sim2real_ros.sim.walker import Walker
 
 if TYPE_CHECKING:
-    from sim2real_ros.sim.tape import Tape
+    from sim2real_ros.sim.sim_recorder import SimRecorder
 
 # A trial fails if the guard has refused to start for this long, in s.
-START_PATIENCE = 3.0
+START_TIMEOUT_S = 3.0
 # And if the way from one attempt to the next takes this long.
-ROUND_PATIENCE = 120.0
+RESET_TIMEOUT_S = 120.0
 # As often as the guard node looks, less a rounding error.
 _POLL_SECONDS = 0.00999
 
 
-class Lockstep:
+class LockstepRunner:
     def __init__(
         self,
-        setup: Setup,
+        loaded: LoadedDeployment,
         site: Site,
         seed: np.random.SeedSequence,
         with_camera: bool,
-        tape: "Tape | None" = None,
+        tape: "SimRecorder | None" = None,
     ) -> None:
-        self.setup, self._tape = setup, tape
-        self.cell = Cell(setup, site, seed, with_camera or setup.bundle.layout.needs("camera"))
-        self.attendant = Attendant(setup, self.cell)
-        self.cell.epoch = tape.now if tape else 0
+        self.loaded, self._recorder = loaded, tape
+        self.robot = SimRobot(
+            loaded, site, seed, with_camera or loaded.bundle.layout.needs("camera")
+        )
+        self.scene = Scene(loaded, self.robot)
+        self.robot.epoch = tape.now if tape else 0
         # What the stations' clock reads when the cell's begins.
         self.origin = 0.0
-        self.on_tick: Callable[[Tick], None] = lambda tick: None
+        self.on_tick: Callable[[TickResult], None] = lambda tick: None
         self._polled_at = -math.inf
-        self.seat_policy(PolicyStation(setup))
-        self.seat_guard(GuardStation(setup))
+        self.replace_policy(PolicyRuntime(loaded))
+        self.replace_guard(GuardRuntime(loaded))
 
-    def seat_policy(self, station: PolicyStation) -> None:
-        station.ticks += self._tape.ticks if self._tape else 0
+    def replace_policy(self, station: PolicyRuntime) -> None:
+        station.ticks += self._recorder.ticks if self._recorder else 0
         self._policy_station, self.policy = station, station.loop
-        self._policy = Journal(station, self._tape.journal("policy") if self._tape else None)
+        self._policy = Journal(
+            station, self._recorder.journal_writer("policy") if self._recorder else None
+        )
 
-    def seat_guard(self, station: GuardStation) -> None:
+    def replace_guard(self, station: GuardRuntime) -> None:
         self._guard_station, self.guard = station, station.guard
-        self._guard = Journal(station, self._tape.journal("guard") if self._tape else None)
+        self._guard = Journal(
+            station, self._recorder.journal_writer("guard") if self._recorder else None
+        )
 
     @property
     def now(self) -> float:
-        return self.origin + self.cell.time
+        return self.origin + self.robot.time
 
-    def step(self) -> Tick | None:
+    def step(self) -> TickResult | None:
         """One physics step, and whatever the runtime does in answer to it."""
-        signals, last, now = self.cell.step(), None, self.now
-        if self._tape:
-            self._tape.advance(self.cell.stamp)
+        signals, last, now = self.robot.step(), None, self.now
+        if self._recorder:
+            self._recorder.advance(self.robot.stamp)
         polling = now - self._polled_at >= _POLL_SECONDS
         if polling:
             self._vouch()
@@ -80,70 +86,70 @@ class Lockstep:
             last = self.offer(signal) or last
         if polling:
             self._polled_at = now
-            self.tell_guard("poll")
+            self.send_to_guard("poll")
             self._attend()
-            self.turn_pages()
-        if last is None and (self.policy.bridge_at or math.inf) <= now:
+            self.flush_journals()
+        if last is None and (self.policy.joint_state_deadline or math.inf) <= now:
             last = self._carry_out(self._policy.call("bridge", now))
         if (limits := self._guard_station.limits).command_period < limits.period:
-            self.tell_guard("between")
+            self.send_to_guard("between")
         return last
 
-    def offer(self, signal: Signal) -> Tick | None:
+    def offer(self, signal: Signal) -> TickResult | None:
         """Give the runtime a message, now."""
         source, value = SOURCE_OF[type(signal)], signal
-        stamp = signal.stamp if isinstance(signal, JointSample | Frame) else self.cell.stamp
+        stamp = signal.stamp if isinstance(signal, JointSample | Image) else self.robot.stamp
         # A Twist has no header.
         stamp *= source != "velocity"
         if isinstance(signal, JointSample):
-            value = self.setup.wiring.as_driver(signal)  # type: ignore[assignment]
-        elif source not in self.policy.inbox.sources:
+            value = self.loaded.joint_mapping.to_driver_state(signal)  # type: ignore[assignment]
+        elif source not in self.policy.inputs.sources:
             return None
-        if self._tape:
-            self._tape.sense(source, value, stamp)
-        if source == "joints" or source in self.setup.limits.sensors:
-            self.tell_guard(source, value, stamp)
+        if self._recorder:
+            self._recorder.write_reading(source, value, stamp)
+        if source == "joints" or source in self.loaded.limits.sensors:
+            self.send_to_guard(source, value, stamp)
         self._pass_on_state()
         return self._carry_out(self._policy.call(source, self.now, value, stamp))
 
-    def learn(self, weights: Weights) -> None:
+    def offer_weights(self, weights: Weights) -> None:
         """Offer the policy a candidate, as its learner would."""
-        if self._tape:
-            self._tape.weights(weights)
+        if self._recorder:
+            self._recorder.write_weights(weights)
         self._policy.call("weights", self.now, weights, weights.version)
 
     def swap(self, bundle: Bundle, forced: bool = False) -> None:
         """Begin its audition. Raises InputError if it does not fit."""
-        seat = fit_seat(self.setup, bundle)
-        if self._tape:
-            self._tape.bundle(bundle)
-        self.tell_policy("forced" if forced else "swap", seat)
+        seat = load_candidate(self.loaded, bundle)
+        if self._recorder:
+            self._recorder.archive_bundle(bundle)
+        self.send_to_policy("forced" if forced else "swap", seat)
 
-    def tell_policy(self, kind: str, value: Any = None) -> None:
+    def send_to_policy(self, kind: str, value: Any = None) -> None:
         self._policy.call(kind, self.now, value)
 
-    def tell_guard(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
+    def send_to_guard(self, kind: str, value: Any = None, stamp: int = 0) -> str | None:
         """Gives its refusal, if there is one."""
         decision = self._guard.call(kind, self.now, value, stamp)
         if decision is None:
             return None
-        if self._tape and decision.state:
-            self._tape.state(decision.state)
+        if self._recorder and decision.state:
+            self._recorder.write_state(decision.state)
         if command := decision.command:
-            self.cell.command(self._guard_station.tunings.servo(command.tuning).command(command))
+            self.robot.command(self._guard_station.profiles.servo(command.profile).command(command))
             self._pass_on_state()
             self._policy.call("command", self.now, command)
-            if self._tape:
-                self._tape.targets(streams.COMMAND, command)
+            if self._recorder:
+                self._recorder.write_targets(bag_topics.COMMAND, command)
         return decision.refusal
 
-    def turn_pages(self, after: float = PAGE_SECONDS) -> None:
-        self._policy.turn_page(self.now, after)
-        self._guard.turn_page(self.now, after)
+    def flush_journals(self, after: float = PAGE_SECONDS) -> None:
+        self._policy.publish_page(self.now, after)
+        self._guard.publish_page(self.now, after)
 
     @property
     def fault(self) -> str | None:
-        if self.cell.plant.unstable:
+        if self.robot.physics.unstable:
             return "unstable_simulation"
         return self.guard.fault.reason.name if self.guard.fault else None
 
@@ -155,71 +161,71 @@ class Lockstep:
             "delay_s": latency.delay,
             "jitter_s": latency.clock.jitter,
             "confidence": latency.estimate.confidence(self.now),
-            "camera_delay_s": self.policy.pairing.delay,
+            "camera_delay_s": self.policy.image_sync.delay,
             "predictor_off": latency.prediction == "off",
         }
 
     def start(self) -> str | None:
         """Enable the guard and wait for `active`; or give the name of the reason that it is not."""
-        guard, deadline = self.guard, self.now + START_PATIENCE
-        while guard.state is not State.ACTIVE:
+        guard, deadline = self.guard, self.now + START_TIMEOUT_S
+        while guard.state is not GuardState.ACTIVE:
             if self.fault:
                 return self.fault
-            refusal = guard.self_test(self.now) if guard.state is State.STOPPED else None
+            refusal = guard.self_test(self.now) if guard.state is GuardState.STOPPED else None
             if refusal and self.now > deadline:
-                self.tell_guard("enable")
+                self.send_to_guard("enable")
                 return refusal.reason.name
-            if guard.state is State.STOPPED and not refusal:
-                self.tell_guard("enable")
+            if guard.state is GuardState.STOPPED and not refusal:
+                self.send_to_guard("enable")
             self.step()
         return None
 
     def _vouch(self) -> None:
         """No process can die or be slow here, and the operator never lets go."""
-        self.tell_guard("watchdog", False)
-        if self._guard_station.release != self.setup.unreleased:
-            self.tell_guard("release", self.setup.unreleased)
-        if self.guard.rehearsal is None:
-            self.tell_guard("rehearsal", [True, 0.0])
-        if self.setup.limits.deadman is not None:
-            self.tell_guard("deadman", True)
+        self.send_to_guard("watchdog", False)
+        if self._guard_station.release_differences != self.loaded.release_differences:
+            self.send_to_guard("release", self.loaded.release_differences)
+        if self.guard.warmup is None:
+            self.send_to_guard("rehearsal", [True, 0.0])
+        if self.loaded.limits.deadman is not None:
+            self.send_to_guard("deadman", True)
         if (delay := self.policy.latency.worst_delay) != self.guard.monitor.delay:
-            self.tell_guard("delay", delay)
+            self.send_to_guard("delay", delay)
 
     def _attend(self) -> None:
-        if self._policy_station.swapping:
-            self.tell_policy("attend")
+        if self._policy_station.needs_standby_step:
+            self.send_to_policy("attend")
 
     def _pass_on_state(self) -> None:
-        if self.policy.state is not self.guard.state:
+        if self.policy.guard_state is not self.guard.state:
             self._policy.call("phase", self.now, self.guard.state.value)
 
-    def _carry_out(self, tick: Tick | None) -> Tick | None:
+    def _carry_out(self, tick: TickResult | None) -> TickResult | None:
         if tick is None:
             return None
-        if self._tape:
-            self._tape.tick(tick)
-        if self._guard_station.tunings.limits(tick.setpoint.tuning) is None:
-            self.tell_guard("tunings", self.policy.crew.tunings.written())
-        self.tell_guard("setpoint", tick.setpoint)
+        if self._recorder:
+            self._recorder.write_tick(tick)
+        if self._guard_station.profiles.limits(tick.setpoint.profile) is None:
+            self.send_to_guard("tunings", self.policy.swaps.profiles.to_json())
+        self.send_to_guard("setpoint", tick.setpoint)
         self._attend()
-        if tick.phase != "holding" and isinstance(self.cell.plant, Walker):
-            self.cell.plant.supported = False
-        self._attend_task(tick)
+        if tick.phase != "holding" and isinstance(self.robot.physics, FloatingBase):
+            self.robot.physics.supported = False
+        self._serve_task(tick)
         self.on_tick(tick)
         return tick
 
-    def _attend_task(self, tick: Tick) -> None:
-        if tick.part is not None:
-            goal = self.attendant.present(tick.part)
+    def _serve_task(self, tick: TickResult) -> None:
+        if tick.part_request is not None:
+            goal = self.scene.goal(tick.part_request)
             try:
                 self.offer(goal)
             except InputError as error:
                 raise InputError(
-                    f"{self.setup.path}: a simulated part was refused, as {error}"
+                    f"{self.loaded.path}: a simulated part was refused, as {error}"
                 ) from None
-        if tick.reset is not None:
-            self.tell_policy("reset_answer", [tick.reset, True, ""])
-        sensed = self.setup.deployment.success_topic and tick.correction is not None
+        if tick.reset_request is not None:
+            self.send_to_policy("reset_answer", [tick.reset_request, True, ""])
+        sensed = self.loaded.deployment.success_topic and tick.correction is not None
         if sensed or tick.phase == "judging":
-            self.tell_policy("verdict", self.attendant.succeeded)
+            self.send_to_policy("verdict", self.scene.succeeded)

@@ -4,12 +4,12 @@ import csv
 from collections.abc import Mapping
 from pathlib import Path
 
-from sim2real_ros.analysis.statistics import Trial
-from sim2real_ros.errors import InputError
-from sim2real_ros.files import schema
-from sim2real_ros.files.disk import make_empty_folder
-from sim2real_ros.files.schema import Count, NonNegative, Sha256
-from sim2real_ros.residual.weights import JOINTS, TASK, Weights
+from sim2real_ros.core import schema
+from sim2real_ros.core.disk import make_empty_folder
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import Count, NonNegative, Sha256
+from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER, Weights
+from sim2real_ros.sim.statistics import Trial
 
 CURVE_FILE, _FILE = "curve.csv", "learning.yaml"
 _COLUMNS = (
@@ -23,7 +23,7 @@ _COLUMNS = (
 )
 
 
-class _Stored(schema.File):
+class _Stored(schema.FileSchema):
     base: Sha256
     learners: list[str]
     seconds: NonNegative = 0.0
@@ -32,7 +32,7 @@ class _Stored(schema.File):
     finished: bool = False
 
 
-class Progress:
+class LearningProgress:
     def __init__(self, folder: Path, base: str, learners: list[str]) -> None:
         """The `folder` must be empty, unless the same learning was cut short in it."""
         self._path, self._curve = folder / _FILE, folder / CURVE_FILE
@@ -59,7 +59,9 @@ class Progress:
         self.seconds, self.episodes = seconds, self.episodes + 1
         self.successes += trial.success
         error = trial.measures.get("error_m", trial.measures.get("velocity_rmse"))
-        versions = [each.version if (each := live.get(layer)) else 0 for layer in (TASK, JOINTS)]
+        versions = [
+            each.version if (each := live.get(layer)) else 0 for layer in (TASK_LAYER, JOINTS_LAYER)
+        ]
         times = round(seconds, 3), int(trial.success), round(trial.seconds, 3)
         self._append((*times, error, trial.fault, *versions))
         self._save()

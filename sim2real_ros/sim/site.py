@@ -6,8 +6,16 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from sim2real_ros.files import schema
-from sim2real_ros.files.schema import Count, File, NonNegative, Number, Section, Triple, per_joint
+from sim2real_ros.core import schema
+from sim2real_ros.core.schema import (
+    Count,
+    FileSchema,
+    NonNegative,
+    Number,
+    Section,
+    Triple,
+    expand_per_joint,
+)
 
 Seconds = Annotated[Number, Field(ge=0, le=1)]
 Offset = Annotated[Number, Field(ge=-0.05, le=0.05)]
@@ -19,7 +27,7 @@ PER_JOINT_KEYS = ("joint_friction", "joint_damping", "armature", "motor_strength
 # A folder that `identify` wrote stands for this file in it.
 SITE_FILE = "site.yaml"
 # The share by which each value is taken to vary between units and days.
-SPREADS = dict.fromkeys(PER_JOINT_KEYS, 0.3) | {
+RELATIVE_SPREADS = dict.fromkeys(PER_JOINT_KEYS, 0.3) | {
     "delay": 0.2,
     "payload": 0.2,
     "motor_strength": 0.05,
@@ -66,7 +74,7 @@ class Change(Conditions):
     at: NonNegative
 
 
-class Site(Conditions, File):
+class Site(Conditions, FileSchema):
     changes: list[Change] = Field(default_factory=list)
 
     def from_second(self, start: float) -> "Site":
@@ -99,5 +107,5 @@ def load_site(path: Path | None, joints: Sequence[str]) -> Site:
     site = schema.load(site_file(path), Site)
     for conditions in [site, *site.changes]:
         for key in PER_JOINT_KEYS:
-            per_joint(getattr(conditions, key), joints, f"{path}: {key}", default=0.0)
+            expand_per_joint(getattr(conditions, key), joints, f"{path}: {key}", default=0.0)
     return site

@@ -3,9 +3,9 @@ import os
 import pytest
 from live_graph import LiveGraph
 
-from sim2real_ros.nodes.launching import isolation
-from sim2real_ros.nodes.names import NAMESPACE
-from sim2real_ros.nodes.terminal.remote import Remote
+from sim2real_ros.ros import isolation
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.names import NAMESPACE
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def remote():
     before = dict(os.environ)
     os.environ.pop("ROS_DOMAIN_ID", None)
     isolation.isolate()
-    with Remote(NAMESPACE) as node:
+    with GraphClient(NAMESPACE) as node:
         yield node
     os.environ.clear()
     os.environ.update(before)

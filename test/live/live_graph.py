@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from sim2real_ros.nodes import topics
+from sim2real_ros.ros import topics
 
 SIM2REAL = [sys.executable, "-m", "sim2real_ros.cli.main"]
 # No test is timed: this only ends one that would hang.
@@ -29,8 +29,8 @@ class LiveGraph:
         self.remote, self._log = remote, log
         self.states = []
         self.statuses = {}
-        remote.listen(topics.STATE, lambda message: self.states.append(message.data))
-        remote.listen(topics.DIAGNOSTICS, self._on_diagnostics)
+        remote.subscribe(topics.STATE, lambda message: self.states.append(message.data))
+        remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         with log.open("wb") as stream:
             command = [*SIM2REAL, *map(str, arguments)]
             self.process = subprocess.Popen(command, stdout=stream, stderr=stream)
@@ -65,7 +65,7 @@ class LiveGraph:
 
     def collect(self, topic):
         messages = []
-        self.remote.listen(topic, messages.append)
+        self.remote.subscribe(topic, messages.append)
         return messages
 
     def until(self, condition):

@@ -12,7 +12,7 @@ from helpers import merged
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Bool
 
-from sim2real_ros.nodes.priority import go_real_time, threads
+from sim2real_ros.ros.priority import set_real_time_priority, thread_ids
 
 pytestmark = pytest.mark.live
 CHANGES = {
@@ -27,10 +27,10 @@ LIVE = [name for name, case in CASES.items() if not (case.sabotage or name.start
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    folder, before_dds = tmp_path_factory.mktemp("campaign"), threads()
+    folder, before_dds = tmp_path_factory.mktemp("campaign"), thread_ids()
     with private_graph(folder, merged(robots.bare_arm(), CHANGES), robots.SITE) as (remote, graph):
         # A starved witness misses joint states, and then takes their commands for stops.
-        go_real_time("sim", threads() - before_dds)
+        set_real_time_priority("sim", thread_ids() - before_dds)
         rig = Rig(remote, graph, folder / "log")
         yield rig
         rig.processes.end()

@@ -13,7 +13,7 @@ from policies import ARM, HOME, arm_spec, arm_with_finger, linear, write_bundle,
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
 
-from sim2real_ros.deployment.outlets import QUANTITIES
+from sim2real_ros.config.command_channels import QUANTITIES
 
 pytestmark = pytest.mark.live
 ORDER = [ARM[index] for index in (2, 0, 5, 1, 4, 3)]
@@ -103,12 +103,12 @@ def test_a_slow_simulator_sets_the_policys_rate_and_its_pause_is_a_fault(start, 
 def test_a_refusal_names_the_near_topic_and_joint(start, remote, tmp_path):
     Hardware(remote.node, {f"ur_{name}": 0.0 for name in ARM})
     graph = start("up", deploy(tmp_path, {"joint_states": "/joint_state"}))
-    graph.until(lambda: "Did you mean /joint_states?" in str(remote.ask_guard("enable", PATIENCE)))
+    graph.until(lambda: "Did you mean /joint_states?" in str(remote.call_guard("enable", PATIENCE)))
     graph.end()
     graph = start("up", deploy(tmp_path, {}))
-    graph.until(lambda: "It has ur_shoulder_pan" in str(remote.ask_guard("enable", PATIENCE)))
+    graph.until(lambda: "It has ur_shoulder_pan" in str(remote.call_guard("enable", PATIENCE)))
     Hardware(remote.node, START).joint_state("/joint_commands", ARM)
-    graph.until(lambda: "mean /joint_commands" in str(remote.ask_guard("enable", PATIENCE)))
+    graph.until(lambda: "mean /joint_commands" in str(remote.call_guard("enable", PATIENCE)))
     assert "starting" not in graph.states
 
 

@@ -13,12 +13,12 @@ from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import JointState
 from swaps.variants import spoiled, variant
 
-from sim2real_ros.deployment.setup import load_setup
-from sim2real_ros.gate.manifest import write_manifest
-from sim2real_ros.nodes import convert, topics
-from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
-from sim2real_ros.residual.folder import load_residual
-from sim2real_ros.robot.wiring import DriverState
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.residual.storage import load_residual
+from sim2real_ros.robot.joint_mapping import DriverState
+from sim2real_ros.ros import convert, topics
+from sim2real_ros.ros.topics import NEWEST, STREAM, Topic
+from sim2real_ros.tools.gate.decision import write_manifest
 
 pytestmark = pytest.mark.live
 HARD, NOMINAL = (CONFIG / "sites" / f"{name}.yaml" for name in ("hard", "nominal"))
@@ -32,10 +32,10 @@ def plain(deployment):
     return "up", path, "--site", HARD
 
 
-def pretend_robot(remote, setup, position):
+def pretend_robot(remote, loaded, position):
     publisher = remote.node.create_publisher(JointState, "/joint_states", NEWEST)
     message = convert.from_driver_state(
-        DriverState(1, setup.model.joints, position, [0] * 6, []), 1
+        DriverState(1, loaded.model.joints, position, [0] * 6, []), 1
     )
     return remote.node.create_timer(0.02, lambda: publisher.publish(message))
 
@@ -50,7 +50,7 @@ def assert_no_sender_outranks_its_node(pid):
 
 @pytest.mark.learns
 def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
-    start, deployment, setup, tmp_path
+    start, deployment, loaded, tmp_path
 ):
     swaps = {"policy_dirs": ["."], "swap": {"deadline": 0.5}}
     path = deployment(limits=RELAXED, autostart=True, record={"dir": "runs"}, **swaps)
@@ -65,7 +65,7 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
     assert int(graph.values("residual")["episodes"]) > 2
     graph.until(lambda: graph.values("policy")["residual_version"] != "0")
     graph.until(lambda: list(tmp_path.glob("runs/*/residual/*.onnx")))
-    (tmp_path / "own").symlink_to(setup.bundle.folder)
+    (tmp_path / "own").symlink_to(loaded.bundle.folder)
     other = {"policy": str(variant(tmp_path / "own", "other", spoiled(0, 0.95)))}
     assert graph.remote.set_policy_parameters(other, PATIENCE) is None
     graph.until(lambda: graph.values("policy")["residual_version"] == "0")
@@ -85,15 +85,15 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
     # A slow machine takes long enough to fill several bags.
     bags = sorted((tmp_path / "runs").glob("*/bag-*"))
     (run,) = {bag.parent for bag in bags}
-    assert load_residual(run / "residual", setup.bundle.sha256)["task"].version > 0
+    assert load_residual(run / "residual", loaded.bundle.sha256)["task"].version > 0
     last = {}
     for path in bags:
         with AnyReader([path]) as bag:
-            own = {c.topic: (data, c.msgtype) for c, _, data in bag.messages()}
+            own = {c.topic: (data, c.msgtype) for c, _, data in bag.message_count()}
             assert set(own) == set(bag.topics)
             last |= {topic: bag.deserialize(*message) for topic, message in own.items()}
     assert "/joint_command" not in last
-    assert last["/sim2real/recorded/guard/command"].name == list(setup.model.joints)
+    assert last["/sim2real/recorded/guard/command"].name == list(loaded.model.joints)
     assert last["/wrist/image_raw"].data.std() > 10
     assert len(last["/sim2real/recorded/residual/weights"].data) > 10_000
     report = json.loads(
@@ -127,7 +127,7 @@ def test_an_operator_judges_by_key_and_a_service_resets_the_cell(start, deployme
 
 
 @pytest.mark.core
-def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plain, remote, setup):
+def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plain, remote, loaded):
     graph = start(*plain)
     commands = graph.collect(COMMANDS)
     graph.until_ready()
@@ -143,8 +143,8 @@ def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plai
     assert sim2real("stop").returncode == 0
     graph.until_state("stopped")
 
-    assert remote.ask_guard("enable", PATIENCE)[0]
-    broken = pretend_robot(remote, setup, np.full(6, np.nan))
+    assert remote.call_guard("enable", PATIENCE)[0]
+    broken = pretend_robot(remote, loaded, np.full(6, np.nan))
     graph.until_state("fault")
     broken.cancel()
     refused = sim2real("enable")
@@ -155,7 +155,7 @@ def test_a_terminal_enables_stops_and_resets_after_a_bad_joint_state(start, plai
 
 
 def test_a_release_refuses_a_swap_and_a_start_with_other_limits(start, plain, remote, tmp_path):
-    write_manifest(tmp_path / "release.yaml", load_setup(plain[1]).pins, {})
+    write_manifest(tmp_path / "release.yaml", load_deployment(plain[1]).hashes, {})
     plain[1].write_text(f"{plain[1].read_text()}release: release.yaml\n")
     graph = start(*plain)
     graph.until_ready()
@@ -185,22 +185,22 @@ def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(start, 
     graph = start(*plain, "--autostart")
     commands = graph.collect(COMMANDS)
     graph.until(lambda: len(graph.statuses) == 5)
-    assert "stale_setpoint" in graph.remote.ask_guard("enable", PATIENCE)[1]
-    graph.until(lambda: graph.remote.ask_guard("reset", PATIENCE)[0])
+    assert "stale_setpoint" in graph.remote.call_guard("enable", PATIENCE)[1]
+    graph.until(lambda: graph.remote.call_guard("reset", PATIENCE)[0])
     graph.until_ready()
     assert commands == []
 
 
-def test_a_simulated_graph_refuses_to_start_beside_a_robot(start, plain, remote, setup):
-    pretend_robot(remote, setup, setup.bundle.servo.home)
+def test_a_simulated_graph_refuses_to_start_beside_a_robot(start, plain, remote, loaded):
+    pretend_robot(remote, loaded, loaded.bundle.servo.home)
     graph = start(*plain, "--autostart")
     graph.until(lambda: graph.process.poll() is not None)
     assert graph.process.returncode == 2
     assert "already publishing /joint_states" in graph.output
 
 
-def test_the_demo_never_reaches_a_robot_and_ctrl_c_ends_it(start, remote, setup, tmp_path):
-    pretend_robot(remote, setup, setup.bundle.servo.home)
+def test_the_demo_never_reaches_a_robot_and_ctrl_c_ends_it(start, remote, loaded, tmp_path):
+    pretend_robot(remote, loaded, loaded.bundle.servo.home)
     graph = start("demo", "-o", tmp_path)
     commands, setpoints = graph.collect(COMMANDS), graph.collect(topics.SETPOINT)
     graph.until(lambda: "succeeded" in graph.output)

@@ -5,17 +5,17 @@ import signal
 import numpy as np
 import pytest
 from live_graph import PATIENCE, RELAXED, alive, sim2real
-from policies import write
+from policies import write, write_deployment
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
 from rclpy.parameter import Parameter
-from recordings import swaying_bundle, write_deployment
+from recordings import swaying_bundle
 from std_msgs.msg import Float64MultiArray
-from swappers import IMPEDANCE, STIFF, scaled
+from swap_helpers import IMPEDANCE, STIFF, scaled
 from swaps.bad import bad_bundles
 from swaps.variants import spoiled, variant
 
-from sim2real_ros.nodes import topics
-from sim2real_ros.nodes.topics import NEWEST, Topic
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.topics import NEWEST, Topic
 
 pytestmark = pytest.mark.live
 COMMANDS = Topic("/joint_command", Float64MultiArray, NEWEST)

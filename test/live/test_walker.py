@@ -10,7 +10,7 @@ from nav_msgs.msg import Odometry
 from policies import SHARED, needs_shared, shared_bundle, write
 from sensor_msgs.msg import JointState
 
-from sim2real_ros.nodes.topics import NEWEST, STREAM, Topic
+from sim2real_ros.ros.topics import NEWEST, STREAM, Topic
 
 pytestmark = [pytest.mark.live, needs_shared]
 
@@ -31,13 +31,13 @@ def test_go1_gets_up_walks_on_command_at_60_ms_and_stands_after_a_stop(start, re
     joystick, forward = remote.node.create_publisher(Twist, "/cmd_vel", 1), Twist()
     forward.linear.x = 0.5
     remote.node.create_timer(0.05, lambda: joystick.publish(forward))
-    assert remote.ask_guard("enable", 60)[0]
+    assert remote.call_guard("enable", 60)[0]
     # Odometry comes at 100 Hz of the simulator's time.
     graph.until(
         lambda: sum(each.twist.twist.linear.x for each in odometry) > 150 or "fault" in graph.states
     )
     assert "fault" not in graph.states
-    assert remote.ask_guard("stop", 60)[0]
+    assert remote.call_guard("stop", 60)[0]
     joints.clear()
     graph.until(lambda: len(joints) > 200)
     graph.until_ready()

@@ -16,9 +16,9 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Imu, JointSample, JointTargets, Odometry, Wrench
 from sim2real_ros.safety.guard import Guard
-from sim2real_ros.safety.limits import SafetyLimits, Stops
-from sim2real_ros.safety.machine import State
-from sim2real_ros.safety.self_test import Rehearsal
+from sim2real_ros.safety.limits import SafetyLimits, StopSettings
+from sim2real_ros.safety.self_test import WarmupResult
+from sim2real_ros.safety.states import GuardState
 
 JOINTS = ("x", "y", "z")
 STEP, PERIOD, SILENCE = 1 / 128, 1 / 32, 3 / 32
@@ -32,7 +32,7 @@ WALKER = {"floating": True}
 LEVEL = np.array([0.0, 0, 0, 1])
 
 
-def each(value):
+def per_joint(value):
     return np.broadcast_to(np.array(value, dtype=float), 3).copy()
 
 
@@ -54,7 +54,7 @@ def model():
 def limits(modes="position", home=0.0, grips=(False,) * 3, stops=None, **changes):
     """A number stands for every joint. `stops` holds changes too."""
     modes = (modes,) * 3 if isinstance(modes, str) else modes
-    servo = Servo(each(100), each(10), False, each(home), modes)
+    servo = Servo(per_joint(100), per_joint(10), False, per_joint(home), modes)
     vectors = {
         **{"lower": -1, "upper": 1, "target_lower": -1, "target_upper": 1, "velocity": 2},
         **{"acceleration": INF, "braking": INF, "inertia": MASS, "effort": 20},
@@ -66,33 +66,35 @@ def limits(modes="position", home=0.0, grips=(False,) * 3, stops=None, **changes
         **{"start_speed": 0.5, "tilt": 1.0, "force": None, "sensors": frozenset()},
         **{"period": PERIOD, "silence": SILENCE, "deadman": None},
         **{"command_period": PERIOD, "interpolate": False, "max_delay": 0.25, "probe_seconds": 1.5},
-        **{"torque_capped": np.zeros(3, bool), "ramped": servo.by["position"]},
+        **{"torque_capped": np.zeros(3, bool), "ramped": servo.mode_masks["position"]},
     }
-    usual = Stops("hold", "hold", "hold", each(3), 0.0, balance=False, keep_sending=False)
+    usual = StopSettings(
+        "hold", "hold", "hold", per_joint(3), 0.0, balance=False, keep_sending=False
+    )
     return SafetyLimits(
         joints=JOINTS,
         servo=servo,
         grips=np.array(grips),
         stops=replace(usual, **stops or {}),
-        **{key: each(changes.pop(key, value)) for key, value in vectors.items()},
+        **{key: per_joint(changes.pop(key, value)) for key, value in vectors.items()},
         **plain | changes,
     )
 
 
 def sample(position=0.0, velocity=0.0, effort=None, stamp=0, age=0.0):
-    effort = None if effort is None else each(effort)
-    return JointSample(stamp, each(position), each(velocity), effort, age)
+    effort = None if effort is None else per_joint(effort)
+    return JointSample(stamp, per_joint(position), per_joint(velocity), effort, age)
 
 
 def leaning(angle, gyro=0.0):
     return Imu(np.array(pin.Quaternion(pin.exp3(angle * X)).coeffs()), gyro * X)
 
 
-def facts(fault):
+def fault_fields(fault):
     return fault and (fault.reason.name, fault.value, fault.limit, fault.where)
 
 
-class Bench:
+class GuardHarness:
     """Every input is healthy until a test changes it. None makes one silent.
 
     The robot is where it was last told to be, unless a test gives it a `position` of its own.
@@ -101,13 +103,18 @@ class Bench:
     def __init__(self, fault=None, **changes):
         self.limits = limits(**changes)
         self.guard = Guard(self.limits, model(), fault)
-        self.guard.rehearsal = Rehearsal(True, 0.001)
+        self.guard.warmup = WarmupResult(True, 0.001)
         self.interlocks = self.guard.monitor.interlocks
-        self.position, self.follows, self.velocity, self.effort = each(0), True, each(0), None
-        self.setpoint, self.drive, self.setpoint_lag = each(0), None, 0
+        self.position, self.follows, self.velocity, self.effort = (
+            per_joint(0),
+            True,
+            per_joint(0),
+            None,
+        )
+        self.setpoint, self.drive, self.setpoint_lag = per_joint(0), None, 0
         self.wrench, self.imu = Wrench(ZERO, ZERO), leaning(0)
         self.odometry = Odometry(ZERO, "")
-        self.stopping, self.deadman, self.stranger = False, True, None
+        self.stopping, self.deadman, self.second_writer = False, True, None
         self.stamp_step, self.stamp, self.steps = 1, 1000, 0
         self.commands = []
         self.run(0.25)
@@ -138,22 +145,22 @@ class Bench:
 
     def _step(self, guard, now):
         if self.stopping is not None:
-            self.interlocks.hear_watchdog(self.stopping, now)
+            self.interlocks.on_watchdog(self.stopping, now)
         if self.deadman is not None:
-            self.interlocks.hear_deadman(self.deadman, now)
-        if self.stranger:
-            self.interlocks.hear_writer(self.stranger, now)
+            self.interlocks.on_deadman(self.deadman, now)
+        if self.second_writer:
+            self.interlocks.on_second_writer(self.second_writer, now)
         for name in sorted(self.limits.sensors):
             if signal := getattr(self, name):
-                self._note(guard.sense(signal, now))
+                self._note(guard.on_feedback(signal, now))
         if self.position is not None:
             joints = JointSample(self.stamp, self.position, self.velocity, self.effort)
-            self._note(guard.sense(joints, now))
+            self._note(guard.on_feedback(joints, now))
             if self.setpoint is not None and self.steps % 4 == 0:
                 stamp = self.stamp - self.setpoint_lag
-                self._note(guard.follow(JointTargets(stamp, self.setpoint, self.drive), now))
+                self._note(guard.on_setpoint(JointTargets(stamp, self.setpoint, self.drive), now))
         self._note(guard.poll(now))
-        self._note(guard.between(now))
+        self._note(guard.interpolate(now))
 
     def _note(self, command):
         if command:
@@ -171,7 +178,7 @@ class Bench:
 
     def activate(self):
         assert self.guard.enable(self.now) is None
-        assert self.state is State.STARTING
-        self.until(lambda: self.state is not State.STARTING)
-        assert self.state is State.ACTIVE, self.guard.fault
+        assert self.state is GuardState.STARTING
+        self.until(lambda: self.state is not GuardState.STARTING)
+        assert self.state is GuardState.ACTIVE, self.guard.fault
         return self

@@ -14,23 +14,23 @@ from gantry import (
     X,
     Y,
     Z,
-    each,
-    facts,
+    fault_fields,
     limits,
     model,
+    per_joint,
     sample,
 )
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointSample, JointTargets
-from sim2real_ros.safety.contact import ContactEstimator
-from sim2real_ros.safety.ramp import Ramp
-from sim2real_ros.safety.tracking import Tracking
+from sim2real_ros.safety.load import ContactEstimator
+from sim2real_ros.safety.start import StartRamp
+from sim2real_ros.safety.tracking import TrackingMonitor
 
 
 def ramped(start, **changes):
     """The targets of a robot that follows at once, and the time until its ramp is done."""
-    ramp, targets = Ramp(limits(**changes), each(start), 8), [each(start)]
+    ramp, targets = StartRamp(limits(**changes), per_joint(start), 8), [per_joint(start)]
     while not ramp.done(now := 8 + len(targets) * PERIOD) and now < 30:
         targets.append(ramp.advance(targets[-1], targets[-1], PERIOD, now))
         assert ramp.fault(now) is None
@@ -42,7 +42,9 @@ def test_the_ramp_is_a_half_cosine_from_the_start_to_the_default_pose(changes, t
     targets, seconds = ramped([0.75, 0, 0.25], home=0.25, **changes)
     length = math.pi / 2 * 0.5 / top
     share = (1 - np.cos(math.pi * np.minimum(np.arange(len(targets)) * PERIOD / length, 1))) / 2
-    assert_allclose(targets, each([0.75, 0, 0.25]) + np.outer(share, [-0.5, 0.25, 0]), atol=1e-12)
+    assert_allclose(
+        targets, per_joint([0.75, 0, 0.25]) + np.outer(share, [-0.5, 0.25, 0]), atol=1e-12
+    )
     assert seconds == pytest.approx(length + 0.3, abs=2 * PERIOD)
 
 
@@ -59,30 +61,30 @@ def test_the_ramp_ends_inside_the_range_and_leaves_the_other_joints():
     ],
 )
 def test_the_ramp_waits_for_an_obstacle_and_then_gives_up(command, measured, fault):
-    ramp = Ramp(limits(acceleration=8), each(0.5), 8)
+    ramp = StartRamp(limits(acceleration=8), per_joint(0.5), 8)
     assert (ramp.fault(99), ramp.done(99)) == (None, False)
-    assert ramp.advance(each(command), each(measured), PERIOD, 9).tolist() == [0.5] * 3
-    assert (ramp.fault(10), facts(ramp.fault(10 + STEP))) == (None, fault)
-    assert ramp.advance(each(0.5), each(0.5), PERIOD, 11)[0] < 0.5
+    assert ramp.advance(per_joint(command), per_joint(measured), PERIOD, 9).tolist() == [0.5] * 3
+    assert (ramp.fault(10), fault_fields(ramp.fault(10 + STEP))) == (None, fault)
+    assert ramp.advance(per_joint(0.5), per_joint(0.5), PERIOD, 11)[0] < 0.5
     assert ramp.fault(99) is None
 
 
 def test_a_gripper_and_an_unramped_joint_hold_no_ramp_up():
     unramped = np.array([True, False, True])
-    ramp = Ramp(limits(grips=(False, False, True), ramped=unramped), ZERO, 8)
+    ramp = StartRamp(limits(grips=(False, False, True), ramped=unramped), ZERO, 8)
     ramp.advance(Y / 8, Z, PERIOD, 8.25)
     assert ramp.done(8.375)
 
 
 def test_an_obstacle_keeps_even_a_ramp_of_no_length_from_ending():
-    ramp = Ramp(limits(), ZERO, 8)
+    ramp = StartRamp(limits(), ZERO, 8)
     ramp.advance(ZERO, X, PERIOD, 8)
     assert not ramp.done(99)
 
 
 @pytest.mark.parametrize(("floating", "longest"), [(False, 1.5), (True, 0.3)])
 def test_a_robot_that_never_rests_is_waited_for_only_so_long(floating, longest):
-    ramp, now = Ramp(limits(floating=floating), ZERO, 0), 0
+    ramp, now = StartRamp(limits(floating=floating), ZERO, 0), 0
     while not ramp.done(now):
         now += PERIOD
         ramp.advance(ZERO, 0.0011 * X * (round(now / PERIOD) % 2), PERIOD, now)
@@ -91,7 +93,7 @@ def test_a_robot_that_never_rests_is_waited_for_only_so_long(floating, longest):
 
 
 def test_a_robot_is_at_rest_a_while_after_it_last_moved():
-    ramp = Ramp(limits(), ZERO, -1)
+    ramp = StartRamp(limits(), ZERO, -1)
     ramp.advance(ZERO, X / 8, PERIOD, 0)
     ramp.advance(ZERO, X / 8 + 0.001 * Y, PERIOD, 0.25)
     assert (ramp.at_rest(0.29), ramp.at_rest(0.3)) == (False, True)
@@ -99,11 +101,11 @@ def test_a_robot_is_at_rest_a_while_after_it_last_moved():
 
 def tracked(command, measured, seconds=2, repeating=False, **changes):
     """The first fault, and its time. The command and the measurement are functions of time."""
-    tracking = Tracking(limits(**changes), each(measured(0)), 8)
+    tracking = TrackingMonitor(limits(**changes), per_joint(measured(0)), 8)
     for time in np.arange(1, seconds / STEP) * STEP:
-        targets = JointTargets(0, each(command(time)), each(command(time)))
-        if fault := tracking.check(targets, each(measured(time)), repeating, 8 + time):
-            return facts(fault), time
+        targets = JointTargets(0, per_joint(command(time)), per_joint(command(time)))
+        if fault := tracking.check(targets, per_joint(measured(time)), repeating, 8 + time):
+            return fault_fields(fault), time
     return None, None
 
 
@@ -157,7 +159,7 @@ def test_readings_that_ignore_a_moving_command_are_frozen():
 
 def estimated(estimator, effort, velocity=lambda t: ZERO, start=8.0, steps=128):
     for time in start + np.arange(steps) * STEP:
-        estimator.hear(sample(0, velocity(time)), effort, time)
+        estimator.update(sample(0, velocity(time)), effort, time)
     return estimator.force()
 
 
@@ -179,36 +181,36 @@ def test_the_effort_that_accelerates_the_arm_is_no_contact():
 
 def test_the_estimate_is_smooth_even_when_messages_arrive_together():
     estimator = ContactEstimator(model())
-    estimator.hear(sample(), WEIGHT, 8)
-    estimator.hear(sample(velocity=0.1 * X), WEIGHT, 8)
+    estimator.update(sample(), WEIGHT, 8)
+    estimator.update(sample(velocity=0.1 * X), WEIGHT, 8)
     assert estimator.force()[0] == pytest.approx(MASS * 0.1 / 0.05 / 1.0025)
-    estimator.hear(sample(velocity=0.1 * X), WEIGHT - 8 * Y, 8.05)
+    estimator.update(sample(velocity=0.1 * X), WEIGHT - 8 * Y, 8.05)
     assert estimator.force()[1] == pytest.approx(2 / 1.0025)
 
 
 @pytest.mark.parametrize("weighs", [1, 0], ids=["with its weight", "without"])
 def test_on_an_arm_a_payload_is_tared_for_every_pose_and_a_push_is_in_the_tool_s_axes(
-    setup, weighs
+    loaded, weighs
 ):
-    arm, estimator = setup.model, ContactEstimator(setup.model)
+    arm, estimator = loaded.model, ContactEstimator(loaded.model)
 
     def feel(position, push, start):
         turn, still = arm.tool_pose(position).rotation, 0 * position
         load = arm.tool_jacobian(position)[:3].T @ (turn.T @ (-10 * Z) + push)
         effort = weighs * arm.bias_torque(position, still) - load
         for time in start + np.arange(128) * STEP:
-            estimator.hear(JointSample(0, position, still), effort, time)
+            estimator.update(JointSample(0, position, still), effort, time)
         return estimator.force()
 
-    feel(setup.bundle.servo.home, ZERO, 8)
+    feel(loaded.bundle.servo.home, ZERO, 8)
     estimator.tare()
-    turned = setup.bundle.servo.home + np.array([0.5, 0.4, -0.5, 0.6, 0.4, 1])
+    turned = loaded.bundle.servo.home + np.array([0.5, 0.4, -0.5, 0.6, 0.4, 1])
     assert_allclose(feel(turned, ZERO, 9), 0, atol=0.5)
     assert_allclose(feel(turned, 20 * X, 10), 20 * X, atol=1)
 
 
 def test_a_ramp_that_has_just_moved_is_not_at_rest_although_the_robot_has_not_yet():
-    ramp = Ramp(limits(), X / 8, 0)
+    ramp = StartRamp(limits(), X / 8, 0)
     ramp.advance(X / 8, X / 8, PERIOD, 5)
     assert not ramp.at_rest(5.25)
 

@@ -9,14 +9,14 @@ from gantry import (
     SILENCE,
     STEP,
     ZERO,
-    Bench,
+    GuardHarness,
     X,
     Y,
     Z,
-    each,
-    facts,
+    fault_fields,
     leaning,
     limits,
+    per_joint,
     sample,
 )
 from hypothesis import given
@@ -25,9 +25,9 @@ from hypothesis import strategies as st
 from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Wrench
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.interlocks import Interlocks
-from sim2real_ros.safety.machine import State
-from sim2real_ros.safety.monitor import Monitor
-from sim2real_ros.safety.self_test import Rehearsal
+from sim2real_ros.safety.monitor import InputMonitor
+from sim2real_ros.safety.self_test import WarmupResult
+from sim2real_ros.safety.states import GuardState
 
 EQUIPPED = {
     "sensors": frozenset({"wrench", "imu", "odometry"}),
@@ -36,7 +36,7 @@ EQUIPPED = {
     "floating": True,
     "stops": {"stand_seconds": 4, "balance": True},
 }
-NAN = each(np.nan)
+NAN = per_joint(np.nan)
 # What the bench is given for each fault that lasts as long as its cause.
 CAUSES = [
     ("deadman", {"deadman": False}),
@@ -55,40 +55,40 @@ CAUSES = [
     ("non_finite_odometry", {"odometry": Odometry(NAN, "")}),
     ("stale_setpoint", {"setpoint": None}),
     ("stale_setpoint", {"setpoint_lag": 13}),
-    ("invalid_setpoint", {"setpoint": each([0, np.nan, 0])}),
+    ("invalid_setpoint", {"setpoint": per_joint([0, np.nan, 0])}),
     ("invalid_setpoint", {"setpoint": np.zeros(2)}),
     ("invalid_setpoint", {"drive": NAN}),
-    ("second_writer", {"stranger": "/joint_command"}),
+    ("second_writer", {"second_writer": "/joint_command"}),
     ("silent_watchdog", {"stopping": None}),
 ]
 
 
 def in_state(state, **changes):
-    bench = Bench(**EQUIPPED | changes)
-    if state is State.STARTING:
+    bench = GuardHarness(**EQUIPPED | changes)
+    if state is GuardState.STARTING:
         bench.guard.enable(bench.now)
-    elif state is not State.STOPPED:
+    elif state is not GuardState.STOPPED:
         bench.activate()
-    if state is State.FAULT:
+    if state is GuardState.FAULT:
         bench.guard.trip(Fault(Reason.unclean_exit), bench.now)
-    if state in (State.STANDING, State.BALANCING):
+    if state in (GuardState.STANDING, GuardState.BALANCING):
         bench.guard.stop(bench.now)
-    if state is State.BALANCING:
+    if state is GuardState.BALANCING:
         bench.steps += 512
-        bench.guard.monitor.note_pause(bench.now - 4, bench.now + STEP)
+        bench.guard.monitor.on_stall(bench.now - 4, bench.now + STEP)
         bench.run(0.125)
     assert bench.state is state
     return bench
 
 
 def test_what_differs_from_its_release_is_not_enabled():
-    bench = in_state(State.STOPPED)
-    bench.guard.unreleased = "policy, limits"
+    bench = in_state(GuardState.STOPPED)
+    bench.guard.release_mismatch = "policy, limits"
     assert "unreleased (policy, limits)" in bench.guard.enable(bench.now)
-    assert bench.state is State.STOPPED
+    assert bench.state is GuardState.STOPPED
 
 
-@pytest.mark.parametrize("state", State)
+@pytest.mark.parametrize("state", GuardState)
 def test_every_state_against_every_fault(state):
     for reason in Reason:
         bench = in_state(state)
@@ -97,21 +97,21 @@ def test_every_state_against_every_fault(state):
         bench.setpoint = X / 2
         bench.guard.trip(fault, bench.now)
         bench.run(0.125)
-        after = (State.FAULT, fault) if state.enabled else (state, before)
+        after = (GuardState.FAULT, fault) if state.enabled else (state, before)
         assert (bench.state, bench.guard.fault) == after
-        assert bool(bench.commands) == (state is not State.STOPPED)
+        assert bool(bench.commands) == (state is not GuardState.STOPPED)
         assert all(each.stamp is None and not each.position.any() for each in bench.commands)
 
 
 @pytest.mark.parametrize(("reason", "cause"), CAUSES)
-@pytest.mark.parametrize("state", [state for state in State if state.enabled])
+@pytest.mark.parametrize("state", [state for state in GuardState if state.enabled])
 def test_a_fault_holds_the_robot_until_reset_and_then_enable(state, reason, cause):
     bench = in_state(state)
     guard, bench.follows = bench.guard, False
     healthy = {name: getattr(bench, name) for name in cause}
     vars(bench).update(cause)
     bench.until(lambda: bench.state is not state, 0.3)
-    assert (bench.state, bench.reason) == (State.FAULT, reason)
+    assert (bench.state, bench.reason) == (GuardState.FAULT, reason)
     assert guard.reset(bench.now).startswith(f"Its cause is still there. {reason}")
 
     vars(bench).update(healthy | {"setpoint": X / 8})
@@ -120,28 +120,28 @@ def test_a_fault_holds_the_robot_until_reset_and_then_enable(state, reason, caus
     assert guard.enable(bench.now) == f"A fault is latched; reset it first. {guard.fault}"
     assert guard.reset(bench.now) is None
     bench.run(0.125)
-    assert (bench.state, guard.fault) == (State.STOPPED, None)
+    assert (bench.state, guard.fault) == (GuardState.STOPPED, None)
     assert not np.any([each.position for each in bench.commands])
     assert bench.activate().run(0.125)[-1].position[0] == 0.125
 
 
 @pytest.mark.parametrize(("reason", "cause"), CAUSES)
 def test_the_self_test_refuses_with_the_reason(reason, cause):
-    bench = in_state(State.STOPPED)
+    bench = in_state(GuardState.STOPPED)
     vars(bench).update(cause)
     bench.run(0.3)
     assert bench.guard.enable(bench.now).startswith(f"The self-test failed. {reason}")
-    assert (bench.state, bench.commands) == (State.STOPPED, [])
+    assert (bench.state, bench.commands) == (GuardState.STOPPED, [])
 
 
 def test_an_e_stop_stays_pressed_until_its_own_topic_releases_it():
-    bench = Bench().activate()
+    bench = GuardHarness().activate()
     for topic, pressed in (("/b", True), ("/a", True), ("/a", False), ("/c", False)):
-        bench.interlocks.hear_estop(topic, pressed)
+        bench.interlocks.on_estop(topic, pressed)
     bench.run(STEP)
-    assert facts(bench.guard.fault) == ("estop", None, None, "/b")
+    assert fault_fields(bench.guard.fault) == ("estop", None, None, "/b")
     assert bench.guard.reset(bench.now)
-    bench.interlocks.hear_estop("/b", False)
+    bench.interlocks.on_estop("/b", False)
     bench.put(None)
     bench.run(1)
     assert bench.guard.reset(bench.now) is None
@@ -159,15 +159,15 @@ def test_an_e_stop_stays_pressed_until_its_own_topic_releases_it():
     ],
 )
 def test_silence_is_a_fault_as_soon_as_it_passes_its_limit(name, reason, limit):
-    bench = in_state(State.ACTIVE)
+    bench = in_state(GuardState.ACTIVE)
     bench.until(lambda: bench.steps % 4 == 0)
     setattr(bench, name, None)
     assert bench.until(lambda: bench.reason) == limit + STEP
-    assert facts(bench.guard.fault) == (reason, limit + STEP, limit, None)
+    assert fault_fields(bench.guard.fault) == (reason, limit + STEP, limit, None)
 
 
 def test_a_silent_driver_is_blamed_before_the_policy_that_it_silences():
-    bench = Bench().activate()
+    bench = GuardHarness().activate()
     bench.until(lambda: bench.steps % 4 == 3)
     bench.put(None)
     bench.until(lambda: bench.reason)
@@ -175,44 +175,44 @@ def test_a_silent_driver_is_blamed_before_the_policy_that_it_silences():
 
 
 def test_a_fault_from_an_earlier_run_is_latched_and_sends_nothing():
-    bench = Bench(Fault(Reason.unclean_exit))
+    bench = GuardHarness(Fault(Reason.unclean_exit))
     assert "unclean_exit" in bench.guard.enable(bench.now)
-    assert (bench.state, bench.commands) == (State.FAULT, [])
+    assert (bench.state, bench.commands) == (GuardState.FAULT, [])
     assert bench.guard.reset(bench.now) is None
     bench.activate()
-    assert (bench.guard.reset(bench.now), bench.state) == (None, State.ACTIVE)
+    assert (bench.guard.reset(bench.now), bench.state) == (None, GuardState.ACTIVE)
 
 
 @pytest.mark.parametrize(
     ("rehearsal", "fault"),
     [
         (None, ("unproven_model", None, None, None)),
-        (Rehearsal(False, 0.001), ("wrong_bundle", None, None, None)),
-        (Rehearsal(True, 0.04), ("slow_model", 0.04, PERIOD, None)),
-        (Rehearsal(True, PERIOD), None),
+        (WarmupResult(False, 0.001), ("wrong_bundle", None, None, None)),
+        (WarmupResult(True, 0.04), ("slow_model", 0.04, PERIOD, None)),
+        (WarmupResult(True, PERIOD), None),
     ],
 )
 def test_the_self_test_wants_the_right_model_inside_its_deadline(rehearsal, fault):
-    bench = Bench()
-    bench.guard.rehearsal = rehearsal
-    assert facts(bench.guard.self_test(bench.now)) == fault
+    bench = GuardHarness()
+    bench.guard.warmup = rehearsal
+    assert fault_fields(bench.guard.self_test(bench.now)) == fault
 
 
 def test_a_guard_that_has_heard_nothing_refuses():
-    guard = type(Bench().guard)(Bench().limits, None)
-    assert (guard.rehearsal, guard.fault) == (None, None)
+    guard = type(GuardHarness().guard)(GuardHarness().limits, None)
+    assert (guard.warmup, guard.fault) == (None, None)
     assert "silent_watchdog" in guard.enable(0)
-    assert guard.follow(JointTargets(0, ZERO), 0) is guard.poll(0) is None
+    assert guard.on_setpoint(JointTargets(0, ZERO), 0) is guard.poll(0) is None
 
 
 @pytest.mark.parametrize("source", ["joint_state", "imu"])
 def test_the_self_test_wants_sensors_as_fast_as_the_policy(source):
     for steps, fault in ((5, None), (6, ("slow_sensor", 6 * STEP, 5 * STEP, source))):
-        bench = in_state(State.STOPPED)
+        bench = in_state(GuardState.STOPPED)
         arrivals = bench.guard.monitor.arrivals
         for number in range(32):
-            arrivals.note(source, bench.now + number * steps * STEP)
-        assert facts(bench.guard.self_test(bench.now)) == fault
+            arrivals.record(source, bench.now + number * steps * STEP)
+        assert fault_fields(bench.guard.self_test(bench.now)) == fault
 
 
 @pytest.mark.parametrize(
@@ -228,17 +228,17 @@ def test_the_self_test_wants_sensors_as_fast_as_the_policy(source):
     ],
 )
 def test_the_self_test_wants_the_robot_in_range(position, changes, fault):
-    bench = Bench(**changes)
+    bench = GuardHarness(**changes)
     bench.put(position)
     bench.run(0.125)
-    assert facts(bench.guard.self_test(bench.now)) == fault
+    assert fault_fields(bench.guard.self_test(bench.now)) == fault
 
 
 @pytest.mark.parametrize(
     ("modes", "reason"), [("effort", "joint_out_of_range"), ("position", None)]
 )
 def test_only_joints_that_no_target_holds_are_watched_for_their_range(modes, reason):
-    bench = Bench(modes=modes, lower=-0.1, tracking_error=np.inf).activate()
+    bench = GuardHarness(modes=modes, lower=-0.1, tracking_error=np.inf).activate()
     bench.put(-0.2 * X)
     bench.run(0.125)
     assert bench.reason == reason
@@ -246,8 +246,8 @@ def test_only_joints_that_no_target_holds_are_watched_for_their_range(modes, rea
 
 def test_faults_of_the_motion_itself():
     def reason(seconds, setpoint=0.0, position=None, **changes):
-        bench = Bench(**changes).activate()
-        bench.setpoint = each(setpoint)
+        bench = GuardHarness(**changes).activate()
+        bench.setpoint = per_joint(setpoint)
         if position is not None:
             bench.put(position)
         bench.run(seconds)
@@ -261,14 +261,14 @@ def test_faults_of_the_motion_itself():
 
 
 def test_a_command_that_is_not_finite_is_never_sent():
-    bench = Bench(modes="velocity", acceleration=np.nan)
+    bench = GuardHarness(modes="velocity", acceleration=np.nan)
     bench.guard.enable(bench.now)
     (command,) = bench.run(PERIOD)
     assert (bench.reason, command.stamp, command.drive) == ("guard_error", None, None)
 
 
 def test_nor_is_a_target_that_is_not_finite():
-    bench = Bench().activate()
+    bench = GuardHarness().activate()
     bench.guard._motion._shaper.position = np.full(3, np.nan)
     commands = bench.run(PERIOD)
     assert bench.reason == "guard_error"
@@ -276,7 +276,7 @@ def test_nor_is_a_target_that_is_not_finite():
 
 
 NUMBERS = st.floats() | st.floats(-3, 3) | st.floats(-0.1, 0.1)
-TRIPLES = st.tuples(NUMBERS, NUMBERS, NUMBERS).map(each)
+TRIPLES = st.tuples(NUMBERS, NUMBERS, NUMBERS).map(per_joint)
 INPUTS = st.tuples(
     st.sampled_from(["setpoint", "drive", "position", "velocity", "effort"]), TRIPLES
 )
@@ -295,7 +295,7 @@ def test_no_floats_yield_a_command_outside_the_limits(modes, kind, inputs):
         "braking": 16,
         "overspeed": np.inf,
     }
-    bench = Bench(modes=modes, stops=stops, **changes).activate()
+    bench = GuardHarness(modes=modes, stops=stops, **changes).activate()
     for name, values in inputs:
         setattr(bench, name, values)
         bench.run(0.125)
@@ -307,29 +307,29 @@ def test_no_floats_yield_a_command_outside_the_limits(modes, kind, inputs):
 
 
 def test_a_broken_setpoint_is_not_usable():
-    bench = Bench()
-    assert not bench.guard.monitor.hear_setpoint(JointTargets(bench.stamp, NAN), bench.now)
+    bench = GuardHarness()
+    assert not bench.guard.monitor.on_setpoint(JointTargets(bench.stamp, NAN), bench.now)
 
 
 def test_interlocks_that_have_heard_nothing_blame_silence_and_list_e_stops_in_order():
     interlocks = Interlocks(limits(deadman=0.25))
     for topic in "hgfedcba":
-        interlocks.hear_estop(topic, True)
-    found = [facts(fault) for fault in interlocks.findings(0) if fault]
+        interlocks.on_estop(topic, True)
+    found = [fault_fields(fault) for fault in interlocks.findings(0) if fault]
     assert [where for *_, where in found[:8]] == list("abcdefgh")
     assert [each[:2] for each in found[8:]] == [("deadman", np.inf), ("silent_watchdog", np.inf)]
 
 
 def test_a_driver_that_is_no_more_than_a_period_late_does_not_excuse_the_policy():
-    bench = Bench()
+    bench = GuardHarness()
     bench.setpoint = None
     bench.run(9 * STEP)
     bench.put(None)
     bench.run(PERIOD)
-    assert facts(next(bench.guard.monitor.faults(bench.now)))[0] == "stale_setpoint"
+    assert fault_fields(next(bench.guard.monitor.faults(bench.now)))[0] == "stale_setpoint"
 
 
 def test_a_robot_with_no_workspace_needs_no_tool():
-    monitor = Monitor(limits(), None)
-    monitor.joints.hear(sample(), 0)
-    assert monitor.astray() is None
+    monitor = InputMonitor(limits(), None)
+    monitor.joints.update(sample(), 0)
+    assert monitor.pose_fault() is None

@@ -9,19 +9,19 @@ from gantry import (
     WEIGHT,
     WRIST,
     ZERO,
-    Bench,
+    GuardHarness,
     X,
     Y,
     Z,
-    each,
-    facts,
+    fault_fields,
     leaning,
+    per_joint,
     sample,
 )
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import Wrench
-from sim2real_ros.safety.machine import State
+from sim2real_ros.safety.states import GuardState
 
 
 def stop_of(bench):
@@ -30,7 +30,7 @@ def stop_of(bench):
 
 
 def sagging(lag=0.0625, **changes):
-    bench = Bench(**changes)
+    bench = GuardHarness(**changes)
     bench.put(-lag * Z)
     bench.run(0.125)
     return bench
@@ -53,7 +53,7 @@ def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripp
     assert stop_of(touching.activate())[2] == pytest.approx(-0.0625)
     swaying = sagging()
     swaying.guard.enable(swaying.now)
-    while swaying.state is State.STARTING:
+    while swaying.state is GuardState.STARTING:
         swaying.put(-0.0625 * Z + 0.01 * X * (swaying.steps // 4 % 2))
         swaying.run(STEP)
     assert stop_of(swaying)[2] == -0.0625
@@ -69,7 +69,7 @@ def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripp
     [(4 * Y, STEP, Y), (-50 * Z, STEP, -Z), (3 * Y, STEP, ZERO), (4 * Y, 0.125, ZERO)],
 )
 def test_a_stop_in_contact_backs_off_if_the_sensor_is_fresh(wrench, seconds, way):
-    bench = Bench(**WRIST).activate()
+    bench = GuardHarness(**WRIST).activate()
     bench.wrench = Wrench(wrench, ZERO)
     bench.run(STEP)
     bench.wrench = None
@@ -79,14 +79,14 @@ def test_a_stop_in_contact_backs_off_if_the_sensor_is_fresh(wrench, seconds, way
 
 
 def test_a_force_that_is_broken_or_beyond_all_numbers_is_not_backed_off_from():
-    for wrench in (Wrench(9 * X, each(np.nan)), Wrench(each(1.7e308), ZERO)):
-        bench = Bench(**WRIST).activate()
+    for wrench in (Wrench(9 * X, per_joint(np.nan)), Wrench(per_joint(1.7e308), ZERO)):
+        bench = GuardHarness(**WRIST).activate()
         bench.wrench = wrench
         assert bench.run(0.125)[-1].position.tolist() == [0] * 3
 
 
 def test_without_a_wrist_sensor_contact_is_felt_in_the_efforts():
-    bench = Bench(force=40)
+    bench = GuardHarness(force=40)
     bench.effort = WEIGHT + 50 * X
     bench.run(1)
     bench.activate()
@@ -99,7 +99,12 @@ def test_without_a_wrist_sensor_contact_is_felt_in_the_efforts():
         bench.activate()
     bench.effort = bench.effort + 45 * Z
     bench.until(lambda: bench.reason, 0.25)
-    assert facts(bench.guard.fault) == ("contact_force", pytest.approx(40.5, abs=0.5), 40, None)
+    assert fault_fields(bench.guard.fault) == (
+        "contact_force",
+        pytest.approx(40.5, abs=0.5),
+        40,
+        None,
+    )
     assert "still there" in bench.guard.reset(bench.now)
     bench.effort = WEIGHT + 50 * X
     bench.run(0.25)
@@ -108,33 +113,33 @@ def test_without_a_wrist_sensor_contact_is_felt_in_the_efforts():
 
 @pytest.mark.parametrize("effort", [None, ZERO])
 def test_a_driver_that_reports_no_efforts_cannot_feel_a_contact(effort):
-    bench = Bench(force=40, home=0.25)
-    bench.position, bench.effort, bench.setpoint = each(0.25), effort, 0.25 - Y / 32
+    bench = GuardHarness(force=40, home=0.25)
+    bench.position, bench.effort, bench.setpoint = per_joint(0.25), effort, 0.25 - Y / 32
     bench.run(0.125)
     bench.activate().run(0.125)
-    assert facts(bench.guard.fault) == ("missing_effort", 1 / 32, 0.02, None)
+    assert fault_fields(bench.guard.fault) == ("missing_effort", 1 / 32, 0.02, None)
 
 
 def test_efforts_are_ignored_beside_a_wrist_sensor_and_with_no_ceiling():
     for changes in (WRIST, {}):
-        bench = Bench(**changes).activate()
-        bench.effort = each(999)
+        bench = GuardHarness(**changes).activate()
+        bench.effort = per_joint(999)
         bench.run(0.25)
-        assert bench.state is State.ACTIVE
+        assert bench.state is GuardState.ACTIVE
 
 
 def test_only_a_sound_joint_state_reaches_the_estimate_of_contact():
-    bench = Bench(force=40, sensors=frozenset({"imu"})).activate()
+    bench = GuardHarness(force=40, sensors=frozenset({"imu"})).activate()
     load = bench.guard._load
-    bench.guard.sense(sample(X, effort=1e6), bench.now + STEP)
-    bench.guard.sense(leaning(0), bench.now + STEP)
+    bench.guard.on_feedback(sample(X, effort=1e6), bench.now + STEP)
+    bench.guard.on_feedback(leaning(0), bench.now + STEP)
     assert (bench.reason, load.fault) == ("jumping_joint_state", None)
 
 
 def test_one_effort_once_shows_that_the_driver_reports_them():
-    bench = Bench(force=40)
+    bench = GuardHarness(force=40)
     bench.effort = X / 1000
     bench.run(STEP)
     bench.effort, bench.setpoint = ZERO, Y / 8
     bench.activate().run(0.25)
-    assert bench.state is State.ACTIVE
+    assert bench.state is GuardState.ACTIVE

@@ -2,15 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from gantry import BOX, STEP, ZERO, X, Y, Z, each, limits, model
+from gantry import BOX, STEP, ZERO, X, Y, Z, limits, model, per_joint
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.faults import Reason
-from sim2real_ros.safety.hold import Hold, Stop
-from sim2real_ros.safety.stop import Moment, plan_stop
+from sim2real_ros.safety.stops import RunningStop, StopContext, StopTrajectory, plan_stop
 
-MOMENT = Moment(JointTargets(7, each(0.5)), each(0.125), fresh=True, piloted=True)
+MOMENT = StopContext(
+    JointTargets(7, per_joint(0.5)), per_joint(0.125), fresh=True, policy_in_control=True
+)
 BRAKE, STAND = ({"ordinary": kind, "fault": kind} for kind in ("brake", "stand"))
 GRIPPER = (False, False, True)
 
@@ -29,7 +30,7 @@ def rest(moment=None, **changes):
 def test_a_hold_is_at_the_measured_pose_with_its_sag_and_a_gripper_keeps_its_grip():
     assert rest() == [0.125] * 3
     assert rest({"sag": 0.125}, grips=GRIPPER) == [0.25, 0.25, 0.5]
-    assert rest({"measured": each([9, -9, 0])}) == [1, -1, 0]
+    assert rest({"measured": per_joint([9, -9, 0])}) == [1, -1, 0]
     assert rest({"sag": X}, workspace=BOX)[0] == pytest.approx(0.5, abs=1e-3)
 
 
@@ -46,26 +47,28 @@ def test_with_no_measurement_to_trust_the_last_command_is_held(moment):
 
 
 def test_with_an_old_measurement_the_command_is_kept_near_it():
-    command = JointTargets(7, each([0.5, -0.5, 0.25]))
+    command = JointTargets(7, per_joint([0.5, -0.5, 0.25]))
     assert rest({"fresh": False, "command": command}) == [0.375, -0.125, 0.25]
 
 
 def test_in_contact_the_tool_gives_way():
-    assert_allclose(rest({"push": -Y}), 0.125 - 0.003 * Y, atol=1e-6)
+    assert_allclose(rest({"contact_direction": -Y}), 0.125 - 0.003 * Y, atol=1e-6)
 
 
-def test_backing_off_near_a_singularity_swings_no_joint(setup):
-    straight = setup.bundle.servo.home + np.array([0, 0, 0, 0, 1.55, 0])
+def test_backing_off_near_a_singularity_swings_no_joint(loaded):
+    straight = loaded.bundle.servo.home + np.array([0, 0, 0, 0, 1.55, 0])
     turns = []
     for push in np.eye(3):
-        moment = Moment(JointTargets(None, straight), straight, True, True, push=push)
-        stop = plan_stop(replace(setup.limits, workspace=None), setup.model, moment)
+        moment = StopContext(
+            JointTargets(None, straight), straight, True, True, contact_direction=push
+        )
+        stop = plan_stop(replace(loaded.limits, workspace=None), loaded.model, moment)
         turns.append(np.abs(stop.rest.position - straight).max())
     assert max(turns) == pytest.approx(0.02)
 
 
 def test_a_brake_slows_the_targets_evenly_along_their_path():
-    stop = planned({"velocity": each([1, -0.5, 0])}, braking=4, stops=BRAKE)
+    stop = planned({"velocity": per_joint([1, -0.5, 0])}, braking=4, stops=BRAKE)
     assert (stop.seconds, stop.rest.position.tolist()) == (0.25, [0.625, 0.4375, 0.5])
     targets = np.array([stop.at(time)[0].position[0] for time in np.arange(40) * STEP])
     assert_allclose(np.diff(targets, 2)[:31] / STEP**2, -4)
@@ -78,7 +81,7 @@ def test_a_brake_slows_the_targets_evenly_along_their_path():
 
 
 def test_a_brake_runs_a_velocity_down_and_drops_an_effort_at_once():
-    moment = {"command": JointTargets(7, ZERO, each([-2, 9, 1]))}
+    moment = {"command": JointTargets(7, ZERO, per_joint([-2, 9, 1]))}
     stop = planned(moment, modes=("velocity", "effort", "velocity"), braking=4, stops=BRAKE)
     assert (stop.seconds, stop.rest.drive) == (0.5, None)
     assert_allclose(
@@ -93,7 +96,7 @@ def test_a_brake_runs_a_velocity_down_and_drops_an_effort_at_once():
 @pytest.mark.parametrize(
     "moment",
     [{"reason": Reason[name]} for name in ("contact_force", "tracking_error", "overspeed")]
-    + [{"push": ZERO}],
+    + [{"contact_direction": ZERO}],
 )
 def test_a_robot_that_is_blocked_or_running_away_is_held_and_not_braked(moment):
     assert_allclose(rest(moment | {"velocity": X}, braking=4, stops=BRAKE), 0.125)
@@ -108,7 +111,7 @@ def test_a_walker_goes_to_its_default_pose_within_its_speed_limit():
 
 
 def test_a_rising_walker_keeps_its_command_and_a_fallen_one_its_pose():
-    assert rest({"piloted": False}, floating=True, stops=STAND) == [0.5] * 3
+    assert rest({"policy_in_control": False}, floating=True, stops=STAND) == [0.5] * 3
     assert rest({"reason": Reason.tilt}, floating=True, stops=STAND) == [0.125] * 3
 
 
@@ -123,14 +126,16 @@ def test_each_occasion_has_its_own_stop_and_damping_spares_the_gripper(reason, k
 
 
 def hold(damping=None, **changes):
-    stop = Stop(JointTargets(None, ZERO), JointTargets(None, each(1), damping=damping), 0.5)
-    return Hold(limits(**changes), stop, 8)
+    stop = StopTrajectory(
+        JointTargets(None, ZERO), JointTargets(None, per_joint(1), damping=damping), 0.5
+    )
+    return RunningStop(limits(**changes), stop, 8)
 
 
 @pytest.mark.parametrize(("floating", "moved"), [(False, 0.02), (True, 0.2)])
 def test_a_hold_lets_go_for_good_of_a_robot_that_someone_has_moved(floating, moved):
     held = hold(floating=floating)
-    assert held.command(each(9), 8.25).position.tolist() == [0.75] * 3
+    assert held.command(per_joint(9), 8.25).position.tolist() == [0.75] * 3
     assert (held.arrived(8.5 - STEP), held.arrived(8.5)) == (False, True)
     assert (held.settled(9.5 - STEP), held.settled(9.5)) == (False, True)
     assert held.command(None, 9.25) is not None
@@ -141,19 +146,19 @@ def test_a_hold_lets_go_for_good_of_a_robot_that_someone_has_moved(floating, mov
 
 
 def test_damping_goes_on_whatever_the_robot_does():
-    held = hold(damping=each([3, 3, 0]), grips=GRIPPER)
+    held = hold(damping=per_joint([3, 3, 0]), grips=GRIPPER)
     assert all(held.command(measured, 20) for measured in (None, ZERO, X))
 
 
 def test_one_stiff_joint_is_enough_for_a_hold_to_let_go():
-    assert hold(damping=each([3, 3, 0])).command(None, 20) is None
+    assert hold(damping=per_joint([3, 3, 0])).command(None, 20) is None
 
 
 def test_only_a_stand_waits_for_the_policy_and_only_a_brake_is_cut_short():
-    for moment in ({"piloted": False}, {"reason": Reason.contact_force}):
+    for moment in ({"policy_in_control": False}, {"reason": Reason.contact_force}):
         assert planned(moment, stops={"ordinary": "damping", "fault": "damping"}).rest.damping.all()
 
 
 def test_a_stop_at_rest_has_no_velocity():
     still = JointTargets(None, ZERO)
-    assert Stop(still, still).at(0)[1].tolist() == [0] * 3
+    assert StopTrajectory(still, still).at(0)[1].tolist() == [0] * 3

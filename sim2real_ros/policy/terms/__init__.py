@@ -4,10 +4,10 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from sim2real_ros import plugins
-from sim2real_ros.errors import suggest
+from sim2real_ros.core import plugins
+from sim2real_ros.core.errors import suggest
 from sim2real_ros.policy.terms import body, clocks, feedback, image, joints, tool
-from sim2real_ros.policy.terms.base import Source, Term
+from sim2real_ros.policy.terms.base import Requirement, Term
 
 BUILT_IN: dict[str, type[Term]] = {
     "joint_position": joints.JointPosition,
@@ -39,7 +39,7 @@ BUILT_IN: dict[str, type[Term]] = {
     "last_action": feedback.LastAction,
     "graph_output": feedback.GraphOutput,
     "reference_rotation": feedback.ReferenceRotation,
-    "image": image.Image,
+    "image": image.ImageTerm,
 }
 
 
@@ -52,10 +52,10 @@ def parse_term(data: Any) -> Term:
         raise ValueError("should name its term, as in {term: joint_velocity}")
     if name in BUILT_IN:
         return BUILT_IN[name].model_validate(data)
-    own = plugins.offered(plugins.TERMS)
+    own = plugins.installed_names(plugins.TERM_GROUP)
     if name not in own:
         raise ValueError(f"names an unknown term '{name}'. {suggest(name, [*BUILT_IN, *own])[:-1]}")
-    kind, sources = plugins.load_plugin(plugins.TERMS, name, Term), get_args(Source)
+    kind, sources = plugins.load_plugin(plugins.TERM_GROUP, name, Term), get_args(Requirement)
     for need in set(kind.needs) - set(sources):
         raise ValueError(
             f"has the plug-in '{name}', whose needs name '{need}'. {suggest(need, sources)[:-1]}"

@@ -7,13 +7,13 @@ import numpy as np
 import pinocchio as pin
 from pydantic import Field
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.files.schema import Count, Number, Positive, Range, Section
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import Count, Number, Positive, Range, Section
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.robot.signals import Vector, clipped
 
-Frames = Annotated[Count, Field(ge=1, le=1000)]
-Source = Literal[
+HistoryLength = Annotated[Count, Field(ge=1, le=1000)]
+Requirement = Literal[
     "joint_velocity",
     "joint_effort",
     "imu",
@@ -29,16 +29,16 @@ RotationForm = Literal["wxyz", "xyzw", "rotation_vector", "6d_rows", "6d_columns
 class Term(Section):
     """Its fields are its keys in `policy.yaml`. `needs` names what it reads beside positions."""
 
-    needs: ClassVar[tuple[Source, ...]] = ()
+    needs: ClassVar[tuple[Requirement, ...]] = ()
 
     term: str
     scale: Number | list[Number] = 1.0
     clip: Positive | Range | None = None
     clip_first: bool = False
-    history: Frames | None = None
+    history: HistoryLength | None = None
 
     @property
-    def looks_ahead(self) -> bool:
+    def reads_current_outputs(self) -> bool:
         """Whether it reads `outputs_now`, for which the graph must run once more each tick."""
         return False
 
@@ -65,7 +65,7 @@ class RotationTerm(Term):
     form: RotationForm
     near: tuple[Number, Number, Number, Number] | None = None
 
-    def written(self, rotation: Vector, given_xyzw: Vector | None = None) -> Vector:
+    def encode_rotation(self, rotation: Vector, given_xyzw: Vector | None = None) -> Vector:
         """Without `near`, the side is that of `given_xyzw`, or else that of a positive w."""
         if self.form == "rotation_vector":
             return np.array(pin.log3(rotation))

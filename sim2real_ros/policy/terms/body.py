@@ -3,37 +3,37 @@
 from typing import ClassVar
 
 from sim2real_ros.policy.situation import Situation
-from sim2real_ros.policy.terms.base import RotationTerm, Source, Term
+from sim2real_ros.policy.terms.base import Requirement, RotationTerm, Term
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.signals import Vector
 
 
 class BodyTerm(Term):
-    needs: ClassVar[tuple[Source, ...]] = ("imu",)
+    needs: ClassVar[tuple[Requirement, ...]] = ("imu",)
 
     frame: str = "imu"
 
-    def sensed(self, situation: Situation) -> BaseMotion:
+    def base_motion(self, situation: Situation) -> BaseMotion:
         return situation.base_at(self.frame)
 
 
 class Gyro(BodyTerm):
     def raw(self, situation: Situation) -> Vector:
-        return self.sensed(situation).angular
+        return self.base_motion(situation).angular
 
 
 class ProjectedGravity(BodyTerm):
     def raw(self, situation: Situation) -> Vector:
-        return -self.sensed(situation).rotation[2]
+        return -self.base_motion(situation).rotation[2]
 
 
 class BaseVelocity(BodyTerm):
     needs = ("imu", "base_velocity")
 
     def raw(self, situation: Situation) -> Vector:
-        return self.sensed(situation).linear
+        return self.base_motion(situation).linear
 
 
 class BaseRotation(BodyTerm, RotationTerm):
     def raw(self, situation: Situation) -> Vector:
-        return self.written(self.sensed(situation).rotation)
+        return self.encode_rotation(self.base_motion(situation).rotation)

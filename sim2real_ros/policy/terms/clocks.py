@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from sim2real_ros.files.schema import Count, NonNegative, Number, Positive
-from sim2real_ros.policy.situation import Past, Situation
+from sim2real_ros.core.schema import Count, NonNegative, Number, Positive
+from sim2real_ros.policy.situation import PolicyHistory, Situation
 from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.robot.signals import Vector
 
@@ -69,7 +69,7 @@ class Constant(Term):
         return np.array(self.values)
 
 
-def read_clocks(terms: Iterable[Term], past: Past, period: float) -> dict[str, float]:
+def read_clocks(terms: Iterable[Term], past: PolicyHistory, period: float) -> dict[str, float]:
     """How long (s) each clock has run, under a name that the same clock has in any policy."""
     ticks = {
         name: past.step if isinstance(term, StepCount) else past.memory(term).get("ticks", 0)
@@ -78,7 +78,9 @@ def read_clocks(terms: Iterable[Term], past: Past, period: float) -> dict[str, f
     return {name: count * period for name, count in ticks.items()}
 
 
-def set_clocks(terms: Iterable[Term], past: Past, period: float, read: Mapping[str, float]) -> None:
+def set_clocks(
+    terms: Iterable[Term], past: PolicyHistory, period: float, read: Mapping[str, float]
+) -> None:
     """So that a gait or a motion goes on in step under another policy."""
     for name, term in _clocks(terms):
         if name in read and isinstance(term, StepCount):

@@ -8,8 +8,8 @@ import numpy as np
 import pinocchio as pin
 from pydantic import Field
 
-from sim2real_ros.errors import InputError, suggest
-from sim2real_ros.files.schema import Count
+from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.schema import Count
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import RotationTerm, Term
 from sim2real_ros.policy.terms.body import BodyTerm
@@ -37,11 +37,11 @@ class GraphOutput(Term):
     step: Literal["previous", "same"] = "previous"
 
     @property
-    def looks_ahead(self) -> bool:
+    def reads_current_outputs(self) -> bool:
         return self.step == "same"
 
     def raw(self, situation: Situation) -> Vector:
-        outputs = situation.outputs_now if self.looks_ahead else situation.past.outputs
+        outputs = situation.outputs_now if self.reads_current_outputs else situation.past.outputs
         names = [self.output] if isinstance(self.output, str) else self.output
         return np.concatenate([_read(outputs, name, self.row) for name in names])
 
@@ -57,7 +57,7 @@ class ReferenceRotation(BodyTerm, RotationTerm):
     align_yaw: bool = True
 
     @property
-    def looks_ahead(self) -> bool:
+    def reads_current_outputs(self) -> bool:
         return True
 
     def raw(self, situation: Situation) -> Vector:
@@ -65,9 +65,11 @@ class ReferenceRotation(BodyTerm, RotationTerm):
         if wxyz.size != 4:
             raise InputError(f"'{self.output}' gives {wxyz.size} values. Name a row of 4.")
         reference = pin.Quaternion(np.roll(wxyz, -1)).normalized().matrix()
-        own = self.sensed(situation).rotation
+        own = self.base_motion(situation).rotation
         turn = situation.memory(self).setdefault("yaw", _yaw(own) - _yaw(reference))
-        return self.written(own.T @ pin.rpy.rpyToMatrix(0, 0, turn * self.align_yaw) @ reference)
+        return self.encode_rotation(
+            own.T @ pin.rpy.rpyToMatrix(0, 0, turn * self.align_yaw) @ reference
+        )
 
 
 def _read(outputs: Mapping[str, Vector], name: str, row: int | None) -> Vector:

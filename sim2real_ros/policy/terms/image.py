@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from sim2real_ros.files.schema import Count, Number, Positive
+from sim2real_ros.core.schema import Count, Number, Positive
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.robot.signals import Vector
@@ -14,7 +14,7 @@ Side = Annotated[Count, Field(ge=1, le=4096)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 
 
-class Image(Term):
+class ImageTerm(Term):
     """Cropped, resized, and made (pixel / 255 - mean) / std.
 
     `crop` is left, top, right and bottom as shares of the image, so it suits any resolution.
@@ -32,7 +32,7 @@ class Image(Term):
     std: Positive | list[Positive] = 1.0
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Image":
+    def _consistent(self) -> "ImageTerm":
         left, top, right, bottom = self.crop
         if left >= right or top >= bottom:
             raise ValueError("should have its crop as [left, top, right, bottom], and not empty")

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.files.schema import PerJoint, per_joint
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import PerJoint, expand_per_joint
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.robot.signals import Vector
@@ -36,8 +36,8 @@ class JointPositionNormalised(JointTerm):
     def raw(self, situation: Situation) -> Vector:
         model, own = situation.model, situation.indices(self.joints)
         names = self.joints or model.joints
-        lower = per_joint(self.lower, names, "lower", model.lower[own])
-        upper = per_joint(self.upper, names, "upper", model.upper[own])
+        lower = expand_per_joint(self.lower, names, "lower", model.lower[own])
+        upper = expand_per_joint(self.upper, names, "upper", model.upper[own])
         if not (lower < upper).all():
             raise InputError("its lower must be below its upper.")
         return 2 * (situation.senses.joints.position[own] - lower) / (upper - lower) - 1

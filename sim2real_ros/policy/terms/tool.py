@@ -5,35 +5,35 @@ import pinocchio as pin
 
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import RotationForm, RotationTerm, Term
+from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.model import as_pose
-from sim2real_ros.robot.mount import BASE
 from sim2real_ros.robot.signals import Vector
 
 
 class PoseTerm(Term):
     """A pose as seen from `frame`."""
 
-    frame: str = BASE
+    frame: str = BASE_LINK
 
-    def seen(self, situation: Situation, pose: pin.SE3) -> pin.SE3:
+    def in_frame(self, situation: Situation, pose: pin.SE3) -> pin.SE3:
         return situation.motion(self.frame)[0].actInv(pose)
 
 
 class ToolPosition(PoseTerm):
     def raw(self, situation: Situation) -> Vector:
-        return np.array(self.seen(situation, situation.motion(None)[0]).translation)
+        return np.array(self.in_frame(situation, situation.motion(None)[0]).translation)
 
 
 class ToolRotation(PoseTerm, RotationTerm):
     def raw(self, situation: Situation) -> Vector:
-        return self.written(self.seen(situation, situation.motion(None)[0]).rotation)
+        return self.encode_rotation(self.in_frame(situation, situation.motion(None)[0]).rotation)
 
 
 class GoalPosition(PoseTerm):
     needs = ("goal",)
 
     def raw(self, situation: Situation) -> Vector:
-        return np.array(self.seen(situation, as_pose(situation.senses.goal)).translation)
+        return np.array(self.in_frame(situation, as_pose(situation.senses.goal)).translation)
 
 
 class GoalRotation(PoseTerm, RotationTerm):
@@ -42,7 +42,7 @@ class GoalRotation(PoseTerm, RotationTerm):
     def raw(self, situation: Situation) -> Vector:
         frame = pin.Quaternion(situation.motion(self.frame)[0].rotation)
         given = frame.conjugate() * pin.Quaternion(situation.senses.goal.quaternion_xyzw)
-        return self.written(given.normalized().matrix(), np.array(given.coeffs()))
+        return self.encode_rotation(given.normalized().matrix(), np.array(given.coeffs()))
 
 
 class ToolPose(ToolPosition, ToolRotation):
@@ -62,7 +62,7 @@ class VectorTerm(Term):
 
     frame: str | None = None
 
-    def from_tool(self, situation: Situation, tool: pin.SE3) -> Vector:
+    def rotation_from_tool(self, situation: Situation, tool: pin.SE3) -> Vector:
         """(3, 3): the rotation that takes the tool's axes to those."""
         if self.frame is None:
             return np.eye(3)
@@ -74,7 +74,9 @@ class ToolPositionError(VectorTerm):
 
     def raw(self, situation: Situation) -> Vector:
         tool, _ = situation.motion(None)
-        return self.from_tool(situation, tool) @ tool.actInv(situation.senses.goal.position)
+        return self.rotation_from_tool(situation, tool) @ tool.actInv(
+            situation.senses.goal.position
+        )
 
 
 class ToolRotationError(VectorTerm, RotationTerm):
@@ -84,9 +86,9 @@ class ToolRotationError(VectorTerm, RotationTerm):
 
     def raw(self, situation: Situation) -> Vector:
         tool, _ = situation.motion(None)
-        axes = self.from_tool(situation, tool)
+        axes = self.rotation_from_tool(situation, tool)
         error = tool.rotation.T @ as_pose(situation.senses.goal).rotation
-        return self.written(axes @ error @ axes.T)
+        return self.encode_rotation(axes @ error @ axes.T)
 
 
 class ToolLinearVelocity(VectorTerm):
@@ -94,7 +96,7 @@ class ToolLinearVelocity(VectorTerm):
 
     def raw(self, situation: Situation) -> Vector:
         tool, twist = situation.motion(None)
-        return self.from_tool(situation, tool) @ twist.linear
+        return self.rotation_from_tool(situation, tool) @ twist.linear
 
 
 class ToolAngularVelocity(VectorTerm):
@@ -102,11 +104,13 @@ class ToolAngularVelocity(VectorTerm):
 
     def raw(self, situation: Situation) -> Vector:
         tool, twist = situation.motion(None)
-        return self.from_tool(situation, tool) @ twist.angular
+        return self.rotation_from_tool(situation, tool) @ twist.angular
 
 
 class ToolForce(VectorTerm):
     needs = ("wrench",)
 
     def raw(self, situation: Situation) -> Vector:
-        return self.from_tool(situation, situation.motion(None)[0]) @ situation.senses.force
+        return (
+            self.rotation_from_tool(situation, situation.motion(None)[0]) @ situation.senses.force
+        )

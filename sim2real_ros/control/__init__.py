@@ -1,1 +1,0 @@
-"""The tick: what the policy and the guard do with each event, whoever drives them."""

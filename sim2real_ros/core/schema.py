@@ -1,0 +1,226 @@
+"""Checking a YAML file against its schema, with one message for the first mistake."""
+
+import os
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from sim2real_ros.core.disk import write_atomically
+from sim2real_ros.core.errors import InputError, NewerFormatError, suggest
+from sim2real_ros.core.packages import PACKAGE_SCHEME, find_package
+from sim2real_ros.core.yaml_text import FLOAT_PATTERN, KeyPath, YamlDocument, read_yaml
+
+FORMAT = 1
+
+
+def _refuse_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("should give the lower end first")
+    return ends
+
+
+def _from_file(value: Any, info: ValidationInfo) -> Path:
+    if isinstance(value, bool) or not isinstance(value, str | int | Path) or "\0" in str(value):
+        raise ValueError("should be a path")
+    return resolve_path(value, info.context["folder"] if info.context else Path.cwd())
+
+
+def resolve_path(value: str | int | Path, folder: Path) -> Path:
+    """A path as a user writes it: relative to `folder`, or with ~ or package://."""
+    if str(value).startswith(PACKAGE_SCHEME):
+        package, _, value = str(value).removeprefix(PACKAGE_SCHEME).partition("/")
+        try:
+            folder = find_package(package, folder)
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+    # These two leave an unknown ~user or a loop of links for the reader to report; pathlib raises.
+    return Path(os.path.realpath(folder / os.path.expanduser(str(value))))  # noqa: PTH111
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_truth_value)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_truth_value)]
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, dict | str) else value)
+Ordered = AfterValidator(_in_order)
+Range = Annotated[tuple[Number, Number], Ordered]
+PerJoint = Number | list[Number] | dict[str, Number]
+Triple = tuple[Number, Number, Number]
+RelativePath = Annotated[Path, BeforeValidator(_from_file)]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
+
+
+class Section(BaseModel):
+    """A mapping that refuses keys it does not know. A key left empty takes its default."""
+
+    # Built at first use: each node would otherwise start with the schemas of all.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                context = {"key": key, "hint": suggest(key, cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {hint}", context)
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class FileSchema(Section):
+    format: Literal[1]
+
+
+FileT = TypeVar("FileT", bound=FileSchema)
+
+
+def load(path: Path, schema: type[FileT]) -> FileT:
+    return validate(read_yaml(path), schema)
+
+
+def validate(document: YamlDocument, schema: type[FileT], merged: bool = False) -> FileT:
+    """A `merged` document has more in it than the file whose lines it knows."""
+    path = document.path
+    if merged:
+        document = replace(
+            document, lines=dict.fromkeys(_places(document.data), 0) | document.lines
+        )
+    if not isinstance(document.data, dict) or document.data.get("format") is None:
+        raise InputError(f"{path}: has no 'format' key. Begin it with the line 'format: {FORMAT}'.")
+    if str(document.data["format"]) not in (f"{FORMAT}", f"{FORMAT}.0"):
+        raise NewerFormatError(
+            f"{document.where(('format',))}: format {reprlib.repr(document.data['format'])} is "
+            f"not one that this release reads. Use format {FORMAT}, or upgrade sim2real_ros."
+        )
+    try:
+        data = document.data | {"format": FORMAT}
+        return schema.model_validate(data, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise InputError(_explain(document, error.errors())) from None
+
+
+def save(path: Path, content: FileSchema) -> None:
+    save_data(path, content.model_dump(mode="json", exclude_none=True))
+
+
+def save_data(path: Path, data: dict[str, Any]) -> None:
+    text = yaml.dump(
+        {"format": FORMAT} | data, Dumper=_Dumper, sort_keys=False, default_flow_style=None
+    )
+    write_atomically(path, text.encode())
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes every word that our reader, which follows YAML 1.2, would take for a number."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(f"{FLOAT_PATTERN.pattern}$"), None
+)
+
+
+def expand_per_joint(
+    value: float | list[float] | dict[str, float],
+    joints: Sequence[str],
+    where: str,
+    default: NDArray[np.float64] | float | None = None,
+) -> NDArray[np.float64]:
+    """Expand one number, a list, or one a joint name. With no `default`, all must be named."""
+    if isinstance(value, list):
+        if len(value) != len(joints):
+            raise InputError(f"{where}: has {len(value)} values. Give {len(joints)}, one a joint.")
+        return np.array(value, dtype=float)
+    if not isinstance(value, dict):
+        return np.full(len(joints), float(value))
+    for name in value:
+        if name not in joints:
+            raise InputError(f"{where}: unknown joint '{name}'. {suggest(name, joints)}")
+    if default is None and (missing := [name for name in joints if name not in value]):
+        raise InputError(f"{where}: no value for {', '.join(missing)}. Give one for every joint.")
+    fallback = np.broadcast_to(0.0 if default is None else default, len(joints))
+    return np.array([value.get(name, fallback[i]) for i, name in enumerate(joints)], dtype=float)
+
+
+def _places(data: Any, location: KeyPath = ()) -> Iterator[KeyPath]:
+    items = (
+        data.items()
+        if isinstance(data, dict)
+        else enumerate(data if isinstance(data, list) else [])
+    )
+    for key, value in items:
+        yield (*location, key)
+        yield from _places(value, (*location, key))
+
+
+def _explain(document: YamlDocument, errors: list[ErrorDetails]) -> str:
+    # A value that may take several forms fails once for each: report the form that got furthest.
+    located = [(_location(document, error), error) for error in errors]
+    first = located[0][0]
+    location = max((place for place, _ in located if place[: len(first)] == first), key=len)
+    here = [error for place, error in located if place == location]
+    error = here[0]
+    name = ".".join(map(str, location))
+    if error["type"] == "unknown_key":
+        where = document.where((*location, error["ctx"]["key"]))
+        return f"{where}: {f'in {name}, ' if name else ''}{error['msg']}"
+    if error["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        tag = str(error["ctx"].get("tag", ""))
+        known = re.findall(r"\w+", str(error["ctx"].get("expected_tags", "")))
+        hint = suggest(tag, known) if known else "Add it."
+        return f"{document.where(location)}: {name} needs a known 'kind'. {hint}"
+    if error["type"] == "missing":
+        absent = error["loc"][-1]
+        name = ".".join(map(str, location[:-1])) if location[-1:] == (absent,) else name
+        what = f"item {absent + 1}" if isinstance(absent, int) else f"the key '{absent}'"
+        return f"{document.where(location)}: {name or 'the file'} lacks {what}. Add it."
+    if error["type"] == "value_error" and isinstance(error["input"], dict):
+        return f"{document.where(location)}: {name or 'the file'} {error['ctx']['error']}."
+    wanted = ", or ".join(dict.fromkeys(_requirement(each) for each in here))
+    return f"{document.where(location)}: {name} is {reprlib.repr(error['input'])}, but {wanted}."
+
+
+def _location(document: YamlDocument, error: ErrorDetails) -> KeyPath:
+    """The part of pydantic's path that is in the file, without its labels for union members."""
+    location: KeyPath = ()
+    for step in error["loc"]:
+        if (*location, step) in document.lines:
+            location = (*location, step)
+    return location
+
+
+def _requirement(error: ErrorDetails) -> str:
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if error["type"] in ("model_type", "dict_type", "model_attributes_type"):
+        return "should be a mapping, such as {key: value}"
+    if error["type"] in ("tuple_type", "list_type"):
+        return "should be a list, such as [1, 2, 3]"
+    if error["type"] in ("float_type", "float_parsing"):
+        return "should be a number in SI units, such as 0.02"
+    message = error["msg"].removeprefix("Input ").replace("Tuple", "the list")
+    return message[0].lower() + message[1:]

@@ -1,0 +1,46 @@
+"""The pixels of an Image or a CompressedImage message."""
+
+from typing import Any
+
+import numpy as np
+
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.robot.signals import Pixels
+
+# For each encoding: bytes a pixel, and which of them are red, green and blue.
+_ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
+    "rgb8": (3, slice(None)),
+    "bgr8": (3, slice(None, None, -1)),
+    "rgba8": (4, slice(3)),
+    "bgra8": (4, slice(2, None, -1)),
+    "mono8": (1, [0, 0, 0]),
+}
+
+
+def to_pixels(message: Any) -> Pixels:
+    return _decompress(message) if hasattr(message, "format") else _unpack(message)
+
+
+def _unpack(message: Any) -> Pixels:
+    if message.encoding not in _ENCODINGS:
+        raise InputError(f"its encoding is '{message.encoding}'. Use {', '.join(_ENCODINGS)}.")
+    channels, rgb = _ENCODINGS[message.encoding]
+    rows, columns, row_bytes = message.height, message.width, message.step
+    if not (rows and 0 < columns * channels <= row_bytes and len(message.data) == rows * row_bytes):
+        raise InputError("its height, width and step do not fit its data. Check the driver.")
+    padded = np.frombuffer(message.data, np.uint8).reshape(rows, row_bytes)
+    return padded[:, : columns * channels].reshape(rows, columns, channels)[:, :, rgb]
+
+
+def _decompress(message: Any) -> Pixels:
+    # Imported here, so that the guard and the watchdog stay small.
+    import cv2
+
+    try:
+        pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), cv2.IMREAD_COLOR)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise InputError("it is not a whole JPEG or PNG image. Check the driver.")
+    # image_transport names the order in which it handed the channels to the encoder.
+    return np.asarray(pixels if message.format.endswith("compressed rgb8") else pixels[..., ::-1])

@@ -1,1 +1,0 @@
-"""Short-lived nodes, through which commands talk to a running graph."""

@@ -1,9 +1,0 @@
-"""The learners that there are, by name. None is imported here."""
-
-from sim2real_ros import plugins
-
-HINDSIGHT, RLPD, TRACKING = SHIPPED = ("hindsight", "rlpd", "tracking")
-
-
-def known_learners() -> list[str]:
-    return [*SHIPPED, *plugins.offered(plugins.LEARNERS)]

@@ -1,0 +1,90 @@
+"""The environment that keeps a simulated graph away from real robots."""
+
+import os
+import random
+import socket
+from collections.abc import Mapping
+
+from sim2real_ros.core.disk import sha256
+from sim2real_ros.core.errors import InputError
+
+# Valid on Linux, clear of its ephemeral ports, and far from the small numbers that people choose.
+_PRIVATE_DOMAINS = range(215, 232)
+_LARGEST_DOMAIN = 232
+# Each of these can make DDS reach other machines whatever the discovery range says.
+_WAYS_OUT = (
+    "ROS_STATIC_PEERS",
+    "ROS_DISCOVERY_SERVER",
+    "ROS2_EASY_MODE",
+    "FASTRTPS_DEFAULT_PROFILES_FILE",
+    "FASTDDS_DEFAULT_PROFILES_FILE",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "CYCLONEDDS_URI",
+    "ZENOH_SESSION_CONFIG_URI",
+    "ZENOH_CONFIG_OVERRIDE",
+)
+
+
+def configured_domain() -> int | None:
+    stated = os.environ.get("ROS_DOMAIN_ID", "").strip()
+    if stated and not (stated.isdecimal() and int(stated) <= _LARGEST_DOMAIN):
+        raise InputError(
+            f"ROS_DOMAIN_ID is '{stated}'. Set it to 0 to {_LARGEST_DOMAIN}, or unset it."
+        )
+    return int(stated) if stated else None
+
+
+def isolate() -> Mapping[str, str]:
+    """Confine this process and its children. Gives what another terminal must set to join them."""
+    domain = configured_domain()
+    settings = {"ROS_DOMAIN_ID": str(unused_domain() if domain is None else domain)}
+    settings["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        settings["ROS_LOCALHOST_ONLY"] = "1"
+    else:
+        # From Iron on it is deprecated, and would override the range.
+        os.environ.pop("ROS_LOCALHOST_ONLY", None)
+    for name in _WAYS_OUT:
+        os.environ.pop(name, None)
+    # Fast DDS would otherwise load a profile that lies in the working directory.
+    os.environ.update(settings, SKIP_DEFAULT_XML_FILE="1")
+    return settings
+
+
+def unused_domain() -> int:
+    for domain in random.SystemRandom().sample(_PRIVATE_DOMAINS, len(_PRIVATE_DOMAINS)):
+        # The RTPS ports of a domain's discovery, and of its first participants.
+        first = 7400 + 250 * domain
+        if all(_is_free(port) for port in (first, *range(first + 10, first + 50, 2))):
+            return domain
+    raise InputError("every private DDS domain is in use. Set ROS_DOMAIN_ID to a free one.")
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+# Keeping two guards on one machine from commanding one robot.
+
+
+def claim_name(name: str) -> socket.socket:
+    """Own a topic or a namespace in this DDS domain, for as long as the result stays open.
+
+    An abstract socket leaves no file behind, and the kernel frees it however its owner dies.
+    """
+    domain = configured_domain() or 0
+    token = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    try:
+        token.bind(f"\0sim2real_ros/{domain}/{sha256(name.encode())}")
+    except OSError:
+        token.close()
+        raise InputError(
+            f"another guard on this machine already has {name} in ROS_DOMAIN_ID {domain}. "
+            "End that graph first. A second robot needs its own topics and namespace."
+        ) from None
+    return token

@@ -1,0 +1,83 @@
+"""Starting a graph's processes, and leaving none of them behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from types import FrameType
+from typing import IO, Any
+
+from sim2real_ros.ros.launch.graph import Graph, NodeProcess
+from sim2real_ros.ros.names import PACKAGE, SINGLE_THREAD_ENV, STOP_SIGNALS
+
+
+class Supervisor:
+    """A context manager. Inside it a stop signal only sets `interrupted`, for the caller to see."""
+
+    def __init__(self, graph: Graph, log: IO[Any], use_sim_time: bool = False) -> None:
+        self._graph, self._use_sim_time = graph, use_sim_time
+        self._log = log
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self.interrupted: int | None = None
+
+    def __enter__(self) -> "Supervisor":
+        self._handlers = {number: signal.signal(number, self._note) for number in STOP_SIGNALS}
+        for process in self._graph.processes:
+            self._start(process)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # The guard first, while the robot can still hear its stop and the recorder record it.
+        self._end([name for name in self._children if name == "guard"])
+        self._end([name for name in self._children if name != "guard"])
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def exited(self) -> dict[str, int]:
+        """The exit status of each node that has ended."""
+        statuses = {name: child.poll() for name, child in self._children.items()}
+        return {name: status for name, status in statuses.items() if status is not None}
+
+    def respawn(self) -> list[str]:
+        """Start again those that were killed and may be, and give their names."""
+        killed = {name for name, status in self.exited().items() if status < 0}
+        due = [each for each in self._graph.processes if each.respawns and each.name in killed]
+        for process in due:
+            self._start(process)
+        return [process.name for process in due]
+
+    def _start(self, process: NodeProcess) -> None:
+        self._children[process.name] = subprocess.Popen(
+            self._command(process),
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            env=os.environ | SINGLE_THREAD_ENV,
+            # Ctrl-C then reaches this process alone, which ends the nodes in order.
+            # A session of its own would too, but Linux weighs priorities only within one.
+            preexec_fn=os.setpgrp,
+        )
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        self.interrupted = number
+
+    def _command(self, process: NodeProcess) -> list[str]:
+        command = [sys.executable, "-m", f"{PACKAGE}.nodes.{process.executable}"]
+        command += [*process.arguments, "--supervisor", str(os.getpid()), "--ros-args"]
+        for source, target in {"__ns": self._graph.namespace, **self._graph.remappings}.items():
+            command += ["-r", f"{source}:={target}"]
+        return command + ["-p", "use_sim_time:=true"] * self._use_sim_time
+
+    def _end(self, names: list[str]) -> None:
+        children = [self._children[name] for name in names]
+        for child in children:
+            child.terminate()
+            child.send_signal(signal.SIGCONT)
+        deadline = time.monotonic() + self._graph.shutdown_seconds
+        for child in children:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(max(deadline - time.monotonic(), 0))
+            child.kill()
+            child.wait()

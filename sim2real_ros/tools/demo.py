@@ -1,0 +1,175 @@
+"""The demo's stages, run on a live graph through its public services, parameters and topics."""
+
+import json
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import Image
+from std_msgs.msg import Float64, String
+
+from sim2real_ros.inputs.built_in import to_image
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.launch.graph import Graph
+from sim2real_ros.ros.launch.supervisor import Supervisor
+from sim2real_ros.ros.names import MODE_PARAMETER, SEARCH_PARAMETER
+from sim2real_ros.ros.topics import SENSOR, Topic
+from sim2real_ros.sim.statistics import Trial
+from sim2real_ros.tasks.success import Outcome
+from sim2real_ros.tools.demo_timeline import DemoTimeline
+
+_START_SECONDS = 90.0
+_ANSWER_SECONDS = 20.0
+_START_UP_SECONDS = 3.0
+_LONGEST_ATTEMPT = 60.0
+
+
+class DemoError(Exception):
+    """The graph did not do its part."""
+
+
+class InterruptError(Exception):
+    """A stop signal arrived."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """It ends after `trials` attempts, or with the attempt that is under way after `seconds`."""
+
+    name: str
+    mode: str
+    search: bool
+    trials: float = math.inf
+    seconds: float = math.inf
+
+
+class Demo:
+    def __init__(self, graph: Graph, supervisor: Supervisor, remote: GraphClient) -> None:
+        self._supervisor = supervisor
+        self._remote = remote
+        self.timeline = DemoTimeline()
+        self._began = time.monotonic()
+        self._state = ""
+        self._fault = "unknown"
+        self._reporting: set[str] = set()
+        self._nodes = {process.name for process in graph.processes}
+        self._outcomes: deque[Outcome] = deque()
+        self._inserting = self._learning = self._enabled_once = False
+        self.residual_version = 0
+        self._delay = 0.0
+        self._frames: list[Image] = []
+        remote.subscribe(topics.STATE, self._on_state)
+        remote.subscribe(topics.OUTCOME, self._on_outcome)
+        remote.subscribe(topics.DELAY, self._on_delay)
+        remote.subscribe(topics.TICK, self._on_tick)
+        remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
+        if camera := graph.loaded.deployment.robot.camera:
+            remote.subscribe(Topic(graph.remappings[camera], Image, SENSOR), self._on_image)
+
+    def wait_for_nodes(self) -> None:
+        self._wait(lambda: self._nodes <= self._reporting, _START_SECONDS, "the nodes to start")
+        self._began = time.monotonic()
+
+    def run_stage(
+        self, stage: Stage, deadline: float, report: Callable[[list[Trial], float], None]
+    ) -> list[Trial]:
+        """Stages change between attempts, while the arm backs out."""
+        settings = {MODE_PARAMETER: stage.mode, SEARCH_PARAMETER: stage.search}
+        if refusal := self._remote.set_policy_parameters(settings, _ANSWER_SECONDS):
+            raise DemoError(refusal)
+        self._learning = stage.mode == "learn"
+        # On a stalled machine the next attempt may have begun under the old settings.
+        straddles = self._inserting
+        began, trials = time.monotonic(), list[Trial]()
+        end = min(began + stage.seconds, deadline)
+        while len(trials) < stage.trials and time.monotonic() < end:
+            trial = self._next_trial()
+            if straddles:
+                straddles = False
+                continue
+            trials.append(trial)
+            self.timeline.attempts.append((time.monotonic() - self._began, stage.name, trial))
+            if self._frames:
+                self.timeline.images[stage.name] = [to_image(f).pixels for f in self._frames]
+            report(trials, time.monotonic() - began)
+        return trials
+
+    def _next_trial(self) -> Trial:
+        if self._state == "stopped" and self._enabled_once:
+            raise InterruptError
+        if self._state != "active":
+            self._enable()
+        self._wait(
+            lambda: self._outcomes or self._state != "active", _LONGEST_ATTEMPT, "an attempt to end"
+        )
+        if self._outcomes:
+            outcome = self._outcomes.popleft()
+            self.residual_version = max(self.residual_version, outcome.residual_version)
+            measures = {"peak_force_n": outcome.peak_force_n, "delay_s": self._delay}
+            return Trial(outcome.success, outcome.seconds, measures)
+        if self._state == "stopped":
+            raise InterruptError
+        self._remote.wait(lambda: False, 1.0)
+        return Trial(False, 0.0, fault=self._fault)
+
+    def _enable(self) -> None:
+        """The robot is simulated, so the demo may clear a fault itself. It counts as a failure."""
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        answer = None
+        while time.monotonic() < deadline:
+            self._remote.call_guard("reset", 1.0)
+            answer = self._remote.call_guard("enable", 1.0)
+            if answer and answer[0]:
+                self._enabled_once = True
+                self._remote.wait(lambda: self._state == "active", _START_UP_SECONDS)
+                return
+            self._remote.wait(lambda: False, 1.0)
+            self._check()
+        raise DemoError(f"the guard did not start: {answer[1] if answer else 'no answer'}")
+
+    def _wait(self, condition: Callable[[], object], seconds: float, what: str) -> None:
+        def checked() -> object:
+            self._check()
+            return condition()
+
+        if not self._remote.wait(checked, seconds):
+            raise DemoError(f"waited {seconds:g} s for {what}")
+
+    def _check(self) -> None:
+        if self._supervisor.interrupted:
+            raise InterruptError
+        for name, status in self._supervisor.exited().items():
+            raise DemoError(f"the {name} node ended with status {status}")
+
+    def _on_state(self, message: String) -> None:
+        self._state = message.data
+
+    def _on_outcome(self, message: String) -> None:
+        self._outcomes.append(Outcome(**json.loads(message.data)))
+        self._inserting = False
+
+    def _on_delay(self, delay: Float64) -> None:
+        self._delay = 0.0 if math.isnan(delay.data) else delay.data
+
+    def _on_tick(self, message: String) -> None:
+        phase = json.loads(message.data)["phase"]
+        if phase == "travelling":
+            self._frames = []
+        self._inserting = phase == "inserting"
+
+    def _on_image(self, message: Image) -> None:
+        if self._inserting:
+            self._frames.append(message)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            self._reporting.add(status.name.rpartition("/")[2])
+            values = {pair.key: pair.value for pair in status.values}
+            self._fault = values.get("fault", self._fault)
+            if "held_out_error" in values and self._learning:
+                errors = float(values["held_out_error"]), float(values["uncorrected_error"])
+                self.timeline.errors.append((time.monotonic() - self._began, *errors))

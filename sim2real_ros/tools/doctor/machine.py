@@ -1,0 +1,120 @@
+"""What `doctor` checks of the computer itself."""
+
+import os
+import resource
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Literal
+
+_RTPRIO, _BUFFER_BYTES, _LOCKED_BYTES = 45, 4 * 2**20, 2**32
+_ROS = ("rclpy", "sensor_msgs", "nav_msgs", "trajectory_msgs", "diagnostic_msgs", "std_srvs")
+_LIMITS = "Add '{}' to /etc/security/limits.conf and log in again, or use the systemd unit."
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A robot runs despite a warning, and not despite an error."""
+
+    check: str
+    level: Literal["ok", "warning", "error"]
+    found: str
+    fix: str | None = None
+
+
+def check_ros() -> Finding:
+    for name in _ROS:
+        try:
+            import_module(name)
+        except ImportError as error:
+            fix = "Run 'source /opt/ros/<distro>/setup.bash', and use the Python that it is for."
+            return Finding("ROS", "error", f"{name} does not load ({error})", fix)
+    kind = os.environ.get("ROS_DISTRO") or "rclpy from wheels"
+    return Finding("ROS", "ok", f"{kind}, domain {os.environ.get('ROS_DOMAIN_ID') or 0}")
+
+
+def check_cores(cores: list[int]) -> Finding:
+    if set(cores) <= (allowed := os.sched_getaffinity(0)):
+        return Finding("cores", "ok", f"{cores} are permitted")
+    return Finding(
+        "cores", "warning", f"{cores} are not all permitted", f"Choose from {sorted(allowed)}."
+    )
+
+
+def check_onnx_runtime() -> Finding | None:
+    try:
+        import_module("onnxruntime")
+    except (ImportError, AttributeError, SystemError) as error:
+        fix = (
+            "Run 'pip install onnxruntime', or on a Jetson install its own onnxruntime-gpu. "
+            "A build for NumPy 1 needs: pip install 'numpy<2'"
+        )
+        return Finding("ONNX Runtime", "error", f"does not load ({error})", fix)
+    names = {str(each.metadata["Name"]).replace("_", "-") for each in metadata.distributions()}
+    if not {"onnxruntime", "onnxruntime-gpu"} <= names:
+        return None
+    fix = "Run 'pip uninstall onnxruntime onnxruntime-gpu', and install one of them again."
+    return Finding("ONNX Runtime", "error", "two builds overwrite each other's files", fix)
+
+
+def check_priority() -> Finding:
+    def attempt() -> None:
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_RTPRIO))
+
+    # In a thread that then ends. The limit alone does not say, in a container or a control group.
+    with ThreadPoolExecutor(1) as pool:
+        if pool.submit(attempt).exception() is None:
+            return Finding("real-time priority", "ok", "permitted")
+    fix = _LIMITS.format(f"{_user()} - rtprio {_RTPRIO}") + " In Docker: --cap-add SYS_NICE."
+    return Finding("real-time priority", "warning", "not permitted", fix)
+
+
+def check_memory(locked: bool) -> Finding:
+    """`locked` says whether this process could lock its own, which is smaller than a node's."""
+    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    if locked and (os.geteuid() == 0 or not 0 <= limit < _LOCKED_BYTES):
+        return Finding("locked memory", "ok", "permitted")
+    fix = _LIMITS.format(f"{_user()} - memlock unlimited") + " In Docker: --ulimit memlock=-1."
+    return Finding("locked memory", "warning", "not permitted", fix)
+
+
+def check_buffers(root: Path = Path("/")) -> Finding:
+    try:
+        size = int((root / "proc/sys/net/core/rmem_max").read_text())
+    except (OSError, ValueError):
+        size = 0
+    if size >= _BUFFER_BYTES:
+        return Finding("socket buffers", "ok", f"up to {size} bytes")
+    fix = (
+        f"Put 'net.core.rmem_max={2 * _BUFFER_BYTES}' into /etc/sysctl.d/60-sim2real.conf, "
+        "and run 'sudo sysctl --system'."
+    )
+    found = f"up to {size or 'an unknown number of'} bytes, which an image overflows"
+    return Finding("socket buffers", "warning", found, fix)
+
+
+def check_power(root: Path = Path("/")) -> Finding:
+    if not (root / "etc/nv_tegra_release").exists():
+        return Finding("power mode", "ok", "this is no Jetson")
+    said = ""
+    if tool := shutil.which("nvpmodel") or shutil.which("nvpmodel", path="/usr/sbin"):
+        with suppress(OSError, subprocess.SubprocessError):
+            said = subprocess.run([tool, "-q"], capture_output=True, text=True, timeout=5).stdout
+    modes = [x.partition(":")[2].strip() for x in said.splitlines() if "Power Mode:" in x]
+    clocks = root / "sys/devices/system/cpu/cpu0/cpufreq"
+    ends = {each.read_text() for each in clocks.glob("scaling_m??_freq")}
+    if not (modes and modes[0].startswith("MAXN")):
+        fix = "Run 'sudo nvpmodel -m ID' (see /etc/nvpmodel.conf for MAXN's) and reboot."
+        return Finding("power mode", "warning", modes[0] if modes else "nvpmodel does not say", fix)
+    if len(ends) > 1:
+        fix = "Run 'sudo jetson_clocks' after each boot."
+        return Finding("power mode", "warning", f"{modes[0]}, but the clocks slow when idle", fix)
+    return Finding("power mode", "ok", modes[0])
+
+
+def _user() -> str:
+    return os.environ.get("USER") or "USER"

@@ -1,0 +1,50 @@
+"""Isaac Lab's own observation functions and action classes, by name."""
+
+import re
+
+from sim2real_ros.robot.description import BASE_LINK
+from sim2real_ros.tools.importing.reader import Data, UnstatedError
+
+_BODY_TERMS = {
+    "base_lin_vel": "base_velocity",
+    "base_ang_vel": "gyro",
+    "projected_gravity": "projected_gravity",
+}
+_JOINT_TERMS = {
+    "joint_pos": "joint_position",
+    "joint_pos_rel": "joint_position_relative",
+    "joint_vel": "joint_velocity",
+    "joint_vel_rel": "joint_velocity",
+    "joint_effort": "joint_effort",
+}
+POSE_COMMAND = {"term": "goal_pose", "form": "wxyz"}
+_ACTIONS: dict[str, Data] = {
+    "JointPositionAction": {"kind": "joint_position"},
+    "RelativeJointPositionAction": {"kind": "joint_position", "adds_to": "measured"},
+    "JointVelocityAction": {"kind": "joint_velocity"},
+    "JointEffortAction": {"kind": "joint_effort"},
+    "BinaryJointPositionAction": {"kind": "joint_switch"},
+}
+
+
+def builtin_name(path: str) -> str:
+    """The last word of a path. A user's function of the same name could do anything."""
+    if not re.match(r"(isaaclab|omni\.isaac\.lab)\.envs\.mdp\.", path):
+        raise UnstatedError(f"it uses {path}, which is the task's own code")
+    return re.split(r"[:.]", path)[-1]
+
+
+def term_for(name: str, joints: list[str] | None) -> Data:
+    if name in _BODY_TERMS:
+        return {"term": _BODY_TERMS[name], "frame": BASE_LINK}
+    if name in _JOINT_TERMS:
+        return {"term": _JOINT_TERMS[name], "joints": joints}
+    if name == "last_action":
+        return {"term": name}
+    raise UnstatedError(f"its term '{name}' is not understood")
+
+
+def action_for(path: str) -> Data:
+    if builtin_name(path) not in _ACTIONS:
+        raise UnstatedError(f"its action {builtin_name(path)} is not understood")
+    return dict(_ACTIONS[builtin_name(path)])

@@ -1,0 +1,111 @@
+"""The metadata that mjlab puts in its ONNX files: lists of values with commas between them."""
+
+from typing import Any
+
+from sim2real_ros.tools.importing.reader import (
+    Data,
+    ExportReader,
+    UnstatedError,
+    compact,
+    with_processing,
+)
+
+_TERMS = {
+    "base_lin_vel": "base_velocity",
+    "base_ang_vel": "gyro",
+    "projected_gravity": "projected_gravity",
+    # Relative, although its name does not say so.
+    "joint_pos": "joint_position_relative",
+    "joint_vel": "joint_velocity",
+    "actions": "last_action",
+}
+_VELOCITY_COMMANDS = ("twist", "base_velocity")
+_CLOCK = "time_step"
+
+
+class MjlabReader(ExportReader):
+    def joints(self) -> list[str]:
+        return self._words("joint_names")
+
+    def default_position(self) -> Any:
+        return self._numbers("default_joint_pos")
+
+    def gains(self) -> Data:
+        return {key: self._numbers(f"joint_{key}") for key in ("stiffness", "damping")}
+
+    def action(self) -> Data:
+        return {"kind": "joint_position", "scale": self._numbers("action_scale")}
+
+    def observations(self) -> list[Data]:
+        names = self._words("observation_names")
+        if "observation_terms_scale" not in self.data:
+            self.context.notes.append(
+                "The metadata states no scale, clip or history for any term, so none has one. "
+                "'check --trace' proves that."
+            )
+        stated = {
+            key: self._for_each_term(key, len(names)) for key in ("scale", "clip", "history_length")
+        }
+        return [
+            with_processing(
+                self._term(name), {key: each[index] for key, each in stated.items()}, True
+            )
+            for index, name in enumerate(names)
+        ]
+
+    def inputs(self) -> Data | None:
+        return {_CLOCK: {"observations": ["step_count"]}} if _CLOCK in self.context.inputs else None
+
+    def reference(self) -> str | None:
+        plays = _CLOCK in self.context.inputs and "joint_pos" in self.context.outputs
+        return "joint_pos" if plays else None
+
+    def motion_term(self, name: str) -> Data:
+        """One of a policy that copies a clip, which its graph must hold."""
+        if not self.reference():
+            raise UnstatedError(f"its term '{name}' needs a motion clip, and the graph holds none")
+        if name in ("command", "motion_command"):
+            return {"term": "graph_output", "output": ["joint_pos", "joint_vel"], "step": "same"}
+        if name != "motion_anchor_ori_b":
+            raise UnstatedError(
+                f"its term '{name}' needs the base's position, which nothing measures"
+            )
+        anchor = self.data["anchor_body_name"]
+        row = self._words("body_names").index(anchor)
+        term = {"term": "reference_rotation", "form": "6d_rows"}
+        return term | {"output": "body_quat_w", "row": row, "frame": anchor}
+
+    def _term(self, name: str) -> Data:
+        if name in _TERMS:
+            return {"term": _TERMS[name]}
+        commands = self._words("command_names")
+        if name == "command" and len(commands) == 1 and commands[0] in _VELOCITY_COMMANDS:
+            return {"term": "velocity_command"}
+        if name.startswith("motion_") or (name == "command" and commands == ["motion"]):
+            return self.motion_term(name)
+        raise UnstatedError(f"its term '{name}' is not understood")
+
+    def _words(self, key: str) -> list[str]:
+        return [word.strip() for word in self.data[key].split(",")]
+
+    def _numbers(self, key: str) -> Any:
+        own, given = self.joints(), self.context.joints
+        if own != given and sorted(own) == sorted(given):
+            raise UnstatedError("the spec's joints are in another order than its own")
+        return compact([float(word) for word in self._words(key)])
+
+    def _for_each_term(self, setting: str, count: int) -> list[Any]:
+        """A term's entry is a number, or numbers with semicolons between them."""
+        key = f"observation_terms_{setting}"
+        if key not in self.data:
+            return [None] * count
+        entries = [[float(word) for word in entry.split(";")] for entry in self._words(key)]
+        if len(entries) != count:
+            raise UnstatedError(f"its {key} does not have one entry a term")
+        if setting != "clip":
+            return [compact(entry) for entry in entries]
+        unbounded = [-float("inf"), float("inf")]
+        return [
+            None if ends == unbounded else [max(ends[0], -1e9), min(ends[1], 1e9)]
+            for ends in entries
+        ]

@@ -1,0 +1,114 @@
+"""`learn`, then `eval` of what it left."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from helpers import CONFIG, ROOT, assert_refused
+from policies import write
+
+from sim2real_ros.robot.model import as_goal
+
+HARD = CONFIG / "sites" / "hard.yaml"
+ENTRY_POINTS = "[sim2real_ros.learners]\nbias = own_learner:Bias\n"
+
+
+def result(cli, *arguments):
+    status, output, messages = cli(*arguments, "--json")
+    assert status == 0, messages
+    return json.loads(output)
+
+
+def test_two_minutes_of_hindsight_beat_the_search(cli, deployment, tmp_path):
+    common, out = (deployment(), "--site", HARD), tmp_path / "out"
+    learned = result(cli, "learn", *common, "--minutes", "2", "-o", out)
+    assert learned["robot_minutes"] == pytest.approx(2, abs=0.001)
+    assert 0 < learned["updates"] <= 120 * 20
+    search, residual = (
+        result(cli, "eval", *common, "--episodes", count, "--residual", each)
+        for each, count in (("search", 8), (out, 12))
+    )
+    assert residual["successes"] == 12
+    assert residual["mean_cycle_s"] < 0.7 * search["mean_cycle_s"]
+    assert_refused(cli("learn", *common, "-o", out), "not empty")
+
+
+def test_the_manuals_own_learner_corrects_a_bias_beneath_which_tracking_runs(
+    cli, deployment, tmp_path, monkeypatch
+):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "learners.md").read_text(), re.S)
+    write(tmp_path / "site" / "own_learner.py", example[1])
+    write(tmp_path / "site" / "own-1.dist-info" / "METADATA", "Name: own\nVersion: 1\n")
+    write(tmp_path / "site" / "own-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    faults = {"format": 1, "goal_bias": [0.0015, 0, 0], "payload": 2, "joint_friction": 1}
+    site, out = write(tmp_path / "site.yaml", faults), tmp_path / "out"
+    path = deployment(robot={"camera": None}, residual={"learner": "bias", "tracking": True})
+    with monkeypatch.context() as installed:
+        installed.syspath_prepend(tmp_path / "site")
+        learned = result(cli, "learn", path, "--site", site, "--minutes", "1", "-o", out)
+    assert set(learned["live"]) == {"bias", "tracking"}
+    assert_refused(cli("eval", path), "unknown learner 'bias'")
+    # What it learned needs neither the plug-in nor a residual in the deployment.
+    bare = deployment(robot={"camera": None}, residual=None, task={"search": False})
+    tried = result(
+        cli, "eval", bare, "--site", site, "--episodes", 4, "--residual", out, "--record", tmp_path
+    )
+    assert tried["successes"] == 4
+    assert result(cli, "replay", tried["run"])["identical"]
+
+
+def test_a_killed_learning_goes_on_where_it_was(cli, deployment, tmp_path):
+    site, out = write(tmp_path / "site.yaml", {"format": 1, "payload": 2}), tmp_path / "out"
+    command = ["learn", deployment(), "--site", site, "--learner", "tracking", "-o", out]
+    line = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, command), "--minutes", "60"]
+    with subprocess.Popen(line, stderr=subprocess.DEVNULL) as process:
+        curve = out / "curve.csv"
+        while not (curve.exists() and curve.read_text().count(",1\n") > 1):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+    assert_refused(cli(*command[:4], "-o", out), "unfinished learning of another")
+    resumed = result(cli, *command, "--minutes", "0.6")
+    assert 0.1 < resumed["resumed_at_minutes"] < resumed["robot_minutes"]
+    assert resumed["live"]["tracking"] >= 1
+
+
+def test_rlpd_takes_up_a_reach_that_has_no_camera(cli, loaded, tmp_path):
+    goal = as_goal(loaded.model.tool_pose(loaded.bundle.servo.home + 0.01))
+    pose = np.r_[goal.position, np.roll(goal.quaternion_xyzw, 1)]
+    path = write(
+        tmp_path / "reach.yaml",
+        {
+            "format": 1,
+            "robot": {"model": str(CONFIG / "robots" / "cobot.urdf")},
+            "policy": str(CONFIG / "policies" / "insertion"),
+            "task": {"kind": "reach", "seconds": 1, "goals": [pose.tolist()]},
+        },
+    )
+    learned = result(
+        cli, "learn", path, "--learner", "rlpd", "--minutes", "0.3", "-o", tmp_path / "o"
+    )
+    assert learned["successes"] == learned["episodes"] > 4
+    assert learned["updates"] > 100
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"residual": {"learner": "hindsite"}}, "Did you mean 'hindsight'"),
+        ({"residual": {"learner": None}}, "names no learner"),
+        ({"residual": {"tracking": "rlpd"}}, "as 'learner'"),
+        ({"residual": {"learner": "rlpd", "max_action": [1, 1]}}, "Give one, or 4"),
+        ({"robot": {"camera": None}}, "needs robot.camera"),
+        ({"task": None}, "needs an insertion, reach or episode"),
+        ({"task": {"success": "no topic!"}}, "task.success"),
+        ({"task": {"reset": {"through": [{"elbow": 9}]}}}, "'elbow' at 9"),
+        ({"task": {"reset": {"through": [{"elbow": 1}]}}}, "outside limits.workspace"),
+    ],
+)
+def test_mistakes_in_the_deployment(cli, deployment, changes, words):
+    assert_refused(cli("eval", deployment(**changes), "--episodes", 1), words)

@@ -1,0 +1,170 @@
+"""Bags, incidents, the quota and a failing disk."""
+
+import errno
+import json
+import os
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from policies import dog, standing_dog, write
+from recordings import run_replay
+from rosbags.highlevel import AnyReader
+
+from sim2real_ros.config.deployment import RecordSection
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.recording.archive import write_archive
+from sim2real_ros.recording.bag_reader import BagFile
+from sim2real_ros.recording.bag_writer import BagWriter
+from sim2real_ros.recording.message_codec import encode_message, standard_channel
+from sim2real_ros.recording.recorder import Recorder, RecorderThread
+
+KIND = "std_msgs/msg/UInt8MultiArray"
+CHANNEL = standard_channel("/noise", KIND)
+SECOND = 10**9
+
+
+def noise(second):
+    return encode_message(KIND, {"data": np.random.default_rng(second).integers(0, 255, 50_000)})
+
+
+@pytest.fixture
+def new_run(loaded, tmp_path):
+    def make(name, **settings):
+        write_archive(tmp_path / name, loaded, "/sim2real", None)
+        return Recorder(tmp_path / name, RecordSection(**settings))
+
+    return make
+
+
+def feed(recorder, seconds):
+    for second in seconds:
+        recorder.write(CHANNEL, noise(second), second * SECOND)
+        recorder.flush(second * SECOND)
+
+
+def seconds_in(folder):
+    files = sorted(folder.glob("bag-*/*.mcap"))
+    return [message.time // SECOND for file in files for message in BagFile(file).messages()]
+
+
+def test_bags_are_split_by_size_with_nothing_lost_between(new_run, tmp_path):
+    recorder = new_run("run", split_bytes=2e5)
+    feed(recorder, range(1, 19))
+    recorder.flush(20 * SECOND, closing=True)
+    assert len(list((tmp_path / "run").glob("bag-*"))) == 5
+    assert seconds_in(tmp_path / "run") == list(range(1, 19))
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_an_incident_has_the_time_before_from_a_snapshot_on_and_after(
+    new_run, tmp_path, continuous
+):
+    recorder = new_run("run", before=3, after=2, continuous=continuous)
+    feed(recorder, range(1, 21))
+    incident = recorder.begin_incident("fault", 20 * SECOND)
+    assert recorder.begin_incident("fault", 20 * SECOND) is incident
+    feed(recorder, range(21, 25))
+    assert incident.done
+    assert seconds_in(incident.folder) == list(range(12, 23))
+    assert bool(seconds_in(tmp_path / "run")) is continuous
+
+
+def test_the_quota_removes_the_oldest_but_never_a_fault_or_a_snapshot(new_run, tmp_path):
+    stranger = write(tmp_path / "mine" / "bag-000000" / "bag_0.mcap", "not a run of the recorder")
+    old = new_run("old", before=0, after=1)
+    feed(old, [1])
+    kept = [old.incident(reason, SECOND).folder for reason in ("fault", "snapshot", "attempt")]
+    old.flush(SECOND, closing=True)
+    kept.append(shutil.copytree(kept[0], tmp_path / "put here") / "bag-000000")
+    busy = new_run("busy")
+    feed(busy, [1])
+    recorder = new_run("new", quota_bytes=1.5e6)
+    feed(recorder, range(1, 60))
+    assert [each.exists() for each in (*kept, stranger)] == [True, True, False, True, True]
+    assert (seconds_in(tmp_path / "old"), seconds_in(tmp_path / "busy")) == ([], [1])
+    left = seconds_in(tmp_path / "new")
+    assert left == list(range(left[0], 60))
+    assert 10 < len(left) < 26
+    assert not recorder.over_quota
+
+
+def test_a_full_disk_drops_and_counts_and_recording_goes_on_after_it(
+    new_run, tmp_path, monkeypatch
+):
+    recorder = new_run("run")
+    feed(recorder, range(1, 4))
+    opened = type(tmp_path).open
+    with monkeypatch.context() as full:
+        os.dup2(os.open("/dev/full", os.O_WRONLY), recorder._bag._stream.fileno())
+        full.setattr(
+            type(tmp_path),
+            "open",
+            lambda path, mode="r", *rest, **keys: opened(
+                type(path)("/dev/full") if "w" in mode else path, mode, *rest, **keys
+            ),
+        )
+        feed(recorder, range(4, 10))
+        assert os.strerror(errno.ENOSPC) in recorder.problem
+        assert os.strerror(errno.ENOSPC) in recorder.begin_incident("fault", 9 * SECOND).problem
+    feed(recorder, range(10, 14))
+    assert (recorder.dropped_count, recorder.problem) == (6, None)
+    assert seconds_in(tmp_path / "run") == [1, 2, 3, 10, 11, 12, 13]
+
+
+def test_a_stuck_disk_never_blocks_and_what_does_not_fit_is_counted(new_run, tmp_path, monkeypatch):
+    freed, write_message = threading.Event(), BagWriter.write
+    monkeypatch.setattr(BagWriter, "write", lambda *all: freed.wait() and write_message(*all))
+    spool = RecorderThread(new_run("run"), limit=260_000)
+    for second in range(8):
+        spool.write(CHANNEL, noise(second))
+    freed.set()
+    spool.close()
+    assert (spool.overflow_count, len(seconds_in(tmp_path / "run"))) == (3, 5)
+
+
+def test_a_models_includes_and_meshes_go_with_the_run(tmp_path):
+    corners = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    write(tmp_path / "far" / "shell.obj", corners)
+    text = dog(tmp_path).read_text().replace("absent.stl", "shell.obj").replace('density="0"', "")
+    write(tmp_path / "parts" / "dog.xml", text)
+    top = f'<mujoco><compiler meshdir="{tmp_path}/far"/><include file="parts/dog.xml"/></mujoco>'
+    loaded = load_deployment(standing_dog(tmp_path, write(tmp_path / "scene.xml", top)))
+    write_archive(tmp_path / "run", loaded, "/sim2real", None)
+    (tmp_path / "far" / "shell.obj").unlink()
+    (tmp_path / "parts" / "dog.xml").unlink()
+    copy = load_deployment(tmp_path / "run" / "setup" / "deployment.yaml")
+    assert copy.model.urdf == loaded.model.urdf
+
+
+def test_eval_records_its_episodes_for_any_reader_and_its_results_stay(cli, tmp_path):
+    deployment = standing_dog(tmp_path, task={"kind": "walk", "seconds": 0.5}, lean=0.1)
+    results = [
+        json.loads(cli("eval", deployment, "--episodes", 2, "--json", *more)[1])
+        for more in ([], ["--record", tmp_path / "runs"])
+    ]
+    run = tmp_path / "runs" / results[1].pop("run")
+    assert results[0] == results[1]
+    with AnyReader(list(run.glob("bag-*"))) as bag:
+        read = {c.topic for c, _, data in bag.message_count() if bag.deserialize(data, c.msgtype)}
+    with next(run.glob("bag-*/*.mcap")).open("rb") as stream:
+        assert {channel.topic for _, channel, _ in make_reader(stream).iter_messages()} == read
+    assert {"/joint_states", "/imu/data", "/sim2real/recorded/guard/command"} < read
+    assert read.isdisjoint({"/joint_command", "/sim2real/policy/setpoint"})
+    result = run_replay(cli, tmp_path / "runs")
+    assert (result["identical"], result["skipped_ticks"], result["gaps"]) == (True, 0, [])
+
+
+def test_a_failed_attempt_leaves_an_incident(cli, deployment, tmp_path):
+    biased = write(tmp_path / "site.yaml", {"format": 1, "goal_bias": [0.004, 0, 0]})
+    path = deployment(task={"seconds": 1})
+    cli("eval", path, "--site", biased, "--episodes", 1, "--record", tmp_path / "runs")
+    (incident,) = tmp_path.glob("runs/*/incidents/*-attempt")
+    assert "an attempt failed" in run_replay(cli, incident)["timeline"][-1]["event"]
+    resim = run_replay(cli, incident, "--resim", "--site", biased, "--start", 1.5, status=1)[
+        "resim"
+    ]
+    assert (resim["recurs"], resim["successes"]) == (True, 0)
+    assert not run_replay(cli, incident, "--resim", "--start", 1.5)["resim"]["recurs"]

@@ -3,28 +3,46 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 Marked = TypeVar("Marked", bound=type)
 
-# Each marked class, by the name that snapshots store for it.
-STATE_CLASSES: dict[str, type[Any]] = {}
+
+class StateClass(NamedTuple):
+    """How snapshots store one class. The fields are the arguments of `snapshot_state`."""
+
+    name: str
+    immutable: bool
+    loaded_from: str | None
 
 
-def snapshot_state(name: str) -> Callable[[Marked], Marked]:
-    """Mark a class, dataclass or enum whose instances snapshots store under `name`.
+STATE_CLASSES: dict[type[Any], StateClass] = {}
+
+
+def snapshot_state(
+    name: str, *, immutable: bool = False, loaded_from: str | None = None
+) -> Callable[[Marked], Marked]:
+    """Mark a class, dataclass, named tuple or enum whose instances snapshots store under `name`.
 
     The state of an instance is the attributes that are annotated in the body of its class and of
     its base classes. Nothing else is stored. Annotate each attribute that changes between events,
-    and each reference to another part of the runtime. An attribute whose name ends in `_cache` is
+    and each reference to another stateful part. An attribute whose name ends in `_cache` is
     stored as None, so its owner must be able to compute it again.
+
+    Restoring never calls `__init__`. It copies the other attributes from the object at the same
+    place in a freshly built runtime, so an object that is created later must annotate all of its
+    attributes. An annotated attribute may refer to an object of an unmarked class, such as a robot
+    model, if an annotated attribute of the fresh runtime refers to that object too.
 
     Args:
         name: Unique, and part of the stored format. A plug-in puts a dot in it.
+        immutable: Instances never change. Those of the fresh runtime are stored as references.
+        loaded_from: The annotated attribute that identifies the files that an instance was loaded
+            from. Restoring loads them again, wherever the instance is in the runtime.
     """
 
     def mark(kind: Marked) -> Marked:
-        STATE_CLASSES[name] = kind
+        STATE_CLASSES[kind] = StateClass(name, immutable, loaded_from)
         return kind
 
     return mark

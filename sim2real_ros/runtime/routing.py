@@ -1,0 +1,31 @@
+"""Which output of one runtime is an event for another.
+
+The ROS nodes give each route a topic. The lock-step simulator hands the event over directly.
+"""
+
+from typing import Literal, NamedTuple
+
+from sim2real_ros.runtime import events
+
+RuntimeName = Literal["policy", "guard", "watchdog"]
+
+
+class Route(NamedTuple):
+    """The runtime that sends one type of event, and the runtimes that receive it, in order."""
+
+    sender: RuntimeName
+    receivers: tuple[RuntimeName, ...]
+
+
+ROUTES: dict[type[events.Event], Route] = {
+    events.Setpoint: Route("policy", ("guard",)),
+    events.DelayReported: Route("policy", ("guard",)),
+    events.WarmupReported: Route("policy", ("guard",)),
+    events.ProfilesOffered: Route("policy", ("guard",)),
+    events.GuardStateChanged: Route("guard", ("policy", "watchdog")),
+    events.CommandSent: Route("guard", ("policy", "watchdog")),
+    events.ProfilesAccepted: Route("guard", ("watchdog",)),
+    events.GuardHeartbeat: Route("guard", ("watchdog",)),
+    events.WatchdogHeartbeat: Route("watchdog", ("guard",)),
+    events.Handback: Route("watchdog", ("guard",)),
+}

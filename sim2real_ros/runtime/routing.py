@@ -11,21 +11,21 @@ RuntimeName = Literal["policy", "guard", "watchdog"]
 
 
 class Route(NamedTuple):
-    """The runtime that sends one type of event, and the runtimes that receive it, in order."""
+    """The runtimes that send one type of event, and the runtimes that receive it, in order."""
 
-    sender: RuntimeName
+    senders: tuple[RuntimeName, ...]
     receivers: tuple[RuntimeName, ...]
 
 
 ROUTES: dict[type[events.Event], Route] = {
-    events.Setpoint: Route("policy", ("guard",)),
-    events.DelayReported: Route("policy", ("guard",)),
-    events.WarmupReported: Route("policy", ("guard",)),
-    events.ProfilesOffered: Route("policy", ("guard",)),
-    events.GuardStateChanged: Route("guard", ("policy", "watchdog")),
-    events.CommandSent: Route("guard", ("policy", "watchdog")),
-    events.ProfilesAccepted: Route("guard", ("watchdog",)),
-    events.GuardHeartbeat: Route("guard", ("watchdog",)),
-    events.WatchdogHeartbeat: Route("watchdog", ("guard",)),
-    events.Handback: Route("watchdog", ("guard",)),
+    events.DelayReported: Route(("policy",), ("guard",)),
+    events.WarmupReported: Route(("policy",), ("guard",)),
+    events.ProfilesOffered: Route(("policy",), ("guard",)),
+    events.Setpoint: Route(("policy",), ("guard",)),
+    events.GuardHeartbeat: Route(("guard",), ("watchdog",)),
+    events.GuardStateChanged: Route(("guard",), ("policy", "watchdog")),
+    events.CommandSent: Route(("guard", "watchdog"), ("policy", "watchdog")),
+    events.ProfilesAccepted: Route(("guard",), ("watchdog",)),
+    events.WatchdogHeartbeat: Route(("watchdog",), ("guard",)),
+    events.Handback: Route(("watchdog",), ("guard",)),
 }

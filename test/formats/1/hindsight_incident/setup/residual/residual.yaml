@@ -1,0 +1,4 @@
+format: 1
+base: bf51a28014ac04554cb20d56f7f7e0978ebd6e1779cd4c3e4497dafa4d3755b8
+task: {learner: hindsight, version: 2, actor_sha256: 4e41dd2d59b3127664ab8d9d27958fc7e77d48c2c99048862f73ac82dfdce8ef,
+  weights_sha256: d1bbc101bf56fc072bfb44ee2b6ea94beac46a3eb4d77fe187b96cfba1d0b612}

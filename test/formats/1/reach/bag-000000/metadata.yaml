@@ -1,0 +1,74 @@
+rosbag2_bagfile_information:
+  compression_format: ''
+  compression_mode: ''
+  duration:
+    nanoseconds: 4998000000
+  files:
+  - duration:
+      nanoseconds: 4998000000
+    message_count: 890
+    path: bag_0.mcap
+    starting_time:
+      nanoseconds_since_epoch: 1798607021383680607
+  message_count: 890
+  relative_file_paths:
+  - bag_0.mcap
+  starting_time:
+    nanoseconds_since_epoch: 1798607021383680607
+  storage_identifier: mcap
+  topics_with_message_count:
+  - message_count: 49
+    topic_metadata:
+      name: /sim2real/guard/journal
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 49
+    topic_metadata:
+      name: /sim2real/policy/journal
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 487
+    topic_metadata:
+      name: /joint_states
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/JointState
+  - message_count: 100
+    topic_metadata:
+      name: /sim2real/recorded/policy/setpoint
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/JointState
+  - message_count: 100
+    topic_metadata:
+      name: /sim2real/policy/tick
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 3
+    topic_metadata:
+      name: /sim2real/guard/state
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 99
+    topic_metadata:
+      name: /sim2real/recorded/guard/command
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/JointState
+  - message_count: 2
+    topic_metadata:
+      name: /goal_pose
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: geometry_msgs/msg/PoseStamped
+  - message_count: 1
+    topic_metadata:
+      name: /sim2real/recorded/residual/weights
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/UInt8MultiArray
+  version: 5

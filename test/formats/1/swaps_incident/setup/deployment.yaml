@@ -1,0 +1,9 @@
+format: 1
+robot:
+  model: robot.urdf
+  command:
+  - interface: impedance
+    joints: [shoulder_pan, shoulder_lift, elbow, wrist_1, wrist_2, wrist_3]
+policy: bundle
+swap: {probation: 2.0}
+record: {before: 0.0, after: 0.5, unit: test}

@@ -1,0 +1,5 @@
+format: 1
+robot: {model: robot.urdf}
+policy: bundle
+residual: {learner: tracking}
+record: {before: 0.0, after: 0.5, unit: test}

@@ -1,4 +1,4 @@
-"""The runtime with the simulated cell: config:=DEPLOYMENT site:=SITE, both optional."""
+"""The runtime with the simulator: config:=DEPLOYMENT site:=SITE, both optional."""
 
 from launch import LaunchDescription
 
@@ -6,4 +6,5 @@ from sim2real_ros.ros.launch.actions import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:
+    """Build the description; `ros2 launch` calls this."""
     return launch_description(simulated=True)

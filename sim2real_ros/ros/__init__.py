@@ -1,1 +1,1 @@
-"""The ros package."""
+"""The ROS 2 layer: nodes' common base, topics, serialisation, drivers and launching."""

@@ -1,7 +1,7 @@
-"""The messages of every tick, to and from their bytes.
+"""Fast serialisation of the messages that pass in every tick, directly to and from CDR bytes.
 
-rclpy takes longer to build one odometry message than the policy takes to run. Whatever is not
-plain little-endian CDR is left to it.
+rclpy takes longer to build one odometry message than the policy takes to run. A message that is
+not plain little-endian CDR falls back to rclpy. Stamps are in ns throughout.
 """
 
 import struct
@@ -16,185 +16,219 @@ from sensor_msgs import msg as sensor_msgs
 from std_msgs import msg as std_msgs
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.inputs import built_in
+from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, IMU, JOINTS, ODOMETRY
+from sim2real_ros.inputs.sensor_kind import stamp_of
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Vector
 
-_LITTLE_ENDIAN = b"\0\1\0\0"
-_STAMP, _COUNT, _NUMBER = struct.Struct("<iI"), struct.Struct("<I"), struct.Struct("<d")
-# Alignment counts from the end of the preamble, and the frame's name follows the stamp.
-_ORIGIN, _FRAME = 4, 12
-_GARBLED = (struct.error, ValueError)
-_NONE: Vector = np.zeros(0)
+# Every message starts with a preamble that names its encoding. Alignment counts from its end.
+PREAMBLE_BYTES = 4
+_PREAMBLE = b"\0\1\0\0"
+_LITTLE_ENDIAN = _PREAMBLE[:2]
+_STAMP = struct.Struct("<iI")
+_UINT32 = struct.Struct("<I")
+_FLOAT64 = struct.Struct("<d")
+_FRAME_OFFSET = PREAMBLE_BYTES + _STAMP.size
+_PARSE_ERRORS = (struct.error, ValueError)
+_EMPTY: Vector = np.zeros(0)
+# No message's frame and names start with these bytes.
+_NOTHING_CACHED = b"nothing"
 
 
 class JointReader:
-    """`frame` is that of the last message."""
+    """Parses serialised JointStates. `frame` is the `frame_id` of the last one."""
 
     def __init__(self) -> None:
-        self._head = b"unheard"
+        self._cached_bytes = _NOTHING_CACHED
         self._names: list[str] = []
         self.frame = ""
 
     def read(self, content: bytes) -> DriverState:
-        with suppress(*_GARBLED):
-            stamp = _stamp(content)
-            # The names are nearly always those of the last message.
-            if not content.startswith(self._head, _FRAME):
-                self._read_head(content)
-            place, fields = _FRAME + len(self._head), []
+        """Parse one message. Its frame and names are parsed only if they differ from the last's."""
+        with suppress(*_PARSE_ERRORS):
+            stamp = _read_stamp(content)
+            if not content.startswith(self._cached_bytes, _FRAME_OFFSET):
+                self._read_frame_and_names(content)
+            offset = _FRAME_OFFSET + len(self._cached_bytes)
+            fields = []
             for _ in range(3):
-                (count,), place = _COUNT.unpack_from(content, place), place + 4
-                values, place = _doubles(content, place, count) if count else (_NONE, place)
+                (count,) = _UINT32.unpack_from(content, offset)
+                offset += 4
+                values, offset = _read_floats(content, offset, count) if count else (_EMPTY, offset)
                 fields.append(values)
             return DriverState(stamp, self._names, *fields)
         message = deserialize_message(content, sensor_msgs.JointState)
-        self._head, self.frame = b"unheard", message.header.frame_id
-        return built_in.to_driver_state(message)
+        self._cached_bytes = _NOTHING_CACHED
+        self.frame = message.header.frame_id
+        return BUILT_IN_SENSORS[JOINTS].decode(message)
 
-    def _read_head(self, content: bytes) -> None:
-        frame, place = _text(content, _FRAME)
-        (count,), place, names = _COUNT.unpack_from(content, place), place + 4, []
+    def _read_frame_and_names(self, content: bytes) -> None:
+        frame, offset = _read_text(content, _FRAME_OFFSET)
+        (count,) = _UINT32.unpack_from(content, offset)
+        offset += 4
+        names = []
         for _ in range(count):
-            name, place = _text(content, place)
+            name, offset = _read_text(content, offset)
             names.append(name)
-        self._head, self._names, self.frame = content[_FRAME:place], names, frame
+        self._cached_bytes, self._names, self.frame = content[_FRAME_OFFSET:offset], names, frame
 
 
 class JointWriter:
+    """Serialises JointStates for a fixed list of joint names."""
+
     def __init__(self, names: Sequence[str]) -> None:
-        self._names = _COUNT.pack(len(names)) + b"".join(map(_packed, names))
+        self._names = _UINT32.pack(len(names)) + b"".join(map(_pack_text, names))
 
     def write(
         self,
         stamp: int,
-        position: Vector = _NONE,
-        velocity: Vector = _NONE,
-        effort: Vector = _NONE,
+        position: Vector = _EMPTY,
+        velocity: Vector = _EMPTY,
+        effort: Vector = _EMPTY,
         frame: str = "",
     ) -> bytes:
-        content = _header(stamp, frame) + self._names
+        """Serialise one message. Each field is empty, or has a value for each name."""
+        content = _pack_header(stamp, frame) + self._names
         for values in (position, velocity, effort):
-            content += _COUNT.pack(len(values))
+            content += _UINT32.pack(len(values))
             if len(values):
-                content += bytes((_ORIGIN - len(content)) % 8) + np.asarray(values, "<f8").tobytes()
+                padding = bytes((PREAMBLE_BYTES - len(content)) % 8)
+                content += padding + np.asarray(values, "<f8").tobytes()
         return content
 
 
+class TargetCodec:
+    """Serialises joint targets as JointStates, for the runtime's own topics.
+
+    They keep the model's names, signs and offsets. `frame_id` names the control profile.
+    """
+
+    def __init__(self, loaded: LoadedDeployment) -> None:
+        self._joints = list(loaded.model.joints)
+        self._servo = loaded.bundle.servo
+        self._reader = JointReader()
+        self._writer = JointWriter(self._joints)
+
+    def write(self, targets: JointTargets, stamp: int) -> bytes:
+        """Serialise targets, with velocities and efforts only if some joint is driven by them."""
+        if not self._servo.has_drive:
+            return self._writer.write(stamp, targets.position, frame=targets.profile)
+        command = self._servo.command(targets)
+        return self._writer.write(
+            stamp, command.position, command.velocity, command.effort, targets.profile
+        )
+
+    def read(self, content: bytes) -> JointTargets:
+        """Parse targets. A joint that the message leaves out gets NaN."""
+        state = self._reader.read(content)
+        position, drive = self._in_model_order(state.names, state.position), None
+        if self._servo.has_drive:
+            effort = self._in_model_order(state.names, state.effort)
+            velocity = self._in_model_order(state.names, state.velocity)
+            drive = np.where(self._servo.mode_masks["effort"], effort, velocity)
+        return JointTargets(state.stamp, position, drive, profile=self._reader.frame)
+
+    def _in_model_order(self, names: Sequence[str], values: Sequence[float] | Vector) -> Vector:
+        row = np.array(values, float)
+        if len(row) == len(names) and names == self._joints:
+            return row
+        by_name = dict(zip(names, row, strict=True)) if len(row) == len(names) else {}
+        return np.array([by_name.get(joint, np.nan) for joint in self._joints])
+
+
 def read_imu(content: bytes) -> tuple[Imu, int]:
-    """And its stamp."""
-    with suppress(*_GARBLED):
-        stamp, (values, _) = _stamp(content), _doubles(content, _text(content, _FRAME)[1], 16)
+    """Parse a sensor_msgs/Imu into its reading and its stamp."""
+    with suppress(*_PARSE_ERRORS):
+        stamp = _read_stamp(content)
+        _, offset = _read_text(content, _FRAME_OFFSET)
+        # The orientation (4), its covariance (9; the first is -1 if there is none), the gyro (3).
+        values, _ = _read_floats(content, offset, 16)
         return Imu(values[:4] * bool(values[4] != -1), values[13:].copy()), stamp
     message = deserialize_message(content, sensor_msgs.Imu)
-    return built_in.to_imu(message), built_in.stamp_of(message)
+    return BUILT_IN_SENSORS[IMU].decode(message), stamp_of(message)
 
 
 def read_odometry(content: bytes) -> tuple[Odometry, int]:
-    with suppress(*_GARBLED):
-        stamp, (frame, place) = _stamp(content), _text(content, _text(content, _FRAME)[1])
-        # After the pose and its covariance.
-        return Odometry(_doubles(content, place, 46)[0][43:].copy(), frame), stamp
+    """Parse a nav_msgs/Odometry into its reading and its stamp."""
+    with suppress(*_PARSE_ERRORS):
+        stamp = _read_stamp(content)
+        _, offset = _read_text(content, _FRAME_OFFSET)
+        child_frame, offset = _read_text(content, offset)
+        # The pose (7), its covariance (36), the linear velocity (3).
+        values, _ = _read_floats(content, offset, 46)
+        return Odometry(values[43:].copy(), child_frame), stamp
     message = deserialize_message(content, nav_msgs.Odometry)
-    return built_in.to_odometry(message), built_in.stamp_of(message)
+    return BUILT_IN_SENSORS[ODOMETRY].decode(message), stamp_of(message)
 
 
-QUICK_READERS: dict[str, Callable[[bytes], tuple[Any, int]]] = {
-    "imu": read_imu,
-    "odometry": read_odometry,
+# For these sensors, by name, a faster equivalent of the sensor kind's `decode`.
+FAST_DECODERS: dict[str, Callable[[bytes], tuple[Any, int]]] = {
+    IMU: read_imu,
+    ODOMETRY: read_odometry,
 }
 
 
 def write_bool(value: bool) -> bytes:
-    """A std_msgs/Bool."""
-    return _LITTLE_ENDIAN + _COUNT.pack(value)
+    """Serialise a std_msgs/Bool."""
+    return _PREAMBLE + _UINT32.pack(value)
 
 
 def read_bool(content: bytes) -> bool:
-    if content.startswith(_LITTLE_ENDIAN[:2]) and len(content) > _ORIGIN:
-        return bool(content[_ORIGIN])
+    """Parse a std_msgs/Bool."""
+    if content.startswith(_LITTLE_ENDIAN) and len(content) > PREAMBLE_BYTES:
+        return bool(content[PREAMBLE_BYTES])
     return bool(deserialize_message(content, std_msgs.Bool).data)
 
 
 def write_float64(value: float) -> bytes:
-    """A std_msgs/Float64."""
-    return _LITTLE_ENDIAN + _NUMBER.pack(value)
+    """Serialise a std_msgs/Float64."""
+    return _PREAMBLE + _FLOAT64.pack(value)
 
 
 def read_float64(content: bytes) -> float:
-    if content.startswith(_LITTLE_ENDIAN[:2]) and len(content) >= _ORIGIN + _NUMBER.size:
-        return _NUMBER.unpack_from(content, _ORIGIN)[0]
+    """Parse a std_msgs/Float64."""
+    if content.startswith(_LITTLE_ENDIAN) and len(content) >= PREAMBLE_BYTES + _FLOAT64.size:
+        return _FLOAT64.unpack_from(content, PREAMBLE_BYTES)[0]
     return deserialize_message(content, std_msgs.Float64).data
 
 
 def write_string(text: str) -> bytes:
-    """A std_msgs/String."""
-    return _LITTLE_ENDIAN + _packed(text)
+    """Serialise a std_msgs/String."""
+    return _PREAMBLE + _pack_text(text)
 
 
 def write_diagnostics(
     stamp: int, level: bytes, name: str, summary: str, values: Mapping[str, object]
 ) -> bytes:
-    """A DiagnosticArray of one status."""
-    status = level.ljust(4, b"\0") + _packed(name) + _packed(summary) + _packed("")
-    pairs = b"".join(_packed(key) + _packed(str(value)) for key, value in values.items())
-    return _header(stamp, "") + _COUNT.pack(1) + status + _COUNT.pack(len(values)) + pairs
+    """Serialise a DiagnosticArray that holds one status."""
+    status = level.ljust(4, b"\0") + _pack_text(name) + _pack_text(summary) + _pack_text("")
+    pairs = b"".join(_pack_text(key) + _pack_text(str(value)) for key, value in values.items())
+    return _pack_header(stamp, "") + _UINT32.pack(1) + status + _UINT32.pack(len(values)) + pairs
 
 
-def _header(stamp: int, frame: str) -> bytes:
-    return _LITTLE_ENDIAN + _STAMP.pack(*divmod(stamp, 1_000_000_000)) + _packed(frame)
+def _pack_header(stamp: int, frame: str) -> bytes:
+    return _PREAMBLE + _STAMP.pack(*divmod(stamp, 1_000_000_000)) + _pack_text(frame)
 
 
-def _stamp(content: bytes) -> int:
-    if not content.startswith(_LITTLE_ENDIAN[:2]):
-        raise ValueError("another encoding")
-    seconds, rest = _STAMP.unpack_from(content, _ORIGIN)
-    return seconds * 1_000_000_000 + rest
-
-
-def _text(content: bytes, place: int) -> tuple[str, int]:
-    """And the place of the next count."""
-    end = place + 4 + _COUNT.unpack_from(content, place)[0]
-    return content[place + 4 : end].rstrip(b"\0").decode(), end + -end % 4
-
-
-def _doubles(content: bytes, place: int, count: int) -> tuple[Vector, int]:
-    place += (_ORIGIN - place) % 8
-    return np.frombuffer(content[place : place + 8 * count], "<f8", count), place + 8 * count
-
-
-def _packed(text: str) -> bytes:
+def _pack_text(text: str) -> bytes:
     content = text.encode(errors="replace").replace(b"\0", b"?") + b"\0"
-    return _COUNT.pack(len(content)) + content + bytes(-len(content) % 4)
+    return _UINT32.pack(len(content)) + content + bytes(-len(content) % 4)
 
 
-# Targets on the runtime's own topics, which keep the model's names, signs and offsets.
+def _read_stamp(content: bytes) -> int:
+    if not content.startswith(_LITTLE_ENDIAN):
+        raise ValueError("the message is not little-endian CDR")
+    seconds, nanoseconds = _STAMP.unpack_from(content, PREAMBLE_BYTES)
+    return seconds * 1_000_000_000 + nanoseconds
 
 
-class TargetCodec:
-    def __init__(self, loaded: LoadedDeployment) -> None:
-        self._joints, self._servo = list(loaded.model.joints), loaded.bundle.servo
-        self._reader, self._writer = JointReader(), JointWriter(self._joints)
+def _read_text(content: bytes, offset: int) -> tuple[str, int]:
+    """Return the string at a byte offset, and the next offset that is aligned to 4 bytes."""
+    end = offset + 4 + _UINT32.unpack_from(content, offset)[0]
+    return content[offset + 4 : end].rstrip(b"\0").decode(), end + -end % 4
 
-    def write(self, targets: JointTargets, stamp: int) -> bytes:
-        if not self._servo.has_drive:
-            return self._writer.write(stamp, targets.position, frame=targets.profile)
-        own = self._servo.command(targets)
-        return self._writer.write(stamp, own.position, own.velocity, own.effort, targets.profile)
 
-    def read(self, content: bytes) -> JointTargets:
-        """NaN for every joint that the message leaves out."""
-        state, drive = self._reader.read(content), None
-
-        def ordered(values: object) -> Vector:
-            row = np.array(values, float)
-            if len(row) == len(state.names) and state.names == self._joints:
-                return row
-            known = dict(zip(state.names, row, strict=True)) if len(row) == len(state.names) else {}
-            return np.array([known.get(joint, np.nan) for joint in self._joints])
-
-        if self._servo.has_drive:
-            drive = np.where(
-                self._servo.mode_masks["effort"], ordered(state.effort), ordered(state.velocity)
-            )
-        return JointTargets(state.stamp, ordered(state.position), drive, profile=self._reader.frame)
+def _read_floats(content: bytes, offset: int, count: int) -> tuple[Vector, int]:
+    """Return `count` float64 values from the next aligned offset, and the offset after them."""
+    offset += (PREAMBLE_BYTES - offset) % 8
+    return np.frombuffer(content[offset : offset + 8 * count], "<f8", count), offset + 8 * count

@@ -1,4 +1,4 @@
-"""A short-lived node through which a terminal, or the demo, talks to a running graph."""
+"""A short-lived node through which a command, the demo or a test talks to a running graph."""
 
 import math
 import os
@@ -15,20 +15,26 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from sim2real_ros.ros import topics
 from sim2real_ros.ros.dds import use_shipped_profile
 from sim2real_ros.ros.executor import SweepingExecutor
-from sim2real_ros.ros.topics import SENSOR, STATE, Topic
+from sim2real_ros.ros.topics import DIAGNOSTICS, SENSOR, STATE, Topic
 
-# An answer is lost if it is sent before discovery has finished both ways, so requests repeat.
+# A service's success and its message; None if it did not answer.
+Answer = tuple[bool, str] | None
+# A response is lost if it is sent before discovery has finished both ways, so requests repeat.
 _RETRY_SECONDS = 1.0
-# Discovery can take one whole period of announcements, which is 3 s in Fast DDS.
+# Discovery can take one whole announcement period, which is 3 s in Fast DDS.
 _DISCOVERY_SECONDS = 4.0
-_UNANSWERED = (False, "the policy node did not answer")
+_LEVEL_NAMES = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
+# These diagnostic values are paths, even if they look like numbers.
+_PATH_KEYS = ("policy", "previous", "shadow")
 
 
 class GraphClient:
-    """A context manager."""
+    """A node with its own ROS context and blocking calls, used as a context manager.
+
+    Its callbacks run only inside `wait`, `spin` and the service calls. Each `seconds` is a timeout.
+    """
 
     def __init__(self, namespace: str, name: str | None = None) -> None:
         use_shipped_profile()
@@ -51,13 +57,15 @@ class GraphClient:
         rclpy.shutdown(context=self._context)
 
     def subscribe(self, topic: Topic, callback: Callable[[Any], object], raw: bool = False) -> Any:
+        """Create a subscription. If `raw`, the callback gets each message's serialised bytes."""
         return self.node.create_subscription(topic.type, topic.name, callback, topic.qos, raw=raw)
 
     def advertise(self, topic: Topic) -> Any:
+        """Create a publisher."""
         return self.node.create_publisher(topic.type, topic.name, topic.qos)
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
-        """Take messages until the condition holds; False if the time runs out first."""
+        """Run callbacks until the condition holds. Return False if the time runs out first."""
         deadline = time.monotonic() + seconds
         while not condition():
             if time.monotonic() >= deadline:
@@ -66,125 +74,124 @@ class GraphClient:
         return True
 
     def spin(self, seconds: float) -> None:
-        """Cheaper than `wait`, for a caller that has a timer running."""
+        """Run callbacks for this long. Cheaper than `wait`, but the node needs a running timer."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             self.executor.spin_once()
 
-    def call_guard(self, verb: str, seconds: float) -> tuple[bool, str] | None:
-        """Whether it agreed, with its new state or its reason; None if it did not answer."""
+    def call_guard(self, verb: str, seconds: float) -> Answer:
+        """Call one of the guard's services. The message is its new state, or why it refused."""
         states: list[str] = []
-        watch = self.subscribe(STATE, lambda message: states.append(message.data))
+        subscription = self.subscribe(STATE, lambda message: states.append(message.data))
 
         def took_effect() -> bool:
             # Repeating an enable that was obeyed could undo someone's stop.
             return verb == "enable" and not {"starting", "active"}.isdisjoint(states)
 
-        answer = self.call(Trigger, f"guard/{verb}", Trigger.Request(), seconds, took_effect)
-        self.node.destroy_subscription(watch)
-        if answer is None:
+        response = self.call(Trigger, f"guard/{verb}", Trigger.Request(), seconds, took_effect)
+        self.node.destroy_subscription(subscription)
+        if response is None:
             return (True, states[-1]) if took_effect() else None
-        return answer.success, answer.message
+        return response.success, response.message
 
-    def request_snapshot(self, seconds: float) -> tuple[bool, str] | None:
-        """Whether it wrote a snapshot, with its folder or the reason; None if it did not answer."""
-        # Never repeated: each would be an incident, which no quota removes.
-        name, deadline = "recorder/snapshot", time.monotonic() + seconds
-        if not self.wait(self._client(Trigger, name).service_is_ready, seconds):
+    def request_snapshot(self, seconds: float) -> Answer:
+        """Ask the recorder for an incident. The message is its folder, or why it failed."""
+        # Never repeated: each request writes an incident, which no quota removes.
+        deadline = time.monotonic() + seconds
+        client = self._client(Trigger, "recorder/snapshot")
+        if not self.wait(client.service_is_ready, seconds):
             return None
-        answer = self._call_once(name, Trigger.Request(), deadline - time.monotonic())
-        return answer and (answer.success, answer.message)
+        response = self._call_once(client, Trigger.Request(), deadline - time.monotonic())
+        return response and (response.success, response.message)
 
     def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
-        """None once they are set; otherwise why not."""
-        success, reason = self.set_parameters("policy", values, seconds) or _UNANSWERED
+        """Set the policy node's parameters atomically. Return None, or why they were not set."""
+        answer = self.set_parameters("policy", values, seconds)
+        success, reason = answer or (False, "the policy node did not answer")
         return None if success else reason
 
     def set_parameters(
-        self, node: str, values: dict[str, Any], seconds: float, patience: float | None = None
-    ) -> tuple[bool, str] | None:
-        """Atomically. None if the node is not found in `seconds`, or is then silent for `patience`.
+        self, node: str, values: dict[str, Any], seconds: float, answer_seconds: float | None = None
+    ) -> Answer:
+        """Set a node's parameters atomically, allowing `seconds` to find the node.
 
-        A swap must not be asked for twice, so an empty request first proves the connection.
+        A swap must not be requested twice, so an empty request first proves the connection.
         """
-        kind, name = SetParametersAtomically, f"{node}/set_parameters_atomically"
-        parameters = [Parameter(key, value=v).to_parameter_msg() for key, v in values.items()]
-        if self.call(kind, name, kind.Request(), seconds) is None:
+        service, name = SetParametersAtomically, f"{node}/set_parameters_atomically"
+        if self.call(service, name, service.Request(), seconds) is None:
             return None
-        answer = self._call_once(name, kind.Request(parameters=parameters), patience or seconds)
-        return answer and (answer.result.successful, answer.result.reason)
+        parameters = [Parameter(key, value=new).to_parameter_msg() for key, new in values.items()]
+        request = service.Request(parameters=parameters)
+        response = self._call_once(self._clients[name], request, answer_seconds or seconds)
+        return response and (response.result.successful, response.result.reason)
 
-    def roll_back(self, seconds: float, patience: float) -> tuple[bool, str] | None:
-        """Never repeated, since a second rollback would undo the first."""
+    def roll_back(self, seconds: float, answer_seconds: float) -> Answer:
+        """Return to the previous policy. Never repeated: a second rollback would undo the first."""
         client = self._client(Trigger, "policy/rollback")
-        if not (
-            self.set_parameters("policy", {}, seconds)
-            and self.wait(client.service_is_ready, seconds)
-        ):
+        connected = self.set_parameters("policy", {}, seconds)
+        if not (connected and self.wait(client.service_is_ready, seconds)):
             return None
-        answer = self._call_once("policy/rollback", Trigger.Request(), patience)
-        return answer and (answer.success, answer.message)
+        response = self._call_once(client, Trigger.Request(), answer_seconds)
+        return response and (response.success, response.message)
 
     def receives_joint_states(self, topic: str) -> bool:
-        """Judged by messages: a killed publisher stays in the graph for 20 s."""
-        heard: list[JointState] = []
-        self.subscribe(Topic(topic, JointState, SENSOR), heard.append)
-        return self.wait(lambda: heard, _DISCOVERY_SECONDS)
+        """Whether a message arrives on the topic. A killed publisher stays listed for 20 s."""
+        messages: list[JointState] = []
+        self.subscribe(Topic(topic, JointState, SENSOR), messages.append)
+        return self.wait(lambda: messages, _DISCOVERY_SECONDS)
+
+    def call(
+        self,
+        service: Any,
+        name: str,
+        request: Any,
+        seconds: float,
+        give_up: Callable[[], bool] = lambda: False,
+    ) -> Any:
+        """Repeat a request until it is answered or `give_up()`. Return the response, or None."""
+        client = self._client(service, name)
+        deadline = time.monotonic() + seconds
+        futures: list[Any] = []
+        while time.monotonic() < deadline:
+            if self.wait(client.service_is_ready, deadline - time.monotonic()):
+                futures.append(client.call_async(request))
+                if self.wait(lambda: any(future.done() for future in futures), _RETRY_SECONDS):
+                    return next(future for future in futures if future.done()).result()
+                if give_up():
+                    break
+        return None
 
     def _client(self, service: Any, name: str) -> Any:
         if name not in self._clients:
             self._clients[name] = self.node.create_client(service, name)
         return self._clients[name]
 
-    def _call_once(self, name: str, request: Any, seconds: float) -> Any:
-        client = self._clients[name]
-        answer = client.call_async(request)
-        self.wait(lambda: answer.done() or not client.service_is_ready(), seconds)
-        return answer.result() if answer.done() else None
-
-    def call(
-        self, service: Any, name: str, request: Any, seconds: float, moot: Callable[[], bool] = bool
-    ) -> Any:
-        """Repeated until it is answered, or is `moot`; None if it never is."""
-        client, deadline = self._client(service, name), time.monotonic() + seconds
-        answers: list[Any] = []
-        while time.monotonic() < deadline:
-            if self.wait(client.service_is_ready, deadline - time.monotonic()):
-                answers.append(client.call_async(request))
-                if self.wait(lambda: any(each.done() for each in answers), _RETRY_SECONDS):
-                    return next(each for each in answers if each.done()).result()
-                if moot():
-                    break
-        return None
-
-
-# What the nodes of one graph last said of themselves.
-
-
-_LEVELS = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
-# These are paths, even if they look like numbers.
-_TEXTS = ("policy", "previous", "shadow")
+    def _call_once(self, client: Any, request: Any, seconds: float) -> Any:
+        future = client.call_async(request)
+        self.wait(lambda: future.done() or not client.service_is_ready(), seconds)
+        return future.result() if future.done() else None
 
 
 class StatusMonitor:
-    def __init__(self, remote: GraphClient) -> None:
-        self._namespace = remote.node.get_namespace().rstrip("/")
-        self._heard: dict[str, tuple[float, DiagnosticStatus]] = {}
+    """Collects the guard's `state` and the latest diagnostics of each node in one namespace."""
+
+    def __init__(self, client: GraphClient) -> None:
+        self._namespace = client.node.get_namespace().rstrip("/")
+        self._latest: dict[str, tuple[float, DiagnosticStatus]] = {}
         self.state: str | None = None
-        remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
-        remote.subscribe(topics.STATE, self._on_state)
+        client.subscribe(DIAGNOSTICS, self._on_diagnostics)
+        client.subscribe(STATE, self._on_state)
 
     def nodes(self) -> dict[str, dict[str, Any]]:
+        """Return each node's `level`, `message`, `age_s` and `values`, by the node's name."""
         return {
             name: {
-                "level": _LEVELS.get(status.level, "error"),
+                "level": _LEVEL_NAMES.get(status.level, "error"),
                 "message": status.message,
-                "age_s": round(time.monotonic() - heard_at, 2),
-                "values": {
-                    x.key: x.value if x.key in _TEXTS else _read(x.value) for x in status.values
-                },
+                "age_s": round(time.monotonic() - received_at, 2),
+                "values": {pair.key: _parse_value(pair.key, pair.value) for pair in status.values},
             }
-            for name, (heard_at, status) in self._heard.items()
+            for name, (received_at, status) in self._latest.items()
         }
 
     def _on_state(self, message: String) -> None:
@@ -192,14 +199,15 @@ class StatusMonitor:
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         for status in message.status:
-            namespace, named, name = status.name.rpartition("/")
-            if named and namespace == self._namespace:
-                self._heard[name] = time.monotonic(), status
+            namespace, slash, name = status.name.rpartition("/")
+            if slash and namespace == self._namespace:
+                self._latest[name] = time.monotonic(), status
 
 
-def _read(text: str) -> str | float:
+def _parse_value(key: str, text: str) -> str | float:
+    """Return a diagnostic value as a number if it is a finite one, and otherwise as text."""
     try:
-        value = int(text) if text.isdecimal() else float(text)
+        number = int(text) if text.isdecimal() else float(text)
     except ValueError:
         return text
-    return value if math.isfinite(value) else text
+    return number if math.isfinite(number) and key not in _PATH_KEYS else text

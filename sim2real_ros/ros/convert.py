@@ -1,80 +1,63 @@
-"""The runtime's signals as ROS messages.
-
-Numbers are cast to float on the way out: rclpy silently garbles integers and NumPy scalars.
-"""
+"""Conversions between plain Python values and rclpy messages."""
 
 import array
 import json
+from collections.abc import Mapping
 from typing import Any
 
-from builtin_interfaces.msg import Time
-from geometry_msgs.msg import (
-    Point,
-    PoseStamped,
-    Quaternion,
-    Vector3,
-    WrenchStamped,
-)
-from nav_msgs import msg as nav_msgs
-from sensor_msgs import msg as sensor_msgs
+import numpy as np
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Header, String, UInt8MultiArray
+from std_msgs.msg import String, UInt8MultiArray
 
+from sim2real_ros.inputs.sensor_kind import header_fields
 from sim2real_ros.robot.joint_mapping import DriverState
-from sim2real_ros.robot.signals import Goal, Image, Imu, Odometry, Vector, Wrench
+from sim2real_ros.ros.message_types import message_class
 
 
-def header(stamp: int, frame: str = "") -> Header:
-    seconds, rest = divmod(stamp, 1_000_000_000)
-    return Header(stamp=Time(sec=seconds, nanosec=rest), frame_id=frame)
+def to_message(message_type: Any, fields: Mapping[str, Any]) -> Any:
+    """Build a message from nested dictionaries of its fields, as a sensor kind encodes them.
+
+    A `header` is ignored if the type has none. Numbers are cast to each field's own type, since
+    rclpy silently garbles an integer or a NumPy scalar in a float field.
+    """
+    message = message_type()
+    _fill(message, fields)
+    return message
+
+
+def _fill(message: Any, fields: Mapping[str, Any]) -> None:
+    for name, value in fields.items():
+        if name == "header" and not hasattr(message, name):
+            continue
+        default = getattr(message, name)
+        if isinstance(value, Mapping):
+            _fill(default, value)
+        elif isinstance(default, array.array):
+            content = np.asarray(value, default.typecode).tobytes()
+            setattr(message, name, array.array(default.typecode, content))
+        elif isinstance(default, np.ndarray):
+            setattr(message, name, np.array(value, default.dtype).ravel())
+        elif isinstance(default, list) and len(value) and isinstance(value[0], Mapping):
+            item_type = _item_type(message.get_fields_and_field_types()[name])
+            setattr(message, name, [to_message(item_type, item) for item in value])
+        else:
+            setattr(message, name, type(default)(value))
+
+
+def _item_type(field_type: str) -> Any:
+    """Return the class of the items of a field such as `sequence<geometry_msgs/Pose>`."""
+    item = field_type.removeprefix("sequence<").rstrip(">").partition(",")[0].partition("[")[0]
+    return message_class(item.replace("/", "/msg/"))
 
 
 def from_driver_state(state: DriverState, stamp: int) -> JointState:
-    message = JointState(header=header(stamp), name=list(state.names))
-    message.position = array.array("d", state.position)
-    message.velocity = array.array("d", state.velocity)
-    message.effort = array.array("d", state.effort)
-    return message
-
-
-def from_imu(imu: Imu, stamp: int, frame: str) -> sensor_msgs.Imu:
-    message = sensor_msgs.Imu(header=header(stamp, frame))
-    message.orientation = Quaternion(**_named(imu.quaternion_xyzw))
-    message.angular_velocity = Vector3(**_named(imu.gyro))
-    message.linear_acceleration_covariance[0] = -1.0
-    return message
-
-
-def from_odometry(odometry: Odometry, stamp: int) -> nav_msgs.Odometry:
-    message = nav_msgs.Odometry(header=header(stamp, "odom"), child_frame_id=odometry.frame)
-    message.twist.twist.linear = Vector3(**_named(odometry.linear))
-    return message
-
-
-def from_wrench(wrench: Wrench, stamp: int, frame: str) -> WrenchStamped:
-    message = WrenchStamped(header=header(stamp, frame))
-    message.wrench.force = Vector3(**_named(wrench.force))
-    message.wrench.torque = Vector3(**_named(wrench.torque))
-    return message
-
-
-def from_goal(goal: Goal, stamp: int) -> PoseStamped:
-    message = PoseStamped(header=header(stamp, goal.frame))
-    message.pose.position = Point(**_named(goal.position))
-    message.pose.orientation = Quaternion(**_named(goal.quaternion_xyzw))
-    return message
-
-
-def from_frame(frame: Image, stamp: int) -> sensor_msgs.Image:
-    rows, columns, channels = frame.pixels.shape
-    message = sensor_msgs.Image(header=header(stamp, "camera"), height=rows, width=columns)
-    message.encoding, message.step = "rgb8", columns * channels
-    message.data = array.array("B", frame.pixels.tobytes())
-    return message
+    """Build the JointState that a driver would publish. `stamp` is in ns."""
+    values = {"position": state.position, "velocity": state.velocity, "effort": state.effort}
+    return to_message(JointState, {"header": header_fields(stamp), "name": state.names, **values})
 
 
 def to_json_object(message: String) -> dict[str, Any]:
-    """Empty unless it is a JSON object."""
+    """Parse a message's text as a JSON object. Anything else gives an empty dictionary."""
     try:
         data = json.loads(message.data)
     except (ValueError, RecursionError):
@@ -83,8 +66,5 @@ def to_json_object(message: String) -> dict[str, Any]:
 
 
 def from_bytes(content: bytes) -> UInt8MultiArray:
+    """Wrap bytes in a message."""
     return UInt8MultiArray(data=array.array("B", content))
-
-
-def _named(values: Vector) -> dict[str, float]:
-    return {axis: float(value) for axis, value in zip("xyzw", values, strict=False)}

@@ -1,4 +1,4 @@
-"""The environment that keeps a simulated graph away from real robots."""
+"""Keeping graphs apart: a simulation from real robots, and two guards from one robot."""
 
 import os
 import random
@@ -10,9 +10,9 @@ from sim2real_ros.core.errors import InputError
 
 # Valid on Linux, clear of its ephemeral ports, and far from the small numbers that people choose.
 _PRIVATE_DOMAINS = range(215, 232)
-_LARGEST_DOMAIN = 232
-# Each of these can make DDS reach other machines whatever the discovery range says.
-_WAYS_OUT = (
+_MAX_DOMAIN = 232
+# Each of these can make DDS reach other machines, whatever the discovery range says.
+_REMOTE_DISCOVERY_VARIABLES = (
     "ROS_STATIC_PEERS",
     "ROS_DISCOVERY_SERVER",
     "ROS2_EASY_MODE",
@@ -26,16 +26,19 @@ _WAYS_OUT = (
 
 
 def configured_domain() -> int | None:
-    stated = os.environ.get("ROS_DOMAIN_ID", "").strip()
-    if stated and not (stated.isdecimal() and int(stated) <= _LARGEST_DOMAIN):
-        raise InputError(
-            f"ROS_DOMAIN_ID is '{stated}'. Set it to 0 to {_LARGEST_DOMAIN}, or unset it."
-        )
-    return int(stated) if stated else None
+    """Return ROS_DOMAIN_ID, or None if it is unset. Raise InputError if it is not valid."""
+    text = os.environ.get("ROS_DOMAIN_ID", "").strip()
+    if text and not (text.isdecimal() and int(text) <= _MAX_DOMAIN):
+        raise InputError(f"ROS_DOMAIN_ID is '{text}'. Set it to 0 to {_MAX_DOMAIN}, or unset it.")
+    return int(text) if text else None
 
 
 def isolate() -> Mapping[str, str]:
-    """Confine this process and its children. Gives what another terminal must set to join them."""
+    """Confine this process and its children to localhost, in an unused domain unless one is set.
+
+    Returns:
+        The environment variables that another terminal must set to join them.
+    """
     domain = configured_domain()
     settings = {"ROS_DOMAIN_ID": str(unused_domain() if domain is None else domain)}
     settings["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -44,7 +47,7 @@ def isolate() -> Mapping[str, str]:
     else:
         # From Iron on it is deprecated, and would override the range.
         os.environ.pop("ROS_LOCALHOST_ONLY", None)
-    for name in _WAYS_OUT:
+    for name in _REMOTE_DISCOVERY_VARIABLES:
         os.environ.pop(name, None)
     # Fast DDS would otherwise load a profile that lies in the working directory.
     os.environ.update(settings, SKIP_DEFAULT_XML_FILE="1")
@@ -52,6 +55,7 @@ def isolate() -> Mapping[str, str]:
 
 
 def unused_domain() -> int:
+    """Pick, at random, a private DDS domain whose ports are free on this machine."""
     for domain in random.SystemRandom().sample(_PRIVATE_DOMAINS, len(_PRIVATE_DOMAINS)):
         # The RTPS ports of a domain's discovery, and of its first participants.
         first = 7400 + 250 * domain
@@ -69,22 +73,20 @@ def _is_free(port: int) -> bool:
     return True
 
 
-# Keeping two guards on one machine from commanding one robot.
-
-
 def claim_name(name: str) -> socket.socket:
-    """Own a topic or a namespace in this DDS domain, for as long as the result stays open.
+    """Lock a topic or namespace, on this machine and in this domain, until the result is closed.
 
-    An abstract socket leaves no file behind, and the kernel frees it however its owner dies.
+    The lock is an abstract socket: it leaves no file, and the kernel frees it however its owner
+    dies. Raises InputError if another process holds it.
     """
     domain = configured_domain() or 0
-    token = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    lock = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     try:
-        token.bind(f"\0sim2real_ros/{domain}/{sha256(name.encode())}")
+        lock.bind(f"\0sim2real_ros/{domain}/{sha256(name.encode())}")
     except OSError:
-        token.close()
+        lock.close()
         raise InputError(
             f"another guard on this machine already has {name} in ROS_DOMAIN_ID {domain}. "
             "End that graph first. A second robot needs its own topics and namespace."
         ) from None
-    return token
+    return lock

@@ -1,35 +1,40 @@
-"""A control node's log, which must not hold it up when a terminal or a pipe stops reading."""
+"""Non-blocking logging, so that a terminal that stops reading cannot stall a control node."""
 
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-_STANDARD_ERROR, _PIECE = 2, 65536
-_LAST_WORDS_SECONDS = 0.5
+_STDERR = 2
+_CHUNK_BYTES = 65536
+_FLUSH_SECONDS = 0.5
 
 
-def make_log_nonblocking(descriptor: int = _STANDARD_ERROR) -> Callable[[], None]:
-    """What is written there now passes through a pipe, and is dropped while that is full.
+def make_log_nonblocking(descriptor: int = _STDERR) -> Callable[[], None]:
+    """Route a file descriptor through a pipe, which drops what is written while it is full.
 
-    Gives the function that undoes it. A thread that logged would not do: rclpy keeps the GIL.
+    Logging from another thread would not do, since rclpy holds the GIL while it writes.
+
+    Returns:
+        A function that restores the descriptor, and waits briefly for the pipe to drain.
     """
-    real, (source, sink) = os.dup(descriptor), os.pipe()
-    os.set_blocking(sink, False)
-    os.dup2(sink, descriptor)
-    os.close(sink)
+    original = os.dup(descriptor)
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    os.dup2(write_end, descriptor)
+    os.close(write_end)
 
-    def pass_on() -> None:
+    def forward() -> None:
         with suppress(OSError):
-            while text := os.read(source, _PIECE):
+            while text := os.read(read_end, _CHUNK_BYTES):
                 while text:
-                    text = text[os.write(real, text) :]
+                    text = text[os.write(original, text) :]
 
-    thread = threading.Thread(target=pass_on, name="log", daemon=True)
+    thread = threading.Thread(target=forward, name="log", daemon=True)
     thread.start()
 
-    def undo() -> None:
-        os.dup2(real, descriptor)
-        thread.join(_LAST_WORDS_SECONDS)
+    def restore() -> None:
+        os.dup2(original, descriptor)
+        thread.join(_FLUSH_SECONDS)
 
-    return undo
+    return restore

@@ -1,7 +1,7 @@
-"""A message type's definition as a bag embeds it, read from the installed .msg files."""
+"""ROS message classes: their names, and their definitions as a bag embeds them."""
 
-import importlib
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,23 @@ _NESTED_TYPE = re.compile(r"^\s*(?:(\w+)/)?([A-Z]\w*)(?:\[[^\]]*\])?\s+\w", re.M
 
 
 def type_name(message_type: Any) -> str:
+    """Return a message class's name, such as `sensor_msgs/msg/Imu`."""
     return f"{message_type.__module__.split('.')[0]}/msg/{message_type.__name__}"
 
 
+def message_class(name: str) -> Any:
+    """Import the message class with a name such as `sensor_msgs/msg/Imu`."""
+    package, _, message = name.split("/")
+    return getattr(import_module(f"{package}.msg"), message)
+
+
 def message_definition(message_type: Any) -> str:
-    """Its own text, then that of each type that it holds, at any depth."""
+    """Return the text of a type's .msg file, followed by that of every type nested in it."""
     package, _, name = type_name(message_type).split("/")
     types = [(package, name)]
     sections: list[str] = []
     for package, name in types:
-        text = _source(package, name)
+        text = _read_msg_file(package, name)
         sections.append(f"{'=' * 80}\nMSG: {package}/{name}\n{text}" if sections else text)
         for owner, nested in _NESTED_TYPE.findall(text):
             if (owner or package, nested) not in types:
@@ -28,9 +35,9 @@ def message_definition(message_type: Any) -> str:
     return "\n".join(sections)
 
 
-def _source(package: str, name: str) -> str:
-    """Looked for above the Python module, since the rclpy wheels set up no ament index."""
-    for prefix in Path(str(importlib.import_module(package).__file__)).parents:
+def _read_msg_file(package: str, name: str) -> str:
+    """Search upwards from the Python module, since the rclpy wheels set up no ament index."""
+    for prefix in Path(str(import_module(package).__file__)).parents:
         path = prefix / "share" / package / "msg" / f"{name}.msg"
         if path.is_file():
             return path.read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""What the launchers share with the nodes, without importing ROS."""
+"""Names and settings that the nodes, launchers and commands share. It imports no ROS."""
 
 import re
 import signal
@@ -6,18 +6,22 @@ import signal
 from sim2real_ros.core.errors import InputError
 
 PACKAGE = "sim2real_ros"
-# A pool of threads takes long to start, cannot be forked, and has no real-time priority.
-SINGLE_THREAD_ENV = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 NAMESPACE = "/sim2real"
+# A thread pool is slow to start, cannot be forked, and has no real-time priority.
+SINGLE_THREAD_ENV = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 RESPAWN_SECONDS = 2.0
 
-# Parameters of the policy node that other parts of the runtime set.
-POLICY_PARAMETER, SHADOW_PARAMETER, FORCE_PARAMETER = "policy", "shadow", "swap.force"
-MODE_PARAMETER, SEARCH_PARAMETER = "residual.mode", "task.search"
+# The policy node's parameters that commands and the demo set.
+POLICY_PARAMETER = "policy"
+SHADOW_PARAMETER = "shadow"
+FORCE_PARAMETER = "swap.force"
+MODE_PARAMETER = "residual.mode"
+SEARCH_PARAMETER = "task.search"
 
 
 def absolute_namespace(namespace: str) -> str:
+    """Return a namespace with one leading slash, or raise InputError if it is not valid."""
     absolute = "/" + namespace.strip("/")
     if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]{0,63}){1,3}", absolute):
         raise InputError(

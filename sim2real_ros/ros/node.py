@@ -1,4 +1,4 @@
-"""What every node shares: its timers, its subscriptions and its line on /diagnostics."""
+"""The base class of every node: its timers, subscriptions and status on /diagnostics."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -19,105 +19,128 @@ from sim2real_ros.ros.names import NAMESPACE
 from sim2real_ros.ros.sim_time import SimTime
 from sim2real_ros.ros.topics import Topic
 
-# rclpy's default handlers of QoS events are left out, since they double the cost of every wake-up.
-# Their module was renamed after Humble.
-events = import_module(
+# This module was renamed after Humble.
+qos_events = import_module(
     "rclpy.event_handler" if find_spec("rclpy.event_handler") else "rclpy.qos_event"
 )
 
-OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-_SWEEP_SECONDS = 0.1
-# A simulator whose clock stands for longer (s) is reported.
-_CLOCK_SECONDS = 5.0
+OK = DiagnosticStatus.OK
+WARN = DiagnosticStatus.WARN
+ERROR = DiagnosticStatus.ERROR
+# A diagnostic level, a one-line summary, and named values.
 Status = tuple[bytes, str, Mapping[str, object]]
+_SWEEP_SECONDS = 0.1
+# Just after a tick, a sweep that is due within this time runs early.
+_EARLY_SWEEP_NANOSECONDS = 0.55e9 * _SWEEP_SECONDS
+_CLOCK_WARNING_SECONDS = 5.0
 
 
 class BaseNode(Node):  # type: ignore[misc]
-    """A node that `sweeps` answers at once only to what it has made `urgent`, and to its alarms and
-    quick timers. It turns to the rest at each `sweep`, and else within `_SWEEP_SECONDS`.
+    """An rclpy node with cheap wake-ups, steady timers, and a status that it reports every second.
+
+    Each entity that an executor waits on slows every wake-up. A node that sets `sweeps` therefore
+    waits only on its urgent subscriptions, services and timers. It handles all the others in a
+    "sweep", one pass over everything, which runs at least every 0.1 s. Publishers and subscriptions
+    omit rclpy's default QoS event handlers, which would double the cost of a wake-up.
+
+    Attributes:
+        sweeps: Whether work that is not urgent waits for a sweep.
+        cores: The CPU cores that the deployment reserves for control, if any.
+        urgent: The entities that the executor always waits on.
+        now: The clock (s) for the node's runtime: monotonic, or simulated under `use_sim_time`.
     """
 
     sweeps = False
-    # The deployment's cores for control.
     cores: list[int] | None = None
 
     def __init__(self, name: str, parameters: bool = True) -> None:
-        """Services for `parameters` add to the cost of every wake-up."""
+        """Set `parameters` to false to omit the parameter services, and their cost."""
         super().__init__(name, namespace=NAMESPACE, start_parameter_services=parameters)
         enlarge_socket_buffers()
-        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.urgent = UrgentEntities(self)
-        # The time that its station is told.
         self.now: Callable[[], float] = time.monotonic
         if self.sweeps:
-            self._sweeper = self.every(_SWEEP_SECONDS, self.sweep, urgent=True)
+            self._sweep_timer = self.every(_SWEEP_SECONDS, self.sweep, urgent=True)
         self._diagnostics = self.advertise(topics.DIAGNOSTICS)
         self.every(1.0, self.publish_status)
 
     def status(self) -> Status:
-        """The level, the summary and the values that go to /diagnostics."""
+        """Return the level, summary and values for /diagnostics."""
         raise NotImplementedError
 
     def may_exit(self) -> bool:
-        """Asked again and again after the signal to end. It goes on taking messages meanwhile."""
+        """Whether the node may end. After a stop signal it keeps spinning until this is true."""
         return True
 
     def close(self) -> None:
-        """Runs on every exit but SIGKILL, while messages can still be sent."""
+        """Finish up, on every exit but SIGKILL, while messages can still be sent."""
 
     def recover(self) -> None:
-        """Runs while an exception from a callback is being handled. By default the node ends."""
+        """Handle the exception that a callback has just raised. By default the node ends."""
         raise
 
-    def follow_sim_time(self, patience: float) -> None:
-        """Before any other subscription, so that the clock is read ahead of what it times."""
+    def follow_sim_time(self, max_pause: float) -> None:
+        """Make `now` follow /clock, if `use_sim_time` is set; see `SimTime` for `max_pause` (s).
+
+        Call this before subscribing to anything else, so that /clock is read ahead of the
+        messages that it times.
+        """
         if not self.get_parameter("use_sim_time").value:
             return
-        simulated = SimTime(patience, time.monotonic())
-        self.now = simulated.now
+        sim_time = SimTime(max_pause, time.monotonic())
+        self.now = sim_time.now
 
-        def hear(message: Any) -> None:
-            simulated.on_clock(message.clock.sec + message.clock.nanosec / 1e9, time.monotonic())
+        def on_clock(message: Any) -> None:
+            sim_time.on_clock(message.clock.sec + message.clock.nanosec / 1e9, time.monotonic())
 
-        def mind() -> None:
-            if simulated.seconds_stalled(time.monotonic()) > _CLOCK_SECONDS:
-                words = "use_sim_time is set, but /clock stands still. The wall's time is used."
-                self.get_logger().warning(words, throttle_duration_sec=15)
+        def warn_if_stalled() -> None:
+            if sim_time.seconds_stalled(time.monotonic()) > _CLOCK_WARNING_SECONDS:
+                warning = "use_sim_time is set, but /clock stands still. Wall time is used."
+                self.get_logger().warning(warning, throttle_duration_sec=15)
 
-        self.subscribe(topics.CLOCK, hear)
-        self.every(1.0, mind)
+        self.subscribe(topics.CLOCK, on_clock)
+        self.every(1.0, warn_if_stalled)
 
     def destroy_subscription(self, subscription: Any) -> bool:
+        """Destroy a subscription, and stop waiting on it."""
         self.urgent.remove(subscription)
         return super().destroy_subscription(subscription)
 
-    def warn(self, words: str) -> None:
-        self.get_logger().warning(words)
+    def warn(self, message: str) -> None:
+        """Log a warning."""
+        self.get_logger().warning(message)
 
     def sweep_if_due(self) -> None:
-        """Just after a tick, so that the timer's own sweep falls into none."""
-        if (self._sweeper.time_until_next_call() or 0) < 0.55e9 * _SWEEP_SECONDS:
+        """Sweep now if a sweep is nearly due. Call it after a tick, so that none delays a tick."""
+        if (self._sweep_timer.time_until_next_call() or 0) < _EARLY_SWEEP_NANOSECONDS:
             self.sweep()
 
     def sweep(self) -> None:
-        self._sweeper.reset()
+        """Make the executor's next wait include the entities that are not urgent."""
+        self._sweep_timer.reset()
         self.executor.sweep()
 
     def every(self, seconds: float, callback: Callable[[], object], urgent: bool = False) -> Any:
-        """A timer that neither a step of the wall clock nor `use_sim_time` can stall."""
+        """Create a timer that neither a step of the wall clock nor `use_sim_time` can stall.
 
-        def ring() -> None:
+        A timer with a period shorter than that of the sweeps is always urgent.
+        """
+
+        def on_timer() -> None:
             callback()
 
-        # Kilted works out the signature anew at every call, which costs more than most callbacks.
-        ring.__signature__ = Signature()  # type: ignore[attr-defined]
-        timer = self.create_timer(seconds, ring, clock=self._steady)
-        self.urgent.timers += (timer,) * (urgent or seconds < _SWEEP_SECONDS)
+        # Kilted inspects the signature at every call, which costs more than most callbacks do.
+        on_timer.__signature__ = Signature()  # type: ignore[attr-defined]
+        timer = self.create_timer(seconds, on_timer, clock=self._steady_clock)
+        if urgent or seconds < _SWEEP_SECONDS:
+            self.urgent.timers += (timer,)
         return timer
 
     def advertise(self, topic: Topic) -> Any:
-        quiet = events.PublisherEventCallbacks(use_default_callbacks=False)
-        return self.create_publisher(topic.type, topic.name, topic.qos, event_callbacks=quiet)
+        """Create a publisher."""
+        no_events = qos_events.PublisherEventCallbacks(use_default_callbacks=False)
+        return self.create_publisher(topic.type, topic.name, topic.qos, event_callbacks=no_events)
 
     def subscribe(
         self,
@@ -126,45 +149,48 @@ class BaseNode(Node):  # type: ignore[misc]
         raw: bool = False,
         urgent: bool = True,
     ) -> Any:
-        def take(message: Any) -> None:
-            # Others may be waiting behind it.
+        """Create a subscription. If `raw`, the callback gets each message's serialised bytes."""
+
+        def drain_queue(message: Any) -> None:
+            # A sweep takes one message, and more may be queued behind it.
             self.executor.sweep()
             callback(message)
 
-        quiet = events.SubscriptionEventCallbacks(use_default_callbacks=False)
-        made = self.create_subscription(
+        subscription = self.create_subscription(
             topic.type,
             topic.name,
-            callback if urgent or topic.qos.depth == 1 else take,
+            callback if urgent or topic.qos.depth == 1 else drain_queue,
             topic.qos,
             raw=raw,
-            event_callbacks=quiet,
+            event_callbacks=qos_events.SubscriptionEventCallbacks(use_default_callbacks=False),
         )
-        self.urgent.subscriptions += (made,) * urgent
-        return made
+        if urgent:
+            self.urgent.subscriptions += (subscription,)
+        return subscription
 
     def publish_status(self) -> None:
+        """Publish `status` on /diagnostics."""
         level, summary, values = self.status()
         name = self.get_fully_qualified_name()
         self._diagnostics.publish(write_diagnostics(time.time_ns(), level, name, summary, values))
 
 
 class OneShotTimer:
-    """Calls back once, at a time that can be put off."""
+    """An urgent timer that fires once each time that it is set."""
 
     def __init__(self, node: BaseNode, callback: Callable[[], object]) -> None:
         self._callback = callback
-        self._timer = node.every(1.0, self._ring, urgent=True)
+        self._timer = node.every(1.0, self._fire, urgent=True)
         self.set(None)
 
     def set(self, seconds: float | None) -> None:
-        """From now; None calls it off."""
+        """Fire this long from now, in place of any earlier setting. None cancels the timer."""
         if seconds is None:
             self._timer.cancel()
         else:
             self._timer.timer_period_ns = round(seconds * 1e9)
             self._timer.reset()
 
-    def _ring(self) -> None:
+    def _fire(self) -> None:
         self.set(None)
         self._callback()

@@ -1,4 +1,4 @@
-"""A node's parameters: each declared once, and set only when the change has really been made."""
+"""ROS parameters that are validated, and take a new value only once the change has been made."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -17,9 +17,17 @@ from sim2real_ros.core.errors import InputError, printable, suggest
 
 @dataclass(frozen=True)
 class ParameterSpec:
-    """`read` gives a value in its proper type, or None if it is not `allowed`.
+    """The declaration of one ROS parameter.
 
-    One that is `fixed` says why it cannot be changed in this deployment.
+    Attributes:
+        name: The parameter's name.
+        value: Its initial value.
+        description: What it does, for `ros2 param describe`.
+        allowed: A phrase that describes its valid values, such as "true or false".
+        parse: Converts a requested value to the proper type, or returns None if it is not valid.
+        bounds: The lowest and highest value of a number.
+        read_only_reason: Why it cannot be changed in this deployment, if it cannot.
+        dynamic_typing: Whether its values may have several types.
     """
 
     name: str
@@ -31,65 +39,88 @@ class ParameterSpec:
     read_only_reason: str | None = None
     dynamic_typing: bool = False
 
+    def descriptor(self) -> ParameterDescriptor:
+        """Build the descriptor that the parameter is declared with."""
+        descriptor = ParameterDescriptor(
+            description=self.description, dynamic_typing=self.dynamic_typing
+        )
+        descriptor.additional_constraints = self.read_only_reason or self.allowed
+        if self.bounds:
+            low, high = map(float, self.bounds)
+            descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+        return descriptor
+
 
 def parse_number(value: Any, lowest: float, highest: float) -> float | None:
-    """Also from text, since the ros2 command does not read 1e-3 as a number."""
+    """Return a number within bounds, or None. Text is accepted: `ros2 param` sends 1e-3 as text."""
     try:
-        read = math.nan if isinstance(value, bool) else float(value)
+        number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError):
         return None
-    return read if lowest <= read <= highest else None
+    return number if lowest <= number <= highest else None
 
 
 def number_parameter(
-    name: str, value: float, description: str, span: tuple[float, float], fixed: str | None = None
+    name: str,
+    value: float,
+    description: str,
+    bounds: tuple[float, float],
+    read_only_reason: str | None = None,
 ) -> ParameterSpec:
-    allowed = "a number from {:g} to {:g}".format(*span)
-    return ParameterSpec(
-        name, float(value), description, allowed, lambda x: parse_number(x, *span), span, fixed
-    )
+    """Declare a floating-point parameter within inclusive bounds."""
+
+    def parse(requested: Any) -> float | None:
+        return parse_number(requested, *bounds)
+
+    allowed = "a number from {:g} to {:g}".format(*bounds)
+    return ParameterSpec(name, float(value), description, allowed, parse, bounds, read_only_reason)
 
 
 def bool_parameter(
-    name: str, value: bool, description: str, fixed: str | None = None
+    name: str, value: bool, description: str, read_only_reason: str | None = None
 ) -> ParameterSpec:
-    def read(given: Any) -> bool | None:
-        return given if isinstance(given, bool) else None
+    """Declare a Boolean parameter."""
 
-    return ParameterSpec(name, value, description, "true or false", read, read_only_reason=fixed)
+    def parse(requested: Any) -> bool | None:
+        return requested if isinstance(requested, bool) else None
+
+    return ParameterSpec(name, value, description, "true or false", parse, None, read_only_reason)
 
 
 class ParameterServer:
-    """rclpy's own services must answer at once, so the two that set are replaced by ones that wait.
+    """Declares a node's parameters, and answers a request to set them once the change is made.
 
-    `change` is given the values of one atomic set, and makes all of them or raises InputError.
+    rclpy's own set services must answer at once, so they are replaced by coroutines. `change` gets
+    the values of one atomic request, and applies all of them or raises InputError.
     """
 
     def __init__(
         self,
         node: Node,
-        knobs: Sequence[ParameterSpec],
+        specs: Sequence[ParameterSpec],
         change: Callable[[dict[str, Any]], Awaitable[None]],
     ) -> None:
-        self._node, self._change = node, change
-        self._knobs = {knob.name: knob for knob in knobs}
-        for knob in knobs:
-            node.declare_parameter(knob.name, knob.value, _descriptor(knob), ignore_override=True)
-        own = {SetParameters: self._set_each, SetParametersAtomically: self._set_all}
-        for service in [each for each in node.services if each.srv_type in own]:
+        self._node = node
+        self._change = change
+        self._specs = {spec.name: spec for spec in specs}
+        for spec in specs:
+            node.declare_parameter(spec.name, spec.value, spec.descriptor(), ignore_override=True)
+        handlers = {SetParameters: self._set_each, SetParametersAtomically: self._set_atomically}
+        for service in [service for service in node.services if service.srv_type in handlers]:
             kind, name = service.srv_type, service.srv_name
             node.destroy_service(service)
-            waiting = {"qos_profile": qos_profile_parameters}
+            group = ReentrantCallbackGroup()
             node.create_service(
-                kind, name, own[kind], callback_group=ReentrantCallbackGroup(), **waiting
+                kind, name, handlers[kind], callback_group=group, qos_profile=qos_profile_parameters
             )
 
     def __getitem__(self, name: str) -> Any:
         return self._node.get_parameter(name).value
 
     def store(self, values: Mapping[str, Any]) -> None:
-        """Of changes that have been made."""
-        if changed := [Parameter(k, value=v) for k, v in values.items() if v != self[k]]:
+        """Update the parameters to values that are already in effect."""
+        changed = [Parameter(name, value=new) for name, new in values.items() if new != self[name]]
+        if changed:
             self._node.set_parameters_atomically(changed)
 
     async def _set_each(self, request: Any, response: Any) -> Any:
@@ -97,45 +128,33 @@ class ParameterServer:
             response.results.append(await self._set([message]))
         return response
 
-    async def _set_all(self, request: Any, response: Any) -> Any:
+    async def _set_atomically(self, request: Any, response: Any) -> Any:
         response.result = await self._set(request.parameters)
         return response
 
     async def _set(self, messages: Sequence[Any]) -> SetParametersResult:
         try:
-            pairs = [(each.name, self._read(each)) for each in messages]
+            pairs = [(message.name, self._parse(message)) for message in messages]
             await self._change({name: value for name, value in pairs if value is not None})
         except InputError as error:
             return SetParametersResult(successful=False, reason=printable(str(error)))
         return SetParametersResult(successful=True)
 
-    def _read(self, message: Any) -> Any:
-        """None for one that cannot change and is given as it is, as by `ros2 param load`."""
-        name, knob = message.name, self._knobs.get(message.name)
+    def _parse(self, message: Any) -> Any:
+        """Return the requested value; None if it restates a read-only one, as `param load` does."""
+        name, spec = message.name, self._specs.get(message.name)
         if not self._node.has_parameter(name):
-            raise InputError(f"there is no parameter '{name}'. {suggest(name, self._knobs)}")
+            raise InputError(f"there is no parameter '{name}'. {suggest(name, self._specs)}")
         try:
-            given = Parameter.from_parameter_msg(message).value
+            requested = Parameter.from_parameter_msg(message).value
         except ValueError:
-            given = None
-        value = knob.parse(given) if knob else given
-        if knob and value is None:
-            raise InputError(f"{name} is {given!r}, but should be {knob.allowed}.")
-        if knob and not knob.read_only_reason:
+            requested = None
+        value = spec.parse(requested) if spec else requested
+        if spec and value is None:
+            raise InputError(f"{name} is {requested!r}, but should be {spec.allowed}.")
+        if spec and not spec.read_only_reason:
             return value
         if value != self[name]:
-            raise InputError(
-                f"{name} cannot be changed. {knob.read_only_reason if knob else ''}".strip()
-            )
+            reason = spec.read_only_reason if spec else ""
+            raise InputError(f"{name} cannot be changed. {reason}".strip())
         return None
-
-
-def _descriptor(knob: ParameterSpec) -> ParameterDescriptor:
-    descriptor = ParameterDescriptor(
-        description=knob.description, dynamic_typing=knob.dynamic_typing
-    )
-    descriptor.additional_constraints = knob.read_only_reason or knob.allowed
-    if knob.bounds:
-        lowest, highest = map(float, knob.bounds)
-        descriptor.floating_point_range = [FloatingPointRange(from_value=lowest, to_value=highest)]
-    return descriptor

@@ -1,4 +1,4 @@
-"""A node's process: its command line, its place on the machine, and its way to end."""
+"""The main loop of a node's process: its command line, scheduling and orderly exit."""
 
 import argparse
 import gc
@@ -30,20 +30,20 @@ from sim2real_ros.ros.priority import configure_scheduling, thread_ids
 def run_node(
     build: Callable[[argparse.Namespace], BaseNode], niceness: int = 0, needs_config: bool = True
 ) -> None:
-    """Spin until a signal arrives or the supervisor is gone, then let the node finish.
+    """Build a node, spin it until a stop signal arrives or its supervisor dies, and close it.
 
-    A `niceness` below zero puts it ahead of other programs, where the user is permitted that.
+    A negative `niceness` puts the process ahead of other programs, where that is permitted.
     """
-    signals: list[int] = []
+    received_signals: list[int] = []
     # With rclpy's own handlers the context dies first, and the guard's last stop is lost.
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda received, _: signals.append(received))
-    options = _parse(remove_ros_args(sys.argv)[1:], needs_config)
+        signal.signal(number, lambda received, _: received_signals.append(received))
+    options = _parse_arguments(remove_ros_args(sys.argv)[1:], needs_config)
     # Before DDS starts its threads, which inherit it.
     with suppress(PermissionError):
         os.nice(niceness)
     use_shipped_profile()
-    before_dds = thread_ids()
+    threads_before_dds = thread_ids()
     rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = build(options)
@@ -53,22 +53,22 @@ def run_node(
     executor = SweepingExecutor(node.urgent if node.sweeps else None)
     executor.add_node(node)
     _wake_on_signals(node, executor)
-    # rclpy's logger looks up its caller, and the first such look takes longer than a tick.
+    # rclpy's logger looks up its caller, and the first such lookup takes longer than a tick.
     getframeinfo(sys._getframe())
-    # Later collections then skip all that start-up made, and stay far shorter than a tick.
+    # Later garbage collections then skip start-up's objects, and stay far shorter than a tick.
     gc.freeze()
-    helpers = thread_ids() - before_dds
-    end_log = make_log_nonblocking() if node.sweeps else None
-    lacking = configure_scheduling(node.get_name(), helpers, node.cores)
-    if lacking and node.get_name() == "guard":
+    dds_threads = thread_ids() - threads_before_dds
+    restore_log = make_log_nonblocking() if node.sweeps else None
+    denied = configure_scheduling(node.get_name(), dds_threads, node.cores)
+    if denied and node.get_name() == "guard":
         node.get_logger().info(
-            f"Not permitted: {', '.join(lacking)}. A busy machine can then delay commands; "
+            f"Not permitted: {', '.join(denied)}. A busy machine can then delay commands; "
             "'sim2real doctor' gives the fix."
         )
     try:
-        while not signals and options.supervisor in (None, os.getppid()):
+        while not received_signals and options.supervisor in (None, os.getppid()):
             try:
-                # With no timeout, which would cost a new timer each time: the node's own end it.
+                # A timeout would cost a new timer each time; the node's own timers end the wait.
                 executor.spin_once()
             except Exception:
                 node.recover()
@@ -81,23 +81,23 @@ def run_node(
         node.close()
         node.destroy_node()
         rclpy.shutdown()
-        if end_log:
-            end_log()
+        if restore_log:
+            restore_log()
 
 
 def _wake_on_signals(node: BaseNode, executor: SweepingExecutor) -> None:
-    """Python's handler runs only once the wait ends, which could take a whole period."""
-    source, sink = os.pipe()
-    os.set_blocking(sink, False)
-    signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
-    # A wait goes on until there is some callback to run.
-    pretext = node.create_guard_condition(lambda: None)
+    """End the executor's wait on a signal. Python's handler would run only after the wait."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
+    # `spin_once` returns only when it has run some callback.
+    empty_callback = node.create_guard_condition(lambda: None)
 
     def wake() -> None:
-        os.read(source, 1)
+        os.read(read_end, 1)
         # The node may have ended by itself meanwhile.
         with suppress(Exception):
-            pretext.trigger()
+            empty_callback.trigger()
             executor.sweep()
             executor.wake()
 
@@ -105,23 +105,22 @@ def _wake_on_signals(node: BaseNode, executor: SweepingExecutor) -> None:
 
 
 def with_engines(loaded: LoadedDeployment, options: argparse.Namespace) -> LoadedDeployment:
-    """Those that the graph was started with."""
-    engine, of_residual = (ENGINES[each] for each in options.engines or ("cpu", "cpu"))
-    return replace(loaded, engine=engine, residual_engine=of_residual)
+    """Return the deployment with the inference engines that `--engines` names, or the CPU."""
+    engine, residual_engine = (ENGINES[name] for name in options.engines or ("cpu", "cpu"))
+    return replace(loaded, engine=engine, residual_engine=residual_engine)
 
 
-def _parse(arguments: list[str], needs_config: bool) -> argparse.Namespace:
+def _parse_arguments(arguments: list[str], needs_config: bool) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="One node; 'sim2real up' starts them all.")
-    parser.add_argument("--config", type=Path, required=needs_config, help="the deployment")
-    parser.add_argument(
-        "--run", type=Path, required=True, help="the folder that this run writes to"
-    )
-    parser.add_argument("--site", type=Path, help="sim: its site")
-    parser.add_argument("--site-name", help="recorder: what to call a simulated site")
-    parser.add_argument("--seed", type=int, default=0, help="of what sim or residual draws")
-    parser.add_argument("--memory", type=Path, help="what outlives this run")
-    parser.add_argument("--last-live", type=Path, help="policy: where it notes its bundle")
-    parser.add_argument("--engines", nargs=2, choices=ENGINES, help="of policy and residual")
-    parser.add_argument("--autostart", action="store_true", help="guard: enable when ready")
-    parser.add_argument("--supervisor", type=int, help="exit when this parent process is gone")
+    add = parser.add_argument
+    add("--config", type=Path, required=needs_config, help="the deployment file")
+    add("--run", type=Path, required=True, help="the folder that this run writes to")
+    add("--site", type=Path, help="sim: the site file")
+    add("--site-name", help="recorder: the simulated site's name, for the manifest")
+    add("--seed", type=int, default=0, help="sim, residual: the random seed")
+    add("--memory", type=Path, help="where the node keeps state between runs")
+    add("--last-live", type=Path, help="policy: the file that names the last live bundle")
+    add("--engines", nargs=2, choices=ENGINES, help="the policy's engine, then the residual's")
+    add("--autostart", action="store_true", help="guard: enable when ready")
+    add("--supervisor", type=int, help="exit when this parent process is gone")
     return parser.parse_args(arguments)

@@ -1,34 +1,41 @@
-"""A simulator's time, for a node that was started with `use_sim_time`."""
+"""The clock of a node that was started with `use_sim_time`."""
 
 import math
 import time
 
-# Between readings it creeps on at this share of the wall's pace, so that no two times are equal.
-_CREEP = 1e-3
+# Between /clock messages, time advances at this fraction of wall time, so no two times are equal.
+_CREEP_RATE = 1e-3
 
 
 class SimTime:
-    """It follows the simulator's steps forwards, and never back.
+    """A monotonic clock (s) that advances by the forward steps of a simulator's /clock.
 
-    Once the simulator has stood for `patience` (s), it runs on at the wall's pace: a dead clock
-    must not suspend the deadlines of a robot that moves.
+    Once /clock has stood still for `max_pause` (s), it runs on at the rate of wall time: a dead
+    simulator must not suspend the deadlines of a moving robot. `wall` is always `time.monotonic()`.
     """
 
-    def __init__(self, patience: float, wall: float) -> None:
-        self._patience, self._reading = patience, math.inf
-        self._base, self._stepped_at = wall, wall - patience
+    def __init__(self, max_pause: float, wall: float) -> None:
+        self._max_pause = max_pause
+        self._last_reading = math.inf
+        self._time_at_step = wall
+        self._stepped_at = wall - max_pause
 
     def on_clock(self, reading: float, wall: float) -> None:
-        step, self._reading = reading - self._reading, reading
+        """Take the time (s) of a /clock message. A step backwards is ignored."""
+        step = reading - self._last_reading
+        self._last_reading = reading
         if step > 0:
-            self._base, self._stepped_at = self.at(wall) + step, wall
+            self._time_at_step, self._stepped_at = self.at(wall) + step, wall
 
     def seconds_stalled(self, wall: float) -> float:
+        """Return the wall time since /clock last advanced."""
         return wall - self._stepped_at
 
     def at(self, wall: float) -> float:
-        stood = self.seconds_stalled(wall)
-        return self._base + _CREEP * stood + max(stood - self._patience, 0.0)
+        """Return this clock's time at a wall time."""
+        stalled = self.seconds_stalled(wall)
+        return self._time_at_step + _CREEP_RATE * stalled + max(stalled - self._max_pause, 0.0)
 
     def now(self) -> float:
+        """Return this clock's current time."""
         return self.at(time.monotonic())

@@ -1,4 +1,4 @@
-"""The likely reason why a topic is silent, or is not listened to."""
+"""Explanations, for the user, of why a topic is silent or has no subscriber."""
 
 import difflib
 from collections.abc import Callable, Sequence
@@ -8,55 +8,63 @@ from rclpy.node import Node
 
 from sim2real_ros.ros.message_types import type_name
 
-_NEAR_NAMES = 3
-_OWN_NODES = ("policy", "guard", "watchdog", "recorder", "preview", "doctor")
+# An input that has sent nothing for this long is reported.
+OVERDUE_SECONDS = 2.0
+_MAX_SUGGESTIONS = 3
+_RUNTIME_NODES = ("policy", "guard", "watchdog", "recorder", "preview", "doctor")
 
 
-def explain_silence(node: Node, topic: str, accepted: Sequence[Any]) -> str:
-    offered = {offer.topic_type for offer in node.get_publishers_info_by_topic(topic)}
-    wanted = [type_name(each) for each in accepted]
-    if not offered:
-        near = _near(node, topic, wanted, node.get_publishers_info_by_topic)
-        return f"nothing publishes {topic}. {near}"
-    if offered.isdisjoint(wanted):
-        return (
-            f"{topic} is published as {', '.join(sorted(offered))}, not as {' or '.join(wanted)}."
-        )
+def explain_silence(node: Node, topic: str, accepted_types: Sequence[Any]) -> str:
+    """Give the likely reason why no message of the accepted classes arrives on a topic."""
+    published = {publisher.topic_type for publisher in node.get_publishers_info_by_topic(topic)}
+    accepted = [type_name(message_type) for message_type in accepted_types]
+    if not published:
+        hint = _suggest_topic(node, topic, accepted, node.get_publishers_info_by_topic)
+        return f"nothing publishes {topic}. {hint}"
+    if published.isdisjoint(accepted):
+        found = ", ".join(sorted(published))
+        return f"{topic} is published as {found}, not as {' or '.join(accepted)}."
     return (
         f"{topic} has a publisher, but nothing arrives. It may be paused or killed, its controller "
         "inactive, or its messages stopped by a firewall."
     )
 
 
-def is_published(node: Node, topic: str, kind: Any) -> bool:
-    return any(x.topic_type == type_name(kind) for x in node.get_publishers_info_by_topic(topic))
+def is_published(node: Node, topic: str, message_type: Any) -> bool:
+    """Whether the graph has a publisher of this message class on the topic."""
+    publishers = node.get_publishers_info_by_topic(topic)
+    return any(publisher.topic_type == type_name(message_type) for publisher in publishers)
 
 
 def explain_no_subscriber(node: Node, topic: str, message_type: Any) -> str:
-    wanted = type_name(message_type)
-    expected = {each.topic_type for each in node.get_subscriptions_info_by_topic(topic)}
-    if others := sorted(expected - {wanted}):
-        return f"the driver on {topic} takes {others[0]}, not {wanted}. Change the interface."
-    near = _near(node, topic, [wanted], node.get_subscriptions_info_by_topic)
-    return f"no driver listens to {topic}. {near}"
+    """Give the likely reason why no driver subscribes to a command topic."""
+    sent = type_name(message_type)
+    taken = {subscriber.topic_type for subscriber in node.get_subscriptions_info_by_topic(topic)}
+    if others := sorted(taken - {sent}):
+        return f"the driver on {topic} takes {others[0]}, not {sent}. Change the interface."
+    hint = _suggest_topic(node, topic, [sent], node.get_subscriptions_info_by_topic)
+    return f"no driver listens to {topic}. {hint}"
 
 
-def explain_missing_joints(topic: str, missing: Sequence[str], heard: Sequence[str]) -> str:
-    near = difflib.get_close_matches(missing[0], heard, _NEAR_NAMES, cutoff=0.3)
-    hint = f" It has {', '.join(near)}; robot.joints can rename a joint." if near else ""
+def explain_missing_joints(topic: str, missing: Sequence[str], received: Sequence[str]) -> str:
+    """Name the joints that a topic lacks, and any similar names among those received."""
+    similar = difflib.get_close_matches(missing[0], received, _MAX_SUGGESTIONS, cutoff=0.3)
+    hint = f" It has {', '.join(similar)}; robot.joints can rename a joint." if similar else ""
     return f"{topic} lacks the joints {', '.join(missing)}.{hint}"
 
 
-def _near(node: Node, topic: str, types: list[str], ends: Callable[[str], list[Any]]) -> str:
-    """Topics of the right type or of a like name whose `ends` are not all the runtime's own."""
+def _suggest_topic(
+    node: Node, topic: str, types: list[str], endpoints: Callable[[str], list[Any]]
+) -> str:
+    """Suggest topics of the right type or a similar name, with an endpoint outside the runtime."""
     others = {
-        name: kinds
-        for name, kinds in node.get_topic_names_and_types()
-        if name != topic and any(end.node_name not in _OWN_NODES for end in ends(name))
+        name: topic_types
+        for name, topic_types in node.get_topic_names_and_types()
+        if name != topic and any(end.node_name not in _RUNTIME_NODES for end in endpoints(name))
     }
-    fitting = [name for name, kinds in others.items() if not set(kinds).isdisjoint(types)]
-    near = difflib.get_close_matches(topic, fitting, _NEAR_NAMES, cutoff=0)
-    near = near or difflib.get_close_matches(topic, others, _NEAR_NAMES, cutoff=0.7)
-    if near:
-        return f"Did you mean {', '.join(near)}?"
+    same_type = [name for name, topic_types in others.items() if set(topic_types) & set(types)]
+    similar = difflib.get_close_matches(topic, same_type, _MAX_SUGGESTIONS, cutoff=0)
+    similar = similar or difflib.get_close_matches(topic, others, _MAX_SUGGESTIONS, cutoff=0.7)
+    if similar:
+        return f"Did you mean {', '.join(similar)}?"
     return "Is the driver running, in this ROS_DOMAIN_ID?"

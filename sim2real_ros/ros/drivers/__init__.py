@@ -1,1 +1,1 @@
-"""The drivers package."""
+"""Robot drivers: how joint states and sensors reach a node, and how commands reach the robot."""

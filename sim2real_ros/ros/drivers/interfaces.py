@@ -1,4 +1,4 @@
-"""Command interfaces: how a command becomes the messages that a driver takes, and back."""
+"""Command interfaces: how a joint command becomes the messages that a ROS controller takes."""
 
 import array
 from abc import ABC, abstractmethod
@@ -12,156 +12,198 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from typing_extensions import override
 
 from sim2real_ros.config.command_channels import QUANTITIES, CommandChannel
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.inputs.built_in import to_goal
+from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, GOAL
 from sim2real_ros.robot.description import BASE_LINK
-from sim2real_ros.robot.model import as_goal, as_pose
+from sim2real_ros.robot.poses import as_goal, as_pose
 from sim2real_ros.robot.servo import JointCommand
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.ros import convert
 from sim2real_ros.ros.cdr import JointWriter
+from sim2real_ros.ros.convert import to_message
 
-# Gains wait for this many commands, so that they never act on a controller's initial zeros.
-_POSITIONS_FIRST = 2
+# Stiffness is withheld for this many commands, so it never acts on a controller's initial zeros.
+_COMMANDS_BEFORE_STIFFNESS = 2
 
 
 class Interface(ABC):
-    """Commands here are the driver's: its signs, offsets and order, as in `names`."""
+    """Encodes the commands for one entry of `robot.command` as ROS messages.
+
+    Commands here are in the driver's signs and offsets, and in the order of `names`.
+
+    Attributes:
+        message_type: The class of the messages, which a subclass sets.
+        channel: The entry of `robot.command`, matched to the policy's joints.
+        topic: The entry's topic.
+        options: The entry's `options`, for a plug-in to interpret.
+        names: The driver's names of the commanded joints.
+        period: The live policy's control period, in s.
+    """
 
     message_type: Any
 
-    def __init__(self, outlet: CommandChannel, loaded: LoadedDeployment) -> None:
-        self.outlet, self._loaded = outlet, loaded
-        self.topic, self.options = outlet.settings.topic, outlet.settings.options
-        self.names = outlet.names
-        # That of the live policy, in s.
+    def __init__(self, channel: CommandChannel, loaded: LoadedDeployment) -> None:
+        self.channel = channel
+        self.topic = channel.settings.topic
+        self.options = channel.settings.options
+        self.names = channel.names
         self.period = loaded.limits.period
+        self._loaded = loaded
 
     @abstractmethod
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        """The message for each topic. `stamp` is in nanoseconds."""
+        """Return the message for each topic. `stamp` is in ns."""
 
-    def serialised(self, command: JointCommand, stamp: int) -> dict[str, bytes]:
-        return {topic: serialize_message(x) for topic, x in self.encode(command, stamp).items()}
+    def serialise(self, command: JointCommand, stamp: int) -> dict[str, bytes]:
+        """Return the serialised message for each topic. `stamp` is in ns."""
+        messages = self.encode(command, stamp)
+        return {topic: serialize_message(message) for topic, message in messages.items()}
 
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
-        """What a driver that held `held` would hold after this message. Only `sim` asks."""
+        """Return the command that a driver holding `held` holds after this message.
+
+        Only the simulator calls this.
+        """
         raise NotImplementedError
 
     def competes(self, message: Any) -> bool:
         """Whether another program's message on one of these topics commands these joints."""
         return True
 
-    def _changed(self, held: JointCommand, names: list[str], values: Any) -> JointCommand:
-        given = dict(zip(names, values, strict=False))
-        before = zip(self.names, getattr(held, self.outlet.field), strict=True)
-        after = np.array([given.get(name, value) for name, value in before])
-        return replace(held, **{self.outlet.field: after})
+    def _with_values(self, held: JointCommand, names: list[str], values: Any) -> JointCommand:
+        """Set the channel's field of the named joints, and keep that of the others."""
+        received = dict(zip(names, values, strict=False))
+        before = zip(self.names, getattr(held, self.channel.field), strict=True)
+        after = np.array([received.get(name, value) for name, value in before])
+        return replace(held, **{self.channel.field: after})
 
 
 class JointStateInterface(Interface):
+    """A JointState with the joints' names and one filled field, as Isaac Sim takes."""
+
     message_type = JointState
 
-    def __init__(self, outlet: CommandChannel, loaded: LoadedDeployment) -> None:
-        super().__init__(outlet, loaded)
-        self._writer = JointWriter(outlet.names)
+    def __init__(self, channel: CommandChannel, loaded: LoadedDeployment) -> None:
+        super().__init__(channel, loaded)
+        self._writer = JointWriter(channel.names)
 
-    def serialised(self, command: JointCommand, stamp: int) -> dict[str, bytes]:
-        field = self.outlet.field
+    @override
+    def serialise(self, command: JointCommand, stamp: int) -> dict[str, bytes]:
+        field = self.channel.field
         return {self.topic: self._writer.write(stamp, **{field: getattr(command, field)})}
 
+    @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        return {
-            self.topic: deserialize_message(self.serialised(command, stamp)[self.topic], JointState)
-        }
+        content = self.serialise(command, stamp)[self.topic]
+        return {self.topic: deserialize_message(content, JointState)}
 
+    @override
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
-        return self._changed(held, message.name, getattr(message, self.outlet.field))
+        return self._with_values(held, message.name, getattr(message, self.channel.field))
 
+    @override
     def competes(self, message: Any) -> bool:
         return not (message.name and set(message.name).isdisjoint(self.names))
 
 
 class ForwardInterface(Interface):
+    """An array of one quantity, without names, for ros2_control's forward command controllers."""
+
     message_type = Float64MultiArray
 
+    @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        return {self.topic: _array(getattr(command, self.outlet.field))}
+        return {self.topic: _array_message(getattr(command, self.channel.field))}
 
+    @override
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
-        return self._changed(held, self.names, message.data)
+        return self._with_values(held, self.names, message.data)
 
 
 class TrajectoryInterface(Interface):
-    """One point and no velocity, stamped zero for "now": the form that every release accepts."""
+    """A one-point trajectory, for ros2_control's joint trajectory controller.
+
+    It has no velocity and is stamped zero for "now", which every release of the controller accepts.
+    """
 
     message_type = JointTrajectory
 
+    @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        seconds = self.outlet.settings.seconds or self.period
-        whole, rest = divmod(round(seconds * 1e9), 1_000_000_000)
-        point = JointTrajectoryPoint(time_from_start=Duration(sec=whole, nanosec=rest))
+        duration = self.channel.settings.seconds or self.period
+        seconds, nanoseconds = divmod(round(duration * 1e9), 1_000_000_000)
+        point = JointTrajectoryPoint(time_from_start=Duration(sec=seconds, nanosec=nanoseconds))
         point.positions = array.array("d", command.position)
         return {self.topic: JointTrajectory(joint_names=self.names, points=[point])}
 
+    @override
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
         positions = message.points[-1].positions if message.points else []
-        return self._changed(held, message.joint_names, positions)
+        return self._with_values(held, message.joint_names, positions)
 
 
 class PoseInterface(Interface):
-    """Where the commanded joints would put the tool."""
+    """The tool pose that the commanded joint positions give, for a Cartesian controller."""
 
     message_type = PoseStamped
 
+    @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
         model = self._loaded.model
-        frame = self.outlet.settings.frame or model.link(BASE_LINK)
-        pose = model.fixed_pose(frame).actInv(model.tool_pose(self._in_model(command)))
-        return {self.topic: convert.from_goal(as_goal(pose, frame), stamp)}
+        frame = self.channel.settings.frame or model.link(BASE_LINK)
+        pose = model.fixed_pose(frame).actInv(model.tool_pose(self._model_position(command)))
+        fields = BUILT_IN_SENSORS[GOAL].message_fields(as_goal(pose, frame), stamp, model)
+        return {self.topic: to_message(PoseStamped, fields)}
 
+    @override
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
-        model, wiring = self._loaded.model, self._loaded.joint_mapping
-        pose = as_pose(model.to_root_frame(to_goal(message)))
-        position = wiring.sign * (
-            model.inverse_kinematics(pose, self._in_model(held)) - wiring.offset
-        )
-        return replace(held, position=position[self.outlet.indices])
+        model, mapping = self._loaded.model, self._loaded.joint_mapping
+        pose = as_pose(model.to_root_frame(BUILT_IN_SENSORS[GOAL].decode(message)))
+        solution = model.inverse_kinematics(pose, self._model_position(held))
+        position = mapping.sign * (solution - mapping.offset)
+        return replace(held, position=position[self.channel.indices])
 
-    def _in_model(self, command: JointCommand) -> Vector:
-        wiring, own = self._loaded.joint_mapping, self.outlet.indices
+    def _model_position(self, command: JointCommand) -> Vector:
+        """Return all the model's joint positions (rad); those of other channels are at home."""
+        mapping, indices = self._loaded.joint_mapping, self.channel.indices
         position = self._loaded.bundle.servo.home.copy()
-        position[own] = wiring.sign[own] * command.position + wiring.offset[own]
+        position[indices] = mapping.sign[indices] * command.position + mapping.offset[indices]
         return position
 
 
 class ImpedanceInterface(Interface):
-    """One array for each quantity, or one topic with all five, each for every joint in turn."""
+    """Position, velocity, stiffness, damping and effort, for a joint impedance controller.
+
+    Each quantity has its own topic, or one topic carries the five arrays end to end.
+    """
 
     message_type = Float64MultiArray
-    _sent = 0
+    _commands_sent = 0
 
+    @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        topics = self.outlet.settings.topics
+        topics = self.channel.settings.topics
         if not topics:
-            return {self.topic: _array(np.concatenate([getattr(command, q) for q in QUANTITIES]))}
-        self._sent = 0 if self._lets_go(command) else self._sent + 1
-        waiting = ("stiffness",) if 0 < self._sent <= _POSITIONS_FIRST else ()
-        due = [each for each in QUANTITIES if each in topics and each not in waiting]
-        return {topics[each]: _array(getattr(command, each)) for each in due}
+            arrays = [getattr(command, quantity) for quantity in QUANTITIES]
+            return {self.topic: _array_message(np.concatenate(arrays))}
+        # A damping stop must not wait, and it leaves a stale position behind: count again after it.
+        self._commands_sent = 0 if self._releases_a_joint(command) else self._commands_sent + 1
+        withheld = "stiffness" if 0 < self._commands_sent <= _COMMANDS_BEFORE_STIFFNESS else None
+        due = [quantity for quantity in QUANTITIES if quantity in topics and quantity != withheld]
+        return {topics[quantity]: _array_message(getattr(command, quantity)) for quantity in due}
 
-    def _lets_go(self, command: JointCommand) -> bool:
-        """A damping stop must not wait, and the position that it leaves behind is an old one."""
-        trained = self._loaded.bundle.servo.active_stiffness[self.outlet.indices]
+    def _releases_a_joint(self, command: JointCommand) -> bool:
+        trained = self._loaded.bundle.servo.active_stiffness[self.channel.indices]
         return bool(((command.stiffness == 0) & (trained > 0)).any())
 
+    @override
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
-        topics = self.outlet.settings.topics or dict.fromkeys(QUANTITIES, self.topic)
-        carried: list[str] = [each for each in QUANTITIES if topics.get(each) == topic]
+        topics = self.channel.settings.topics or dict.fromkeys(QUANTITIES, self.topic)
+        carried: list[str] = [quantity for quantity in QUANTITIES if topics.get(quantity) == topic]
         if len(message.data) != len(carried) * len(self.names):
             return held
         rows = np.reshape(message.data, (len(carried), -1))
@@ -178,17 +220,18 @@ _BUILT_IN: dict[str, type[Interface]] = {
 
 
 def make_interfaces(loaded: LoadedDeployment, simulated: bool = False) -> list[Interface]:
+    """Build an interface for each entry of `robot.command`. If `simulated`, each must decode."""
     interfaces = []
-    for outlet in loaded.channels:
-        name = outlet.settings.interface
+    for channel in loaded.channels:
+        name = channel.settings.interface
         kind = _BUILT_IN.get(name) or plugins.load_plugin(plugins.INTERFACE_GROUP, name, Interface)
         if simulated and kind.decode is Interface.decode:
             raise InputError(
                 f"the interface '{name}' cannot be simulated. Give it a decode method."
             )
-        interfaces.append(kind(outlet, loaded))
+        interfaces.append(kind(channel, loaded))
     return interfaces
 
 
-def _array(values: Vector) -> Float64MultiArray:
+def _array_message(values: Vector) -> Float64MultiArray:
     return Float64MultiArray(data=array.array("d", values))

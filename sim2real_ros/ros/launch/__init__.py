@@ -1,1 +1,1 @@
-"""Starting a graph, from `sim2real up` or from a launch file."""
+"""Starting the nodes, from `sim2real up` or from a launch file."""

@@ -12,10 +12,11 @@ from sim2real_ros.core.packages import shipped_config
 from sim2real_ros.ros.launch.graph import prepare_graph
 from sim2real_ros.ros.names import NAMESPACE, PACKAGE, RESPAWN_SECONDS, SINGLE_THREAD_ENV
 
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def launch_description(simulated: bool) -> LaunchDescription:
+    """Describe the graph for a real robot, or with the simulator, and declare its arguments."""
     arguments = [
         ("config", "" if simulated else None, "The deployment file."),
         ("namespace", NAMESPACE, "The namespace of the nodes."),
@@ -29,25 +30,27 @@ def launch_description(simulated: bool) -> LaunchDescription:
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, default, description in arguments
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=_actions, args=[simulated])])
+    return LaunchDescription([*declared, OpaqueFunction(function=_node_actions, args=[simulated])])
 
 
-def _actions(context: Any, simulated: bool) -> list[Any]:
-    given = context.launch_configurations
-    autostart = _switch(given, "autostart")
-    use_sim_time = not simulated and _switch(given, "use_sim_time")
-    # With no deployment named, the simulator shows the shipped arm at work.
-    showcase = simulated and not given["config"]
-    config = shipped_config("insertion.yaml") if showcase else Path(given["config"]).expanduser()
-    site = Path(given["site"]).expanduser() if simulated else None
-    graph = prepare_graph(config, site, given["namespace"], autostart or showcase)
+def _node_actions(context: Any, simulated: bool) -> list[Any]:
+    arguments = context.launch_configurations
+    autostart = _boolean_argument(arguments, "autostart")
+    use_sim_time = not simulated and _boolean_argument(arguments, "use_sim_time")
+    # With no deployment named, the simulator runs the shipped insertion example.
+    use_example = simulated and not arguments["config"]
+    config = shipped_config("insertion.yaml") if use_example else Path(arguments["config"])
+    site = Path(arguments["site"]).expanduser() if simulated else None
+    graph = prepare_graph(
+        config.expanduser(), site, arguments["namespace"], autostart or use_example
+    )
     nodes = [
         Node(
             package=PACKAGE,
             executable=process.executable,
             namespace=graph.namespace,
             arguments=process.arguments,
-            parameters=[{"use_sim_time": True}] * use_sim_time,
+            parameters=[{"use_sim_time": True}] if use_sim_time else [],
             output="screen",
             additional_env=SINGLE_THREAD_ENV,
             sigterm_timeout=str(graph.shutdown_seconds),
@@ -60,7 +63,7 @@ def _actions(context: Any, simulated: bool) -> list[Any]:
     return [LogInfo(msg=graph.startup_message()), *nodes]
 
 
-def _switch(given: dict[str, str], name: str) -> bool:
-    if (value := _TRUTH.get(given[name].lower())) is None:
-        raise InputError(f"{name} is '{given[name]}'. Give true or false.")
+def _boolean_argument(arguments: dict[str, str], name: str) -> bool:
+    if (value := _BOOLEANS.get(arguments[name].lower())) is None:
+        raise InputError(f"{name} is '{arguments[name]}'. Give true or false.")
     return value

@@ -1,4 +1,4 @@
-"""The one description of the graph, which `sim2real up`, the demo and the launch files start."""
+"""The description of the ROS graph that `sim2real up`, the demo and the launch files start."""
 
 import importlib.util
 import os
@@ -15,36 +15,47 @@ from sim2real_ros.config.providers import choose_providers
 from sim2real_ros.core.disk import sha256
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.run_folder import default_record_dir, new_run_folder
-from sim2real_ros.residual.registry import SHIPPED
 from sim2real_ros.ros import isolation
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.drivers.interfaces import make_interfaces
-from sim2real_ros.ros.isolation import claim_name
 from sim2real_ros.ros.names import NAMESPACE, absolute_namespace
-from sim2real_ros.runtime.policy_runtime import PolicyLoop
-from sim2real_ros.tasks.sections import ReachSection
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 
-_GRACE_SECONDS = 5.0
+_EXIT_GRACE_SECONDS = 5.0
+# For each node to start, the command-line arguments that only it takes.
+_NodeArguments = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
 class NodeProcess:
+    """One node to start: its name, such as "guard", and its command-line arguments."""
+
     name: str
     arguments: list[str]
 
     @property
     def executable(self) -> str:
+        """The name of the node's module and console script."""
         return f"{self.name}_node"
 
     @property
     def respawns(self) -> bool:
-        """A learner goes on from its checkpoint. The death of any other is for a person to see."""
+        """Whether it is restarted if it dies. Only the learner is; other deaths need a person."""
         return self.name == "residual"
 
 
 @dataclass(frozen=True)
 class Graph:
-    """`environment` is what another terminal must set to reach it; this process has it already."""
+    """The nodes to start for one run of a deployment.
+
+    Attributes:
+        loaded: The deployment.
+        namespace: The nodes' absolute namespace.
+        run: The folder that this run writes to.
+        processes: The nodes, in the order in which they start.
+        environment: What another terminal must set to reach them; already set in this process.
+        remappings: Topic and service names to remap in every node.
+    """
 
     loaded: LoadedDeployment
     namespace: str
@@ -55,26 +66,29 @@ class Graph:
 
     @property
     def shutdown_seconds(self) -> float:
-        """How long (s) a node may take to end: the guard first finishes its stop."""
+        """How long a node may take to end, since the guard first brakes the robot to rest."""
         limits = self.loaded.limits
         braked = np.isfinite(limits.velocity) & np.isfinite(limits.braking)
-        return _GRACE_SECONDS + float(
-            np.max(limits.velocity[braked] / limits.braking[braked], initial=0)
-        )
+        braking_seconds = limits.velocity[braked] / limits.braking[braked]
+        return _EXIT_GRACE_SECONDS + float(np.max(braking_seconds, initial=0))
 
     def terminal_command(self, verb: str) -> str:
+        """Return the shell command that runs `sim2real VERB` on this graph from any terminal."""
         words = [f"{name}={value}" for name, value in self.environment.items()]
-        # ./run names itself here, since its sim2real is on no other terminal's PATH.
+        # ./run sets this variable, since its sim2real is on no other terminal's PATH.
         words += [shlex.quote(os.environ.get("SIM2REAL_COMMAND", "sim2real")), verb]
-        return " ".join(words + ["--namespace", self.namespace] * (self.namespace != NAMESPACE))
+        if self.namespace != NAMESPACE:
+            words += ["--namespace", self.namespace]
+        return " ".join(words)
 
     def startup_message(self) -> str:
-        recording = f"Recording to {self.run}\n" * self.loaded.deployment.record.enabled
-        return "".join(f"warning: {each}\n" for each in self.loaded.warnings) + (
-            f"{recording}"
-            f"To move the robot: {self.terminal_command('enable')}\n"
-            f"To stop it: Ctrl-C, or {self.terminal_command('stop')}"
-        )
+        """Return the deployment's warnings, and how to move and stop the robot."""
+        lines = [f"warning: {warning}" for warning in self.loaded.warnings]
+        if self.loaded.deployment.record.enabled:
+            lines.append(f"Recording to {self.run}")
+        lines.append(f"To move the robot: {self.terminal_command('enable')}")
+        lines.append(f"To stop it: Ctrl-C, or {self.terminal_command('stop')}")
+        return "\n".join(lines)
 
 
 def prepare_graph(
@@ -84,119 +98,114 @@ def prepare_graph(
     autostart: bool = False,
     dry_run: bool = False,
 ) -> Graph:
-    """Check every file, so that a mistake is reported once and nothing starts."""
+    """Check every file and describe the graph, so that a mistake is reported before a node starts.
+
+    With a `site`, the graph includes the simulator, and this process is confined to localhost.
+    """
     namespace = absolute_namespace(namespace)
-    loaded = _checked_setup(config, site)
+    loaded = _load_and_check(config, site)
     shared_domain = isolation.configured_domain() is not None
     environment = isolation.isolate() if site else {}
     if not dry_run:
         loaded.require_speed_limits()
         for name in (namespace, *loaded.deployment.robot.command_topics):
-            claim_name(name).close()
+            isolation.claim_name(name).close()
     if site and shared_domain:
-        _refuse_live_robot(loaded)
-    record_dir = loaded.deployment.record.dir or default_record_dir(config)
-    if dry_run:
-        own = {"preview": list[str]()}
-        return Graph(
-            loaded, namespace, record_dir, _processes(loaded, site, record_dir, own), environment
-        )
-    run = new_run_folder(record_dir)
-    # A reset in simulation, or of another robot, must not clear this robot's fault.
-    owner = "" if namespace == NAMESPACE else namespace.replace("/", "-")
-    fault = run.parent / f"guard{owner}{'.sim' if site else ''}.yaml"
-    # Each site is another robot, with a delay of its own.
-    place = f".sim-{_mark(site)}" if site else ""
-    delay = run.parent / f"delay{owner}{place}.yaml"
-    return Graph(
-        loaded,
-        namespace,
-        run,
-        _processes(loaded, site, run, _runtime(loaded, fault, delay, autostart)),
-        environment,
-    )
+        _refuse_live_robot(loaded.deployment.robot.joint_states)
+    run = loaded.deployment.record.dir or default_record_dir(config)
+    nodes: _NodeArguments = {"preview": []}
+    if not dry_run:
+        run = new_run_folder(run)
+        # A reset in simulation, or of another robot, must not clear this robot's fault.
+        robot = "" if namespace == NAMESPACE else namespace.replace("/", "-")
+        robot_suffix = f"{robot}.sim" if site else robot
+        # Each site is another robot, with its own delay and its own residual.
+        site_suffix = f"{robot}.sim-{_site_hash(site)}" if site else robot
+        nodes = _runtime_nodes(loaded, run.parent, robot_suffix, site_suffix, autostart)
+    return Graph(loaded, namespace, run, _processes(loaded, site, run, nodes), environment)
 
 
 def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
-    """A graph that shares no command topic or service with any robot, even one on this machine."""
-    loaded = _checked_setup(config, site)
+    """Describe a simulated graph that shares no command topic or service with any robot."""
+    loaded = _load_and_check(config, site)
     shared_domain = isolation.configured_domain() is not None
     environment = isolation.isolate()
     run = new_run_folder(record_dir)
     private = f"{NAMESPACE}_demo_{os.getpid()}"
     remappings = {topic: f"{private}/robot{topic}" for topic in loaded.deployment.topics}
-    own = _runtime(loaded, run / "guard.sim.yaml", run / "delay.sim.yaml", autostart=False)
+    nodes = _runtime_nodes(loaded, run, ".sim", ".sim", autostart=False)
     # New parts in each run: a dozen fixed ones would show the same luck every time.
-    own["sim"] = ["--seed", str(secrets.randbits(32))]
-    processes = _processes(loaded, site, run, own)
+    nodes["sim"] = ["--seed", str(secrets.randbits(32))]
     namespace = private if shared_domain else NAMESPACE
+    processes = _processes(loaded, site, run, nodes)
     return Graph(loaded, namespace, run, processes, environment, remappings)
 
 
-def _checked_setup(config: Path, site: Path | None) -> LoadedDeployment:
+def _load_and_check(config: Path, site: Path | None) -> LoadedDeployment:
+    """Load the deployment, and build once each part that a node could refuse to build."""
     loaded = choose_providers(load_deployment(config.absolute()))
-    PolicyLoop(loaded)
+    PolicyRuntime(loaded)
     make_interfaces(loaded, simulated=site is not None)
-    keys = loaded.deployment.residual
-    in_torch = keys and not keys.remote and keys.task_learner in SHIPPED
-    if in_torch and not importlib.util.find_spec("torch"):
+    residual = loaded.deployment.residual
+    local_learner = residual.task_spec if residual and not residual.remote else None
+    if local_learner and local_learner.needs_torch and not importlib.util.find_spec("torch"):
         raise InputError(
             f"{config}: its residual learns in PyTorch. Install that (pip install torch), or set "
             "residual.remote and run 'sim2real learner' on another machine."
         )
     if site:
         # Imported here, so that a real robot needs no MuJoCo.
-        from sim2real_ros.sim.scenes.base import Scene
-        from sim2real_ros.sim.sim_robot import SeedPurpose, SimRobot
+        from sim2real_ros.sim.scenes.registry import make_scene
+        from sim2real_ros.sim.sim_robot import SeedPurpose
         from sim2real_ros.sim.site import load_site
 
-        cell = SimRobot(
-            loaded, load_site(site, loaded.model.joints), SeedPurpose.LIVE.seed(0), False
-        )
-        if isinstance(loaded.deployment.task, ReachSection):
-            Scene(loaded, cell).goal(1)
+        make_scene(loaded, load_site(site, loaded.model.joints), SeedPurpose.LIVE.seed(0)).check()
     return loaded
 
 
-def _mark(site: Path) -> str:
+def _site_hash(site: Path) -> str:
     from sim2real_ros.sim.site import site_file
 
     return sha256(site_file(site).read_bytes())[:8]
 
 
-def _refuse_live_robot(loaded: LoadedDeployment) -> None:
-    topic = loaded.deployment.robot.joint_states
-    with GraphClient(NAMESPACE) as remote:
-        if remote.receives_joint_states(topic):
+def _refuse_live_robot(joint_topic: str) -> None:
+    with GraphClient(NAMESPACE) as client:
+        if client.receives_joint_states(joint_topic):
             raise InputError(
-                f"a robot is already publishing {topic} in this ROS_DOMAIN_ID, and a simulated "
-                "graph would command it. Unset ROS_DOMAIN_ID, or choose another."
+                f"a robot is already publishing {joint_topic} in this ROS_DOMAIN_ID, and a "
+                "simulated graph would command it. Unset ROS_DOMAIN_ID, or choose another."
             )
 
 
-def _runtime(
-    loaded: LoadedDeployment, fault: Path, delay: Path, autostart: bool
-) -> dict[str, list[str]]:
-    """The nodes that run a robot, each with the arguments that only it takes."""
-    own: dict[str, list[str]] = {"guard": ["--memory", str(fault), *["--autostart"] * autostart]}
-    last_live = fault.with_name(fault.name.replace("guard", "live", 1))
-    own |= {"watchdog": [], "policy": ["--memory", str(delay), "--last-live", str(last_live)]}
+def _runtime_nodes(
+    loaded: LoadedDeployment, folder: Path, robot_suffix: str, site_suffix: str, autostart: bool
+) -> _NodeArguments:
+    """List the nodes that run a robot. They keep state between runs in `folder`'s files."""
+    nodes = {
+        "guard": ["--memory", str(folder / f"guard{robot_suffix}.yaml")],
+        "watchdog": [],
+        "policy": ["--memory", str(folder / f"delay{site_suffix}.yaml")],
+    }
+    nodes["policy"] += ["--last-live", str(folder / f"live{robot_suffix}.yaml")]
+    if autostart:
+        nodes["guard"].append("--autostart")
     if loaded.deployment.record.enabled:
-        own["recorder"] = []
+        nodes["recorder"] = []
     if loaded.deployment.residual and not loaded.deployment.residual.remote:
-        checkpoints = delay.with_name(delay.stem.replace("delay", "learning", 1))
-        own["residual"] = ["--memory", str(checkpoints)]
-    return own
+        nodes["residual"] = ["--memory", str(folder / f"learning{site_suffix}")]
+    return nodes
 
 
 def _processes(
-    loaded: LoadedDeployment, site: Path | None, run: Path, own: dict[str, list[str]]
+    loaded: LoadedDeployment, site: Path | None, run: Path, nodes: _NodeArguments
 ) -> list[NodeProcess]:
+    """Add the simulator if there is a site, and complete each node's arguments."""
     if site:
-        own["sim"] = [*own.get("sim", []), "--site", str(site.absolute())]
-    if site and "recorder" in own:
-        own["recorder"] = [f"--site-name={site.stem}"]
-    for name in own.keys() & {"policy", "recorder"}:
-        own[name] += ["--engines", loaded.engine.cli_name, loaded.residual_engine.cli_name]
-    shared = ["--config", str(loaded.path), "--run", str(run)]
-    return [NodeProcess(name, shared + arguments) for name, arguments in own.items()]
+        nodes["sim"] = [*nodes.get("sim", []), "--site", str(site.absolute())]
+    if site and "recorder" in nodes:
+        nodes["recorder"] = [f"--site-name={site.stem}"]
+    for name in nodes.keys() & {"policy", "recorder"}:
+        nodes[name] += ["--engines", loaded.engine.cli_name, loaded.residual_engine.cli_name]
+    common = ["--config", str(loaded.path), "--run", str(run)]
+    return [NodeProcess(name, common + arguments) for name, arguments in nodes.items()]

@@ -14,39 +14,43 @@ from sim2real_ros.ros.names import PACKAGE, SINGLE_THREAD_ENV, STOP_SIGNALS
 
 
 class Supervisor:
-    """A context manager. Inside it a stop signal only sets `interrupted`, for the caller to see."""
+    """A context manager that starts a graph's nodes as child processes, and ends them in order.
+
+    Inside it, a stop signal only sets `interrupted` to its number, for the caller to act on.
+    """
 
     def __init__(self, graph: Graph, log: IO[Any], use_sim_time: bool = False) -> None:
-        self._graph, self._use_sim_time = graph, use_sim_time
+        self._graph = graph
+        self._use_sim_time = use_sim_time
         self._log = log
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self.interrupted: int | None = None
 
     def __enter__(self) -> "Supervisor":
-        self._handlers = {number: signal.signal(number, self._note) for number in STOP_SIGNALS}
+        self._handlers = {number: signal.signal(number, self._on_signal) for number in STOP_SIGNALS}
         for process in self._graph.processes:
             self._start(process)
         return self
 
     def __exit__(self, *_: object) -> None:
-        # The guard first, while the robot can still hear its stop and the recorder record it.
+        # The guard first, while the robot can still receive its stop and the recorder record it.
         self._end([name for name in self._children if name == "guard"])
         self._end([name for name in self._children if name != "guard"])
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
     def exited(self) -> dict[str, int]:
-        """The exit status of each node that has ended."""
+        """Return the exit status of each node that has ended."""
         statuses = {name: child.poll() for name, child in self._children.items()}
         return {name: status for name, status in statuses.items() if status is not None}
 
     def respawn(self) -> list[str]:
-        """Start again those that were killed and may be, and give their names."""
+        """Restart the respawning nodes that a signal has killed, and return their names."""
         killed = {name for name, status in self.exited().items() if status < 0}
-        due = [each for each in self._graph.processes if each.respawns and each.name in killed]
-        for process in due:
-            self._start(process)
-        return [process.name for process in due]
+        nodes = [node for node in self._graph.processes if node.respawns and node.name in killed]
+        for node in nodes:
+            self._start(node)
+        return [node.name for node in nodes]
 
     def _start(self, process: NodeProcess) -> None:
         self._children[process.name] = subprocess.Popen(
@@ -56,11 +60,11 @@ class Supervisor:
             stderr=self._log,
             env=os.environ | SINGLE_THREAD_ENV,
             # Ctrl-C then reaches this process alone, which ends the nodes in order.
-            # A session of its own would too, but Linux weighs priorities only within one.
+            # A new session would too, but Linux compares niceness only within a session.
             preexec_fn=os.setpgrp,
         )
 
-    def _note(self, number: int, _: FrameType | None) -> None:
+    def _on_signal(self, number: int, _: FrameType | None) -> None:
         self.interrupted = number
 
     def _command(self, process: NodeProcess) -> list[str]:
@@ -68,9 +72,10 @@ class Supervisor:
         command += [*process.arguments, "--supervisor", str(os.getpid()), "--ros-args"]
         for source, target in {"__ns": self._graph.namespace, **self._graph.remappings}.items():
             command += ["-r", f"{source}:={target}"]
-        return command + ["-p", "use_sim_time:=true"] * self._use_sim_time
+        return [*command, "-p", "use_sim_time:=true"] if self._use_sim_time else command
 
     def _end(self, names: list[str]) -> None:
+        """Terminate these nodes, even suspended ones, and kill any that overruns its time."""
         children = [self._children[name] for name in names]
         for child in children:
             child.terminate()

@@ -11,7 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import Image
 from std_msgs.msg import Float64, String
 
-from sim2real_ros.inputs.built_in import to_image
+from sim2real_ros.inputs.images import to_pixels
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.launch.graph import Graph
@@ -19,26 +19,30 @@ from sim2real_ros.ros.launch.supervisor import Supervisor
 from sim2real_ros.ros.names import MODE_PARAMETER, SEARCH_PARAMETER
 from sim2real_ros.ros.topics import SENSOR, Topic
 from sim2real_ros.sim.statistics import Trial
-from sim2real_ros.tasks.success import Outcome
+from sim2real_ros.tasks.task import Outcome
 from sim2real_ros.tools.demo_timeline import DemoTimeline
 
+# Timeouts.
 _START_SECONDS = 90.0
 _ANSWER_SECONDS = 20.0
-_START_UP_SECONDS = 3.0
-_LONGEST_ATTEMPT = 60.0
+_ENABLE_SECONDS = 3.0
+_ATTEMPT_SECONDS = 60.0
 
 
 class DemoError(Exception):
-    """The graph did not do its part."""
+    """A node of the demo exited, refused a request, or did not answer in time."""
 
 
 class InterruptError(Exception):
-    """A stop signal arrived."""
+    """The user ended the demo, with a stop signal or with `sim2real stop`."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    """It ends after `trials` attempts, or with the attempt that is under way after `seconds`."""
+    """One part of the demo: a series of attempts with one residual `mode`, and `search` on or off.
+
+    It ends after `trials` attempts, or with the attempt that is under way after `seconds`.
+    """
 
     name: str
     mode: str
@@ -48,9 +52,14 @@ class Stage:
 
 
 class Demo:
-    def __init__(self, graph: Graph, supervisor: Supervisor, remote: GraphClient) -> None:
+    """Runs stages on the simulated insertion graph, and collects their results in `timeline`.
+
+    `residual_version` is the highest version of the residual's weights that an attempt has used.
+    """
+
+    def __init__(self, graph: Graph, supervisor: Supervisor, client: GraphClient) -> None:
         self._supervisor = supervisor
-        self._remote = remote
+        self._client = client
         self.timeline = DemoTimeline()
         self._began = time.monotonic()
         self._state = ""
@@ -62,39 +71,45 @@ class Demo:
         self.residual_version = 0
         self._delay = 0.0
         self._frames: list[Image] = []
-        remote.subscribe(topics.STATE, self._on_state)
-        remote.subscribe(topics.OUTCOME, self._on_outcome)
-        remote.subscribe(topics.DELAY, self._on_delay)
-        remote.subscribe(topics.TICK, self._on_tick)
-        remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
+        client.subscribe(topics.STATE, self._on_state)
+        client.subscribe(topics.OUTCOME, self._on_outcome)
+        client.subscribe(topics.DELAY, self._on_delay)
+        client.subscribe(topics.TICK, self._on_tick)
+        client.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         if camera := graph.loaded.deployment.robot.camera:
-            remote.subscribe(Topic(graph.remappings[camera], Image, SENSOR), self._on_image)
+            client.subscribe(Topic(graph.remappings[camera], Image, SENSOR), self._on_image)
 
     def wait_for_nodes(self) -> None:
+        """Wait until every node has reported its status."""
         self._wait(lambda: self._nodes <= self._reporting, _START_SECONDS, "the nodes to start")
         self._began = time.monotonic()
 
     def run_stage(
         self, stage: Stage, deadline: float, report: Callable[[list[Trial], float], None]
     ) -> list[Trial]:
-        """Stages change between attempts, while the arm backs out."""
+        """Apply a stage's settings, between attempts, and return its trials.
+
+        No attempt starts after `deadline` (s, monotonic). After each attempt, `report` gets the
+        trials so far and the stage's elapsed seconds.
+        """
         settings = {MODE_PARAMETER: stage.mode, SEARCH_PARAMETER: stage.search}
-        if refusal := self._remote.set_policy_parameters(settings, _ANSWER_SECONDS):
+        if refusal := self._client.set_policy_parameters(settings, _ANSWER_SECONDS):
             raise DemoError(refusal)
         self._learning = stage.mode == "learn"
         # On a stalled machine the next attempt may have begun under the old settings.
-        straddles = self._inserting
-        began, trials = time.monotonic(), list[Trial]()
+        discard_next = self._inserting
+        began = time.monotonic()
+        trials: list[Trial] = []
         end = min(began + stage.seconds, deadline)
         while len(trials) < stage.trials and time.monotonic() < end:
             trial = self._next_trial()
-            if straddles:
-                straddles = False
+            if discard_next:
+                discard_next = False
                 continue
             trials.append(trial)
             self.timeline.attempts.append((time.monotonic() - self._began, stage.name, trial))
             if self._frames:
-                self.timeline.images[stage.name] = [to_image(f).pixels for f in self._frames]
+                self.timeline.images[stage.name] = [to_pixels(frame) for frame in self._frames]
             report(trials, time.monotonic() - began)
         return trials
 
@@ -104,7 +119,7 @@ class Demo:
         if self._state != "active":
             self._enable()
         self._wait(
-            lambda: self._outcomes or self._state != "active", _LONGEST_ATTEMPT, "an attempt to end"
+            lambda: self._outcomes or self._state != "active", _ATTEMPT_SECONDS, "an attempt to end"
         )
         if self._outcomes:
             outcome = self._outcomes.popleft()
@@ -113,33 +128,33 @@ class Demo:
             return Trial(outcome.success, outcome.seconds, measures)
         if self._state == "stopped":
             raise InterruptError
-        self._remote.wait(lambda: False, 1.0)
+        self._client.wait(lambda: False, 1.0)
         return Trial(False, 0.0, fault=self._fault)
 
     def _enable(self) -> None:
-        """The robot is simulated, so the demo may clear a fault itself. It counts as a failure."""
+        """Reset any fault, which is safe on a simulated robot, and enable the guard."""
         deadline = time.monotonic() + _ANSWER_SECONDS
         answer = None
         while time.monotonic() < deadline:
-            self._remote.call_guard("reset", 1.0)
-            answer = self._remote.call_guard("enable", 1.0)
+            self._client.call_guard("reset", 1.0)
+            answer = self._client.call_guard("enable", 1.0)
             if answer and answer[0]:
                 self._enabled_once = True
-                self._remote.wait(lambda: self._state == "active", _START_UP_SECONDS)
+                self._client.wait(lambda: self._state == "active", _ENABLE_SECONDS)
                 return
-            self._remote.wait(lambda: False, 1.0)
-            self._check()
+            self._client.wait(lambda: False, 1.0)
+            self._raise_if_ended()
         raise DemoError(f"the guard did not start: {answer[1] if answer else 'no answer'}")
 
     def _wait(self, condition: Callable[[], object], seconds: float, what: str) -> None:
         def checked() -> object:
-            self._check()
+            self._raise_if_ended()
             return condition()
 
-        if not self._remote.wait(checked, seconds):
+        if not self._client.wait(checked, seconds):
             raise DemoError(f"waited {seconds:g} s for {what}")
 
-    def _check(self) -> None:
+    def _raise_if_ended(self) -> None:
         if self._supervisor.interrupted:
             raise InterruptError
         for name, status in self._supervisor.exited().items():

@@ -1,4 +1,4 @@
-"""What happened during the demo, and its picture."""
+"""The record of the demo's attempts and learning curve, and the picture drawn from it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +16,20 @@ _FRAMES_SHOWN = 4
 
 @dataclass
 class DemoTimeline:
-    """Times are seconds from the first attempt. `images` are of each stage's last attempt."""
+    """The data for the demo's picture. Times are in s, from the first attempt.
+
+    Attributes:
+        attempts: The end time, stage and result of each attempt.
+        errors: The time, and the hole position's error (m) with and without the residual.
+        images: The camera's frames from each stage's last attempt.
+    """
 
     attempts: list[tuple[float, str, Trial]] = field(default_factory=list)
     errors: list[tuple[float, float, float]] = field(default_factory=list)
     images: dict[str, list[Pixels]] = field(default_factory=dict)
 
     def draw(self, path: Path) -> None:
+        """Save the picture: every attempt, the learning curve, and the camera's view."""
         figure = Figure(figsize=(11, 6), layout="constrained")
         figure.suptitle(
             "A simulated, miscalibrated arm learns its correction from the wrist camera"
@@ -42,10 +49,12 @@ class DemoTimeline:
 
     def _draw_attempts(self, axes: Axes) -> None:
         for stage, colour in _COLOURS.items():
-            own = [(time, trial) for time, name, trial in self.attempts if name == stage]
-            label = f"{stage}: {sum(trial.success for _, trial in own)} of {len(own)}"
+            trials = [(time, trial) for time, name, trial in self.attempts if name == stage]
+            label = f"{stage}: {sum(trial.success for _, trial in trials)} of {len(trials)}"
             for success, marker in ((True, "o"), (False, "x")):
-                points = [(time, trial.seconds) for time, trial in own if trial.success == success]
+                points = [
+                    (time, trial.seconds) for time, trial in trials if trial.success == success
+                ]
                 x, y = np.reshape(points, (-1, 2)).T
                 axes.scatter(x, y, c=colour, marker=marker, label=label if success else None)
         axes.set(title="Every attempt (a cross is a failure)", xlabel="robot time (s)")
@@ -54,7 +63,7 @@ class DemoTimeline:
 
     def _draw_errors(self, axes: Axes) -> None:
         time, learned, uncorrected = np.reshape(self.errors, (-1, 3)).T
-        axes.plot(time, 1000 * uncorrected, color=_COLOURS["base"], label="the cell's estimate")
+        axes.plot(time, 1000 * uncorrected, color=_COLOURS["base"], label="the given estimate")
         axes.plot(time, 1000 * learned, color=_COLOURS["residual"], label="the camera's, learned")
         axes.set(title="Learning curve, on unseen attempts", xlabel="robot time (s)")
         axes.set(ylabel="error of the hole's position (mm)", ylim=(0, None))

@@ -5,12 +5,17 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import IO, Any
 
 from sim2real_ros.ros.launch.graph import Graph, NodeProcess
-from sim2real_ros.ros.names import PACKAGE, SINGLE_THREAD_ENV, STOP_SIGNALS
+from sim2real_ros.ros.names import PACKAGE, RESPAWN_SECONDS, SINGLE_THREAD_ENV, STOP_SIGNALS
+
+# The exit status of a node that refuses its files.
+_BAD_INPUT = 2
+_POLL_SECONDS = 0.1
 
 
 class Supervisor:
@@ -39,12 +44,38 @@ class Supervisor:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
+    def run(self, report: Callable[[str], object]) -> int:
+        """Wait for a stop signal or the last node's end, reporting each exit and restart.
+
+        The other nodes outlive a lost one, since it is they that hold the robot and record why.
+        Returns 2 if a node refused its files at its first start, 1 if any failed, and otherwise 0.
+        """
+        statuses: dict[str, int] = {}
+        restarted: set[str] = set()
+        respawn_at = 0.0
+        while not self.interrupted and len(statuses) < len(self._graph.processes):
+            time.sleep(_POLL_SECONDS)
+            for name, status in self.exited().items():
+                if name not in statuses:
+                    statuses[name] = status
+                    respawn_at = time.monotonic() + RESPAWN_SECONDS
+                    report(f"The {name} node ended with status {status}.")
+            if statuses and time.monotonic() > respawn_at:
+                for name in self._respawn():
+                    statuses.pop(name, None)
+                    restarted.add(name)
+                    report(f"The {name} node is started again.")
+            # A file that has changed since the start is no reason to drop a moving robot.
+            if any(statuses[name] == _BAD_INPUT for name in statuses.keys() - restarted):
+                return _BAD_INPUT
+        return int(any(statuses.values()))
+
     def exited(self) -> dict[str, int]:
         """Return the exit status of each node that has ended."""
         statuses = {name: child.poll() for name, child in self._children.items()}
         return {name: status for name, status in statuses.items() if status is not None}
 
-    def respawn(self) -> list[str]:
+    def _respawn(self) -> list[str]:
         """Restart the respawning nodes that a signal has killed, and return their names."""
         killed = {name for name, status in self.exited().items() if status < 0}
         nodes = [node for node in self._graph.processes if node.respawns and node.name in killed]

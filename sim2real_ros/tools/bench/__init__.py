@@ -1,1 +1,1 @@
-"""`sim2real bench`: the graph and two baselines, timed from outside."""
+"""`sim2real bench`: the latency of the graph and of two plain baselines, timed from outside."""

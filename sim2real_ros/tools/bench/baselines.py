@@ -1,7 +1,7 @@
-"""What a team writes without this runtime: one node that runs the policy, or a chain of three.
+"""The baselines for `bench`: one plain node that runs the policy, or a chain of three.
 
-They use rclpy in the usual way and check nothing. They have the runtime's own observation code,
-DDS profile, priority and frozen collector, so that only the design differs.
+They use rclpy in the usual way and check nothing. They share the runtime's observation code, DDS
+profile, priority and frozen garbage collector, so that only the design differs.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import gc
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,87 +22,89 @@ from sensor_msgs.msg import JointState
 
 from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.config.providers import choose_providers
-from sim2real_ros.inputs.buffer import InputBuffer
-from sim2real_ros.inputs.built_in import READERS, stamp_of, to_goal
-from sim2real_ros.policy.situation import RobotObservation
-from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
+from sim2real_ros.inputs.built_in import GOAL
+from sim2real_ros.inputs.observation import RobotObservation
+from sim2real_ros.inputs.sensor_kind import stamp_of
+from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.ros.dds import enlarge_socket_buffers, use_shipped_profile
-from sim2real_ros.ros.drivers.topic_driver import TYPES
+from sim2real_ros.ros.drivers.sensor_topics import IMAGE_TYPES
+from sim2real_ros.ros.message_types import message_class
 from sim2real_ros.ros.priority import configure_scheduling, thread_ids
 from sim2real_ros.ros.topics import NEWEST, SENSOR
 from sim2real_ros.runtime.policy_loading import load_initial_policy
-from sim2real_ros.runtime.tick_result import TickResult
 
+# For each baseline, the role of each of its nodes.
 ROLES = {"one_node": ("whole",), "chain": ("observe", "infer", "act")}
 
 
 class BaselineNode(Node):  # type: ignore[misc]
-    """The chain passes its vectors on as joint states, which carry the stamp along."""
+    """One node of a baseline, which does the `whole` tick or one of its three steps.
+
+    The chain passes its vectors on as JointStates, which carry the first message's stamp along.
+    """
 
     def __init__(self, role: str, loaded: LoadedDeployment) -> None:
         super().__init__(role)
-        self._loaded, self._inbox, self._pilot = (
-            loaded,
-            InputBuffer(loaded),
-            load_initial_policy(loaded).pilot,
-        )
-        robot, home, policy = loaded.deployment.robot, loaded.bundle.servo.home, self._pilot.policy
+        self._loaded = loaded
+        self._inputs = loaded.make_input_buffer()
+        self._policy = load_initial_policy(loaded).policy
+        robot, home = loaded.deployment.robot, loaded.bundle.servo.home
         self._joints = JointSample(0, home, 0 * home)
-        self._goal = RobotObservation(self._joints).goal
-        self._shapes = {
-            k: x.shape for k, x in policy.step(RobotObservation(self._joints)).inputs.items()
-        }
-        seen, acted = (f"{robot.joint_states}_{each}" for each in ("observation", "action"))
-        output = {"observe": seen, "infer": acted}.get(role, robot.command[0].topic)
+        at_rest = RobotObservation(self._joints)
+        self._goal = at_rest.goal
+        self._shapes = {name: x.shape for name, x in self._policy.step(at_rest).inputs.items()}
+        observations, actions = f"{robot.joint_states}_observation", f"{robot.joint_states}_action"
+        output = {"observe": observations, "infer": actions}.get(role, robot.command[0].topic)
         self._publisher = self.create_publisher(JointState, output, NEWEST)
         if role in ("whole", "observe"):
             for name, topic in loaded.sources.items():
-                qos = NEWEST if name == "camera" else SENSOR
-                self.create_subscription(TYPES[name][0], topic, partial(self._sense, name), qos)
-        heard: dict[str, dict[str, Callable[[JointState], object]]] = {
-            "whole": {robot.joint_states: self._run},
-            "observe": {robot.joint_states: self._observe, acted: self._remember},
-            "infer": {seen: self._infer},
-            "act": {acted: self._act},
+                message_type = message_class(loaded.sensors[name].message_types[0])
+                qos = NEWEST if message_type in IMAGE_TYPES else SENSOR
+                self.create_subscription(message_type, topic, partial(self._on_sensor, name), qos)
+        callbacks: dict[str, dict[str, Callable[[JointState], object]]] = {
+            "whole": {robot.joint_states: self._tick},
+            "observe": {robot.joint_states: self._observe, actions: self._apply_action},
+            "infer": {observations: self._infer},
+            "act": {actions: self._act},
         }
-        for topic, callback in heard[role].items():
+        for topic, callback in callbacks[role].items():
             self.create_subscription(JointState, topic, callback, SENSOR)
 
-    def _sense(self, source: str, message: Any) -> None:
-        if source == "goal":
-            self._goal = to_goal(message)
+    def _on_sensor(self, name: str, message: Any) -> None:
+        reading = self._loaded.sensors[name].decode(message)
+        if name == GOAL:
+            self._goal = reading
         else:
-            self._inbox.store(READERS[source](message), time.monotonic())
+            self._inputs.store(name, reading, time.monotonic())
 
-    def _senses(self, message: JointState) -> RobotObservation:
-        position, velocity, effort = map(
-            np.array, (message.position, message.velocity, message.effort)
-        )
+    def _robot_observation(self, message: JointState) -> RobotObservation:
+        fields = map(np.array, (message.position, message.velocity, message.effort))
+        position, velocity, effort = fields
         self._joints = JointSample(stamp_of(message), position, velocity, effort)
-        return replace(self._inbox.observe(self._joints, time.monotonic()), goal=self._goal)
+        return self._inputs.observe(self._joints, time.monotonic()).with_goal(self._goal)
 
-    def _run(self, message: JointState) -> None:
-        self._pilot.act(TickResult(JointTargets(None, self._pilot.position)), self._senses(message))
-        self._send(message, self._pilot.position, self._loaded.model.joints)
+    def _tick(self, message: JointState) -> None:
+        self._policy.act(self._robot_observation(message))
+        self._send(message, self._policy.position, self._loaded.model.joints)
 
     def _observe(self, message: JointState) -> None:
-        policy = self._pilot.policy
-        inputs = policy.observer.observe(self._senses(message), policy.network.run_stateless)
+        builder, network = self._policy.observation_builder, self._policy.network
+        inputs = builder.observe(self._robot_observation(message), network.run_stateless)
         self._send(message, np.concatenate(list(inputs.values()), axis=None))
 
-    def _remember(self, message: JointState) -> Vector:
-        return self._pilot.policy.observer.apply_action(
-            np.array(message.position), self._joints
-        ).targets
+    def _apply_action(self, message: JointState) -> Vector:
+        """Return the joint targets, and keep the action for the next observation."""
+        builder = self._policy.observation_builder
+        return builder.apply_action(np.array(message.position), self._joints).targets
 
     def _infer(self, message: JointState) -> None:
-        ends = np.cumsum([np.prod(each) for each in self._shapes.values()])
-        network, parts = self._pilot.policy.network, np.split(np.array(message.position), ends[:-1])
-        outputs = network.run(dict(zip(self._shapes, parts, strict=True)))
-        self._send(message, outputs[network.action_output].ravel())
+        ends = np.cumsum([np.prod(shape) for shape in self._shapes.values()])
+        parts = np.split(np.array(message.position), ends[:-1])
+        outputs = self._policy.network.run(dict(zip(self._shapes, parts, strict=True)))
+        self._send(message, outputs[self._policy.network.action_output].ravel())
 
     def _act(self, message: JointState) -> None:
-        self._send(message, self._remember(message), self._loaded.model.joints)
+        self._send(message, self._apply_action(message), self._loaded.model.joints)
 
     def _send(self, cause: JointState, values: Vector, names: tuple[str, ...] = ()) -> None:
         message = JointState(header=cause.header, name=names)
@@ -112,18 +113,19 @@ class BaselineNode(Node):  # type: ignore[misc]
 
 
 def main() -> None:
+    """Run one baseline node until it is terminated."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("role")
     parser.add_argument("config", type=Path)
     options = parser.parse_args()
     loaded = choose_providers(load_deployment(options.config))
     use_shipped_profile()
-    before_dds = thread_ids()
+    threads_before_dds = thread_ids()
     rclpy.init(args=[])
     node = BaselineNode(options.role, loaded)
     enlarge_socket_buffers()
     gc.freeze()
-    configure_scheduling("policy", thread_ids() - before_dds, loaded.deployment.cores)
+    configure_scheduling("policy", thread_ids() - threads_before_dds, loaded.deployment.cores)
     with suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(node)
 

@@ -1,4 +1,4 @@
-"""What keeps the machine busy: a learner at its idle priority, and an ordinary endless loop."""
+"""Background load for `bench`: a learner at idle priority, or an ordinary endless loop."""
 
 import os
 import sys
@@ -9,19 +9,21 @@ import numpy as np
 from sim2real_ros.latency.image_sync import VIEW_SIDE
 from sim2real_ros.learning.learner import device_for, load_learner_class
 from sim2real_ros.residual.experience import Episode
-from sim2real_ros.residual.registry import RLPD
 
-_STEPS, _EPISODES = 40, 20
+_LEARNER = "rlpd"
+_STEPS = 40
+_EPISODES = 20
 
 
 def _learn() -> None:
-    """From episodes of noise, as fast as it can."""
-    rng, seen = np.random.default_rng(0), np.ones(_STEPS, bool)
+    """Train on episodes of noise, as fast as possible, for ever."""
+    rng = np.random.default_rng(0)
     sizes = {"state": 24, "base_action": 4, "action": 4}
     steps = {name: rng.normal(size=(_STEPS, size)).astype("f4") for name, size in sizes.items()}
-    steps |= {"view": rng.integers(0, 255, (_STEPS, VIEW_SIDE, VIEW_SIDE), np.uint8), "seen": seen}
-    episode = Episode(steps | {"fresh": seen}, {"success": np.array(True)})
-    learner = load_learner_class(RLPD)(episode, 0, device_for(RLPD))
+    steps["view"] = rng.integers(0, 255, (_STEPS, VIEW_SIDE, VIEW_SIDE), np.uint8)
+    steps["seen"] = steps["fresh"] = np.ones(_STEPS, bool)
+    episode = Episode(steps, {"success": np.array(True)})
+    learner = load_learner_class(_LEARNER)(episode, 0, device_for(_LEARNER))
     for _ in range(_EPISODES):
         learner.hear(episode)
     learner.update()
@@ -32,6 +34,7 @@ def _learn() -> None:
 
 
 def main() -> None:
+    """Run the load that the argument names: `learner` (a loop, without PyTorch) or `loop`."""
     if sys.argv[1] == "learner" and find_spec("torch"):
         _learn()
     print("looping", flush=True)

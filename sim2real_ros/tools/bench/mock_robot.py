@@ -1,8 +1,8 @@
-"""A robot that costs nothing to run: its joints follow their commands, and its base is held."""
+"""A robot that costs almost nothing to run: its joints follow their commands, its base is fixed."""
 
 import math
 import time
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pinocchio as pin
@@ -10,87 +10,106 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.robot.model import as_goal
+from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, ODOMETRY, VELOCITY, WRENCH
+from sim2real_ros.robot.poses import as_goal
 from sim2real_ros.robot.signals import Image, Imu, JointSample, Odometry, Vector, Wrench
-from sim2real_ros.ros import convert
 from sim2real_ros.ros.cdr import JointReader, JointWriter
 from sim2real_ros.ros.client import GraphClient
-from sim2real_ros.ros.drivers.topic_driver import TYPES
+from sim2real_ros.ros.convert import to_message
+from sim2real_ros.ros.message_types import message_class
 from sim2real_ros.ros.topics import NEWEST, STREAM, Topic
 
-# The joints' time constant, in s. No guard takes a sensor with this much noise for frozen.
-_LAG, _NOISE = 0.02, 1e-4
-_VARIANTS = 16
-_RATES = {"camera": 30.0, "goal": 2.0}
+_JOINT_TIME_CONSTANT_SECONDS = 0.02
+# Standard deviations, in each reading's own unit: enough that no sensor looks frozen to the guard.
+_JOINT_NOISE = 1e-4
+_SENSOR_NOISE = 1e-3
+# A noisy sensor cycles through this many messages, which are serialised in advance.
+_NOISY_MESSAGES = 16
+# Other sensors are published with every joint state.
+_RATES_HZ = {CAMERA: 30.0, GOAL: 2.0}
+_IMAGE_SHAPE = (480, 640, 3)
+
+
+def reading_at_rest(loaded: LoadedDeployment, name: str, noise: Vector) -> Any:
+    """Return the named sensor's reading with the robot at home. `noise` has shape (3,)."""
+    model, home = loaded.model, loaded.bundle.servo.home
+    if name == GOAL:
+        return as_goal(model.tool_pose(home), model.root)
+    if name == CAMERA:
+        return Image(0, np.random.default_rng(0).integers(0, 255, _IMAGE_SHAPE, np.uint8))
+    if name == IMU:
+        pose, _ = model.motion(model.imu, JointSample(0, home, 0 * home))
+        return Imu(np.array(pin.Quaternion(pose.rotation).coeffs()), noise)
+    noisy = {ODOMETRY: Odometry(noise, model.root), WRENCH: Wrench(noise, noise)}
+    return noisy.get(name) or loaded.sensors[name].blank()
 
 
 class MockRobot:
-    """It publishes at the policy's rate. `sent` and `answered` have the time (s) at which each
-    joint state left and its command came back, by its stamp.
+    """Publishes joint states and sensors at the policy's rate, and times the commands that return.
+
+    Attributes:
+        sent: When (s, monotonic) each joint state was published, by its stamp.
+        answered: When the first command with each stamp arrived.
     """
 
-    def __init__(self, remote: GraphClient, loaded: LoadedDeployment) -> None:
-        self._remote, self._period = remote, loaded.limits.period
-        robot, self._rng = loaded.deployment.robot, np.random.default_rng(0)
+    def __init__(self, client: GraphClient, loaded: LoadedDeployment) -> None:
+        self._client = client
+        self._period = loaded.limits.period
+        self._rng = np.random.default_rng(0)
         self._home = self._position = self._target = loaded.bundle.servo.home
-        self._writer, self._reader = JointWriter(loaded.model.joints), JointReader()
-        self._places = {name: place for place, name in enumerate(loaded.model.joints)}
-        self._joints = remote.advertise(Topic(robot.joint_states, JointState, NEWEST))
-        self._sensors = {
-            name: (remote.advertise(Topic(topic, TYPES[name][0], NEWEST)), self._made(name, loaded))
-            for name, topic in loaded.sources.items()
-            if name != "velocity"
-        }
-        remote.subscribe(
-            Topic(robot.command[0].topic, JointState, STREAM), self._on_command, raw=True
-        )
+        self._writer = JointWriter(loaded.model.joints)
+        self._reader = JointReader()
+        self._indices = {name: index for index, name in enumerate(loaded.model.joints)}
+        robot = loaded.deployment.robot
+        self._joints = client.advertise(Topic(robot.joint_states, JointState, NEWEST))
+        names = [name for name in loaded.sources if name != VELOCITY]
+        self._sensors = {name: self._prepare_sensor(loaded, name) for name in names}
+        commands = Topic(robot.command[0].topic, JointState, STREAM)
+        client.subscribe(commands, self._on_command, raw=True)
         self.sent: dict[int, float] = {}
         self.answered: dict[int, float] = {}
         self._ticks = 0
-        remote.node.create_timer(self._period, self._publish)
+        client.node.create_timer(self._period, self._publish)
 
     def run(self, seconds: float) -> None:
+        """Clear `sent` and `answered`, and run for this long."""
         self.sent, self.answered = {}, {}
-        self._remote.spin(seconds)
+        self._client.spin(seconds)
 
     def go_home(self) -> None:
+        """Put the joints at the policy's default position."""
         self._position = self._target = self._home
+
+    def _prepare_sensor(self, loaded: LoadedDeployment, name: str) -> tuple[Any, list[bytes]]:
+        """Return a sensor's publisher, and the serialised messages that it cycles through."""
+        kind = loaded.sensors[name]
+        message_type = message_class(kind.message_types[0])
+        messages = []
+        count = 1 if name in _RATES_HZ else _NOISY_MESSAGES
+        for noise in self._rng.normal(0, _SENSOR_NOISE, (count, 3)):
+            fields = kind.message_fields(reading_at_rest(loaded, name, noise), 0, loaded.model)
+            messages.append(serialize_message(to_message(message_type, fields)))
+        return self._client.advertise(Topic(loaded.sources[name], message_type, NEWEST)), messages
 
     def _publish(self) -> None:
         self._ticks += 1
-        step = (1 - math.exp(-self._period / _LAG)) * (self._target - self._position)
-        self._position, stamp = self._position + step, time.time_ns()
-        noise = self._rng.normal(0, _NOISE, len(step))
-        state = self._writer.write(
-            stamp, self._position + noise, step / self._period + noise, noise
-        )
-        for name, (publisher, contents) in self._sensors.items():
-            if self._ticks % math.ceil(1 / self._period / _RATES.get(name, 1e6)) == 0:
-                publisher.publish(contents[self._ticks % len(contents)])
+        fraction = 1 - math.exp(-self._period / _JOINT_TIME_CONSTANT_SECONDS)
+        step = fraction * (self._target - self._position)
+        self._position = self._position + step
+        stamp = time.time_ns()
+        noise = self._rng.normal(0, _JOINT_NOISE, len(step))
+        velocity = step / self._period
+        state = self._writer.write(stamp, self._position + noise, velocity + noise, noise)
+        for name, (publisher, messages) in self._sensors.items():
+            if self._ticks % math.ceil(1 / self._period / _RATES_HZ.get(name, 1e6)) == 0:
+                publisher.publish(messages[self._ticks % len(messages)])
         self.sent[stamp] = time.monotonic()
         self._joints.publish(state)
 
     def _on_command(self, content: bytes) -> None:
-        now, command = time.monotonic(), self._reader.read(content)
+        now = time.monotonic()
+        command = self._reader.read(content)
         self.answered.setdefault(command.stamp, now)
         if len(command.position) and np.isfinite(command.position).all():
             self._target = self._target.copy()
-            self._target[[self._places[name] for name in command.names]] = command.position
-
-    def _made(self, source: str, loaded: LoadedDeployment) -> list[bytes]:
-        model, rest = loaded.model, JointSample(0, self._home, 0 * self._home)
-        if source == "goal":
-            goal = as_goal(model.tool_pose(self._home), model.root)
-            return [serialize_message(convert.from_goal(goal, 0))]
-        if source == "camera":
-            pixels = self._rng.integers(0, 255, (480, 640, 3), np.uint8)
-            return [serialize_message(convert.from_frame(Image(0, pixels), 0))]
-        level = np.array(pin.Quaternion(model.motion(model.imu, rest)[0].rotation).coeffs())
-        made: Callable[[Vector], object] = {
-            "imu": lambda x: convert.from_imu(Imu(level, x), 0, model.imu),
-            "odometry": lambda x: convert.from_odometry(Odometry(x, model.root), 0),
-            "wrench": lambda x: convert.from_wrench(Wrench(x, x), 0, ""),
-        }[source]
-        return [
-            serialize_message(made(x)) for x in self._rng.normal(0, 10 * _NOISE, (_VARIANTS, 3))
-        ]
+            self._target[[self._indices[name] for name in command.names]] = command.position

@@ -1,59 +1,68 @@
-"""A copy of a deployment that can be timed, and that shares no topic with any robot."""
+"""The deployment that `bench` runs: a simplified copy that shares no topic with any robot."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import CAMERA, IMU, ODOMETRY, WRENCH
 from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.recording.archive import copy_bundle
 from sim2real_ros.ros.names import NAMESPACE
 
 BENCH_NAMESPACE = f"{NAMESPACE}_bench_{os.getpid()}"
-# A puppet is no robot, so what judges its motion is widened. Every check still runs.
-_LOOSE = {"overspeed": 1e4, "jump": 100, "tracking_error": 100, "clamp_seconds": 1e6}
-_USUAL_SPEED = 30.0
+# The mock robot has no dynamics, so the limits on its motion are widened. Every check still runs.
+_WIDE_LIMITS = {"overspeed": 1e4, "jump": 100, "tracking_error": 100, "clamp_seconds": 1e6}
+_MAX_SPEED = 30.0  # rad/s, also for joints with no limit
+_COPIED_ROBOT_KEYS = {"model", "xacro_args", "base", "tool", "imu_mount"}
 
 
 def load_deployment_or_bundle(path: Path, folder: Path) -> LoadedDeployment:
-    """Of a deployment, or of a bundle that names its robot."""
+    """Load a deployment; or, for a bundle that names its robot, write one in `folder` first."""
     if not path.is_dir():
         return load_deployment(path, pinned=False)
     bundle = load_bundle(path)
     if bundle.robot is None:
         raise InputError(f"{path}: names no robot. Give a deployment of it.")
-    sensors = {each: f"/{each}" for each in ("camera", "wrench") if bundle.layout.needs(each)}
-    robot = {
-        "model": str(bundle.robot),
-        "command": _commands(bundle.servo.modes, bundle.layout.joints),
-    }
-    schema.save_data(folder / "own.yaml", {"robot": robot | sensors, "policy": str(path.resolve())})
+    robot: dict[str, Any] = {key: f"/{key}" for key in (CAMERA, WRENCH) if bundle.layout.needs(key)}
+    robot["model"] = str(bundle.robot)
+    robot["command"] = _command_entries(bundle.servo.modes, bundle.layout.joints)
+    schema.save_data(folder / "own.yaml", {"robot": robot, "policy": str(path.resolve())})
     return load_deployment(folder / "own.yaml")
 
 
 def write_bench_deployment(loaded: LoadedDeployment, folder: Path, rate: float | None) -> Path:
-    """With the guard and the recorder, and with no task, residual or prediction."""
+    """Write a copy with the guard and the recorder, but no task, residual or prediction.
+
+    `rate` (Hz) replaces the policy's own. Returns the file's path.
+    """
     deployment, joints = loaded.deployment, loaded.model.joints
     rate = rate or loaded.bundle.layout.rate
     copy_bundle(loaded.bundle, folder / "bundle", None, rate=rate)
-    kept = {"model", "xacro_args", "base", "tool", "imu_mount"}
-    robot = deployment.robot.model_dump(mode="json", include=kept, exclude_defaults=True)
-    sensors = [x for x in ("imu", "odometry", "camera", "wrench") if x in loaded.available_sources]
-    robot |= {each: f"{BENCH_NAMESPACE}/{each}" for each in ("joint_states", *sensors)}
-    robot |= {"base": "floating" if loaded.limits.floating else "fixed"}
-    speeds = dict(zip(joints, loaded.limits.velocity.clip(max=_USUAL_SPEED).tolist(), strict=True))
-    keys: dict[str, Any] = {
-        "robot": robot | {"command": _commands(loaded.bundle.servo.modes, joints)},
+    robot = deployment.robot.model_dump(
+        mode="json", include=_COPIED_ROBOT_KEYS, exclude_defaults=True
+    )
+    built_in = [key for key in (IMU, ODOMETRY, CAMERA, WRENCH) if key in loaded.available_sources]
+    robot |= {key: f"{BENCH_NAMESPACE}/{key}" for key in ("joint_states", *built_in)}
+    robot["base"] = "floating" if loaded.limits.floating else "fixed"
+    robot["command"] = _command_entries(loaded.bundle.servo.modes, joints)
+    sensors = {
+        name: kind.model_dump(mode="json") | {"topic": f"{BENCH_NAMESPACE}/sensors/{name}"}
+        for name, kind in deployment.sensors.items()
+    }
+    speeds = dict(zip(joints, loaded.limits.velocity.clip(max=_MAX_SPEED).tolist(), strict=True))
+    silence = max(loaded.limits.silence, min(3 / rate, 2))
+    keys = {
+        "robot": robot,
         "policy": "bundle",
         "inputs": {"pose": f"{BENCH_NAMESPACE}/goal", "velocity": f"{BENCH_NAMESPACE}/velocity"},
-        "limits": _LOOSE
-        | {"velocity": speeds, "silence": max(loaded.limits.silence, min(3 / rate, 2))},
+        "sensors": sensors,
+        "limits": _WIDE_LIMITS | {"velocity": speeds, "silence": silence},
         "latency": {"delay": 0},
         "record": {"dir": "runs"},
-    }
-    keys |= {
         "provider": loaded.engine.provider,
         "fp16": loaded.engine.fp16,
         "cores": deployment.cores,
@@ -62,12 +71,12 @@ def write_bench_deployment(loaded: LoadedDeployment, folder: Path, rate: float |
     return folder / "bench.yaml"
 
 
-def _commands(modes: tuple[str, ...], joints: Any) -> list[dict[str, Any]]:
-    """As named joint states, whose stamp says which state they answer."""
+def _command_entries(modes: Sequence[str], joints: Sequence[str]) -> list[dict[str, Any]]:
+    """Send commands as JointStates, whose stamp identifies the joint state that they answer."""
     return [
         {
             "topic": f"{BENCH_NAMESPACE}/command",
-            "joints": [j for j, m in zip(joints, modes, strict=True) if m == mode],
+            "joints": [joint for joint, used in zip(joints, modes, strict=True) if used == mode],
         }
         for mode in sorted(set(modes) - {"passive"})
     ]

@@ -1,89 +1,90 @@
-"""What each part of a tick costs with no ROS, beside the library call that it cannot do without."""
+"""The time of a tick and of a prediction without ROS, beside the library call inside each."""
 
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pinocchio as pin
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import GOAL, JOINTS
 from sim2real_ros.latency.predictor import MotionState
-from sim2real_ros.robot.model import as_goal
-from sim2real_ros.robot.signals import Image, Imu, JointSample, JointTargets, Odometry, Wrench
+from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.runtime.delay_compensation import DelayCompensation
+from sim2real_ros.runtime.events import GuardStateChanged, SensorReading
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.safety.states import GuardState
+from sim2real_ros.tools.bench.mock_robot import reading_at_rest
 
 PREDICTED_SECONDS = 0.06
-_TICKS, _SECONDS = 400, 3.0
+_MAX_TICKS = 400
+_MAX_SECONDS = 3.0
+# Takes a tick's number, does the untimed work before it, and returns the call to time.
+_Prepare = Callable[[int], Callable[[], object]]
 
 
 def time_tick(loaded: LoadedDeployment) -> dict[str, float]:
-    """Medians in microseconds, with warm caches: a joint state to its setpoint, and the model."""
-    station, home, model = PolicyRuntime(loaded), loaded.bundle.servo.home, loaded.model
-    network, period = station.loop.swaps.live.pilot.policy.network, loaded.limits.period
-    rest, feed = JointSample(0, home, 0 * home, 0 * home), network.build_feed({})
-    level = np.array(pin.Quaternion(model.motion(model.imu, rest)[0].rotation).coeffs())
-    sensed = {
-        "imu": Imu(level, np.zeros(3)),
-        "odometry": Odometry(np.zeros(3), model.root),
-        "camera": Image(0, np.zeros((480, 640, 3), np.uint8)),
-        "wrench": Wrench(np.zeros(3), np.zeros(3)),
-    }
-    station.apply("phase", 0.0, "active")
-    if "goal" in loaded.sources:
-        station.apply("goal", 0.0, as_goal(model.tool_pose(home), model.root))
+    """Return the median time (us, warm caches) of a whole `tick`, and of its `model` alone."""
+    runtime = PolicyRuntime(loaded)
+    home, period = loaded.bundle.servo.home, loaded.limits.period
+    network = runtime.live_policy.network
+    feed = network.build_feed({})
+    readings = {name: reading_at_rest(loaded, name, np.zeros(3)) for name in loaded.sources}
+    runtime.handle(GuardStateChanged(GuardState.ACTIVE), 0.0)
+    if GOAL in readings:
+        runtime.handle(SensorReading(GOAL, readings[GOAL], 0), 0.0)
 
-    def prepare(number: int) -> Callable[[], object]:
-        for source in sensed.keys() & loaded.sources.keys():
-            station.apply(source, number * period, sensed[source])
-        state = loaded.joint_mapping.to_driver_state(
-            replace(rest, stamp=round(1e9 * number * period))
-        )
-        return lambda: station.apply("joints", number * period, state)
+    def prepare_tick(number: int) -> Callable[[], object]:
+        now = number * period
+        for name, reading in readings.items():
+            if loaded.sensors[name].periodic:
+                runtime.handle(SensorReading(name, reading, 0), now)
+        sample = JointSample(round(1e9 * now), home, 0 * home, 0 * home)
+        state = loaded.joint_mapping.to_driver_state(sample)
+        return lambda: runtime.handle(SensorReading(JOINTS, state, state.stamp), now)
 
-    return _medians(tick=prepare, model=lambda _: lambda: network.session.run(None, feed))
+    return _medians(tick=prepare_tick, model=lambda _: lambda: network.session.run(None, feed))
 
 
 def time_prediction(loaded: LoadedDeployment) -> dict[str, float]:
-    """The same for a prediction, and for the steps of MuJoCo's in it if it has any."""
-    stated = loaded.deployment.latency.model_copy(update={"delay": PREDICTED_SECONDS})
-    deployment = loaded.deployment.model_copy(update={"latency": stated})
+    """Return the median time (us) of a `prediction`, and of the MuJoCo `physics` in it, if any."""
+    section = loaded.deployment.latency.model_copy(update={"delay": PREDICTED_SECONDS})
+    deployment = loaded.deployment.model_copy(update={"latency": section})
     try:
         latency = DelayCompensation(replace(loaded, deployment=deployment), None)
     except InputError:
         return {}
     home, period = loaded.bundle.servo.home, loaded.limits.period
-    held = JointTargets(None, home)
+    command = JointTargets(None, home)
 
-    def prepare(number: int) -> Callable[[], object]:
-        now, joints = (
-            number * period,
-            JointSample(round(1e9 * number * period), home, 1e-3 + 0 * home),
-        )
-        latency.on_command(held, now - period, held)
+    def prepare_prediction(number: int) -> Callable[[], object]:
+        now = number * period
+        joints = JointSample(round(1e9 * now), home, np.full_like(home, 1e-3))
+        latency.on_command(command, now - period, command)
         latency.on_joint_state(joints, now)
-        body = MotionState(joints)
-        return lambda: latency.predict(body, now)
+        state = MotionState(joints)
+        return lambda: latency.predict(state, now)
 
-    dynamics: Any = latency.dynamics
-    if hasattr(dynamics, "bare_steps"):
-        return _medians(prediction=prepare, physics=lambda _: dynamics.last_physics_call or float)
-    return _medians(prediction=prepare)
+    dynamics = latency.dynamics
+    if hasattr(dynamics, "last_physics_call"):
+        return _medians(
+            prediction=prepare_prediction, physics=lambda _: dynamics.last_physics_call or float
+        )
+    return _medians(prediction=prepare_prediction)
 
 
-def _medians(**work: Callable[[int], Callable[[], object]]) -> dict[str, float]:
-    """Each makes ready its call of that number. They take turns, so that all meet the same load."""
-    taken: dict[str, list[float]] = {name: [] for name in work}
-    deadline = time.monotonic() + _SECONDS
-    for number in range(1, _TICKS):
+def _medians(**work: _Prepare) -> dict[str, float]:
+    """Time the named calls in turn, so that all run under the same load. Return medians in us."""
+    durations: dict[str, list[float]] = {name: [] for name in work}
+    deadline = time.monotonic() + _MAX_SECONDS
+    for number in range(1, _MAX_TICKS):
         for name, prepare in work.items():
-            call, began = prepare(number), time.perf_counter()
+            call = prepare(number)
+            began = time.perf_counter()
             call()
-            taken[name].append(time.perf_counter() - began)
+            durations[name].append(time.perf_counter() - began)
         if time.monotonic() > deadline:
             break
-    return {name: round(1e6 * statistics.median(own), 1) for name, own in taken.items()}
+    return {name: round(1e6 * statistics.median(times), 1) for name, times in durations.items()}

@@ -1,4 +1,4 @@
-"""What `doctor` checks of the computer itself."""
+"""The checks of the computer itself: its software, permissions and kernel settings."""
 
 import os
 import resource
@@ -11,14 +11,20 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Literal
 
-_RTPRIO, _BUFFER_BYTES, _LOCKED_BYTES = 45, 4 * 2**20, 2**32
-_ROS = ("rclpy", "sensor_msgs", "nav_msgs", "trajectory_msgs", "diagnostic_msgs", "std_srvs")
-_LIMITS = "Add '{}' to /etc/security/limits.conf and log in again, or use the systemd unit."
+# The highest real-time priority that any thread of the runtime takes.
+_RTPRIO = 45
+_MIN_BUFFER_BYTES = 4 * 2**20
+_MIN_LOCKED_BYTES = 2**32
+_PACKAGES = ("rclpy", "sensor_msgs", "nav_msgs", "trajectory_msgs", "diagnostic_msgs", "std_srvs")
+_LIMITS_FIX = "Add '{}' to /etc/security/limits.conf and log in again, or use the systemd unit."
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A robot runs despite a warning, and not despite an error."""
+    """The result of one check: its subject, what was found, and how to fix that.
+
+    A robot can run despite a warning, but not despite an error.
+    """
 
     check: str
     level: Literal["ok", "warning", "error"]
@@ -27,7 +33,8 @@ class Finding:
 
 
 def check_ros() -> Finding:
-    for name in _ROS:
+    """Check that rclpy and the message packages import."""
+    for name in _PACKAGES:
         try:
             import_module(name)
         except ImportError as error:
@@ -38,14 +45,16 @@ def check_ros() -> Finding:
 
 
 def check_cores(cores: list[int]) -> Finding:
-    if set(cores) <= (allowed := os.sched_getaffinity(0)):
+    """Check that this process may run on the deployment's control cores."""
+    allowed = os.sched_getaffinity(0)
+    if set(cores) <= allowed:
         return Finding("cores", "ok", f"{cores} are permitted")
-    return Finding(
-        "cores", "warning", f"{cores} are not all permitted", f"Choose from {sorted(allowed)}."
-    )
+    fix = f"Choose from {sorted(allowed)}."
+    return Finding("cores", "warning", f"{cores} are not all permitted", fix)
 
 
 def check_onnx_runtime() -> Finding | None:
+    """Return an error if ONNX Runtime does not import, or two of its builds are installed."""
     try:
         import_module("onnxruntime")
     except (ImportError, AttributeError, SystemError) as error:
@@ -54,7 +63,7 @@ def check_onnx_runtime() -> Finding | None:
             "A build for NumPy 1 needs: pip install 'numpy<2'"
         )
         return Finding("ONNX Runtime", "error", f"does not load ({error})", fix)
-    names = {str(each.metadata["Name"]).replace("_", "-") for each in metadata.distributions()}
+    names = {str(dist.metadata["Name"]).replace("_", "-") for dist in metadata.distributions()}
     if not {"onnxruntime", "onnxruntime-gpu"} <= names:
         return None
     fix = "Run 'pip uninstall onnxruntime onnxruntime-gpu', and install one of them again."
@@ -62,35 +71,38 @@ def check_onnx_runtime() -> Finding | None:
 
 
 def check_priority() -> Finding:
+    """Check that real-time priority is permitted."""
+
     def attempt() -> None:
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_RTPRIO))
 
-    # In a thread that then ends. The limit alone does not say, in a container or a control group.
+    # Try it, in a throwaway thread: in a container or a cgroup the rlimit alone is not enough.
     with ThreadPoolExecutor(1) as pool:
         if pool.submit(attempt).exception() is None:
             return Finding("real-time priority", "ok", "permitted")
-    fix = _LIMITS.format(f"{_user()} - rtprio {_RTPRIO}") + " In Docker: --cap-add SYS_NICE."
+    fix = _LIMITS_FIX.format(f"{_user()} - rtprio {_RTPRIO}") + " In Docker: --cap-add SYS_NICE."
     return Finding("real-time priority", "warning", "not permitted", fix)
 
 
 def check_memory(locked: bool) -> Finding:
-    """`locked` says whether this process could lock its own, which is smaller than a node's."""
+    """Check that a node may lock its memory. `locked`: whether this smaller process could."""
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    if locked and (os.geteuid() == 0 or not 0 <= limit < _LOCKED_BYTES):
+    if locked and (os.geteuid() == 0 or not 0 <= limit < _MIN_LOCKED_BYTES):
         return Finding("locked memory", "ok", "permitted")
-    fix = _LIMITS.format(f"{_user()} - memlock unlimited") + " In Docker: --ulimit memlock=-1."
+    fix = _LIMITS_FIX.format(f"{_user()} - memlock unlimited") + " In Docker: --ulimit memlock=-1."
     return Finding("locked memory", "warning", "not permitted", fix)
 
 
 def check_buffers(root: Path = Path("/")) -> Finding:
+    """Check that the kernel allows socket buffers large enough for camera images."""
     try:
         size = int((root / "proc/sys/net/core/rmem_max").read_text())
     except (OSError, ValueError):
         size = 0
-    if size >= _BUFFER_BYTES:
+    if size >= _MIN_BUFFER_BYTES:
         return Finding("socket buffers", "ok", f"up to {size} bytes")
     fix = (
-        f"Put 'net.core.rmem_max={2 * _BUFFER_BYTES}' into /etc/sysctl.d/60-sim2real.conf, "
+        f"Put 'net.core.rmem_max={2 * _MIN_BUFFER_BYTES}' into /etc/sysctl.d/60-sim2real.conf, "
         "and run 'sudo sysctl --system'."
     )
     found = f"up to {size or 'an unknown number of'} bytes, which an image overflows"
@@ -98,19 +110,20 @@ def check_buffers(root: Path = Path("/")) -> Finding:
 
 
 def check_power(root: Path = Path("/")) -> Finding:
+    """Check that a Jetson is in its fastest power mode, with its clocks fixed."""
     if not (root / "etc/nv_tegra_release").exists():
         return Finding("power mode", "ok", "this is no Jetson")
-    said = ""
+    text = ""
     if tool := shutil.which("nvpmodel") or shutil.which("nvpmodel", path="/usr/sbin"):
         with suppress(OSError, subprocess.SubprocessError):
-            said = subprocess.run([tool, "-q"], capture_output=True, text=True, timeout=5).stdout
-    modes = [x.partition(":")[2].strip() for x in said.splitlines() if "Power Mode:" in x]
+            text = subprocess.run([tool, "-q"], capture_output=True, text=True, timeout=5).stdout
+    modes = [row.partition(":")[2].strip() for row in text.splitlines() if "Power Mode:" in row]
     clocks = root / "sys/devices/system/cpu/cpu0/cpufreq"
-    ends = {each.read_text() for each in clocks.glob("scaling_m??_freq")}
+    frequency_limits = {file.read_text() for file in clocks.glob("scaling_m??_freq")}
     if not (modes and modes[0].startswith("MAXN")):
         fix = "Run 'sudo nvpmodel -m ID' (see /etc/nvpmodel.conf for MAXN's) and reboot."
         return Finding("power mode", "warning", modes[0] if modes else "nvpmodel does not say", fix)
-    if len(ends) > 1:
+    if len(frequency_limits) > 1:
         fix = "Run 'sudo jetson_clocks' after each boot."
         return Finding("power mode", "warning", f"{modes[0]}, but the clocks slow when idle", fix)
     return Finding("power mode", "ok", modes[0])

@@ -1,4 +1,4 @@
-"""What `doctor` checks of ONNX Runtime: which of its providers really run a model."""
+"""The check of which ONNX Runtime execution providers can really run a model."""
 
 from collections.abc import Iterator
 
@@ -13,19 +13,17 @@ from sim2real_ros.tools.doctor.machine import Finding
 
 
 def check_providers() -> Iterator[Finding]:
-    given, taken = ([helper.make_tensor_value_info(x, TensorProto.FLOAT, [1, 4])] for x in "xy")
-    model = serialise_graph(
-        helper.make_graph([helper.make_node("Tanh", ["x"], ["y"])], "probe", given, taken)
-    )
-    loaded = []
-    for provider in (
-        each for each in PROVIDER_NAMES if PROVIDER_NAMES[each] in ort.get_available_providers()
-    ):
+    """Run a one-node model on each listed provider. Warn of those that fail; name the rest."""
+    ports = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4])] for name in "xy")
+    graph = helper.make_graph([helper.make_node("Tanh", ["x"], ["y"])], "probe", *ports)
+    model = serialise_graph(graph)
+    working = []
+    for name, ort_name in PROVIDER_NAMES.items():
+        if ort_name not in ort.get_available_providers():
+            continue
         try:
-            open_session(model, Engine(provider)).run(None, {"x": np.ones((1, 4), np.float32)})
-            loaded.append(provider)
+            open_session(model, Engine(name)).run(None, {"x": np.ones((1, 4), np.float32)})
+            working.append(name)
         except InputError as error:
-            yield Finding(
-                f"provider {provider}", "warning", "listed, but does not load", str(error)
-            )
-    yield Finding("ONNX Runtime", "ok", f"{ort.__version__}, which runs on {', '.join(loaded)}")
+            yield Finding(f"provider {name}", "warning", "listed, but does not load", str(error))
+    yield Finding("ONNX Runtime", "ok", f"{ort.__version__}, which runs on {', '.join(working)}")

@@ -1,4 +1,4 @@
-"""What `doctor` checks of the robot's topics. It only listens."""
+"""The checks of the robot's topics. They only subscribe, and command nothing."""
 
 import time
 from collections.abc import Iterator
@@ -6,119 +6,132 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
 
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.inputs.built_in import IMU, JOINTS
+from sim2real_ros.ros import topic_problems
 from sim2real_ros.ros.cdr import JointReader
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.dds import enlarge_socket_buffers
 from sim2real_ros.ros.drivers.interfaces import make_interfaces
-from sim2real_ros.ros.drivers.topic_driver import TYPES
-from sim2real_ros.ros.message_types import type_name
+from sim2real_ros.ros.drivers.sensor_topics import IMAGE_TYPES
+from sim2real_ros.ros.message_types import message_class, type_name
 from sim2real_ros.ros.names import NAMESPACE
-from sim2real_ros.ros.topic_problems import (
-    explain_missing_joints,
-    explain_no_subscriber,
-    explain_silence,
-    is_published,
-)
 from sim2real_ros.ros.topics import NEWEST, SHARED_SENSOR, Topic
-from sim2real_ros.safety.self_test import MAX_SOURCE_PERIODS
+from sim2real_ros.safety.checks import MAX_SOURCE_PERIODS
 from sim2real_ros.tools.doctor.machine import Finding
 
-_ENOUGH = 20
-_OWN_NODES = ("guard", "watchdog")
-_DOMAIN = "Start its driver, in this ROS_DOMAIN_ID, or correct the deployment."
+_MESSAGES_FOR_A_RATE = 20
+_RUNTIME_NODES = ("guard", "watchdog")
+_START_DRIVER = "Start its driver, in this ROS_DOMAIN_ID, or correct the deployment."
 
 
 def check_topics(loaded: LoadedDeployment, seconds: float) -> Iterator[Finding]:
-    """It listens for at most that long."""
-    steady = {
-        name: topic for name, topic in loaded.sources.items() if name not in ("goal", "velocity")
-    }
-    steady = {"joints": loaded.deployment.robot.joint_states} | steady
-    times: dict[str, list[float]] = {name: [] for name in steady}
-    names: set[str] = set()
-    inputs, reader, interfaces = loaded.deployment.inputs, JointReader(), make_interfaces(loaded)
-    switches = [*inputs.estop, *filter(None, [inputs.deadman])]
-    driven = {x: each.message_type for each in interfaces for x in each.outlet.settings.all_topics}
-
-    def hear(source: str, content: bytes) -> None:
-        own = reader.read(content).names if source == "joints" else ()
-        names.update(own)
-        # Of several publishers, the one with the first joint sets the pace.
-        if (
-            source != "joints"
-            or loaded.joint_mapping.names[0] in own
-            or not names & {*loaded.joint_mapping.names}
-        ):
-            times[source].append(time.monotonic())
-
-    def complete() -> bool:
-        heard = all(len(each) >= _ENOUGH for each in times.values())
-        wired = all(is_published(node, x, Bool) for x in switches) and all(
-            _drivers(node, *x) for x in driven.items()
-        )
-        return heard and wired and names >= {*loaded.joint_mapping.names}
-
-    with GraphClient(NAMESPACE, "doctor") as remote:
-        node = remote.node
+    """Check the deployment's sensor, switch and command topics, listening for up to `seconds`."""
+    with GraphClient(NAMESPACE, "doctor") as client:
         enlarge_socket_buffers()
-        for source, topic in steady.items():
-            if source != "camera":
-                kind = JointState if source == "joints" else TYPES[source][0]
-                remote.subscribe(Topic(topic, kind, SHARED_SENSOR), partial(hear, source), raw=True)
-        if "camera" in steady:
-            _listen_to_camera(remote, steady["camera"], partial(hear, "camera"), seconds)
-        remote.wait(complete, seconds)
-        for source, topic in steady.items():
-            yield _of_sensor(node, loaded, source, topic, times[source])
-        if names and (
-            missing := [each for each in loaded.joint_mapping.names if each not in names]
-        ):
-            words = explain_missing_joints(steady["joints"], missing, sorted(names))
-            yield Finding(steady["joints"], "error", f"lacks {len(missing)} joints", words)
-        for topic in switches:
-            absent = not is_published(node, topic, Bool) and explain_silence(node, topic, [Bool])
-            yield (
-                Finding(topic, "error", absent, _DOMAIN)
-                if absent
-                else Finding(topic, "ok", "published")
-            )
-        for topic, kind in driven.items():
-            deaf = not _drivers(node, topic, kind) and explain_no_subscriber(node, topic, kind)
-            yield (
-                Finding(topic, "error", deaf, _DOMAIN)
-                if deaf
-                else Finding(topic, "ok", "a driver listens")
-            )
+        survey = _TopicSurvey(client, loaded)
+        survey.listen(seconds)
+        yield from survey.findings()
 
 
-def _listen_to_camera(remote: GraphClient, topic: str, hear: Any, seconds: float) -> None:
-    """With the type and the delivery that its publisher offers."""
-    remote.wait(lambda: remote.node.count_publishers(topic), seconds)
-    kinds = {type_name(each): each for each in TYPES["camera"]}
-    for offer in remote.node.get_publishers_info_by_topic(topic)[:1]:
-        reliable = offer.qos_profile.reliability == NEWEST.reliability
-        if kind := kinds.get(offer.topic_type):
-            remote.subscribe(
-                Topic(topic, kind, NEWEST if reliable else SHARED_SENSOR), hear, raw=True
-            )
+class _TopicSurvey:
+    """Times the messages of each periodic sensor, and looks up the switches and the drivers."""
+
+    def __init__(self, client: GraphClient, loaded: LoadedDeployment) -> None:
+        self._client = client
+        self._node = client.node
+        self._period = loaded.limits.period
+        self._joints = loaded.joint_mapping.names
+        kinds, inputs = loaded.sensors, loaded.deployment.inputs
+        sources = {JOINTS: loaded.deployment.robot.joint_states, **loaded.sources}
+        self._sensors = {name: topic for name, topic in sources.items() if kinds[name].periodic}
+        self._types = {name: [*map(message_class, kinds[name].message_types)] for name in sources}
+        self._switches = [*inputs.estop, *filter(None, [inputs.deadman])]
+        self._commands = {
+            topic: interface.message_type
+            for interface in make_interfaces(loaded)
+            for topic in interface.channel.settings.all_topics
+        }
+        self._arrivals: dict[str, list[float]] = {name: [] for name in self._sensors}
+        self._received_joints: set[str] = set()
+        self._reader = JointReader()
+
+    def listen(self, seconds: float) -> None:
+        """Take messages until everything is found, or the time runs out."""
+        for name in sorted(self._sensors, key=lambda name: self._types[name][0] in IMAGE_TYPES):
+            if topic := self._matching_topic(name, seconds):
+                self._client.subscribe(topic, partial(self._on_message, name), raw=True)
+        self._client.wait(self._is_complete, seconds)
+
+    def findings(self) -> Iterator[Finding]:
+        """Report on each topic."""
+        yield from map(self._check_sensor, self._sensors)
+        missing = [name for name in self._joints if name not in self._received_joints]
+        if self._received_joints and missing:
+            topic, received = self._sensors[JOINTS], sorted(self._received_joints)
+            fix = topic_problems.explain_missing_joints(topic, missing, received)
+            yield Finding(topic, "error", f"lacks {len(missing)} joints", fix)
+        for topic in self._switches:
+            if topic_problems.is_published(self._node, topic, Bool):
+                yield Finding(topic, "ok", "published")
+            else:
+                yield _error(topic, topic_problems.explain_silence(self._node, topic, [Bool]))
+        for topic, kind in self._commands.items():
+            if self._has_driver(topic):
+                yield Finding(topic, "ok", "a driver listens")
+            else:
+                yield _error(topic, topic_problems.explain_no_subscriber(self._node, topic, kind))
+
+    def _matching_topic(self, name: str, seconds: float) -> Topic | None:
+        """For a camera, wait for its publisher, and take that one's type and reliability."""
+        topic, types = self._sensors[name], self._types[name]
+        if types[0] not in IMAGE_TYPES:
+            return Topic(topic, types[0], SHARED_SENSOR)
+        self._client.wait(lambda: self._node.count_publishers(topic), seconds)
+        by_name = {type_name(kind): kind for kind in types}
+        publishers = self._node.get_publishers_info_by_topic(topic)
+        if not publishers or publishers[0].topic_type not in by_name:
+            return None
+        reliable = publishers[0].qos_profile.reliability == NEWEST.reliability
+        return Topic(
+            topic, by_name[publishers[0].topic_type], NEWEST if reliable else SHARED_SENSOR
+        )
+
+    def _on_message(self, name: str, content: bytes) -> None:
+        if name == JOINTS:
+            names = self._reader.read(content).names
+            self._received_joints.update(names)
+            # Of several publishers, the one with the first joint sets the rate.
+            if self._joints[0] not in names and self._received_joints.intersection(self._joints):
+                return
+        self._arrivals[name].append(time.monotonic())
+
+    def _is_complete(self) -> bool:
+        return (
+            all(len(times) >= _MESSAGES_FOR_A_RATE for times in self._arrivals.values())
+            and all(topic_problems.is_published(self._node, name, Bool) for name in self._switches)
+            and all(map(self._has_driver, self._commands))
+            and self._received_joints.issuperset(self._joints)
+        )
+
+    def _has_driver(self, topic: str) -> bool:
+        sent = type_name(self._commands[topic])
+        subscribers: list[Any] = self._node.get_subscriptions_info_by_topic(topic)
+        return any(s.topic_type == sent and s.node_name not in _RUNTIME_NODES for s in subscribers)
+
+    def _check_sensor(self, name: str) -> Finding:
+        topic, times, types = self._sensors[name], self._arrivals[name], self._types[name]
+        if len(times) < 2:
+            return _error(topic, topic_problems.explain_silence(self._node, topic, types))
+        interval = float(np.median(np.diff(times)))
+        # The guard's self-test requires these two at about the policy's rate.
+        if name in (JOINTS, IMU) and interval > MAX_SOURCE_PERIODS * self._period:
+            fix = f"Publish it at the policy's {1 / self._period:g} Hz or more."
+            return Finding(topic, "error", f"{1 / interval:.0f} Hz", fix)
+        return Finding(topic, "ok", f"{1 / max(interval, 1e-4):.0f} Hz")
 
 
-def _drivers(node: Any, topic: str, kind: Any) -> bool:
-    listeners = node.get_subscriptions_info_by_topic(topic)
-    return any(x.topic_type == type_name(kind) and x.node_name not in _OWN_NODES for x in listeners)
-
-
-def _of_sensor(
-    node: Any, loaded: LoadedDeployment, source: str, topic: str, times: list[float]
-) -> Finding:
-    if len(times) < 2:
-        return Finding(topic, "error", explain_silence(node, topic, TYPES[source]), _DOMAIN)
-    interval, period = float(np.median(np.diff(times))), loaded.limits.period
-    if source in ("joints", "imu") and interval > MAX_SOURCE_PERIODS * period:
-        fix = f"Publish it at the policy's {1 / period:g} Hz or more."
-        return Finding(topic, "error", f"{1 / interval:.0f} Hz", fix)
-    return Finding(topic, "ok", f"{1 / max(interval, 1e-4):.0f} Hz")
+def _error(topic: str, problem: str) -> Finding:
+    return Finding(topic, "error", problem, _START_DRIVER)

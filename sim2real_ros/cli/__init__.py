@@ -1,1 +1,1 @@
-"""The sim2real command."""
+"""The `sim2real` command line: argument parsing and printing."""

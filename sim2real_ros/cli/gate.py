@@ -1,19 +1,20 @@
-"""sim2real gate"""
+"""`sim2real gate`: decide whether a candidate may replace the live release."""
 
-import json
 import math
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from sim2real_ros.cli import common
-from sim2real_ros.core.errors import InputError, printable
+from sim2real_ros.cli import options, terminal
+from sim2real_ros.core.errors import InputError
+
+_SIDES = ("candidate", "live")
 
 
 def gate(
     candidate: Annotated[
-        Path, typer.Argument(help="A deployment, or a bundle for the live one's place.")
+        Path, typer.Argument(help="A deployment, or a bundle to replace the live one's.")
     ],
     live: Annotated[Path, typer.Option(help="The deployment of the live release.")],
     site: Annotated[
@@ -28,11 +29,11 @@ def gate(
     max_sites: Annotated[
         int, typer.Option(min=1, max=1_000_000, help="The most sites to simulate.")
     ] = 1500,
-    seed: common.SeedOption = 0,
+    seed: options.Seed = 0,
     output: Annotated[
         Path, typer.Option("-o", "--output", help="The new manifest, written on a pass.")
     ] = Path("release.yaml"),
-    as_json: common.JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Pass or fail a candidate against the live release, and pin one that passes."""
     from sim2real_ros.sim.site import load_site
@@ -46,51 +47,49 @@ def gate(
     new, old = load_candidate_and_live(candidate, live)
     warnings: list[str] = []
     suite = Suite(new, old, load_site(site, new.model.joints), seed)
-    recorded = read_runs(runs, warnings.append) if runs else []
+    recorded_runs = read_runs(runs, warnings.append) if runs else []
     require_new_manifest(output)
-    with common.progress("simulating") as update:
+    with terminal.progress("simulating") as update:
         simulated = run_suite(suite, margin, max_sites, update)
-    result = decide(suite, simulated, recorded, site, margin, warnings)
-    result["manifest"] = output.name if result["verdict"] == PASS else None
-    if result["manifest"]:
+    result = decide(suite, simulated, recorded_runs, site, margin, warnings)
+    passed = result["verdict"] == PASS
+    result["manifest"] = output.name if passed else None
+    if passed:
         write_manifest(output, new.hashes, result)
-    for warning in warnings:
-        common.print_message(f"warning: {warning}")
+    terminal.print_warnings(warnings)
     if as_json:
-        print(json.dumps(result))
+        terminal.print_json(result)
     else:
-        _print(result, output)
-    raise typer.Exit(int(not result["manifest"]))
+        _print_verdict(result, output)
+    raise typer.Exit(0 if passed else 1)
 
 
-def _print(result: dict[str, Any], manifest: Path) -> None:
-    suite, real = result["suite"], result["real"]
-    common.print_results({name: suite[name] for name in ("candidate", "live")})
-    print(f"Simulated: {_weighed(suite, 'sites would settle it; raise --max-sites')}")
-    for each in result["incidents"]:
-        outcomes = ", ".join(f"{k} {each[k] or 'comes through'}" for k in ("candidate", "live"))
-        print(printable(f"{each['incident']}: {outcomes}."))
+def _print_verdict(result: dict[str, Any], manifest: Path) -> None:
+    suite = result["suite"]
+    terminal.print_results({side: suite[side] for side in _SIDES})
+    print(f"Simulated: {_describe_comparison(suite, 'sites would settle it; raise --max-sites')}")
+    for incident in result["incidents"]:
+        outcomes = ", ".join(f"{side} {incident[side] or 'comes through'}" for side in _SIDES)
+        terminal.print_line(f"{incident['incident']}: {outcomes}.")
     if result["worse_in_incidents"]:
         print("Incidents: fail. The candidate comes through them worse.")
-    if real:
-        counts = (
-            "{} {successes} of {episodes}".format(k, **real[k]) for k in ("candidate", "live")
-        )
-        print(
-            f"In the runs, {', '.join(counts)}: {_weighed(real, 'trials of each would settle it')}"
-        )
-    endings = {
+    if real := result["real"]:
+        counts = ", ".join("{} {successes} of {episodes}".format(s, **real[s]) for s in _SIDES)
+        comparison = _describe_comparison(real, "trials of each would settle it")
+        print(f"In the runs, {counts}: {comparison}")
+    conclusions = {
         "pass": f"Passed. Name {manifest} as 'release' in the deployment.",
         "fail": "Failed.",
         "open": "Not settled, so not passed.",
     }
-    print(printable(endings[result["verdict"]]))
+    terminal.print_line(conclusions[result["verdict"]])
 
 
-def _weighed(found: dict[str, Any], remedy: str) -> str:
-    low, high = (100 * end for end in found["interval"])
-    more = f" About {found['more_trials']} more {remedy}." if found["more_trials"] else ""
+def _describe_comparison(comparison: dict[str, Any], remedy: str) -> str:
+    low, high = (100 * end for end in comparison["interval"])
+    more_trials = comparison["more_trials"]
+    advice = f" About {more_trials} more {remedy}." if more_trials else ""
     return (
-        f"{found['verdict']}. The candidate differs by {100 * found['difference']:+.1f} points, "
-        f"{100 * found['confidence']:g}% interval {low:+.1f} to {high:+.1f}.{more}"
+        f"{comparison['verdict']}. The candidate differs by {100 * comparison['difference']:+.1f} "
+        f"points, {100 * comparison['confidence']:g}% interval {low:+.1f} to {high:+.1f}.{advice}"
     )

@@ -1,21 +1,15 @@
-"""sim2real identify"""
+"""`sim2real identify`: fit the simulator's site to a recording of the robot."""
 
-import itertools
-import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from sim2real_ros.cli import common
-from sim2real_ros.core.errors import InputError, printable
+from sim2real_ros.cli import options, terminal
+from sim2real_ros.core.errors import InputError
 
-if TYPE_CHECKING:
-    from sim2real_ros.config.loaded import LoadedDeployment
-    from sim2real_ros.tools.identify.log import MotionLog
-
-_UNITS = {
+_PARAMETER_UNITS = {
     "delay": "s",
     "payload": "kg",
     "joint_friction": "N m",
@@ -24,6 +18,7 @@ _UNITS = {
     "motor_strength": "",
     "backlash": "rad",
 }
+_FILE_USES = {"site": "for --site", "model": "for latency.model"}
 
 
 def identify(
@@ -36,122 +31,43 @@ def identify(
     ] = None,
     start: Annotated[float, typer.Option(min=0, max=1e7, help="The second to read from.")] = 0,
     seconds: Annotated[
-        float, typer.Option(min=1, max=1200, help="The most driven time to read.")
+        float, typer.Option(min=1, max=1200, help="The most seconds of commanded motion to read.")
     ] = 120,
     effort: Annotated[bool, typer.Option(help="Use the joints' efforts, if reported.")] = True,
-    as_json: common.JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Fit the site that explains a recording, and write it in forms that a simulator takes."""
-    from sim2real_ros.core.disk import make_empty_folder
-    from sim2real_ros.tools.identify import identification
+    from sim2real_ros.tools.identify.session import identify_run
 
     if math.isnan(start + seconds):
         raise InputError("--start or --seconds is not a number. Give a time in seconds.")
-    loaded, log = _read(run, deployment, start, seconds)
-    names = (Path(f"identified{f'-{n}' * (n > 1)}") for n in itertools.count(1))
-    folder = output or next(each for each in names if not each.exists())
-    is_new = not folder.exists()
-    make_empty_folder(folder)
-    try:
-        with common.progress("fitting") as update:
-            found = identification.identify(
-                loaded, log, effort, lambda share: update(share, "simulating")
-            )
-    except InputError as error:
-        if is_new:
-            folder.rmdir()
-        raise InputError(f"{run}: {error}") from None
-    if task := loaded.deployment.insertion:
-        _add_goal_errors(run, task.play, found)
-    _write(folder, loaded, found)
-    for warning in found["warnings"]:
-        common.print_message(f"warning: {warning}")
-    if as_json:
-        print(json.dumps(found))
-    else:
-        _print(found)
-
-
-def _read(
-    run: Path, deployment: Path | None, start: float, seconds: float
-) -> "tuple[LoadedDeployment, MotionLog]":
-    from sim2real_ros.config.loaded import load_deployment
-    from sim2real_ros.recording.recorded_run import find_recording
-    from sim2real_ros.tools.identify.log import read_bag, read_run
-
-    if recording := find_recording(run):
-        loaded = load_deployment(recording.deployment)
-        other = load_deployment(deployment) if deployment else loaded
-        if other.model.joints != loaded.model.joints:
-            raise InputError(f"{deployment}: has other joints than the run. Leave it out.")
-        return other, read_run(recording, other, start, seconds)
-    if deployment is None:
-        raise InputError(
-            f"{run}: this is no run folder or incident. For a bag from 'ros2 bag record', add "
-            "--deployment, which names its robot, its topics and its gains."
+    with terminal.progress("fitting") as update:
+        result = identify_run(
+            run, deployment, output, start, seconds, effort, lambda done: update(done, "simulating")
         )
-    loaded = load_deployment(deployment)
-    return loaded, read_bag(run, loaded, start, seconds)
+    terminal.print_warnings(result["warnings"])
+    (terminal.print_json if as_json else _print_parameters)(result)
 
 
-def _add_goal_errors(run: Path, play: float, found: dict[str, Any]) -> None:
-    from sim2real_ros.recording.recorded_run import find_recording
-    from sim2real_ros.tools.identify.signals import goal_errors
-    from sim2real_ros.tools.report.runs import read_runs
-
-    recording = find_recording(run)
-    (own,) = read_runs([recording.folder], found["warnings"].append) if recording else [None]
-    errors = goal_errors(own.end_points if own else [], play)
-    found["site"] |= errors
-    if not (own and errors and all(each.success for each in own.episodes)):
-        found["warnings"].append(
-            "Only seated pegs show how wrong the goals are, so the site's goal_bias and goal_noise "
-            "are absent or too small. Record a run with the search on, or state them yourself."
-        )
-
-
-def _write(folder: Path, loaded: "LoadedDeployment", found: dict[str, Any]) -> None:
-    """And add the ranges and the paths to what was `found`."""
-    from sim2real_ros.core import schema
-    from sim2real_ros.core.disk import write_atomically
-    from sim2real_ros.sim.site import SITE_FILE, Site
-    from sim2real_ros.tools.identify import randomisation
-    from sim2real_ros.tools.identify.corrected_model import write_corrected_model
-
-    found["ranges"] = spans = randomisation.ranges(loaded, found)
-    paths = {"site": SITE_FILE, "isaac_lab": "isaac_lab_events.py", "mjlab": "mjlab_events.py"}
-    files = {key: folder.absolute() / name for key, name in paths.items()}
-    try:
-        schema.save_data(files["site"], found["site"])
-        write_atomically(files["isaac_lab"], randomisation.for_isaac_lab(loaded, spans).encode())
-        write_atomically(files["mjlab"], randomisation.for_mjlab(loaded, spans).encode())
-        site = Site.model_validate(found["site"])
-        files["model"] = write_corrected_model(loaded, site, folder.absolute())
-        found["files"] = {key: str(path) for key, path in files.items()}
-        text = json.dumps({"format": schema.FORMAT} | found, indent=1)
-        write_atomically(folder / "identified.json", text.encode())
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}. Choose another folder.") from None
-
-
-def _print(found: dict[str, Any]) -> None:
-    rows, values = [], found["site"] | {"delay": sum(found["site"]["delay"].values())}
-    for key, unit in _UNITS.items():
-        value, interval = values[key], found["intervals"][key]
-        entries = (
-            {f"{key}.{j}": (value[j], interval[j]) for j in value} if type(value) is dict else {}
-        )
-        for name, (own, (low, high)) in (entries or {key: (value, interval)}).items():
-            note = "the data does not show it" * (name in found["undetermined"])
-            rows.append([name, f"{own:.3g}", f"{low:.3g} to {high:.3g}", unit, note])
-    common.print_table(["", "value", "95% interval", "unit", ""], rows)
-    for names in found["confounded"]:
-        print(printable(f"The data cannot tell apart: {', '.join(names)}."))
-    before, after = (1000 * found["replay_error"][when] for when in ("before", "after"))
+def _print_parameters(result: dict[str, Any]) -> None:
+    values = result["site"] | {"delay": sum(result["site"]["delay"].values())}
+    rows = []
+    for key, unit in _PARAMETER_UNITS.items():
+        value, interval = values[key], result["intervals"][key]
+        if isinstance(value, dict):
+            entries = [(f"{key}.{joint}", value[joint], interval[joint]) for joint in value]
+        else:
+            entries = [(key, value, interval)]
+        for name, estimate, (low, high) in entries:
+            note = "the data does not show it" if name in result["undetermined"] else ""
+            rows.append([name, f"{estimate:.3g}", f"{low:.3g} to {high:.3g}", unit, note])
+    terminal.print_table(["", "value", "95% interval", "unit", ""], rows)
+    for names in result["confounded"]:
+        terminal.print_line(f"The data cannot tell apart: {', '.join(names)}.")
+    before, after = (1000 * result["replay_error"][when] for when in ("before", "after"))
     print(
-        f"Open-loop error on {found['held_out_s']:g} s that were held out: "
+        f"Open-loop error on {result['held_out_s']:g} s that were held out: "
         f"{before:.3g} mrad before, {after:.3g} mrad after."
     )
-    uses = {"site": "for --site", "model": "for latency.model"}
-    for key, path in found["files"].items():
-        print(printable(f"Wrote {path}, {uses.get(key, 'to train with')}."))
+    for key, path in result["files"].items():
+        terminal.print_line(f"Wrote {path}, {_FILE_USES.get(key, 'to train with')}.")

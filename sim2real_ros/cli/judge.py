@@ -1,6 +1,7 @@
-"""sim2real judge"""
+"""`sim2real judge`: let an operator mark each attempt as a success or a failure."""
 
 import json
+import math
 import os
 import select
 import sys
@@ -10,60 +11,56 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import typer
-
-from sim2real_ros.cli import common, operate
+from sim2real_ros.cli import options, terminal
 from sim2real_ros.ros.names import NAMESPACE
 
-_KEYS = {b"s": True, b"f": False}
+_VERDICT_KEYS = {b"s": True, b"f": False}
+# Time for DDS to deliver the last verdict before the process exits.
+_DELIVERY_SECONDS = 0.5
 
 
-def judge(
-    namespace: common.NamespaceOption = NAMESPACE, timeout: operate.TimeoutOption = 10
-) -> None:
-    """Judge each attempt by a key: s for a success, f for a failure. q leaves."""
-    namespace = operate.checked_namespace(namespace)
+def judge(namespace: options.Namespace = NAMESPACE, timeout: options.Timeout = 10) -> None:
+    """Judge each attempt by a key: s for a success, f for a failure, q to quit."""
+    namespace = options.checked_namespace(namespace)
 
     from sim2real_ros.ros import topics
     from sim2real_ros.ros.client import GraphClient
 
-    with GraphClient(namespace) as remote, _single_keys():
-        remote.subscribe(topics.OUTCOME, _show)
-        verdicts = remote.advertise(topics.VERDICT)
-        if not remote.wait(verdicts.get_subscription_count, timeout):
-            common.print_message(
-                operate.no_answer("policy with 'task.success: operator'", namespace)[1]
-            )
-            raise typer.Exit(1)
-        common.stderr.print("s: it succeeded. f: it failed. q: leave; the robot does not stop.")
-        while remote.wait(_key_waits, float("inf")):
+    with GraphClient(namespace) as client, _unbuffered_keys():
+        client.subscribe(topics.OUTCOME, _print_outcome)
+        verdicts = client.advertise(topics.VERDICT)
+        if not client.wait(verdicts.get_subscription_count, timeout):
+            message = terminal.no_answer("policy with 'task.success: operator'", namespace)
+            terminal.exit_with_answer(False, message, as_json=False)
+        terminal.print_message("s: it succeeded. f: it failed. q: quit; the robot does not stop.")
+        while client.wait(_key_is_ready, math.inf):
             key = os.read(sys.stdin.fileno(), 1).lower()
-            if key in _KEYS:
-                verdicts.publish(topics.VERDICT.type(data=_KEYS[key]))
+            if key in _VERDICT_KEYS:
+                verdicts.publish(topics.VERDICT.type(data=_VERDICT_KEYS[key]))
             elif key in (b"q", b""):
-                # So that the last verdict is delivered.
-                remote.wait(bool, 0.5)
+                client.wait(lambda: False, _DELIVERY_SECONDS)
                 return
 
 
-def _show(message: Any) -> None:
+def _print_outcome(message: Any) -> None:
     outcome = json.loads(message.data)
     word = "success" if outcome["success"] else "failure"
     print(f"attempt {outcome['attempt']:d}: {word} after {outcome['seconds']:.2f} s", flush=True)
 
 
-def _key_waits() -> bool:
+def _key_is_ready() -> bool:
     return bool(select.select([sys.stdin], [], [], 0)[0])
 
 
 @contextmanager
-def _single_keys() -> Iterator[None]:
+def _unbuffered_keys() -> Iterator[None]:
+    """Make a terminal deliver each key at once, with no Enter."""
     if not sys.stdin.isatty():
         yield
         return
-    before = termios.tcgetattr(sys.stdin)
+    settings = termios.tcgetattr(sys.stdin)
     tty.setcbreak(sys.stdin)
     try:
         yield
     finally:
-        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, settings)

@@ -1,32 +1,36 @@
-"""The `sim2real` command. Each command imports what it needs as it runs, so `stop` is quick."""
+"""The entry point of `sim2real`.
+
+Each command imports what it needs as it runs, so that `stop` starts quickly.
+"""
 
 import sys
+from typing import NoReturn
 
 import typer
 
 from sim2real_ros.cli import (
     bench,
-    check,
+    bundles,
     demo,
     doctor,
     evaluate,
     gate,
     identify,
-    importing,
     judge,
     learn,
-    learner,
     operate,
     replay,
     report,
     status,
-    swap,
-    train,
     up,
 )
 from sim2real_ros.core.errors import InputError, printable
 
-_ROS = "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
+_ROS_MODULES = ("rclpy", "rcl_interfaces", "diagnostic_msgs", "builtin_interfaces")
+_ROS_FIX = (
+    "Source your ROS 2 first (source /opt/ros/<distro>/setup.bash), or use ./run in a checkout."
+)
+# Each optional module, and the extra of this package that installs it.
 _EXTRAS = {
     "onnxruntime": "cpu",
     "mujoco": "sim",
@@ -34,9 +38,30 @@ _EXTRAS = {
     "matplotlib": "report",
     "torch": "learn",
 }
-_OPTIONAL = dict.fromkeys(
-    ("rclpy", "rcl_interfaces", "diagnostic_msgs", "builtin_interfaces"), _ROS
-) | {name: f"Run: pip install 'sim2real_ros[{extra}]'" for name, extra in _EXTRAS.items()}
+_COMMANDS = {
+    "demo": demo.demo,
+    "import": bundles.import_policy,
+    "check": bundles.check,
+    "up": up.up,
+    "enable": operate.enable,
+    "stop": operate.stop,
+    "halt": operate.halt,
+    "reset": operate.reset,
+    "snapshot": operate.snapshot,
+    "swap": operate.swap,
+    "status": status.status,
+    "eval": evaluate.evaluate,
+    "replay": replay.replay,
+    "identify": identify.identify,
+    "report": report.report,
+    "gate": gate.gate,
+    "learn": learn.learn,
+    "learner": learn.learner,
+    "judge": judge.judge,
+    "train": learn.train,
+    "bench": bench.bench,
+    "doctor": doctor.doctor,
+}
 
 app = typer.Typer(
     help="Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.",
@@ -45,42 +70,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
-app.command("import")(importing.import_policy)
-app.command()(check.check)
-app.command()(up.up)
-app.command()(operate.enable)
-app.command()(operate.stop)
-app.command()(operate.halt)
-app.command()(operate.reset)
-app.command()(operate.snapshot)
-app.command()(swap.swap)
-app.command()(status.status)
-app.command("eval")(evaluate.evaluate)
-app.command()(replay.replay)
-app.command()(identify.identify)
-app.command()(report.report)
-app.command()(gate.gate)
-app.command()(learn.learn)
-app.command()(learner.learner)
-app.command()(judge.judge)
-app.command()(train.train)
-app.command()(bench.bench)
-app.command()(doctor.doctor)
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. Bad input or a missing dependency is one line and status 2."""
     try:
         app(prog_name="sim2real")
     except InputError as error:
         _refuse(str(error))
     except ModuleNotFoundError as error:
-        if error.name not in _OPTIONAL:
+        if error.name in _ROS_MODULES:
+            fix = _ROS_FIX
+        elif error.name in _EXTRAS:
+            fix = f"Run: pip install 'sim2real_ros[{_EXTRAS[error.name]}]'"
+        else:
             raise
-        _refuse(f"this command needs {error.name}, which is missing. {_OPTIONAL[error.name]}")
+        _refuse(f"this command needs {error.name}, which is missing. {fix}")
 
 
-def _refuse(message: str) -> None:
+def _refuse(message: str) -> NoReturn:
     print(f"error: {printable(message)}", file=sys.stderr)
     sys.exit(2)
 

@@ -1,6 +1,5 @@
-"""sim2real replay"""
+"""`sim2real replay`: recompute a recording, or simulate on from its state."""
 
-import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sim2real_ros.cli import common
+from sim2real_ros.cli import options, terminal
 from sim2real_ros.cli.replay_report import print_replay
 from sim2real_ros.core.errors import InputError
 
@@ -26,19 +25,19 @@ def replay(
     resim: Annotated[
         bool, typer.Option("--resim", help="Run closed-loop in the simulator from its state.")
     ] = False,
-    site: common.SiteOption = None,
+    site: options.Site = None,
     start: Annotated[
         float | None, typer.Option(min=0, max=1e7, help="The second at which --resim starts.")
     ] = None,
     repair: Annotated[
-        bool, typer.Option("--repair", help="First make a killed bag whole for other tools.")
+        bool, typer.Option("--repair", help="First repair a bag whose recorder was killed.")
     ] = False,
     csv: Annotated[Path | None, typer.Option(help="A new file for each tick's targets.")] = None,
-    as_json: common.JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Recompute every tick of a recording through the live code, without ROS, and compare."""
     from sim2real_ros.recording.recorded_run import find_recording
-    from sim2real_ros.tools.replay import session
+    from sim2real_ros.tools.replay.session import ReplaySession, load_replacement, repair_all
 
     if not resim and (site or start is not None):
         raise InputError("--site and --start are for --resim. Add that, or leave them out.")
@@ -47,39 +46,34 @@ def replay(
     if start is not None and math.isnan(start):
         raise InputError("--start is not a number. Give the second at which to start.")
     recording = find_recording(run)
-    with _table(csv) as table:
+    with _new_csv_file(csv) as csv_file:
         if recording is None:
-            result = _foreign(run, deployment, policy, table, resim or repair)
+            result = _replay_user_bag(run, deployment, policy, csv_file, needs_run=resim or repair)
         else:
-            repaired = session.repair_all(recording) if repair else {}
-            for path, count in repaired.items():
-                common.print_message(f"Repaired {path}, with {count} messages.")
-            replayed = session.ReplaySession(recording)
+            for path, count in repair_all(recording).items() if repair else ():
+                terminal.print_message(f"Repaired {path}, with {count} messages.")
+            session = ReplaySession(recording)
             if resim:
-                other = session.load_replacement(recording, deployment, policy)
-                result = replayed.resimulate(other, site, start)
-            elif policy or deployment or table:
-                result = replayed.compare_with(
-                    session.load_replacement(recording, deployment, policy), table
-                )
+                replacement = load_replacement(recording, deployment, policy)
+                result = session.resimulate(replacement, site, start)
+            elif policy or deployment or csv_file:
+                replacement = load_replacement(recording, deployment, policy)
+                result = session.compare_with(replacement, csv_file)
             else:
-                result = replayed.verify()
-            _warn(recording, result["tolerance"], repair)
-    if as_json:
-        print(json.dumps(result))
+                result = session.verify()
+            _print_caveats(recording, result["tolerance"], repair)
+    (terminal.print_json if as_json else print_replay)(result)
+    if resim:
+        failed = result["resim"].get("fault") or result["resim"].get("recurs")
     else:
-        print_replay(result)
-    failed = (
-        any(map(result["resim"].get, ("fault", "recurs")))
-        if resim
-        else result["identical"] is False
-    )
-    raise typer.Exit(int(bool(failed)))
+        failed = result["identical"] is False
+    raise typer.Exit(1 if failed else 0)
 
 
-def _foreign(
-    bag: Path, deployment: Path | None, policy: Path | None, table: IO[str] | None, needs_run: bool
+def _replay_user_bag(
+    bag: Path, deployment: Path | None, policy: Path | None, csv: IO[str] | None, needs_run: bool
 ) -> dict[str, Any]:
+    """Run a deployment's policy over a bag from `ros2 bag record`, which has no journal."""
     from sim2real_ros.config.loaded import load_deployment
     from sim2real_ros.policy.bundle import load_bundle
     from sim2real_ros.tools.replay.user_bags import run_policy_over_bag
@@ -89,31 +83,32 @@ def _foreign(
             f"{bag}: this is no run folder or incident, nor a bag in one. Give one of those; or, "
             "for a bag from 'ros2 bag record', add --deployment and no --resim or --repair."
         )
-    return run_policy_over_bag(
-        bag, load_deployment(deployment, load_bundle(policy) if policy else None), table
-    )
+    loaded = load_deployment(deployment, load_bundle(policy) if policy else None)
+    return run_policy_over_bag(bag, loaded, csv)
 
 
-def _warn(recording: "RecordedRun", tolerance: float, repaired: bool) -> None:
-    if other := recording.version_differences:
-        changes = "; ".join(f"{name} {then}, here {now}" for name, (then, now) in other.items())
-        common.print_message(
-            f"It was recorded with {changes}. It is compared within {tolerance:g}."
+def _print_caveats(recording: "RecordedRun", tolerance: float, repaired: bool) -> None:
+    """Report other library versions than the recording's, and bags that are not whole."""
+    if differences := recording.version_differences:
+        versions = "; ".join(
+            f"{name} {old}, here {new}" for name, (old, new) in differences.items()
+        )
+        terminal.print_message(
+            f"It was recorded with {versions}. It is compared within {tolerance:g}."
         )
     for file in recording.files:
         if file.damaged:
-            common.print_message(
-                f"warning: {file.path} is damaged, and was read as far as it can be."
-            )
+            terminal.print_warnings([f"{file.path} is damaged, and was read as far as it can be."])
         elif not (file.finished or repaired):
-            common.print_message(
+            terminal.print_message(
                 f"warning: {file.path} is cut short, as by a kill, and was read as it is. "
                 "--repair makes it whole for other tools."
             )
 
 
 @contextmanager
-def _table(path: Path | None) -> Iterator[IO[str] | None]:
+def _new_csv_file(path: Path | None) -> Iterator[IO[str] | None]:
+    """Create the file of `--csv`, never over an existing one, and remove it on bad input."""
     if path is None:
         yield None
         return

@@ -1,1 +1,1 @@
-"""The tools package."""
+"""The offline and operator tools behind the commands: import, check, replay, gate and others."""

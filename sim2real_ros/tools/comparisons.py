@@ -1,117 +1,150 @@
-"""Statistics that compare: two policies, groups of a fleet, and a simulator with a robot."""
+"""Statistics that compare two policies, the groups of a fleet, or a simulator with a robot."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize, stats
 
 from sim2real_ros.sim.statistics import exact_interval
 
+# The low and the high end of a confidence interval.
 Interval = tuple[float, float]
-# The chance that a fleet with no bad group has one named.
-_FALSE_ALARM = 0.01
+# Successes and trials. They are floats so that a projected sample can be given too.
+Counts = tuple[float, float]
+GroupName = TypeVar("GroupName")
+
+# The chance that a fleet with no bad group has one reported.
+_FALSE_ALARM_RATE = 0.01
+_MIN_CORRELATION_PAIRS = 3
 
 
 def paired_interval(gains: float, losses: float, pairs: float, confidence: float) -> Interval:
-    """Tango's score interval of a difference in success on the same trials.
+    """Return Tango's score interval of the difference in success rate on the same trials.
 
-    `gains` are the trials on which only the first succeeded, and `losses` only the second.
+    `gains` counts the trials in which only the first policy succeeded, and `losses` those in
+    which only the second did.
     """
     z = stats.norm.ppf((1 + confidence) / 2)
 
-    def lowest(up: float, down: float) -> float:
-        def excess(difference: float) -> float:
+    def lower_end(up: float, down: float) -> float:
+        def score_excess(difference: float) -> float:
             linear = (2 * pairs - up + down) * difference - up - down
             constant = -down * difference * (1 - difference)
             share = (math.sqrt(max(linear**2 - 8 * pairs * constant, 0)) - linear) / (4 * pairs)
             variance = pairs * (2 * share + difference * (1 - difference))
             return up - down - pairs * difference - z * math.sqrt(max(variance, 0))
 
-        seen = (up - down) / pairs
-        return -1.0 if down == pairs else float(optimize.brentq(excess, -1, seen - 1e-9))
+        observed = (up - down) / pairs
+        return -1.0 if down == pairs else float(optimize.brentq(score_excess, -1, observed - 1e-9))
 
-    return lowest(gains, losses), -lowest(losses, gains)
+    return lower_end(gains, losses), -lower_end(losses, gains)
 
 
-def unpaired_interval(first: Interval, second: Interval, confidence: float) -> Interval:
-    """Newcombe's interval of a difference in success. Each is its successes and its trials."""
+def unpaired_interval(first: Counts, second: Counts, confidence: float) -> Interval:
+    """Return Newcombe's interval of the first success rate less the second, on separate trials."""
     z = stats.norm.ppf((1 + confidence) / 2)
 
     def wilson(successes: float, trials: float) -> tuple[float, float, float]:
-        """The share, and how far its interval reaches down and up."""
-        share, middle = successes / trials, (successes + z**2 / 2) / (trials + z**2)
-        half = z * math.sqrt(successes * (1 - share) + z**2 / 4) / (trials + z**2)
-        return share, share - middle + half, middle + half - share
+        """Return the success rate, and how far its Wilson interval reaches down and up."""
+        rate = successes / trials
+        middle = (successes + z**2 / 2) / (trials + z**2)
+        half_width = z * math.sqrt(successes * (1 - rate) + z**2 / 4) / (trials + z**2)
+        return rate, rate - middle + half_width, middle + half_width - rate
 
-    one, down, up = wilson(*first)
+    rate, down, up = wilson(*first)
     if not second[1]:
-        return one - down - 1, one + up
-    other, other_down, other_up = wilson(*second)
-    return one - other - math.hypot(down, other_up), one - other + math.hypot(up, other_down)
+        return rate - down - 1, rate + up
+    other_rate, other_down, other_up = wilson(*second)
+    difference = rate - other_rate
+    return difference - math.hypot(down, other_up), difference + math.hypot(up, other_down)
 
 
-def outliers(groups: Mapping[Any, Any], failed: Any, runs: Any) -> list[tuple[Any, dict[str, Any]]]:
-    """The groups that fail more than chance explains. Each lists its episodes' places, and `runs`
-    has each episode's run, by number.
+def outliers(
+    groups: Mapping[GroupName, NDArray[np.intp]], failed: NDArray[np.bool_], runs: NDArray[np.intp]
+) -> list[tuple[GroupName, dict[str, Any]]]:
+    """Find the groups of episodes that fail more often than chance explains.
 
-    Failures come in clusters. The more that the ordinary runs differ, the less an episode counts.
+    Failures cluster in runs, so episodes are not independent. The more the failure rate varies
+    between the runs of ordinary groups, the less evidence one episode gives.
+
+    Args:
+        groups: The indices of each group's episodes. Groups may overlap.
+        failed: Whether each episode failed, shape (episodes,).
+        runs: The number of each episode's run, shape (episodes,).
     """
-    left = np.ones(len(failed), bool)
+    ordinary = np.ones(len(failed), bool)
     for name, _ in _worst_groups(groups, failed, 1.0):
-        left[groups[name]] = False
-    sizes, failures = (
-        np.bincount(runs[x], minlength=runs.max(initial=0) + 1) for x in (left, left & failed)
-    )
-    sizes, failures = sizes[sizes > 0], failures[sizes > 0]
+        ordinary[groups[name]] = False
+    run_count = runs.max(initial=0) + 1
+    sizes = np.bincount(runs[ordinary], minlength=run_count)
+    failures = np.bincount(runs[ordinary & failed], minlength=run_count)[sizes > 0]
+    sizes = sizes[sizes > 0]
     rate = failures.sum() / max(sizes.sum(), 1)
-    clustering = 1.0
+    overdispersion = 1.0
     if len(sizes) > 1 and 0 < rate < 1:
         squares = (failures - rate * sizes) ** 2 / (sizes * rate * (1 - rate))
-        clustering = max(float(squares.sum()) / (len(sizes) - 1), 1.0)
-    return _worst_groups(groups, failed, clustering)
+        overdispersion = max(float(squares.sum()) / (len(sizes) - 1), 1.0)
+    return _worst_groups(groups, failed, overdispersion)
 
 
 def _worst_groups(
-    groups: Mapping[Any, Any], failed: Any, clustering: float
-) -> list[tuple[Any, dict[str, Any]]]:
-    """The worst is named and set aside before the next is sought, so that one bad unit does not
-    make its site look bad too. The test is Fisher's exact one, with Bonferroni's correction.
+    groups: Mapping[GroupName, NDArray[np.intp]], failed: NDArray[np.bool_], overdispersion: float
+) -> list[tuple[GroupName, dict[str, Any]]]:
+    """Test each group against the rest, by Fisher's exact test with Bonferroni's correction.
+
+    The worst group's episodes are removed before the next is sought, so that one bad unit does
+    not make its site look bad too.
     """
-    left, found = np.ones(len(failed), bool), list[tuple[Any, dict[str, Any]]]()
-    names, members = list(groups), list(groups.values())
-    while names and (total := int(left.sum())):
-        sizes, own = np.transpose([(left[x].sum(), (failed & left)[x].sum()) for x in members])
-        failures = int((failed & left).sum())
-        chances = stats.hypergeom.logsf(own - 1, total, failures, sizes) / clustering
-        worst = int(np.nan_to_num(chances).argmin())
-        if not chances[worst] <= math.log(_FALSE_ALARM / len(names)):
+    remaining = np.ones(len(failed), bool)
+    names = list(groups)
+    worst_groups = []
+    while names and (total := int(remaining.sum())):
+        remaining_failed = failed & remaining
+        sizes = np.array([remaining[indices].sum() for indices in groups.values()])
+        counts = np.array([remaining_failed[indices].sum() for indices in groups.values()])
+        all_failures = int(remaining_failed.sum())
+        log_p = stats.hypergeom.logsf(counts - 1, total, all_failures, sizes) / overdispersion
+        worst = int(np.nan_to_num(log_p).argmin())
+        if not log_p[worst] <= math.log(_FALSE_ALARM_RATE / len(names)):
             break
-        count, trials = int(own[worst]), int(sizes[worst])
-        facts = {"failures": count, "episodes": trials, "ci95": exact_interval(count, trials)}
-        facts["others_rate"] = (failures - count) / (total - trials)
-        found.append((names[worst], facts | {"p": math.exp(chances[worst])}))
-        left[members[worst]] = False
-    return found
+        failures, episodes = int(counts[worst]), int(sizes[worst])
+        facts = failure_summary(failures, episodes)
+        facts["others_rate"] = (all_failures - failures) / (total - episodes)
+        facts["p"] = math.exp(log_p[worst])
+        worst_groups.append((names[worst], facts))
+        remaining[groups[names[worst]]] = False
+    return worst_groups
+
+
+def failure_summary(failures: int, episodes: int) -> dict[str, Any]:
+    """Return a group's counts with the exact 95% interval of its failure rate."""
+    return {"failures": failures, "episodes": episodes, "ci95": exact_interval(failures, episodes)}
 
 
 def correlation(simulated: Sequence[float | None], real: Sequence[float | None]) -> float | None:
-    """Pearson's. None with under three pairs, or where either side never varies."""
-    pairs = np.array([x for x in zip(simulated, real, strict=True) if None not in x], float)
-    if len(pairs) < 3 or not np.ptp(pairs, axis=0).all():
+    """Return Pearson's r, or None if there are too few pairs or either side never varies."""
+    pairs = np.array(
+        [pair for pair in zip(simulated, real, strict=True) if None not in pair], float
+    )
+    if len(pairs) < _MIN_CORRELATION_PAIRS or not np.ptp(pairs, axis=0).all():
         return None
     return round(float(np.corrcoef(pairs.T)[0, 1]), 4)
 
 
-def bias_and_spread(misses: Sequence[Sequence[float]]) -> dict[str, Any] | None:
-    """ISO 9283's pose accuracy and repeatability, of end points less their goals, in m."""
-    if len(misses) < 2:
+def bias_and_spread(errors: Sequence[Sequence[float]]) -> dict[str, Any] | None:
+    """Return ISO 9283's pose accuracy and repeatability (m), or None with under two points.
+
+    Each row of `errors` is an end point less its goal: x, y and z in m.
+    """
+    if len(errors) < 2:
         return None
-    centre = np.mean(misses, axis=0)
-    distances = np.linalg.norm(np.subtract(misses, centre), axis=1)
+    centre = np.mean(errors, axis=0)
+    distances = np.linalg.norm(np.subtract(errors, centre), axis=1)
     return {
-        "points": len(misses),
+        "points": len(errors),
         "bias_m": round(float(np.linalg.norm(centre)), 7),
         "bias_xyz_m": centre.round(7).tolist(),
         "spread_m": round(float(distances.mean() + 3 * distances.std(ddof=1)), 7),

@@ -1,1 +1,1 @@
-"""Passing or failing a candidate against the live release."""
+"""The release gate: passes or fails a candidate against the live release."""

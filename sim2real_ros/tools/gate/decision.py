@@ -1,7 +1,6 @@
-"""One verdict from the suite, the incidents and the real trials."""
+"""The gate's final verdict, and the release manifest that records a pass."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,28 +21,37 @@ def decide(
     margin: float,
     warnings: list[str],
 ) -> dict[str, Any]:
-    """The JSON object of `gate`. `simulated` is what the suite gave. It adds to the `warnings`."""
+    """Combine the suite, the incidents and the real trials into the JSON object of `gate`.
+
+    The verdict is the worst of the three. `simulated` is the result of `run_suite`. What limits
+    the evidence is appended to `warnings`.
+    """
     new, old = suite.candidate, suite.live
     incidents = recorded_runs.resimulate_incidents(runs, new, old, site, warnings.append)
-    worse, real = (
-        recorded_runs.is_worse_in_incidents(incidents),
-        recorded_runs.compare_real_trials(runs, new, old, margin),
-    )
-    # The simulator builds its robot from these, and so takes each to be right.
-    untried = (
+    worse = recorded_runs.is_worse_in_incidents(incidents)
+    real = recorded_runs.compare_real_trials(runs, new, old, margin)
+    # The simulator builds its robot from the model and calibration, so it cannot test either.
+    needs_real_trials = (
         new.hashes["calibration"] != old.hashes["calibration"] or new.model.urdf != old.model.urdf
     )
     verdicts = {simulated["verdict"], FAIL if worse else PASS}
-    verdicts.add(real["verdict"] if real else OPEN if untried else PASS)
-    warnings += _cautions(suite, simulated, site)
-    if untried and not real:
+    verdicts.add(real["verdict"] if real else OPEN if needs_real_trials else PASS)
+    if site is None:
+        warnings.append("With no --site, every trial is in the nominal simulator.")
+    elif old.task.handles_part and not (any(suite.site.goal_bias) or suite.site.goal_noise):
+        warnings.append(
+            "The site has no goal_bias or goal_noise, so the tool never misses its part. Add yours."
+        )
+    if not simulated["candidate"]["successes"]:
+        warnings.append("The candidate never succeeded in the suite, so it cannot pass.")
+    if needs_real_trials and not real:
         warnings.append("Only real trials can show another model or calibration. Give --runs.")
     elif runs and not real:
         warnings.append("No run is of the candidate alone, so no real trial counts.")
     elif real and any(run.simulated for run in runs):
         warnings.append("Runs of a simulated robot are counted among the real trials.")
     return {
-        "verdict": next(each for each in (FAIL, OPEN, PASS) if each in verdicts),
+        "verdict": min(verdicts, key=(FAIL, OPEN, PASS).index),
         "margin": margin,
         "site": suite.site.model_dump(mode="json", exclude_defaults=True),
         "suite": simulated,
@@ -54,36 +62,24 @@ def decide(
     }
 
 
-def _cautions(suite: Suite, simulated: dict[str, Any], site: Path | None) -> Iterator[str]:
-    if site is None:
-        yield "With no --site, every trial is in the nominal simulator."
-    elif suite.live.deployment.insertion and not (
-        any(suite.site.goal_bias) or suite.site.goal_noise
-    ):
-        yield "The site has no goal_bias or goal_noise, so no peg ever misses its hole. Add yours."
-    if not simulated["candidate"]["successes"]:
-        yield "The candidate never succeeded in the suite, so it cannot pass."
-
-
-# Writing the release manifest of a candidate that has passed, and its results beside it.
-
-
 def require_new_manifest(manifest: Path) -> None:
-    """An earlier manifest may be what the robot runs on, so none is replaced."""
-    if (path := manifest if manifest.exists() else _results(manifest)).exists():
-        raise InputError(f"{path}: exists already. Name a new manifest with -o.")
+    """Refuse to replace a manifest or its results, since a robot may be running on them."""
+    for path in (manifest, _results_path(manifest)):
+        if path.exists():
+            raise InputError(f"{path}: exists already. Name a new manifest with -o.")
     make_folder(manifest.parent)
 
 
-def write_manifest(manifest: Path, pins: dict[str, str], results: dict[str, Any]) -> None:
+def write_manifest(manifest: Path, hashes: dict[str, str], results: dict[str, Any]) -> None:
+    """Write the gate's results, and a manifest that pins them and the release's `hashes`."""
     content = json.dumps({"format": schema.FORMAT} | results, indent=1).encode()
-    pinned = {"file": _results(manifest).name, "sha256": sha256(content)}
+    pinned = {"file": _results_path(manifest).name, "sha256": sha256(content)}
     try:
-        write_atomically(_results(manifest), content)
-        schema.save_data(manifest, {"sha256": pins, "results": pinned})
+        write_atomically(_results_path(manifest), content)
+        schema.save_data(manifest, {"sha256": hashes, "results": pinned})
     except OSError as error:
         raise InputError(f"{manifest}: {error.strerror}. Name another with -o.") from None
 
 
-def _results(manifest: Path) -> Path:
+def _results_path(manifest: Path) -> Path:
     return manifest.with_name(f"{manifest.stem}.results.json")

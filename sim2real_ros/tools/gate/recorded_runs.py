@@ -1,4 +1,4 @@
-"""What the robot's own runs say of a candidate: their incidents, and their trials."""
+"""The gate's evidence from recorded runs: their incidents, simulated again, and their trials."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,21 +8,21 @@ from scipy.stats import binom
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.recording import run_folder
 from sim2real_ros.recording.recorded_run import find_recording
-from sim2real_ros.recording.run_folder import (
-    ATTEMPT_INCIDENT,
-    FAULT_INCIDENT,
-    INCIDENTS_DIR,
-    MANIFEST_FILE,
-)
 from sim2real_ros.residual.storage import load_residual
 from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER
+from sim2real_ros.tools.gate.suite import deployed_weights
 from sim2real_ros.tools.gate.verdicts import compare_unpaired
 from sim2real_ros.tools.replay.session import ReplaySession
 from sim2real_ros.tools.report.runs import Run
 
 MAX_INCIDENTS = 20
-_MISSED, _UNLIKELY = "failed attempt", 0.025
+_FAILED_ATTEMPT = "failed attempt"
+# The one-sided significance at which more failed attempts count against the candidate.
+_SIGNIFICANCE = 0.025
+_FAULT_SUFFIX = f"-{run_folder.FAULT_INCIDENT}"
+_ATTEMPT_SUFFIX = f"-{run_folder.ATTEMPT_INCIDENT}"
 
 
 def resimulate_incidents(
@@ -32,89 +32,99 @@ def resimulate_incidents(
     site: Path | None,
     warn: Callable[[str], None],
 ) -> list[dict[str, Any]]:
-    """How each of the two fails in each: faults first, and of each kind the newest."""
-    own = [run.folder for run in runs]
-    stored = {x.parent for folder in own for x in folder.glob(f"{INCIDENTS_DIR}/*/{MANIFEST_FILE}")}
-    folders = [
-        x
-        for x in {*stored, *own}
-        if x.name.endswith((f"-{FAULT_INCIDENT}", f"-{ATTEMPT_INCIDENT}"))
-    ]
-    folders.sort(
-        key=lambda each: (each.name.endswith(FAULT_INCIDENT), each.name, each), reverse=True
+    """Simulate both releases from each incident, and list how each fails there, if it does.
+
+    Faults come before failed attempts, and newer incidents before older ones.
+    """
+    # A path that the user gave may be an incident itself.
+    folders = {run.folder for run in runs}
+    pattern = f"{run_folder.INCIDENTS_DIR}/*/{run_folder.MANIFEST_FILE}"
+    folders |= {manifest.parent for run in runs for manifest in run.folder.glob(pattern)}
+    incidents = sorted(
+        (folder for folder in folders if folder.name.endswith((_FAULT_SUFFIX, _ATTEMPT_SUFFIX))),
+        key=lambda folder: (folder.name.endswith(_FAULT_SUFFIX), folder.name, folder),
+        reverse=True,
     )
-    if len(folders) > MAX_INCIDENTS:
-        warn(f"Of {len(folders)} incidents, {MAX_INCIDENTS} are simulated again.")
-    found = []
-    for folder in folders[:MAX_INCIDENTS]:
+    if len(incidents) > MAX_INCIDENTS:
+        warn(f"Of {len(incidents)} incidents, {MAX_INCIDENTS} are simulated again.")
+    results = []
+    for folder in incidents[:MAX_INCIDENTS]:
         try:
-            if failures := _failures(folder, candidate, live, site):
-                found.append({"incident": str(folder)} | failures)
+            if failures := _resimulate_incident(folder, candidate, live, site):
+                results.append({"incident": str(folder)} | failures)
         except InputError as error:
             warn(f"An incident could not be simulated again. {error}")
-    return found
+    return results
 
 
-def is_worse_in_incidents(incidents: list[dict[str, Any]]) -> bool:
-    """One fault that the live release does not have is enough. Attempts are lost by chance too."""
-    lost = [each["candidate"] for each in incidents if each["candidate"] and not each["live"]]
-    won = sum(bool(each["live"] and not each["candidate"]) for each in incidents)
-    faulted = any(
-        x["candidate"] not in (None, _MISSED) and x["live"] in (None, _MISSED) for x in incidents
-    )
-    return faulted or bool(binom.sf(len(lost) - 1, len(lost) + won, 0.5) < _UNLIKELY)
-
-
-def _failures(
+def _resimulate_incident(
     folder: Path, candidate: LoadedDeployment, live: LoadedDeployment, site: Path | None
 ) -> dict[str, str | None] | None:
-    """How each fails there, if it does. None if nothing in it can be judged."""
+    """Return each side's failure in one incident, or None if it holds nothing to judge."""
     if (recording := find_recording(folder)) is None:
         return None
-    replay = ReplaySession(recording)
-    outcomes = {"live": replay.resimulate(live, site, None)["resim"]}
+    session = ReplaySession(recording)
+    resims = {"live": session.resimulate(live, site, None)["resim"]}
     try:
-        outcomes["candidate"] = replay.resimulate(candidate, site, None)["resim"]
+        resims["candidate"] = session.resimulate(candidate, site, None)["resim"]
     except InputError as error:
         if candidate.model.joints != live.model.joints:
             raise
-        outcomes["candidate"] = {"fault": f"cannot run, as {error}"}
-    if folder.name.endswith(ATTEMPT_INCIDENT) and not any(
-        x["fault"] or x["attempts"] for x in outcomes.values()
-    ):
+        resims["candidate"] = {"fault": f"cannot run, as {error}"}
+    has_outcome = any(resim["fault"] or resim["attempts"] for resim in resims.values())
+    if folder.name.endswith(_ATTEMPT_SUFFIX) and not has_outcome:
         return None
-    return {k: x["fault"] or (_MISSED if x["recurs"] else None) for k, x in outcomes.items()}
+    return {
+        side: resim["fault"] or (_FAILED_ATTEMPT if resim["recurs"] else None)
+        for side, resim in resims.items()
+    }
+
+
+def is_worse_in_incidents(incidents: list[dict[str, Any]]) -> bool:
+    """Return whether the candidate does worse than the live release in the incidents.
+
+    One fault where the live release has none is enough. Attempts also fail by chance, so those
+    count only by a sign test.
+    """
+    failures = [(incident["candidate"], incident["live"]) for incident in incidents]
+    no_fault = (None, _FAILED_ATTEMPT)
+    if any(new not in no_fault and old in no_fault for new, old in failures):
+        return True
+    lost = sum(bool(new and not old) for new, old in failures)
+    won = sum(bool(old and not new) for new, old in failures)
+    return bool(binom.sf(lost - 1, lost + won, 0.5) < _SIGNIFICANCE)
 
 
 def compare_real_trials(
     runs: list[Run], candidate: LoadedDeployment, live: LoadedDeployment, margin: float
 ) -> dict[str, Any] | None:
-    """None if the candidate has had none of its own."""
-    # A unit's own calibration does not make it another release, unless that is what is new.
-    pins = ["residual", "model", "limits", "control"]
-    pins += ["calibration"] * (candidate.hashes["calibration"] != live.hashes["calibration"])
-    counts = [_count(runs, each, pins) for each in (candidate, live)]
-    if not counts[0][1] or candidate.hashes == live.hashes:
+    """Compare the two releases' recorded episodes. None if the candidate has none of its own."""
+    parts = ["residual", "model", "limits", "control"]
+    # Each unit has its own calibration, so it tells releases apart only when it is the change.
+    if candidate.hashes["calibration"] != live.hashes["calibration"]:
+        parts.append("calibration")
+    new, old = (_count_successes(runs, loaded, parts) for loaded in (candidate, live))
+    if not new[1] or candidate.hashes == live.hashes:
         return None
-    sides = {
-        name: {"successes": successes, "episodes": episodes}
-        for name, (successes, episodes) in zip(("candidate", "live"), counts, strict=True)
+    return compare_unpaired(new, old, margin) | {
+        "candidate": {"successes": new[0], "episodes": new[1]},
+        "live": {"successes": old[0], "episodes": old[1]},
     }
-    return compare_unpaired(counts[0], counts[1], margin) | sides
 
 
-def _count(runs: list[Run], loaded: LoadedDeployment, pins: list[str]) -> tuple[int, int]:
-    """The successes and the episodes of that policy, with that residual and those settings."""
-    keys, task = loaded.deployment.residual, loaded.deployment.insertion
-    stored = {}
-    if keys and keys.weights and keys.mode != "off":
-        stored = load_residual(keys.weights, loaded.bundle.sha256)
-    versions = tuple(
-        stored[layer].version if layer in stored else 0 for layer in (TASK_LAYER, JOINTS_LAYER)
-    )
-    wanted = loaded.bundle.fingerprint, versions, bool(task and task.search)
-    alike = [
-        r for r in runs if all(loaded.hashes[x].startswith(r.release_hash(x) or "-") for x in pins)
+def _count_successes(
+    runs: list[Run], loaded: LoadedDeployment, parts: list[str]
+) -> tuple[int, int]:
+    """Count the successes and episodes with a release's policy, weights and hashes of `parts`."""
+    folder = deployed_weights(loaded)
+    stored = load_residual(folder, loaded.bundle.sha256) if folder else {}
+    versions = tuple(stored[n].version if n in stored else 0 for n in (TASK_LAYER, JOINTS_LAYER))
+    wanted = loaded.bundle.fingerprint, versions, loaded.task.search_enabled
+    outcomes = [
+        episode.success
+        for run in runs
+        if all(loaded.hashes[part].startswith(run.release_hash(part) or "-") for part in parts)
+        for episode in run.episodes
+        if (episode.policy, episode.versions, episode.search) == wanted
     ]
-    own = [x for run in alike for x in run.episodes if (x.policy, x.versions, x.search) == wanted]
-    return sum(each.success for each in own), len(own)
+    return sum(outcomes), len(outcomes)

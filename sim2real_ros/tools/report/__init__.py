@@ -1,1 +1,1 @@
-"""What many runs show, as a page and as tables."""
+"""The report on recorded runs: one HTML page, with its figures as JSON and CSV."""

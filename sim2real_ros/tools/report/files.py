@@ -1,4 +1,4 @@
-"""Writing the page, and the JSON and the CSV beside it."""
+"""Writes the report's three files: the page, the JSON and the CSV."""
 
 import csv
 import io
@@ -11,59 +11,61 @@ from sim2real_ros.core.disk import make_folder, write_atomically
 from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.core.schema import FORMAT
 from sim2real_ros.sim.statistics import summarise
-from sim2real_ros.tools.report.markup import GENERATOR
+from sim2real_ros.tools.report.markup import GENERATOR_TAG
 from sim2real_ros.tools.report.page import render_page
 from sim2real_ros.tools.report.runs import Run
 from sim2real_ros.tools.report.summary import day_of
 
-_COLUMNS = "run,unit,site,day,policy,episodes,successes,ci95_low,ci95_high,mean_cycle_s,faults"
-# What the first bytes of each file hold, if a report wrote it.
-_MARKS = {".html": GENERATOR, ".json": '"kind": "sim2real report"', ".csv": _COLUMNS}
+_CSV_HEADER = "run,unit,site,day,policy,episodes,successes,ci95_low,ci95_high,mean_cycle_s,faults"
+# The text by which an earlier report's page, JSON and CSV are recognised, near their start.
+_SIGNATURES = (GENERATOR_TAG, '"kind": "sim2real report"', _CSV_HEADER)
+_SIGNATURE_BYTES = 200
 
 
 def report_paths(html: Path) -> list[Path]:
-    """They may replace an earlier report, and nothing else."""
+    """Return the paths of the page, the JSON and the CSV. Only a report may be overwritten."""
     if html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{html}: is not the name of a page. Give one that ends in .html.")
     make_folder(html.parent)
     paths = [html, html.with_suffix(".json"), html.with_suffix(".csv")]
-    for path, mark in zip(paths, _MARKS.values(), strict=True):
-        if path.exists() and mark.encode() not in _beginning(path):
+    for path, signature in zip(paths, _SIGNATURES, strict=True):
+        if path.exists() and signature.encode() not in _first_bytes(path):
             raise InputError(f"{path}: exists, and is no report. Give another name with -o.")
     return paths
 
 
 def write_report(paths: list[Path], result: dict[str, Any], runs: list[Run]) -> None:
+    """Write the three files to the paths that `report_paths` gave."""
     data = json.dumps({"format": FORMAT, "kind": "sim2real report"} | result, indent=1)
-    for path, text in zip(paths, (render_page(result, runs), data, _table(runs)), strict=True):
+    for path, text in zip(paths, (render_page(result, runs), data, _render_csv(runs)), strict=True):
         try:
             write_atomically(path, text.encode())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Give another name with -o.") from None
 
 
-def _beginning(path: Path) -> bytes:
+def _first_bytes(path: Path) -> bytes:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return b""
     with path.open("rb") as stream:
-        return stream.read(200)
+        return stream.read(_SIGNATURE_BYTES)
 
 
-def _table(runs: list[Run]) -> str:
+def _render_csv(runs: list[Run]) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream)
-    writer.writerow(_COLUMNS.split(","))
+    writer.writerow(_CSV_HEADER.split(","))
     for run in runs:
-        own = summarise([each.trial for each in run.episodes])
+        summary = summarise([episode.trial for episode in run.episodes])
         day, policy = (day_of(run.lines[0].time), run.lines[0].name) if run.lines else ("", "")
-        names = map(_as_text, (str(run.folder), run.unit, run.site, day, policy))
-        faults = " ".join(f"{reason}:{count}" for reason, count in own["faults"].items())
-        counts = own["episodes"], own["successes"], *own["ci95"], own["mean_cycle_s"]
-        writer.writerow([*names, *counts, _as_text(faults)])
+        names = map(_escape_formula, (str(run.folder), run.unit, run.site, day, policy))
+        counts = summary["episodes"], summary["successes"], *summary["ci95"]
+        faults = " ".join(f"{reason}:{count}" for reason, count in summary["faults"].items())
+        writer.writerow([*names, *counts, summary["mean_cycle_s"], _escape_formula(faults)])
     return stream.getvalue()
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would take it for a formula by its first sign."""
+def _escape_formula(name: str) -> str:
+    """Put a quote before text that a spreadsheet would run as a formula."""
     text = printable(name)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,4 +1,4 @@
-"""Each policy in the simulator beside the robot, and how well the one ranks them for the other."""
+"""The sim-to-real gap: each recorded policy, simulated again and compared with its runs."""
 
 import itertools
 from collections import defaultdict
@@ -19,20 +19,23 @@ from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.sim.evaluation import frozen_trials
 from sim2real_ros.sim.site import load_site
 from sim2real_ros.sim.statistics import summarise
-from sim2real_ros.tasks.sections import ReachSection, WalkSection
 from sim2real_ros.tools.check.trace import Trace
 from sim2real_ros.tools.comparisons import correlation
+from sim2real_ros.tools.report.measures import MEASURES, get_measure
 from sim2real_ros.tools.report.observations import out_of_range_by_term, recorded_observations
 from sim2real_ros.tools.report.runs import RecordedEpisode, Run
 
-MAX_SIMULATED_POLICIES, MAX_WALK_SECONDS = 16, 10.0
-MEASURES = ("success", "mean_cycle_s", "median_error_m", "velocity_rmse")
+MAX_SIMULATED_POLICIES = 16
+MAX_WALK_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
 class SimulationPlan:
-    """How many episodes each policy gets, on the nominal site and on any other. With a `trace`
-    from training, the observations are held against that.
+    """What `report` simulates for each recorded policy.
+
+    Attributes:
+        episodes: How many to run on the nominal site, and again on `site` if there is one.
+        trace: From training. It replaces the nominal simulator as the observations' normal range.
     """
 
     episodes: int
@@ -42,8 +45,8 @@ class SimulationPlan:
 
 
 @dataclass
-class _Variant:
-    """A policy as it was run."""
+class _PolicyRuns:
+    """The runs and episodes of one policy with one setting of control, search and residual."""
 
     runs: dict[Path, Run] = field(default_factory=dict)
     episodes: list[RecordedEpisode] = field(default_factory=list)
@@ -53,102 +56,94 @@ def compare_with_simulator(
     runs: list[Run],
     plan: SimulationPlan,
     warn: Callable[[str], None],
-    tell: Callable[[float], None],
+    on_progress: Callable[[float], None],
 ) -> dict[str, Any]:
-    """The policies that were tried most come first."""
-    variants = defaultdict[tuple[Any, ...], _Variant](_Variant)
+    """Return the report's `policies`, most episodes first, and their sim-to-real `correlation`."""
+    groups = defaultdict[tuple[Any, ...], _PolicyRuns](_PolicyRuns)
     for run in runs:
-        for each in run.episodes:
-            variant = variants[
-                each.policy, run.release_hash("control"), each.search, any(each.versions)
-            ]
-            variant.runs[run.folder] = run
-            variant.episodes.append(each)
-    ordered, rows = sorted(variants.values(), key=lambda each: -len(each.episodes)), []
-    if plan.episodes and len(ordered) > MAX_SIMULATED_POLICIES:
+        for episode in run.episodes:
+            key = episode.policy, run.release_hash("control"), episode.search, any(episode.versions)
+            groups[key].runs[run.folder] = run
+            groups[key].episodes.append(episode)
+    policies = sorted(groups.values(), key=lambda policy: -len(policy.episodes))
+    rows = [_recorded_results(policy) for policy in policies]
+    simulated = policies[:MAX_SIMULATED_POLICIES] if plan.episodes else []
+    if 0 < len(simulated) < len(policies):
         warn(f"Only the {MAX_SIMULATED_POLICIES} policies that were tried most are simulated.")
-    for number, variant in enumerate(ordered):
-        rows.append(row := _real(variant))
-        if plan.episodes and number < MAX_SIMULATED_POLICIES:
-            tell(number / min(len(ordered), MAX_SIMULATED_POLICIES))
-            row |= _simulated(variant, plan if number == 0 else replace(plan, trace=None), warn)
-    # What a residual learned on the robot is in no simulation.
-    bare = [row for row in rows if not row["residual"]]
+    for index, policy in enumerate(simulated):
+        on_progress(index / len(simulated))
+        # A trace is of one policy, which is taken to be the one with the most episodes.
+        rows[index] |= _simulated_results(
+            policy, replace(plan, trace=None) if index else plan, warn
+        )
+    # The simulation has no residual, so results with one are not comparable.
+    comparable = [row for row in rows if not row["residual"]]
+
+    def column(side: str, measure: str) -> list[float | None]:
+        return [get_measure(row.get(side), measure) for row in comparable]
+
     correlations = {
-        where: {
-            name: correlation(
-                *([get_measure(x.get(side), name) for x in bare] for side in (where, "real"))
-            )
-            for name in MEASURES
-        }
-        for where in ("nominal", "site")
-        if any(where in row for row in rows)
+        side: {name: correlation(column(side, name), column("real", name)) for name in MEASURES}
+        for side in ("nominal", "site")
+        if any(side in row for row in rows)
     }
     return {"policies": rows, "correlation": correlations}
 
 
-def get_measure(summary: dict[str, Any] | None, name: str) -> float | None:
-    if summary is None:
-        return None
-    if name == "success":
-        return summary["successes"] / summary["episodes"]
-    return summary.get(name, summary["metrics"].get(name))
-
-
-def _real(variant: _Variant) -> dict[str, Any]:
-    first, line = variant.episodes[0], next(iter(variant.runs.values())).lines[0]
+def _recorded_results(policy: _PolicyRuns) -> dict[str, Any]:
+    first = policy.episodes[0]
+    line = next(iter(policy.runs.values())).lines[0]
     name = f"{line.name if first.policy == line.policy else 'swapped in'} {first.policy[:6]}"
     name += " with search" * first.search + " with residual" * any(first.versions)
-    real = summarise([each.trial for each in variant.episodes])
+    real = summarise([episode.trial for episode in policy.episodes])
     return {"name": name, "policy": first.policy, "residual": any(first.versions), "real": real}
 
 
-def _simulated(
-    variant: _Variant, plan: SimulationPlan, warn: Callable[[str], None]
+def _simulated_results(
+    policy: _PolicyRuns, plan: SimulationPlan, warn: Callable[[str], None]
 ) -> dict[str, Any]:
-    runs, first = list(variant.runs.values()), variant.episodes[0]
-    known: list[Vector] = []
+    runs = list(policy.runs.values())
+    first = policy.episodes[0]
+    nominal_observations: list[Vector] = []
 
-    def note(tick: TickResult) -> None:
+    def keep_observation(tick: TickResult) -> None:
         if tick.observation is not None and tick.observation.size <= MAX_RECORDED_OBSERVATION:
-            known.append(tick.observation)
+            nominal_observations.append(tick.observation)
 
-    def tried(site: Path | None, on_tick: Callable[[TickResult], None]) -> dict[str, Any]:
+    def simulate(site: Path | None, on_tick: Callable[[TickResult], None]) -> dict[str, Any]:
         conditions = load_site(site, loaded.model.joints)
         trials = frozen_trials(loaded, conditions, plan.seed, first.search, False, None, on_tick)
         summary = summarise(list(itertools.islice(trials, plan.episodes)))
-        # A walk lasts as long as it is told to.
+        # A walk's duration is a setting, not a result.
         return summary | ({"mean_cycle_s": None} if loaded.limits.floating else {})
 
     try:
-        loaded = _setup(runs[-1], first.policy)
-        found: dict[str, Any] = {"nominal": tried(None, note)}
+        loaded = _load_for_simulation(runs[-1], first.policy)
+        results: dict[str, Any] = {"nominal": simulate(None, keep_observation)}
     except InputError as error:
         warn(f"A policy could not be simulated. {error}")
         return {}
     if plan.site:
-        found["site"] = tried(plan.site, lambda tick: None)
-    if known and len(seen := recorded_observations(runs, first.policy, known[0].size)):
-        training = plan.trace.rows("obs", known[0].size) if plan.trace else np.array(known)
-        found["observations"] = {
+        results["site"] = simulate(plan.site, lambda tick: None)
+    if not nominal_observations:
+        return results
+    size = nominal_observations[0].size
+    if len(recorded := recorded_observations(runs, first.policy, size)):
+        reference = plan.trace.rows("obs", size) if plan.trace else np.array(nominal_observations)
+        results["observations"] = {
             "range_from": "trace" if plan.trace else "nominal",
-            "ticks": len(seen),
-            "terms": out_of_range_by_term(loaded, training, seen),
+            "ticks": len(recorded),
+            "terms": out_of_range_by_term(loaded, reference, recorded),
         }
-    return found
+    return results
 
 
-def _setup(run: Run, policy: str) -> LoadedDeployment:
-    """With a task that ends soon, where the robot had none or walked for long."""
-    swapped = (
-        None if policy == run.lines[0].policy else run.folder / SETUP_DIR / SWAPPED_DIR / policy
-    )
-    loaded = load_deployment(
-        run.folder / SETUP_DIR / DEPLOYMENT_FILE, load_bundle(swapped) if swapped else None
-    )
-    task = loaded.deployment.task
-    if task is None and (loaded.limits.floating or "goal" in loaded.sources):
-        task = WalkSection(kind="walk") if loaded.limits.floating else ReachSection(kind="reach")
-    if isinstance(task, WalkSection):
-        task = task.model_copy(update={"seconds": min(task.seconds, MAX_WALK_SECONDS)})
-    return replace(loaded, deployment=loaded.deployment.model_copy(update={"task": task}))
+def _load_for_simulation(run: Run, fingerprint: str) -> LoadedDeployment:
+    """Load a run's deployment with one of its policies, and with a task that ends soon."""
+    setup = run.folder / SETUP_DIR
+    swapped_in = fingerprint != run.lines[0].policy
+    bundle = load_bundle(setup / SWAPPED_DIR / fingerprint) if swapped_in else None
+    loaded = load_deployment(setup / DEPLOYMENT_FILE, bundle).with_default_task()
+    if loaded.task.default_velocity and (loaded.task.seconds or 0) > MAX_WALK_SECONDS:
+        return loaded.with_task(loaded.task.model_copy(update={"seconds": MAX_WALK_SECONDS}))
+    return loaded

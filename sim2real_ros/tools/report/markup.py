@@ -1,4 +1,4 @@
-"""HTML in which all text is escaped unless it is `Markup` already."""
+"""Builds HTML, escaping all text that is not already `Markup`."""
 
 import base64
 import html
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from sim2real_ros.core.errors import printable
 
-GENERATOR = '<meta name="generator" content="sim2real report">'
+GENERATOR_TAG = '<meta name="generator" content="sim2real report">'
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
   max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
@@ -22,40 +22,47 @@ img { max-width: 100% } summary { cursor: pointer } .note { color: #57606a }
 
 
 class Markup(str):
+    """A string that is HTML already, and so is not escaped again."""
+
     __slots__ = ()
 
 
-def tag(name: str, *parts: object, kind: str = "") -> Markup:
-    inner = "".join(x if isinstance(x, Markup) else html.escape(printable(str(x))) for x in parts)
-    attribute = f' class="{kind}"' if kind else ""
+def tag(name: str, *parts: object, css_class: str = "") -> Markup:
+    """Return an element that holds `parts`."""
+    inner = "".join(p if isinstance(p, Markup) else html.escape(printable(str(p))) for p in parts)
+    attribute = f' class="{css_class}"' if css_class else ""
     return Markup(f"<{name}{attribute}>{inner}</{name}>\n")
 
 
 def note(text: str) -> Markup:
-    return tag("p", text, kind="note")
+    """Return a paragraph of grey text."""
+    return tag("p", text, css_class="note")
 
 
-def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+    """Return a table, or the word "None" if it has no rows."""
+    head = tag("tr", *(tag("th", heading) for heading in headings))
     body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
-    return tag("table", tag("tr", *(tag("th", x) for x in heads)), *body) if body else note("None.")
+    return tag("table", head, *body) if body else note("None.")
 
 
 def bar(low: float, high: float) -> Markup:
-    """A span between 0 and 1."""
+    """Return a horizontal bar that covers `low` to `high` on a scale from 0 to 1."""
     style = f"margin-left: {low:.1%}; width: {max(high - low, 0.005):.1%}"
-    return tag("div", Markup(f'<div style="{style}"></div>'), kind="bar")
+    return tag("div", Markup(f'<div style="{style}"></div>'), css_class="bar")
 
 
 def image(png: bytes | None, description: str) -> Markup:
+    """Return a picture that is embedded in the page, or nothing if `png` is None."""
     source = f"data:image/png;base64,{base64.b64encode(png or b'').decode()}"
     return Markup(f'<img alt="{html.escape(description)}" src="{source}">\n' if png else "")
 
 
 def document(title: str, parts: Iterable[Markup]) -> str:
-    """A browser is told to run no script in it and to fetch nothing for it."""
+    """Return a whole page, whose security policy lets it run no script and fetch nothing."""
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     return (
-        f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{GENERATOR}\n'
+        f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{GENERATOR_TAG}\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"{tag('title', title)}<style>{_STYLE}</style></head>\n"

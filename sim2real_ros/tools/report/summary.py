@@ -1,4 +1,4 @@
-"""Failure rates by unit, site and day, and the groups that stand out."""
+"""The report's figures from the runs alone: results, latency, the residual and the fleet."""
 
 import time
 from collections import Counter, defaultdict
@@ -6,111 +6,106 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_ros.sim.statistics import exact_interval, summarise
-from sim2real_ros.tools.comparisons import bias_and_spread, outliers
-from sim2real_ros.tools.report.runs import DigestLine, RecordedEpisode, Run
+from sim2real_ros.sim.statistics import summarise
+from sim2real_ros.tools.comparisons import bias_and_spread, failure_summary, outliers
+from sim2real_ros.tools.report.runs import DigestLine, Run
 
-# Of two groups with the same episodes, the one of the earlier kind is named.
+# The ways to group a fleet's episodes. Of two groups with the same episodes, the one whose
+# grouping comes first here is reported as the outlier.
 FLEET_GROUPINGS = (("unit",), ("site",), ("day",), ("site", "day"))
-
-
-def day_of(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(seconds))
-
-
-def fleet_summary(runs: list[Run]) -> dict[str, Any]:
-    members = defaultdict[tuple[tuple[str, str], ...], list[int]](list)
-    episodes = [(run, each) for run in runs for each in run.episodes]
-    for place, (run, episode) in enumerate(episodes):
-        names = {"unit": run.unit, "site": run.site, "day": day_of(episode.time)}
-        for kind in FLEET_GROUPINGS:
-            members[tuple((key, names[key]) for key in kind)].append(place)
-    failed = np.array([not episode.success for _, episode in episodes], bool)
-    groups = {name: np.array(members[name]) for name in sorted(members, key=_order)}
-    result: dict[str, Any] = {"_".join(kind): [] for kind in FLEET_GROUPINGS}
-    for name, places in groups.items():
-        count = int(failed[places].sum())
-        facts = {"failures": count, "episodes": len(places)}
-        row = dict(name) | facts | {"ci95": exact_interval(count, len(places))}
-        result["_".join(dict(name))].append(row)
-    numbers = np.repeat(np.arange(len(runs)), [len(run.episodes) for run in runs])
-    return result | {
-        "outliers": [dict(k) | facts for k, facts in outliers(groups, failed, numbers)]
-    }
-
-
-def describe_group(group: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{key} {group[key] or '(none)'}" for key in ("unit", "site", "day") if key in group
-    )
-
-
-def _order(name: tuple[tuple[str, str], ...]) -> tuple[int, Any]:
-    return FLEET_GROUPINGS.index(tuple(dict(name))), name
-
-
-# The JSON object of `report`: that of `eval`, and what only a recording shows.
-
-
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
-_CURVE_POINTS, _FEWEST_IN_A_POINT = 20, 5
+_MAX_CURVE_POINTS = 20
+_MIN_EPISODES_PER_POINT = 5
+
+# The keys and values that name one group, such as (("site", "lab"), ("day", "2026-01-31")).
+_GroupName = tuple[tuple[str, str], ...]
 
 
 def summarise_runs(runs: list[Run]) -> dict[str, Any]:
+    """Return the keys of `eval --json` over all episodes, plus what only a recording shows."""
     lines = [line for run in runs for line in run.lines]
-    episodes = [each for run in runs for each in run.episodes]
     clamps = Counter[str]()
     for line in lines:
         clamps.update(line.clamps)
-    return summarise([each.trial for each in episodes]) | {
+    return summarise([episode.trial for run in runs for episode in run.episodes]) | {
         "runs": len(runs),
         "simulated_runs": sum(run.simulated for run in runs),
-        "latency_s": _percentiles(lines),
+        "latency_s": _latency_percentiles(lines),
         "clamps": dict(clamps),
-        "residual": {"size": _sizes(lines), "curve": _curve(runs)},
+        "residual": {"size": _residual_sizes(lines), "curve": _learning_curve(runs)},
         "end_point": bias_and_spread([end for run in runs for end in run.end_points]),
-        "fleet": fleet_summary(runs),
+        "fleet": _fleet_summary(runs),
     }
 
 
-def _percentiles(lines: list[DigestLine]) -> dict[str, dict[str, float]]:
-    counts = defaultdict[str, Counter[float]](Counter)
+def day_of(unix_time: float) -> str:
+    """Return the date in UTC, as YYYY-MM-DD."""
+    return time.strftime("%Y-%m-%d", time.gmtime(unix_time))
+
+
+def _latency_percentiles(lines: list[DigestLine]) -> dict[str, dict[str, float]]:
+    """Merge the histograms (ms) of each latency, and return its percentiles in s."""
+    histograms = defaultdict[str, Counter[float]](Counter)
     for line in lines:
         for name, histogram in line.latency.items():
-            counts[name].update(histogram)
-    found = {}
-    for name, own in sorted(counts.items()):
-        values = sorted(own) or [0.0]
-        below = np.cumsum([own[each] for each in values])
-        places = np.searchsorted(below, below[-1] * np.array(list(PERCENTILES.values())))
-        found[name] = {
-            k: round(values[i] / 1000, 6) for k, i in zip(PERCENTILES, places, strict=True)
+            histograms[name].update(histogram)
+    percentiles = {}
+    for name, counts in sorted(histograms.items()):
+        bins_ms = sorted(counts) or [0.0]
+        cumulative = np.cumsum([counts[value] for value in bins_ms])
+        percentiles[name] = {
+            label: round(bins_ms[np.searchsorted(cumulative, cumulative[-1] * share)] / 1000, 6)
+            for label, share in PERCENTILES.items()
         }
-    return found
+    return percentiles
 
 
-def _sizes(lines: list[DigestLine]) -> dict[str, dict[str, float]]:
-    found = {}
+def _residual_sizes(lines: list[DigestLine]) -> dict[str, dict[str, float]]:
+    """Return the mean and the largest size of each kind of correction that was ever applied."""
+    sizes = {}
     for name in sorted({name for line in lines for name in line.residual}):
-        ticks, means, peaks = np.transpose([x.residual[name] for x in lines if name in x.residual])
+        rows = [line.residual[name] for line in lines if name in line.residual]
+        ticks, means, peaks = np.transpose(rows)
         if peaks.any():
-            found[name] = {
+            sizes[name] = {
                 "mean": float(np.average(means, weights=ticks)),
                 "max": float(max(peaks)),
             }
-    return found
+    return sizes
 
 
-def _curve(runs: list[Run]) -> list[dict[str, Any]]:
-    """The episodes of the runs that had a residual, in order and in equal parts."""
-    helped = [run for run in runs if any(any(each.versions) for each in run.episodes)]
-    episodes: list[RecordedEpisode] = sorted(
-        (x for run in helped for x in run.episodes), key=lambda x: x.time
-    )
-    parts = min(max(len(episodes) // _FEWEST_IN_A_POINT, 1), _CURVE_POINTS, len(episodes))
+def _learning_curve(runs: list[Run]) -> list[dict[str, Any]]:
+    """Summarise the episodes of the runs that had a residual, in time order and in equal parts."""
+    with_residual = [run for run in runs if any(any(e.versions) for e in run.episodes)]
+    episodes = sorted((e for run in with_residual for e in run.episodes), key=lambda e: e.time)
+    if not episodes:
+        return []
+    parts = min(max(len(episodes) // _MIN_EPISODES_PER_POINT, 1), _MAX_CURVE_POINTS)
     points = []
-    for places in np.array_split(np.arange(len(episodes)), parts) if parts else ():
-        own = summarise([episodes[each].trial for each in places])
-        kept = {key: own[key] for key in ("episodes", "successes", "mean_cycle_s", "metrics")}
-        points.append({"until_episode": int(places[-1]) + 1} | kept)
+    for indices in np.array_split(np.arange(len(episodes)), parts):
+        summary = summarise([episodes[index].trial for index in indices])
+        figures = {k: summary[k] for k in ("episodes", "successes", "mean_cycle_s", "metrics")}
+        points.append({"until_episode": int(indices[-1]) + 1} | figures)
     return points
+
+
+def _fleet_summary(runs: list[Run]) -> dict[str, Any]:
+    """Return the failure rate of each unit, site and day, and the groups that stand out."""
+    episodes = [(run, episode) for run in runs for episode in run.episodes]
+    members = defaultdict[_GroupName, list[int]](list)
+    for index, (run, episode) in enumerate(episodes):
+        values = {"unit": run.unit, "site": run.site, "day": day_of(episode.time)}
+        for grouping in FLEET_GROUPINGS:
+            members[tuple((key, values[key]) for key in grouping)].append(index)
+    names = sorted(members, key=lambda name: (FLEET_GROUPINGS.index(tuple(dict(name))), name))
+    groups = {name: np.array(members[name]) for name in names}
+    failed = np.array([not episode.success for _, episode in episodes], bool)
+    fleet: dict[str, Any] = {"_".join(grouping): [] for grouping in FLEET_GROUPINGS}
+    for name, indices in groups.items():
+        counts = failure_summary(int(failed[indices].sum()), len(indices))
+        fleet["_".join(dict(name))].append(dict(name) | counts)
+    run_numbers = np.repeat(np.arange(len(runs)), [len(run.episodes) for run in runs])
+    fleet["outliers"] = [
+        dict(name) | facts for name, facts in outliers(groups, failed, run_numbers)
+    ]
+    return fleet

@@ -1,1 +1,1 @@
-"""A deployment's file, and all that it names, loaded and checked against each other."""
+"""The deployment: its schema, its checks against the robot and the policy, and what it builds."""

@@ -1,17 +1,16 @@
 """The `robot.command` of a deployment: which joints go out on which topic, and in what form."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import InputError, suggest
-from sim2real_ros.core.schema import PerJoint, Positive, Section, expand_per_joint
+from sim2real_ros.core.schema import PerJoint, Positive, Section, TopicName, expand_per_joint
 from sim2real_ros.robot.joint_mapping import JointMapping
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
@@ -20,9 +19,9 @@ BUILT_IN_INTERFACES = ("joint_state", "forward", "trajectory", "pose", "impedanc
 Quantity = Literal["position", "velocity", "stiffness", "damping", "effort"]
 QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
 _PLURAL = {"position": "positions", "velocity": "velocities", "effort": "efforts"}
-GAIN_TOLERANCE = 0.02
-# The keys that only some interfaces take.
-_OWN_KEYS = {
+GAIN_TOLERANCE = 0.02  # relative
+# For each optional key, the built-in interfaces that take it.
+_INTERFACES_TAKING = {
     "field": ("joint_state", "forward"),
     "gains": ("joint_state", "forward", "trajectory", "pose"),
     "seconds": ("trajectory",),
@@ -32,22 +31,16 @@ _OWN_KEYS = {
 }
 
 
-def _absolute_topic(name: str) -> str:
-    absolute = name if name.startswith("/") else f"/{name}"
-    if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]*)+", absolute) or len(name) > 200:
-        raise ValueError("should be a topic name of letters, digits and _, such as /joint_states")
-    return absolute
-
-
-TopicName = Annotated[str, AfterValidator(_absolute_topic)]
-
-
 class DriverGains(Section):
+    """The PD gains that the driver is configured with, in N·m/rad and N·m·s/rad."""
+
     stiffness: PerJoint
     damping: PerJoint
 
 
 class CommandSection(Section):
+    """One entry of `robot.command`: a controller's interface, its topic and its joints."""
+
     interface: str = "joint_state"
     topic: TopicName = "/joint_command"
     joints: list[str] | None = Field(None, min_length=1)
@@ -62,45 +55,43 @@ class CommandSection(Section):
     @field_validator("interface")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        if name not in BUILT_IN_INTERFACES and name not in (
-            own := plugins.installed_names(plugins.INTERFACE_GROUP)
-        ):
-            raise ValueError(
-                f"is no known interface. {suggest(name, [*BUILT_IN_INTERFACES, *own])[:-1]}"
-            )
+        if name in BUILT_IN_INTERFACES:
+            return name
+        known = [*BUILT_IN_INTERFACES, *plugins.installed_names(plugins.INTERFACE_GROUP)]
+        if name not in known:
+            raise ValueError(f"is no known interface. {suggest(name, known)[:-1]}")
         return name
 
     @model_validator(mode="after")
     def _is_complete(self) -> "CommandSection":
-        for key, owners in _OWN_KEYS.items():
-            if (
-                getattr(self, key)
-                and self.interface in BUILT_IN_INTERFACES
-                and self.interface not in owners
-            ):
+        built_in = self.interface in BUILT_IN_INTERFACES
+        for key, interfaces in _INTERFACES_TAKING.items():
+            if built_in and getattr(self, key) and self.interface not in interfaces:
                 raise ValueError(f"has '{key}', which {self.interface} does not take. Remove it")
         if self.interface in ("forward", "impedance") and not self.joints:
             raise ValueError(
                 f"is {self.interface}, whose values have no names. "
                 "Give 'joints', in the controller's order"
             )
-        if (
-            self.topics is not None
-            and not {"position", "stiffness", "damping"} <= self.topics.keys()
-        ):
+        if self.topics is not None and {"position", "stiffness", "damping"} - self.topics.keys():
             raise ValueError("should have topics for position, stiffness and damping at least")
         return self
 
     @property
     def all_topics(self) -> list[str]:
+        """The topics that this entry publishes on."""
         return list(self.topics.values()) if self.topics else [self.topic]
 
 
 @dataclass(frozen=True)
 class CommandChannel:
-    """An entry of `robot.command`, matched to the policy.
+    """An entry of `robot.command`, matched to the joints that the policy drives.
 
-    `names` are the driver's, in its order; `indices` are their places in a joint vector.
+    Attributes:
+        settings: The entry as it is stated.
+        names: The driver's names of its joints, in the driver's order.
+        indices: The places of those joints in a joint vector.
+        field: What its messages carry: "position", "velocity", "effort", or "all" with the gains.
     """
 
     settings: CommandSection
@@ -110,53 +101,49 @@ class CommandChannel:
 
 
 def match_channels(
-    stated: list[CommandSection], model: RobotModel, servo: Servo, wiring: JointMapping, path: Path
+    stated: list[CommandSection], model: RobotModel, servo: Servo, mapping: JointMapping, path: Path
 ) -> list[CommandChannel]:
+    """Assign each driven joint to exactly one entry. An entry with no `joints` takes the rest."""
     where = f"{path}: robot.command"
     driven = [index for index, mode in enumerate(servo.modes) if mode != "passive"]
-    known = {
-        name: i
-        for names in (model.joints, wiring.names)
-        for i, name in enumerate(names)
-        if i in driven
-    }
-    for name in (name for each in stated for name in each.joints or [] if name not in known):
-        raise InputError(f"{where}: the policy drives no joint '{name}'. {suggest(name, known)}")
-    named = {known[name] for each in stated for name in each.joints or []}
-    outlets = []
-    for settings in stated:
-        indices = [known[name] for name in settings.joints or []]
-        indices = indices or [index for index in driven if index not in named]
-        names = [wiring.names[index] for index in indices]
+    index_of = {names[index]: index for names in (model.joints, mapping.names) for index in driven}
+    listed = [name for entry in stated for name in entry.joints or []]
+    for name in (name for name in listed if name not in index_of):
+        raise InputError(f"{where}: the policy drives no joint '{name}'. {suggest(name, index_of)}")
+    unlisted = sorted(set(driven) - {index_of[name] for name in listed})
+    channels = []
+    for entry in stated:
+        indices = [index_of[name] for name in entry.joints or []] or list(unlisted)
+        names = [mapping.names[index] for index in indices]
         modes = {servo.modes[index] for index in indices}
-        outlets.append(CommandChannel(settings, names, indices, _field(settings, modes, where)))
-    counts = Counter(index for outlet in outlets for index in outlet.indices)
+        channels.append(CommandChannel(entry, names, indices, _carried_field(entry, modes, where)))
+    counts = Counter(index for channel in channels for index in channel.indices)
     if wrong := [index for index in driven if counts[index] != 1]:
         raise InputError(
-            f"{where}: commands '{wiring.names[wrong[0]]}' {counts[wrong[0]]} times. "
+            f"{where}: commands '{mapping.names[wrong[0]]}' {counts[wrong[0]]} times. "
             "Give each of the policy's joints to exactly one entry."
         )
-    return outlets
+    return channels
 
 
-def gain_warnings(outlets: list[CommandChannel], servo: Servo, path: Path) -> list[str]:
+def gain_warnings(channels: list[CommandChannel], servo: Servo, path: Path) -> list[str]:
     """Refuse a driver whose stated gains are not the policy's, and warn of one that states none."""
     warnings = []
-    for outlet in outlets:
-        settings = outlet.settings
-        by_torque = settings.interface == "impedance" or outlet.field == "effort"
+    for channel in channels:
+        settings = channel.settings
+        by_torque = settings.interface == "impedance" or channel.field == "effort"
         if by_torque and servo.gravity_compensation and not settings.compensates_gravity:
             warnings.append(
                 "The policy trained with its weight cancelled, and no torque for that is sent. The "
                 "arm will sag unless its driver does it; if so, state compensates_gravity: true."
             )
-        if outlet.field == "effort":
+        if channel.field == "effort":
             warnings.append(f"{settings.topic} takes efforts, so a stop leaves its joints limp.")
-        elif servo.mode_masks["effort"][outlet.indices].any():
+        elif servo.mode_masks["effort"][channel.indices].any():
             warnings.append("The policy gives efforts, so a stop only damps its joints.")
         elif settings.gains:
-            _compare_gains(outlet, settings.gains, servo, f"{path}: robot.command.gains")
-        elif settings.interface in _OWN_KEYS["gains"]:
+            _compare_gains(channel, settings.gains, servo, f"{path}: robot.command.gains")
+        elif settings.interface in _INTERFACES_TAKING["gains"]:
             warnings.append(
                 f"{settings.topic} cannot carry the policy's gains, and the driver's are unknown. "
                 "With other gains it will not move as in training. State them as "
@@ -165,7 +152,21 @@ def gain_warnings(outlets: list[CommandChannel], servo: Servo, path: Path) -> li
     return warnings
 
 
-def _field(settings: CommandSection, modes: set[Any], where: str) -> str:
+def check_pose_channel(channel: CommandChannel, model: RobotModel, path: Path) -> None:
+    """Raise InputError unless a `pose` entry has every joint that moves the tool, and its frame."""
+    for index in set(np.flatnonzero(model.joints_moving(model.tool))) - set(channel.indices):
+        raise InputError(
+            f"{path}: '{model.joints[index]}' moves the tool, so it must go to "
+            f"{channel.settings.topic} too. Give it that joint, or name the tool as robot.tool."
+        )
+    try:
+        model.fixed_pose(channel.settings.frame or "")
+    except InputError as error:
+        raise InputError(f"{path}: in robot.command, {error}") from None
+
+
+def _carried_field(settings: CommandSection, modes: set[Any], where: str) -> str:
+    """Return what an entry's messages carry, which must match its joints' control `modes`."""
     if not modes:
         raise InputError(f"{where}: no joint is left for {settings.topic}. Give it 'joints'.")
     if settings.interface == "impedance" or settings.interface not in BUILT_IN_INTERFACES:
@@ -175,24 +176,24 @@ def _field(settings: CommandSection, modes: set[Any], where: str) -> str:
                 f"{where}: the policy gives {_PLURAL[mode]}. Add their topic to 'topics'."
             )
         return "all"
-    # Only a message with named fields can take the policy's word for what it carries.
+    # A JointState has a field for each mode, so only there can the policy's mode be the default.
     field = settings.field or (min(modes) if settings.interface == "joint_state" else "position")
     if modes != {field}:
         raise InputError(
             f"{where}: {settings.topic} takes {_PLURAL[field]}, but the policy gives its joints "
             f"{' and '.join(_PLURAL[mode] for mode in sorted(modes))}. "
-            "Use a controller for what the policy gives, and "
-            "name that as 'field'; or use impedance."
+            "Use a controller for what the policy gives, and name that as 'field'; "
+            "or use impedance."
         )
     return field
 
 
-def _compare_gains(outlet: CommandChannel, stated: DriverGains, servo: Servo, where: str) -> None:
-    for key in ("stiffness", "damping") if outlet.field == "position" else ("damping",):
-        driver = expand_per_joint(getattr(stated, key), outlet.names, f"{where}.{key}")
-        trained = getattr(servo, key)[outlet.indices]
-        for place in np.flatnonzero(~np.isclose(driver, trained, rtol=GAIN_TOLERANCE)):
+def _compare_gains(channel: CommandChannel, stated: DriverGains, servo: Servo, where: str) -> None:
+    for key in ("stiffness", "damping") if channel.field == "position" else ("damping",):
+        driver = expand_per_joint(getattr(stated, key), channel.names, f"{where}.{key}")
+        trained = getattr(servo, key)[channel.indices]
+        for joint in np.flatnonzero(~np.isclose(driver, trained, rtol=GAIN_TOLERANCE)):
             raise InputError(
-                f"{where}: the driver's {key} for '{outlet.names[place]}' is {driver[place]:g}, "
-                f"but the policy was trained with {trained[place]:g}. Set the driver to that."
+                f"{where}: the driver's {key} for '{channel.names[joint]}' is {driver[joint]:g}, "
+                f"but the policy was trained with {trained[joint]:g}. Set the driver to that."
             )

@@ -1,10 +1,15 @@
-"""The deployment file, which ties a bundle to a robot. docs/deployments.md explains each key."""
+"""The schema of a deployment file, which ties a policy bundle to a robot.
 
+Sensors, tasks, residuals, limits and command interfaces bring their own sections. Times are in s
+and rates in Hz. docs/deployments.md explains each key.
+"""
+
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sim2real_ros.config.command_channels import CommandSection, TopicName
+from sim2real_ros.config.command_channels import CommandSection
 from sim2real_ros.config.safety_section import LimitsSection, StopSection
 from sim2real_ros.core.schema import (
     Count,
@@ -14,23 +19,18 @@ from sim2real_ros.core.schema import (
     Positive,
     RelativePath,
     Section,
+    TopicName,
 )
+from sim2real_ros.inputs.built_in import PluginSensors
 from sim2real_ros.policy.engine import Provider
-from sim2real_ros.residual.registry import HINDSIGHT
 from sim2real_ros.residual.section import ResidualSection
 from sim2real_ros.robot.description import Mount
 from sim2real_ros.robot.joint_mapping import JointCalibration
-from sim2real_ros.tasks.sections import (
-    ENCODERS,
-    OPERATOR,
-    AnyTask,
-    EpisodeSection,
-    EpisodicSection,
-    InsertionSection,
-    ReachSection,
-)
+from sim2real_ros.tasks.episodic import EpisodicSection
+from sim2real_ros.tasks.registry import AnyTask, episodic_kinds
+from sim2real_ros.tasks.success import ENCODERS, OPERATOR
 
-MAX_DELAY = 0.5
+MAX_DELAY = 0.5  # s
 Delay = Annotated[Number, Field(ge=0, le=MAX_DELAY)]
 
 
@@ -46,6 +46,8 @@ Name = Annotated[str, Field(max_length=200), BeforeValidator(_as_name)]
 
 
 class RobotSection(Section):
+    """The robot's model and calibration, and the topics of its sensors and commands."""
+
     model: RelativePath
     xacro_args: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
     base: Literal["fixed", "floating"] | None = None
@@ -61,10 +63,13 @@ class RobotSection(Section):
 
     @property
     def command_topics(self) -> list[str]:
-        return list(dict.fromkeys(topic for each in self.command for topic in each.all_topics))
+        """Every topic that commands are published on, each once."""
+        return list(dict.fromkeys(topic for entry in self.command for topic in entry.all_topics))
 
 
 class InputsSection(Section):
+    """The topics of the operator's goals, velocity commands, e-stops and dead-man switch."""
+
     pose: TopicName = "/goal_pose"
     velocity: TopicName = "/cmd_vel"
     velocity_timeout: Annotated[Positive, Field(le=10)] = 0.5
@@ -74,6 +79,8 @@ class InputsSection(Section):
 
 
 class LatencySection(Section):
+    """The delays of the control loop and the camera, and how they are measured and predicted."""
+
     delay: Literal["auto"] | Delay = "auto"
     camera: Literal["auto"] | Annotated[Number, Field(ge=-MAX_DELAY, le=MAX_DELAY)] = "auto"
     max_delay: Annotated[Positive, Field(le=MAX_DELAY)] | None = None
@@ -82,21 +89,26 @@ class LatencySection(Section):
 
     @property
     def stated_delay(self) -> float | None:
+        """The loop delay in s, or None if it is to be measured."""
         return None if self.delay == "auto" else self.delay
 
 
 class ControlSection(Section):
+    """The rate at which the driver is sent commands, and what it is sent between policy ticks."""
+
     rate: Annotated[Positive, Field(le=1000)] | None = None
     between: Literal["hold", "interpolate"] = "hold"
 
     @model_validator(mode="after")
-    def _has_a_rate_to_fill(self) -> "ControlSection":
+    def _interpolation_has_rate(self) -> "ControlSection":
         if self.between == "interpolate" and self.rate is None:
             raise ValueError("interpolates, which needs the driver's 'rate'")
         return self
 
 
 class SwapSection(Section):
+    """The stages of a policy swap: shadow trial (`audition`), blend and probation."""
+
     audition: Annotated[Number, Field(ge=0.1, le=10)] = 0.5
     max_difference: Positive | None = None
     blend: Annotated[Number, Field(ge=0, le=10)] = 0.5
@@ -106,6 +118,8 @@ class SwapSection(Section):
 
 
 class RecordSection(Section):
+    """Where bags are written, how much is kept, and the span of an incident's bag."""
+
     dir: RelativePath | None = None
     enabled: bool = True
     continuous: bool = True
@@ -118,6 +132,8 @@ class RecordSection(Section):
 
 
 class Deployment(FileSchema):
+    """A deployment file as it is stated, before any file that it names is loaded."""
+
     robot: RobotSection
     policy: RelativePath
     policy_dirs: list[RelativePath] | None = None
@@ -126,6 +142,7 @@ class Deployment(FileSchema):
     cores: Annotated[list[Annotated[Count, Field(le=1023)]], Field(min_length=1)] | None = None
     swap: SwapSection = SwapSection()
     inputs: InputsSection = InputsSection()
+    sensors: PluginSensors = Field(default_factory=dict)
     autostart: bool = False
     limits: LimitsSection = LimitsSection()
     stop: StopSection = StopSection()
@@ -137,62 +154,61 @@ class Deployment(FileSchema):
     release: RelativePath | None = None
 
     @model_validator(mode="after")
-    def _has_what_its_parts_need(self) -> "Deployment":
-        if self.insertion and not (self.robot.wrench and self.limits.force):
-            raise ValueError("has an insertion task, which needs robot.wrench and limits.force")
-        learner = self.residual and self.residual.task_learner
+    def _sections_agree(self) -> "Deployment":
+        task, residual = self.task, self.residual
+        if task and any(attrgetter(key)(self) is None for key in task.required_keys):
+            keys = " and ".join(task.required_keys)
+            raise ValueError(f"has the task {task.kind}, which needs {keys}")
+        learner = residual.task_spec if residual else None
         if learner and not self.episodic_task:
             raise ValueError(
-                f"has a {learner} residual, which needs an insertion, reach or episode as its task"
+                f"has a {learner.name} residual, which needs a task that makes attempts: "
+                f"{', '.join(episodic_kinds())}"
             )
-        if learner == HINDSIGHT and not self.robot.camera:
-            raise ValueError("has a hindsight residual, which needs robot.camera")
+        if learner and learner.needs_camera and not self.robot.camera:
+            raise ValueError(f"has a {learner.name} residual, which needs robot.camera")
         if self.fp16 and self.provider not in ("auto", "tensorrt"):
             raise ValueError("has fp16, which only TensorRT can do. Use provider tensorrt or auto")
-        if self.latency.model and self.residual and self.residual.tracking_learner:
+        if self.latency.model and residual and residual.tracking_learner:
             raise ValueError(
                 "has latency.model and a tracking residual, which cancel the same errors. Keep one"
             )
-        if isinstance(self.task, EpisodeSection) and self.task.success == ENCODERS:
-            raise ValueError("has an episode, whose 'success' must be operator or a topic")
-        # Messages with names can share a topic; arrays cannot.
-        commands = self.robot.command
-        unnamed = [
-            t for each in commands if each.interface != "joint_state" for t in each.all_topics
-        ]
-        named = {each.topic for each in commands if each.interface == "joint_state"}
-        topics = [*self._sensor_topics, *unnamed, *named]
+        return self
+
+    @model_validator(mode="after")
+    def _topics_are_distinct(self) -> "Deployment":
+        # Messages with joint names can share a topic; plain arrays cannot.
+        named = [entry for entry in self.robot.command if entry.interface == "joint_state"]
+        unnamed = [entry for entry in self.robot.command if entry not in named]
+        topics = [*self._input_topics, *{entry.topic for entry in named}]
+        topics += [topic for entry in unnamed for topic in entry.all_topics]
         if len(set(topics)) != len(topics):
             raise ValueError("uses one topic for two things. Give each its own")
         return self
 
     @property
-    def insertion(self) -> InsertionSection | None:
-        return self.task if isinstance(self.task, InsertionSection) else None
-
-    @property
     def episodic_task(self) -> EpisodicSection | None:
-        """The task, if it is run in rounds. A plain reach only follows its goals."""
-        task, learns = self.task, self.residual and self.residual.task_learner
-        if isinstance(task, ReachSection) and not (
-            learns or task.reset or task.success != ENCODERS
-        ):
-            return None
-        return task if isinstance(task, EpisodicSection) else None
+        """The task, if it runs as a series of attempts."""
+        has_task_residual = bool(self.residual and self.residual.task_learner)
+        if isinstance(self.task, EpisodicSection) and self.task.runs_attempts(has_task_residual):
+            return self.task
+        return None
 
     @property
     def success_topic(self) -> str | None:
+        """The std_msgs/Bool topic that judges attempts, if one does."""
         task = self.episodic_task
         return task.success if task and task.success not in (ENCODERS, OPERATOR) else None
 
     @property
-    def _sensor_topics(self) -> list[str]:
-        robot, inputs = self.robot, self.inputs
-        named = [robot.joint_states, robot.imu, robot.odometry, robot.camera, robot.wrench]
-        named += [inputs.pose, inputs.velocity, *inputs.estop, inputs.deadman, self.success_topic]
-        return [topic for topic in named if topic]
+    def topics(self) -> list[str]:
+        """Every topic that the deployment reads or commands."""
+        return [*self._input_topics, *self.robot.command_topics]
 
     @property
-    def topics(self) -> list[str]:
-        """Every topic that it names."""
-        return [*self._sensor_topics, *self.robot.command_topics]
+    def _input_topics(self) -> list[str]:
+        robot, inputs = self.robot, self.inputs
+        topics = [robot.joint_states, robot.imu, robot.odometry, robot.camera, robot.wrench]
+        topics += [inputs.pose, inputs.velocity, *inputs.estop, inputs.deadman, self.success_topic]
+        topics += [sensor.topic for sensor in self.sensors.values()]
+        return [topic for topic in topics if topic]

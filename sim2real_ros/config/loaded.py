@@ -1,47 +1,69 @@
-"""A deployment with everything that it names, loaded and checked against each other."""
+"""Loading a deployment with the files that it names, and checking them against each other."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sim2real_ros.config.command_channels import CommandChannel, gain_warnings, match_channels
+from sim2real_ros.config.command_channels import (
+    CommandChannel,
+    check_pose_channel,
+    gain_warnings,
+    match_channels,
+)
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.profile import ControlProfile
 from sim2real_ros.config.release import manifest_differences, release_hashes
-from sim2real_ros.config.required_inputs import (
-    RequiredInputs,
-    available_sources,
-    find_required_inputs,
-)
+from sim2real_ros.config.required_inputs import available_sources, find_required_inputs
 from sim2real_ros.config.safety_limits import derive_safety_limits
 from sim2real_ros.config.safety_section import LimitsSection
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.yaml_text import read_yaml
+from sim2real_ros.inputs.buffer import InputBuffer
+from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, GOAL
+from sim2real_ros.inputs.observation import RequiredInputs
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.bundle import Bundle, default_pose_problem, load_bundle
 from sim2real_ros.policy.engine import CPU, Engine
 from sim2real_ros.policy.layout import Layout
-from sim2real_ros.residual.registry import HINDSIGHT
+from sim2real_ros.residual.registry import goal_free_learners
 from sim2real_ros.robot.description import RobotFile, read_robot
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.joint_mapping import JointMapping, JointStateAssembler
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Goal
 from sim2real_ros.safety.limits import SafetyLimits
-from sim2real_ros.tasks.sections import EpisodeSection, ReachSection, WalkSection
+from sim2real_ros.tasks.section import TaskSection
+from sim2real_ros.tasks.task import Task, TaskContext
 
-_REACH_SECONDS = 4.0
+# The guard imports this module, but must not load ONNX Runtime.
+if TYPE_CHECKING:
+    from sim2real_ros.residual.task_residual import TaskResidual
 
 
 @dataclass(frozen=True)
 class LoadedDeployment:
-    """`corrected` is the model for the predictor, if the deployment gives it one of its own.
+    """A checked deployment with its bundle, robot model and limits. It builds the runtimes' parts.
 
-    `unreleased` names what differs from its release manifest, and is None if it has none.
+    Attributes:
+        path: The deployment file, which error messages name.
+        deployment: The file's keys.
+        bundle: The policy that it starts with.
+        model: The robot's model. Its `joints` are the bundle's, and order every joint vector.
+        limits: The guard's limits, derived from the file, the model and the policy.
+        joint_mapping: Converts between the driver's joints and the model's.
+        channels: The entries of `robot.command`, matched to joints.
+        required_inputs: The sensors and joint state fields that the policy and the task need.
+        profile: The policy's rate, gains and default pose.
+        biped: Whether the robot falls over without its policy.
+        predictor_model: The model that `latency.model` gives the state predictor, if any.
+        hashes: The hashes that a release manifest of this deployment would hold.
+        release_differences: The hashes that differ from its manifest, or None if it names none.
+        engine: Where the policy runs, once `choose_providers` has chosen.
+        residual_engine: Where the residual runs.
     """
 
     path: Path
@@ -57,48 +79,86 @@ class LoadedDeployment:
     predictor_model: RobotModel | None
     hashes: dict[str, str]
     release_differences: list[str] | None
-    # Where the models run, once `with_providers` has chosen.
     engine: Engine = CPU
     residual_engine: Engine = CPU
 
     @property
+    def sensors(self) -> dict[str, SensorKind]:
+        """The kind of each built-in sensor and each entry of `sensors`, by name."""
+        return BUILT_IN_SENSORS | self.deployment.sensors
+
+    @property
     def sources(self) -> Mapping[str, str]:
+        """The topic of each sensor that the policy or the task needs, by name."""
         return self.required_inputs.sources
 
     @property
     def available_sources(self) -> dict[str, str]:
+        """The topic of each sensor that a swapped-in policy could use, by name."""
         return available_sources(self.deployment, self.limits.floating)
 
     @property
+    def task(self) -> TaskSection:
+        """The task's settings. With no task stated, every property has its default."""
+        return self.deployment.task or TaskSection(kind="")
+
+    @property
     def attempt_seconds(self) -> float:
-        task, trained = self.deployment.task, self.bundle.layout.commands.pose
-        return (task and task.seconds) or (trained.seconds if trained else _REACH_SECONDS)
+        """The time limit of one attempt."""
+        return self.task.attempt_seconds(self.bundle.layout)
+
+    def with_task(self, task: TaskSection | None) -> "LoadedDeployment":
+        """Return a copy with another task, which is not checked and must need no other sensor."""
+        return replace(self, deployment=self.deployment.model_copy(update={"task": task}))
 
     def with_residual(self, **keys: Any) -> "LoadedDeployment":
-        """With other values for those keys of its residual, if it has one, that need no check."""
+        """Return a copy with these keys of its residual replaced, unchecked, if it has one."""
         residual = self.deployment.residual and self.deployment.residual.model_copy(update=keys)
         return replace(self, deployment=self.deployment.model_copy(update={"residual": residual}))
 
-    def check_goal(self, goal: Goal) -> None:
-        if self.limits.beyond_workspace(goal.position) > 0:
-            raise InputError(f"{goal.position.round(3)} is outside limits.workspace.")
+    def create_task(self, residual: "TaskResidual | None") -> Task:
+        """Build the task. Raises InputError if its settings do not suit the robot."""
+        episodic = self.deployment.episodic_task is not None
+        context = TaskContext(
+            self.model, self.bundle.servo, self.limits, self.attempt_seconds, episodic, residual
+        )
+        try:
+            return self.task.create_task(context)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
 
     def make_assembler(self) -> JointStateAssembler:
-        limits = self.limits
+        """Build what merges the driver's joint state messages into whole samples."""
         return JointStateAssembler(
-            self.joint_mapping, self.required_inputs.fields, limits.silence, limits.grips
+            self.joint_mapping, self.required_inputs.fields, self.limits.silence, self.limits.grips
         )
 
+    def make_input_buffer(self) -> InputBuffer:
+        """Build the buffer of the newest sensor values, set up for the deployment's own policy."""
+        velocity = self.task.default_velocity
+        buffer = InputBuffer(
+            self.sensors,
+            self.model,
+            self.bundle.servo.home,
+            floating=self.limits.floating,
+            silence=self.limits.silence,
+            velocity_timeout=self.deployment.inputs.velocity_timeout,
+            scripted_velocity=(velocity, self.attempt_seconds) if velocity else None,
+        )
+        predicting = self.deployment.latency.stated_delay != 0
+        buffer.configure([self.required_inputs], self.limits.period, predicting)
+        return buffer
+
     def limits_for(
-        self, traits: ControlProfile, stated: LimitsSection | None = None
+        self, profile: ControlProfile, stated: LimitsSection | None = None
     ) -> SafetyLimits:
-        """As they would be with another policy, or with other `stated` limits."""
+        """Derive the limits for another policy's `profile`, or for other `stated` limits."""
         deployment = self.deployment.model_copy(update={"limits": stated} if stated else None)
-        body = self.model, self.channels, self.limits.floating, self.biped
-        return derive_safety_limits(self.path, deployment, traits, *body, self.sources.keys())
+        robot = self.model, self.channels, self.limits.floating, self.biped
+        return derive_safety_limits(self.path, deployment, profile, *robot, self.sources.keys())
 
     def require_speed_limits(self) -> None:
-        """A simulation may do without them; a robot may not."""
+        """Raise InputError if a driven joint has no speed limit, which only a simulation allows."""
         for name, speed, mode in zip(
             self.model.joints, self.limits.velocity, self.bundle.servo.modes, strict=True
         ):
@@ -110,22 +170,22 @@ class LoadedDeployment:
 
     @property
     def warnings(self) -> list[str]:
-        found = gain_warnings(self.channels, self.bundle.servo, self.path)
+        """What the user should know before running this deployment on a robot."""
+        warnings = gain_warnings(self.channels, self.bundle.servo, self.path)
         if self.release_differences:
-            found.append(
-                f"It will not enable. Not as released: {', '.join(self.release_differences)}."
-            )
+            differences = ", ".join(self.release_differences)
+            warnings.append(f"It will not enable. Not as released: {differences}.")
         guessed = self.limits.grips & ~self.profile.switched
         if guessed.any() and not (self.deployment.robot.tool or self.bundle.layout.tool):
-            found.append(
+            warnings.append(
                 f"{', '.join(np.array(self.model.joints)[guessed])}: taken for a gripper, whose "
                 "motion is not watched. If that is wrong, name the tool as robot.tool."
             )
         if self.limits.stops.balance:
-            found.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
+            warnings.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
         elif self.biped:
-            found.append("It falls without its policy. Support it before any stop.")
-        return found
+            warnings.append("It falls without its policy. Support it before any stop.")
+        return warnings
 
 
 def load_deployment(
@@ -134,39 +194,47 @@ def load_deployment(
     residual: Mapping[str, Any] | None = None,
     pinned: bool = True,
 ) -> LoadedDeployment:
-    """A given `bundle` takes the place of the deployment's own, as do keys of its `residual`.
+    """Load a deployment file and all that it names. Raises InputError for the first mistake.
 
-    Unless it is `pinned`, its release manifest is passed over.
+    Args:
+        path: The deployment file.
+        bundle: Replaces the file's `policy`.
+        residual: Replaces or adds to the keys of the file's `residual`.
+        pinned: False ignores the file's release manifest.
     """
     deployment = _read_deployment(path, residual)
-    deployment = deployment if pinned else deployment.model_copy(update={"release": None})
-    robot, bundle = deployment.robot, bundle or load_bundle(deployment.policy)
-    layout = bundle.layout
-    file = read_robot(robot.model, robot.xacro_args)
-    model = layout.model(file, robot.tool, robot.imu_mount)
+    if not pinned:
+        deployment = deployment.model_copy(update={"release": None})
+    robot = deployment.robot
+    bundle = bundle or load_bundle(deployment.policy)
+    robot_file = read_robot(robot.model, robot.xacro_args)
+    model = bundle.layout.model(robot_file, robot.tool, robot.imu_mount)
     if problem := default_pose_problem(bundle, model):
         raise InputError(f"{bundle.source}: {problem}")
-    floating = _is_floating(path, deployment, layout, file)
-    needs = find_required_inputs(path, deployment, bundle, model, floating)
-    _check_goals(path, deployment, needs)
-    wiring = _wiring(path, deployment, model)
-    outlets = match_channels(robot.command, model, bundle.servo, wiring, path)
-    gain_warnings(outlets, bundle.servo, path)
-    for outlet in outlets:
-        if outlet.settings.interface == "pose":
-            _check_pose_outlet(path, outlet, model)
-    traits = ControlProfile.from_bundle(bundle, model.joints)
+    floating = _has_floating_base(path, deployment, bundle.layout, robot_file)
+    required = find_required_inputs(path, deployment, bundle, model, floating)
+    if GOAL not in required.sources:
+        _refuse_goal_users(path, deployment)
+    mapping = _map_joints(path, deployment, model)
+    channels = match_channels(robot.command, model, bundle.servo, mapping, path)
+    # This raises if the driver's stated gains are not the policy's.
+    gain_warnings(channels, bundle.servo, path)
+    for channel in channels:
+        if channel.settings.interface == "pose":
+            check_pose_channel(channel, model, path)
+    profile = ControlProfile.from_bundle(bundle, model.joints)
     biped = floating and Feet(model, bundle.servo.home).is_biped
     limits = derive_safety_limits(
-        path, deployment, traits, model, outlets, floating, biped, needs.sources
+        path, deployment, profile, model, channels, floating, biped, required.sources
     )
-    corrected = None
+    predictor_model, model_files = None, [model.file]
     if deployment.latency.model:
-        corrected = layout.model(read_robot(deployment.latency.model), robot.tool, robot.imu_mount)
-    pins = release_hashes(deployment, bundle, [each.file for each in (model, corrected) if each])
-    unreleased = manifest_differences(deployment.release, pins) if deployment.release else None
-    parts = model, limits, wiring, outlets, needs, traits, biped, corrected, pins, unreleased
-    loaded = LoadedDeployment(path, deployment, bundle, *parts)
+        model_files.append(read_robot(deployment.latency.model))
+        predictor_model = bundle.layout.model(model_files[-1], robot.tool, robot.imu_mount)
+    hashes = release_hashes(deployment, bundle, model_files)
+    differences = manifest_differences(deployment.release, hashes) if deployment.release else None
+    parts = model, limits, mapping, channels, required, profile, biped, predictor_model
+    loaded = LoadedDeployment(path, deployment, bundle, *parts, hashes, differences)
     # Weights that went on changing would not be those of the release.
     learns = deployment.residual and deployment.residual.mode == "learn"
     return loaded.with_residual(mode="frozen") if deployment.release and learns else loaded
@@ -178,56 +246,51 @@ def _read_deployment(path: Path, residual: Mapping[str, Any] | None) -> Deployme
             f"{path}: is a folder. Give a deployment, the YAML file that names a bundle."
         )
     document = read_yaml(path)
-    if residual and isinstance(data := document.data, dict):
-        stated = data.get("residual") or {}
+    if residual and isinstance(document.data, dict):
+        stated = document.data.get("residual") or {}
         merged = {**stated, **residual} if isinstance(stated, dict) else stated
-        document = replace(document, data=data | {"residual": merged})
+        document = replace(document, data=document.data | {"residual": merged})
     return schema.validate(document, Deployment, merged=bool(residual))
 
 
-def _check_goals(path: Path, deployment: Deployment, needs: RequiredInputs) -> None:
-    hindsight = deployment.residual and deployment.residual.task_learner == HINDSIGHT
-    if "goal" not in needs.sources and (
-        hindsight or isinstance(deployment.episodic_task, ReachSection)
-    ):
-        raise InputError(
-            f"{path}: its policy observes no goal, which {'hindsight' if hindsight else 'a reach'} "
-            "needs. Use rlpd, with an episode as the task."
-        )
+def _refuse_goal_users(path: Path, deployment: Deployment) -> None:
+    """Raise InputError if the learner or the task needs a goal, given that the policy has none."""
+    learner = deployment.residual.task_spec if deployment.residual else None
+    task = deployment.episodic_task
+    if learner and learner.needs_goal:
+        user = learner.name
+    elif task and task.needs_goal_policy:
+        user = f"a {task.kind}"
+    else:
+        return
+    raise InputError(
+        f"{path}: its policy observes no goal, which {user} needs. "
+        f"Use {' or '.join(goal_free_learners())}, with an episode as the task."
+    )
 
 
-def _is_floating(path: Path, deployment: Deployment, layout: Layout, file: RobotFile) -> bool:
-    walks, stated = isinstance(deployment.task, WalkSection), deployment.robot.base
+def _has_floating_base(path: Path, deployment: Deployment, layout: Layout, file: RobotFile) -> bool:
+    """Decide by `robot.base`, or else by the model file, or else by the task and the policy."""
+    task, stated = deployment.task, deployment.robot.base
     floating = file.floating if stated is None else stated == "floating"
     if floating is None:
-        floating = walks or layout.needs("imu")
-    if deployment.task and not isinstance(deployment.task, EpisodeSection) and floating != walks:
+        floating = bool(task and task.base == "floating") or layout.needs("imu")
+    base = "floating" if floating else "fixed"
+    if task and task.base not in (None, base):
         raise InputError(
-            f"{path}: its task is {deployment.task.kind}, but the robot's base is "
-            f"{'floating' if floating else 'fixed'}. Change the task, or robot.base."
+            f"{path}: its task is {task.kind}, but the robot's base is {base}. "
+            "Change the task, or robot.base."
         )
     return floating
 
 
-def _wiring(path: Path, deployment: Deployment, model: RobotModel) -> JointMapping:
+def _map_joints(path: Path, deployment: Deployment, model: RobotModel) -> JointMapping:
     stated, known = deployment.robot.joints, model.file.joints
     for name in (name for name in stated if name not in known):
         raise InputError(
             f"{path}: robot.joints has the unknown joint '{name}'. {suggest(name, known)}"
         )
-    wiring = JointMapping(model.joints, stated)
-    if len(set(wiring.names)) != len(wiring.names):
+    mapping = JointMapping(model.joints, stated)
+    if len(set(mapping.names)) != len(mapping.names):
         raise InputError(f"{path}: robot.joints gives two joints one name. Give each its own.")
-    return wiring
-
-
-def _check_pose_outlet(path: Path, outlet: CommandChannel, model: RobotModel) -> None:
-    for index in set(np.flatnonzero(model.joints_moving(model.tool))) - set(outlet.indices):
-        raise InputError(
-            f"{path}: '{model.joints[index]}' moves the tool, so it must go to "
-            f"{outlet.settings.topic} too. Give it that joint, or name the tool as robot.tool."
-        )
-    try:
-        model.fixed_pose(outlet.settings.frame or "")
-    except InputError as error:
-        raise InputError(f"{path}: in robot.command, {error}") from None
+    return mapping

@@ -1,14 +1,11 @@
-"""A release manifest: the hashes of all that `gate` tried, which a deployment must still match."""
+"""Release manifests: hashes of all that `gate` tested, which a deployment must still match."""
 
 import json
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from pydantic import BaseModel
-
 from sim2real_ros.config.deployment import Deployment
-from sim2real_ros.config.required_inputs import available_sources
 from sim2real_ros.core import schema
 from sim2real_ros.core.disk import MIB, read_bytes, sha256
 from sim2real_ros.core.schema import RelativePath, Sha256
@@ -16,11 +13,28 @@ from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.robot.description import RobotFile
 
-_LARGEST_RESULTS = 64 * MIB
+_MAX_RESULTS_BYTES = 64 * MIB
+
+# The optional sensors under `robot`. Their presence is hashed, but not their topics.
+_ROBOT_SENSORS = ("camera", "imu", "odometry", "wrench")
+# The keys of a deployment that may change under a release, in the form of pydantic's `exclude`.
+# Every other key is hashed, including any that is added later. Files are hashed by content.
+_EXEMPT: dict[str, Any] = {
+    **dict.fromkeys(("format", "policy", "policy_dirs", "release"), True),
+    **dict.fromkeys(("cores", "swap", "autostart", "record"), True),
+    "robot": {
+        **dict.fromkeys(("model", "xacro_args", "joint_states", *_ROBOT_SENSORS), True),
+        "command": {"__all__": {"topic", "topics"}},
+    },
+    "sensors": {"__all__": {"topic"}},
+    "inputs": {"pose", "velocity"},
+    "latency": {"model"},
+    "residual": {"mode", "weights", "remote"},
+}
 
 
 class ReleaseHashes(schema.Section):
-    """docs/releases.md says what each covers."""
+    """The SHA-256 of each part of a deployment. docs/releases.md says what each covers."""
 
     policy: Sha256
     residual: Sha256
@@ -31,11 +45,15 @@ class ReleaseHashes(schema.Section):
 
 
 class ResultsReference(schema.Section):
+    """The file of the results on which `gate` passed the release, and its hash."""
+
     file: RelativePath
     sha256: Sha256
 
 
 class ReleaseManifest(schema.FileSchema):
+    """The file that `gate` writes on a pass, and that a deployment names as its `release`."""
+
     sha256: ReleaseHashes
     results: ResultsReference
 
@@ -43,61 +61,63 @@ class ReleaseManifest(schema.FileSchema):
 def release_hashes(
     deployment: Deployment, bundle: Bundle, models: list[RobotFile]
 ) -> dict[str, str]:
-    """Of values and not of bytes, so that a comment, a line ending or a move changes nothing."""
-    robot = _stated(deployment.robot)
-    calibration = [robot.get(key) for key in ("base", "tool", "joints", "imu_mount")]
-    drivers = [_stated(each, "topic", "topics") for each in deployment.robot.command]
+    """Return the hashes of a manifest, by the names of `ReleaseHashes`.
+
+    They are of values and not of bytes, so a comment, a line ending or a moved file changes none.
+    Keys at their defaults are left out, so a key that a later version adds breaks no manifest.
+    The layout of each part is a stored format: changing it would stop released robots enabling.
+    """
+    stated = deployment.model_dump(mode="json", exclude_defaults=True, exclude=_EXEMPT)
+    robot = stated.pop("robot")
+    sensors = [key for key in _ROBOT_SENSORS if getattr(deployment.robot, key)]
+    calibration = [
+        *(robot.pop(key, None) for key in ("base", "tool", "joints", "imu_mount")),
+        robot.pop("command", [{}]),
+        sorted([*sensors, "goal", "velocity"]),
+    ]
+    control = [
+        stated.pop("latency", {}),
+        stated.pop("control", {}),
+        stated.pop("task", None),
+        [stated.pop("provider", "auto"), stated.pop("fp16", False)],
+    ]
     parts = {
-        "policy": _stated(bundle.layout, "robot"),
-        "residual": _residual(deployment),
-        "model": [_canonical(each) for each in models],
-        "calibration": [
-            *calibration,
-            drivers,
-            sorted(available_sources(deployment, floating=False)),
-        ],
-        "limits": [_stated(deployment.limits), _stated(deployment.stop), _switches(deployment)],
-        "control": [
-            _stated(deployment.latency, "model"),
-            _stated(deployment.control),
-            deployment.task and _stated(deployment.task),
-            [deployment.provider, deployment.fp16],
-        ],
+        "policy": bundle.layout.model_dump(mode="json", exclude_defaults=True, exclude={"robot"}),
+        "residual": _residual_part(deployment, stated.pop("residual", None)),
+        "model": [_canonical_xml(model) for model in models],
+        "calibration": calibration,
+        "limits": [stated.pop(key, {}) for key in ("limits", "stop", "inputs")],
+        "control": control,
     }
+    # Whatever is left has no place of its own above, and is appended only if it is stated.
+    calibration += filter(None, [robot, stated.pop("sensors", None)])
+    control += filter(None, [stated])
     return {name: sha256(json.dumps(part, sort_keys=True).encode()) for name, part in parts.items()}
 
 
-def manifest_differences(manifest: Path, pins: dict[str, str]) -> list[str]:
-    """The names of what is not as the manifest has it."""
+def manifest_differences(manifest: Path, hashes: dict[str, str]) -> list[str]:
+    """Return the names of the `hashes` that differ from the manifest, and "results" if edited."""
     release = schema.load(manifest, ReleaseManifest)
-    found = [name for name, pinned in release.sha256 if pinned.lower() != pins[name]]
+    different = [name for name, released in release.sha256 if released.lower() != hashes[name]]
     results = release.results.file
-    content = read_bytes(results, _LARGEST_RESULTS) if results.is_file() else b""
-    # A checkout on Windows or an editor may have changed its line endings.
+    content = read_bytes(results, _MAX_RESULTS_BYTES) if results.is_file() else b""
+    # A checkout on Windows or an editor may have changed the file's line endings.
     same = sha256(content.replace(b"\r", b"").rstrip()) == release.results.sha256.lower()
-    return found if same else [*found, "results"]
+    return different if same else [*different, "results"]
 
 
-def _stated(section: BaseModel, *left_out: str) -> dict[str, Any]:
-    """Without defaults, so that a key which a later release adds breaks no manifest."""
-    return section.model_dump(mode="json", exclude_defaults=True, exclude=set(left_out))
-
-
-def _switches(deployment: Deployment) -> dict[str, Any]:
-    return _stated(deployment.inputs, "pose", "velocity")
-
-
-def _residual(deployment: Deployment) -> Any:
-    keys = deployment.residual
-    if keys is None or keys.mode == "off" or keys.weights is None:
+def _residual_part(deployment: Deployment, stated: dict[str, Any] | None) -> Any:
+    """A residual that is off or has no weights does nothing, so its keys do not count."""
+    section = deployment.residual
+    if section is None or section.mode == "off" or section.weights is None:
         return None
-    # Imported here, so that the guard loads it only if it must.
+    # Imported here, so that the guard loads ONNX Runtime only if it must.
     from sim2real_ros.residual.storage import DESCRIPTION_FILE, ResidualDescription
 
-    stored = schema.load(keys.weights / DESCRIPTION_FILE, ResidualDescription)
-    return [_stated(keys, "mode", "weights", "remote"), _stated(stored)]
+    stored = schema.load(section.weights / DESCRIPTION_FILE, ResidualDescription)
+    return [stated, stored.model_dump(mode="json", exclude_defaults=True)]
 
 
-def _canonical(model: RobotFile) -> str:
+def _canonical_xml(model: RobotFile) -> str:
     tree = read_mjcf_tree(model.path, model.path.parent, {}) if model.is_mjcf else model.tree
     return ElementTree.canonicalize(ElementTree.tostring(tree, "unicode"), strip_text=True)

@@ -1,91 +1,80 @@
-"""What a policy must be given: its topics, and the fields of the joint states."""
+"""Working out which of a deployment's sensors, and which joint state fields, a policy needs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, ODOMETRY, VELOCITY, WRENCH
+from sim2real_ros.inputs.observation import RequiredInputs
 from sim2real_ros.policy.bundle import Bundle
+from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.servo import Mask
 
-_USUAL_IMU_TOPIC = "/imu/data"
-
-
-@dataclass(frozen=True)
-class RequiredInputs:
-    """`sources` gives the topic of each input beside the joint states. `fields` says of
-    "velocity" and "effort" which of the model's joints must report it.
-    """
-
-    sources: Mapping[str, str]
-    fields: Mapping[str, Mask]
-    image: bool
-    base_velocity: bool
-
-    def to_json(self) -> dict[str, Any]:
-        """For a shadow, whose `fields` bind nobody."""
-        return {
-            "sources": dict(self.sources),
-            "image": self.image,
-            "base_velocity": self.base_velocity,
-        }
-
-    @staticmethod
-    def from_json(written: Mapping[str, Any]) -> "RequiredInputs":
-        return RequiredInputs(fields={}, **written)
+_DEFAULT_IMU_TOPIC = "/imu/data"
 
 
 def find_required_inputs(
     path: Path, deployment: Deployment, bundle: Bundle, model: RobotModel, floating: bool
 ) -> RequiredInputs:
-    layout, sources = bundle.layout, _sources(path, deployment, bundle, floating)
+    """Return what `bundle` and the task need, with joint masks in the order of `model.joints`.
+
+    Raises:
+        InputError: The deployment at `path` lacks a sensor that they need.
+    """
+    layout = bundle.layout
+    task_sensors = deployment.task.required_sensors if deployment.task else ()
+    sources = _required_sources(path, deployment, layout, task_sensors, floating)
     velocity = layout.joints_needing("joint_velocity") | bundle.servo.mode_masks["effort"]
-    if layout.needs("base_velocity") and "odometry" not in sources:
+    if layout.needs("base_velocity") and ODOMETRY not in sources:
         velocity[:] = True
     order = [layout.joints.index(name) for name in model.joints]
     fields = {"velocity": velocity[order], "effort": layout.joints_needing("joint_effort")[order]}
-    if deployment.limits.force and "wrench" not in sources and len(model.tool_candidates) == 1:
-        # The contact force is then estimated from these.
-        fields = {
-            key: np.logical_or(own, model.joints_moving(model.tool)) for key, own in fields.items()
-        }
-    return RequiredInputs(sources, fields, layout.needs("camera"), layout.needs("base_velocity"))
+    if deployment.limits.force and WRENCH not in sources and len(model.tool_candidates) == 1:
+        # The contact force is then estimated from the arm's velocities and efforts.
+        arm = model.joints_moving(model.tool)
+        fields = {field: np.logical_or(joints, arm) for field, joints in fields.items()}
+    image = layout.needs(CAMERA) or CAMERA in task_sensors
+    return RequiredInputs(sources, fields, image, layout.needs("base_velocity"))
 
 
 def available_sources(deployment: Deployment, floating: bool) -> dict[str, str]:
-    """The topic of every input that some policy could ask for."""
+    """Return the topic of every sensor that the deployment has, apart from the joint states."""
     robot, inputs = deployment.robot, deployment.inputs
-    named = {
-        "wrench": robot.wrench,
-        "imu": robot.imu or (_USUAL_IMU_TOPIC if floating else None),
-        "odometry": robot.odometry,
-        "camera": robot.camera,
-        "goal": inputs.pose,
-        "velocity": inputs.velocity,
+    topics = {
+        WRENCH: robot.wrench,
+        IMU: robot.imu or (_DEFAULT_IMU_TOPIC if floating else None),
+        ODOMETRY: robot.odometry,
+        CAMERA: robot.camera,
+        GOAL: inputs.pose,
+        VELOCITY: inputs.velocity,
+        **{name: sensor.topic for name, sensor in deployment.sensors.items()},
     }
-    return {name: topic for name, topic in named.items() if topic}
+    return {name: topic for name, topic in topics.items() if topic}
 
 
-def _sources(path: Path, deployment: Deployment, bundle: Bundle, floating: bool) -> dict[str, str]:
-    layout, offered = bundle.layout, available_sources(deployment, floating)
-    for source in ("camera", "wrench"):
-        if layout.needs(source) and source not in offered:
-            raise InputError(f"{path}: the policy observes a {source}. Add robot.{source}.")
-    imu = "imu" in offered and (floating or layout.needs("imu"))
-    clocked = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
-    moves = layout.needs("base_velocity") or (floating and deployment.latency.stated_delay != 0)
-    wanted = {
-        "wrench": True,
-        "imu": imu,
-        "odometry": imu and moves,
-        "camera": layout.needs("camera")
-        or (deployment.residual and deployment.residual.task_learner),
-        "goal": layout.needs("goal") or deployment.insertion,
-        "velocity": layout.needs("velocity_command") or clocked,
+def _required_sources(
+    path: Path, deployment: Deployment, layout: Layout, of_task: tuple[str, ...], floating: bool
+) -> dict[str, str]:
+    available = available_sources(deployment, floating)
+    for name in (CAMERA, WRENCH):
+        if layout.needs(name) and name not in available:
+            raise InputError(f"{path}: the policy observes a {name}. Add robot.{name}.")
+    layout.require_sensors(deployment.sensors, path)
+    for name in (name for name in of_task if name not in available):
+        raise InputError(f"{path}: the task reads the sensor '{name}', which is absent. Add it.")
+    imu = IMU in available and (floating or layout.needs(IMU))
+    # A gait clock that pauses while the robot stands must know the velocity command.
+    clock_pauses = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
+    predicts_base = floating and deployment.latency.stated_delay != 0
+    built_in = {
+        WRENCH: True,
+        IMU: imu,
+        ODOMETRY: imu and (layout.needs("base_velocity") or predicts_base),
+        CAMERA: layout.needs(CAMERA) or (deployment.residual and deployment.residual.task_learner),
+        GOAL: layout.needs(GOAL),
+        VELOCITY: layout.needs("velocity_command") or clock_pauses,
     }
-    return {name: topic for name, topic in offered.items() if wanted[name]}
+    named = {*layout.sensor_sources, *of_task}
+    return {name: topic for name, topic in available.items() if built_in.get(name) or name in named}

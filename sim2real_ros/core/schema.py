@@ -43,6 +43,13 @@ def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def _absolute_topic(name: str) -> str:
+    absolute = name if name.startswith("/") else f"/{name}"
+    if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]*)+", absolute) or len(name) > 200:
+        raise ValueError("should be a topic name of letters, digits and _, such as /joint_states")
+    return absolute
+
+
 def _from_file(value: Any, info: ValidationInfo) -> Path:
     if isinstance(value, bool) or not isinstance(value, str | int | Path) or "\0" in str(value):
         raise ValueError("should be a path")
@@ -71,6 +78,7 @@ Range = Annotated[tuple[Number, Number], Ordered]
 PerJoint = Number | list[Number] | dict[str, Number]
 Triple = tuple[Number, Number, Number]
 RelativePath = Annotated[Path, BeforeValidator(_from_file)]
+TopicName = Annotated[str, AfterValidator(_absolute_topic)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
 
 

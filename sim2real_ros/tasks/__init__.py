@@ -1,1 +1,1 @@
-"""The rounds of a task: an attempt, its verdict, and the reset before the next."""
+"""Tasks: what the robot does with its policy, when an attempt ends, and how it is reset."""

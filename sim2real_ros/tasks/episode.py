@@ -1,61 +1,95 @@
-"""The round of a reach, or of any task that someone else judges: reset, ask for a goal, go."""
+"""The `episode` task, and the attempts at a goal pose that it shares with `reach`."""
 
 from dataclasses import replace
+from typing import Annotated, Literal
 
 import numpy as np
 import pinocchio as pin
+from pydantic import Field, model_validator
+from typing_extensions import override
 
-from sim2real_ros.policy.situation import RobotObservation
-from sim2real_ros.robot.model import as_goal, as_pose, displacement
+from sim2real_ros.core.schema import Positive
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.poses import as_goal, as_pose, displacement
 from sim2real_ros.robot.signals import Goal, Vector
-from sim2real_ros.runtime.tick_result import TickResult
-from sim2real_ros.tasks.episodic import EpisodicTask
-from sim2real_ros.tasks.reset import ResetSequence
-from sim2real_ros.tasks.sections import ARRIVAL_DISTANCE
+from sim2real_ros.tasks.episodic import EpisodicSection, EpisodicTask
+from sim2real_ros.tasks.success import ENCODERS, SuccessSource
+from sim2real_ros.tasks.task import Task, TaskContext, TaskInput, TaskOutput
+
+# The tool has reached its goal within this distance, in m.
+ARRIVAL_DISTANCE = 0.02
 
 
+class EpisodeSection(EpisodicSection):
+    """The policy runs for at most `seconds`, and an operator or a topic judges the attempt."""
+
+    kind: Literal["episode"]
+    seconds: Annotated[Positive, Field(le=600)]
+    success: SuccessSource = "operator"
+
+    @model_validator(mode="after")
+    def _has_external_verdict(self) -> "EpisodeSection":
+        if self.success == ENCODERS:
+            raise ValueError("is an episode, whose 'success' must be operator or a topic")
+        return self
+
+    @override
+    def create_task(self, context: TaskContext) -> Task:
+        return GoalEpisodeTask(self, context)
+
+
+@snapshot_state("goal_episode_task")
 class GoalEpisodeTask(EpisodicTask):
-    _goal: Goal | None = None
-    _asking = False
+    """Attempts that each request a new goal pose after the reset, if the policy observes one.
 
-    def on_goal(self, goal: Goal) -> None:
-        self._loaded.check_goal(goal)
-        if self._asking:
-            self._goal, self._asking = goal, False
+    By the encoders, an attempt succeeds if the tool is at the goal when the time is up.
+    """
 
-    def _leave(self) -> None:
-        self._goal, self._asking = None, False
+    _attempt_goal: Goal | None = None
+    _awaiting_goal: bool = False
 
-    def _make_ready(
-        self,
-        tick: TickResult,
-        reset: ResetSequence,
-        senses: RobotObservation,
-        measured: Vector,
-        followed: bool,
-    ) -> bool:
-        if not reset.run(tick, self._crew, measured, followed):
+    @override
+    def on_goal(self, goal: Goal, now: float) -> None:
+        self.require_in_workspace(goal)
+        # A pose that arrives before the request may be left over from the last attempt.
+        if self._awaiting_goal:
+            self._attempt_goal = goal
+            self._awaiting_goal = False
+
+    @override
+    def begin_reset(self, inputs: TaskInput) -> None:
+        self._attempt_goal = None
+        self._awaiting_goal = False
+
+    @override
+    def step_reset(self, inputs: TaskInput, output: TaskOutput) -> bool:
+        if not super().step_reset(inputs, output):
             return False
-        self._asking = self._goal is None and "goal" in self._crew.live.required_inputs.sources
-        tick.phase, tick.part_request = (
-            ("waiting", self.number) if self._asking else ("ready", None)
-        )
-        return not self._asking
+        self._awaiting_goal = self._attempt_goal is None and inputs.needs_goal
+        if self._awaiting_goal:
+            output.phase = "waiting"
+            output.part_request = self.number
+        return not self._awaiting_goal
 
-    def _set_out(self) -> pin.SE3 | None:
-        return as_pose(self._goal) if self._goal else None
+    @override
+    def begin_attempt(self, inputs: TaskInput) -> pin.SE3 | None:
+        return as_pose(self._attempt_goal) if self._attempt_goal else None
 
-    def _aim(self, tool: pin.SE3, force: Vector, shift: Vector) -> Goal | None:
-        if self._goal is None or not shift.any():
-            return self._goal
-        moved = as_goal(as_pose(self._goal) * displacement(shift * [1, 1, 0], shift * [0, 0, 1]))
-        # A policy may see the quaternion's sign.
-        side = np.copysign(1, moved.quaternion_xyzw @ self._goal.quaternion_xyzw)
+    @override
+    def policy_goal(self, inputs: TaskInput, tool: pin.SE3, shift: Vector) -> Goal | None:
+        goal = self._attempt_goal
+        if goal is None or not shift.any():
+            return goal
+        shifted = as_goal(as_pose(goal) * displacement(shift * [1, 1, 0], shift * [0, 0, 1]))
+        # Keep the quaternion's sign, which a policy may observe.
+        sign = np.copysign(1, shifted.quaternion_xyzw @ goal.quaternion_xyzw)
         return replace(
-            self._goal, position=moved.position, quaternion_xyzw=side * moved.quaternion_xyzw
+            goal, position=shifted.position, quaternion_xyzw=sign * shifted.quaternion_xyzw
         )
 
-    def _measure(self, tool: pin.SE3, over: bool) -> bool | None:
-        if not (over and self._goal):
+    @override
+    def check_success(self, inputs: TaskInput, tool: pin.SE3, timed_out: bool) -> bool | None:
+        if not (timed_out and self._attempt_goal):
             return None
-        return bool(np.linalg.norm(tool.translation - self._goal.position) <= ARRIVAL_DISTANCE)
+        distance = np.linalg.norm(tool.translation - self._attempt_goal.position)
+        return bool(distance <= ARRIVAL_DISTANCE)

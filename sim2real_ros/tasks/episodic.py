@@ -1,172 +1,232 @@
-"""A task's round: make ready, attempt, verdict, and again."""
+"""The base classes of tasks that repeat a cycle of reset, attempt and verdict."""
 
-from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pinocchio as pin
+from typing_extensions import override
 
-from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.policy.situation import RobotObservation
-from sim2real_ros.residual.task_residual import TaskResidual
 from sim2real_ros.robot.signals import Goal, Vector
-from sim2real_ros.runtime.residual_layers import action_bounds
-from sim2real_ros.runtime.swapping.manager import SwapManager
-from sim2real_ros.runtime.tick_result import TickResult
-from sim2real_ros.tasks.reset import ResetSequence, reset_poses
-from sim2real_ros.tasks.sections import EpisodicSection, ResetSection
-from sim2real_ros.tasks.success import Outcome, SuccessDetector
+from sim2real_ros.safety.states import GuardState
+from sim2real_ros.tasks.continuous import follow_goal
+from sim2real_ros.tasks.reset import ResetSection, ResetSequence, reset_poses
+from sim2real_ros.tasks.section import TaskSection
+from sim2real_ros.tasks.success import SuccessDetector, SuccessSource
+from sim2real_ros.tasks.task import (
+    Hold,
+    MoveTool,
+    Outcome,
+    RunPolicy,
+    Task,
+    TaskContext,
+    TaskInput,
+    TaskOutput,
+)
 
-# A move waits while the guard's command is further than this (rad) behind its target.
-_FOLLOWED = 1e-3
-_TICK_JITTER = 0.01
+if TYPE_CHECKING:
+    from sim2real_ros.residual.task_residual import TaskResidual
+
+# The time is up this much early, so that jitter does not decide which tick is an attempt's last.
+_TICK_JITTER_SECONDS = 0.01
 
 
-class EpisodicTask:
-    """`number` is that of the attempt that is under way, or being made ready."""
+class EpisodicSection(TaskSection):
+    """The settings of a task that runs as a series of attempts.
 
-    # The phase of an attempt, and whether a reset that states no motion goes to the default pose.
-    attempting, _homeward = "attempting", True
+    `success` is what judges an attempt: `encoders` (the task's own `check_success`), `operator`,
+    or a std_msgs/Bool topic. `reset` is what happens between two attempts.
+    """
 
-    def __init__(
-        self,
-        loaded: LoadedDeployment,
-        task: EpisodicSection,
-        seconds: float,
-        crew: SwapManager,
-        corrector: TaskResidual | None,
-    ) -> None:
-        self._loaded, self._crew, self._corrector = loaded, crew, corrector
-        self._seconds, self._reset_keys = seconds, task.reset or ResetSection()
-        self._poses = reset_poses(loaded, self._reset_keys, self._homeward)
-        self.success_detector = SuccessDetector(task.success)
-        self.reset: ResetSequence | None = None
-        self.number = 0
-        self.search = False
-        self._began: float | None = None
-        self._peak_force = 0.0
+    success: SuccessSource = "encoders"
+    reset: ResetSection | None = None
 
-    @property
-    def busy(self) -> bool:
-        """Whether an attempt is under way."""
-        return self._began is not None
+    def runs_attempts(self, has_task_residual: bool) -> bool:
+        """Return whether these settings call for attempts, and not for one continuous run."""
+        return True
+
+
+class EpisodicTask(Task):
+    """Repeats a cycle: reset, run the policy until there is a verdict, and report the outcome.
+
+    A subclass usually overrides `check_success`, and `policy_goal` if its policy observes a goal.
+    The other hooks are `begin_reset`, `step_reset`, `begin_attempt` and `end_attempt`. Their `tool`
+    is the measured tool pose in the root frame; it is the identity if the robot has no one tool.
+
+    Attributes:
+        number: The attempt that is under way or being prepared, counted from 1.
+        residual: The learned correction, whose episodes are this task's attempts.
+    """
+
+    episodic = True
+    # The phase that `status` shows during an attempt.
+    attempt_phase: ClassVar[str] = "attempting"
+    # Whether a reset that states no `through` moves an arm to the policy's default pose.
+    resets_to_default_pose: ClassVar[bool] = True
+
+    number: int = 0
+    residual: "TaskResidual | None"
+    _success_detector: SuccessDetector
+    _reset: ResetSequence | None = None
+    _began_at: float | None = None
+    _peak_force: float = 0.0
+
+    def __init__(self, section: EpisodicSection, context: TaskContext) -> None:
+        super().__init__(context)
+        self.residual = context.residual
+        self._seconds = context.seconds
+        self._reset_section = section.reset or ResetSection()
+        self._reset_poses = reset_poses(self._reset_section, context, self.resets_to_default_pose)
+        self._success_detector = SuccessDetector(section.success)
+
+    def begin_reset(self, inputs: TaskInput) -> None:
+        """Called once before each reset: when the robot starts, and after every attempt."""
+
+    def step_reset(self, inputs: TaskInput, output: TaskOutput) -> bool:
+        """Fill in `output` for one tick of the reset, and return whether the attempt may begin."""
+        held = self.servo.mode_masks["position"]
+        if not (self._reset and self._reset.step(self._reset_section, held, inputs, output)):
+            return False
+        output.phase = "ready"
+        return True
+
+    def begin_attempt(self, inputs: TaskInput) -> pin.SE3 | None:
+        """Start an attempt, and return its goal pose (root frame), in which the residual works."""
+        return None
+
+    def policy_goal(self, inputs: TaskInput, tool: pin.SE3, shift: Vector) -> Goal | None:
+        """Return the goal that the policy observes on this tick, in the root frame.
+
+        `shift` is the residual's correction: x and y in m and yaw in rad, in the goal's frame.
+        """
+        return None
+
+    def check_success(self, inputs: TaskInput, tool: pin.SE3, timed_out: bool) -> bool | None:
+        """Return whether the attempt has succeeded or failed, or None if it has done neither yet.
+
+        None counts as a failure once the attempt has `timed_out`.
+        """
+        return None
+
+    def end_attempt(self, inputs: TaskInput, outcome: Outcome, tool: pin.SE3) -> None:
+        """End the residual's episode, with `tool` as the pose at which the attempt ended."""
+        if self.residual:
+            self.residual.end_episode(outcome.success, outcome.seconds / self._seconds, tool)
 
     def abort(self) -> None:
-        self._began = self.reset = None
-        if self._corrector:
-            self._corrector.drop_episode()
+        """Drop the attempt or reset that is under way. The next tick begins a new reset."""
+        self._began_at = self._reset = None
+        if self.residual:
+            self.residual.drop_episode()
 
-    def on_goal(self, goal: Goal) -> None:
-        """Only a pose that comes after the request can be of the new part."""
-        raise NotImplementedError
+    @property
+    def searching(self) -> bool:
+        """Whether a scripted search is on in the current attempt."""
+        return False
 
+    def measured_tool_pose(self, inputs: TaskInput) -> pin.SE3:
+        """Return the tool's pose at the measured joint positions, in the root frame."""
+        if len(self.model.tool_candidates) != 1:
+            return pin.SE3.Identity()
+        return self.model.tool_pose(inputs.measured)
+
+    @override
+    def step(self, inputs: TaskInput) -> TaskOutput:
+        if not inputs.active:
+            return follow_goal(inputs, None)
+        output = TaskOutput()
+        tool = self.measured_tool_pose(inputs)
+        if self._began_at is not None:
+            output.outcome = self._judge(inputs, tool, inputs.now - self._began_at)
+        first_tick = self._began_at is None
+        if first_tick and not self._try_to_begin(inputs, output):
+            self._stand_by(inputs, output)
+        elif self._success_detector.awaiting_operator:
+            output.phase = "judging"
+            self._stand_by(inputs, output)
+        else:
+            self._run_policy(inputs, output, tool, first_tick)
+        return output
+
+    @property
+    @override
+    def busy(self) -> bool:
+        return self._began_at is not None
+
+    @override
     def on_force(self, force: Vector) -> None:
         self._peak_force = max(self._peak_force, float(np.linalg.norm(force)))
 
-    def run(self, tick: TickResult, senses: RobotObservation, measured: Vector, now: float) -> None:
-        """`measured` are the joints before any prediction. The tick holds the last command."""
-        tool = self._tool(measured)
-        if self._began is not None:
-            self._judge(tick, tool, now - self._began)
-        if self._began is None:
-            if self.reset is None:
-                self.number += 1
-                self.reset = ResetSequence(self._reset_keys, self._poses, self.number)
-                self._leave()
-            behind = np.abs(self._crew.position - tick.setpoint.position).max()
-            ready = self._make_ready(tick, self.reset, senses, measured, behind < _FOLLOWED)
-            tick.problem = tick.problem or (
-                self.success_detector.start_problem(now) if ready else None
-            )
-            if tick.problem or not ready:
-                self._stand_by(tick, senses, now)
-                return
-            self._begin(now)
-        if self.success_detector.awaiting_operator:
-            tick.phase = "judging"
-            self._stand_by(tick, senses, now)
-        else:
-            self._attempt(tick, senses, tool, now)
+    @override
+    def on_verdict(self, success: bool, now: float) -> None:
+        self._success_detector.on_verdict(success, now)
 
-    def _begin(self, now: float) -> None:
-        self._began, self._peak_force, self.reset = now, 0.0, None
-        self.success_detector.begin()
-        goal = self._set_out()
-        if not self._loaded.limits.floating:
-            self._crew.restart()
-        if self._corrector and (keys := self._loaded.deployment.residual):
-            bounds = action_bounds(self._crew.live.bundle.layout, keys.max_action)
-            self._corrector.begin_episode(goal, bounds, now)
+    @override
+    def on_reset_answer(self, number: int, success: bool, message: str) -> None:
+        if self._reset and number == self._reset.number:
+            self._reset.response = success, message
 
-    def _attempt(
-        self, tick: TickResult, senses: RobotObservation, tool: pin.SE3, now: float
-    ) -> None:
-        corrector, shift = self._corrector, np.zeros(3)
-        if corrector:
-            corrector.update_goal_shift(tool, self._crew.period, now)
-            shift = corrector.goal_shift
-        tick.phase, tick.correction = self.attempting, shift
-        if goal := self._aim(tool, senses.force, shift):
-            senses = replace(senses, goal=goal)
-        adjust = partial(corrector.correct_action, senses) if corrector else None
-        self._crew.act(tick, senses, now, adjust=adjust)
-        tick.residual_action = corrector.action if corrector else None
+    @override
+    def on_guard_state(self, previous: GuardState, state: GuardState, now: float) -> None:
+        if previous is GuardState.ACTIVE and state is not GuardState.ACTIVE:
+            self.abort()
 
-    def _judge(self, tick: TickResult, tool: pin.SE3, seconds: float) -> None:
-        limit, corrector = self._seconds - _TICK_JITTER, self._corrector
-        verdict = self.success_detector.judge(self._measure(tool, seconds >= limit), seconds, limit)
+    def _judge(self, inputs: TaskInput, tool: pin.SE3, elapsed: float) -> Outcome | None:
+        """End the attempt if there is a verdict, and return its outcome."""
+        timed_out = elapsed >= self._seconds - _TICK_JITTER_SECONDS
+        measured = self.check_success(inputs, tool, timed_out)
+        verdict = self._success_detector.judge(measured, elapsed, timed_out)
         if verdict is None:
-            return
-        (success, seconds), self._began = verdict, None
-        version = corrector.version_used if corrector else 0
-        tick.outcome = Outcome(
-            self.number, success, seconds, self._peak_force, self._searched, version
+            return None
+        self._began_at = None
+        version = self.residual.version_used if self.residual else 0
+        outcome = Outcome(self.number, *verdict, self._peak_force, self.searching, version)
+        self.end_attempt(inputs, outcome, tool)
+        return outcome
+
+    def _try_to_begin(self, inputs: TaskInput, output: TaskOutput) -> bool:
+        """Run one tick of the reset, and begin the attempt if the reset is done."""
+        if self._reset is None:
+            self.number += 1
+            self._reset = ResetSequence(self._reset_section, self._reset_poses, self.number)
+            self.begin_reset(inputs)
+        if not self.step_reset(inputs, output):
+            return False
+        output.problem = output.problem or self._success_detector.start_problem(inputs.now)
+        if output.problem:
+            return False
+        self._began_at = inputs.now
+        self._peak_force = 0.0
+        self._reset = None
+        self._success_detector.begin()
+        goal = self.begin_attempt(inputs)
+        if self.residual:
+            self.residual.begin_episode(goal, inputs.action_bounds, inputs.now)
+        return True
+
+    def _run_policy(
+        self, inputs: TaskInput, output: TaskOutput, tool: pin.SE3, first_tick: bool
+    ) -> None:
+        residual, observation = self.residual, inputs.observation
+        if residual:
+            residual.update_goal_shift(tool, inputs.period, inputs.now)
+        output.phase = self.attempt_phase
+        output.goal_shift = residual.goal_shift if residual else np.zeros(3)
+        if goal := self.policy_goal(inputs, tool, output.goal_shift):
+            observation = observation.with_goal(goal)
+        output.request = RunPolicy(
+            observation,
+            # The reset's last move falls on the attempt's first tick.
+            tool_target=output.request.pose if isinstance(output.request, MoveTool) else None,
+            # A walker's policy has been balancing it, and needs its history to go on.
+            restart=first_tick and not self.limits.floating,
+            correct_action=partial(residual.correct_action, observation) if residual else None,
         )
-        if corrector:
-            self._conclude(corrector, tick.outcome, tool)
 
-    def _conclude(self, corrector: TaskResidual, outcome: Outcome, tool: pin.SE3) -> None:
-        corrector.end_episode(outcome.success, outcome.seconds / self._seconds, tool)
-
-    def _stand_by(self, tick: TickResult, senses: RobotObservation, now: float) -> None:
-        """An arm holds still. A walker needs its policy for that."""
-        if self._loaded.limits.floating:
-            standing = replace(senses, velocity_command=np.zeros(3))
-            self._crew.act(tick, standing, now, aimless=True)
-        elif self._crew.sent.drive is not None:
-            self._crew.move_joints(self._crew.position)
-
-    def _tool(self, position: Vector) -> pin.SE3:
-        model = self._loaded.model
-        return model.tool_pose(position) if len(model.tool_candidates) == 1 else pin.SE3.Identity()
-
-    @property
-    def _searched(self) -> bool:
-        return False
-
-    def _leave(self) -> None:
-        """The last attempt is over, or the robot has just been started."""
-        raise NotImplementedError
-
-    def _make_ready(
-        self,
-        tick: TickResult,
-        reset: ResetSequence,
-        senses: RobotObservation,
-        measured: Vector,
-        followed: bool,
-    ) -> bool:
-        """Whether the attempt may begin."""
-        raise NotImplementedError
-
-    def _set_out(self) -> pin.SE3 | None:
-        """It begins. Gives the goal, in whose frame a residual works."""
-        raise NotImplementedError
-
-    def _aim(self, tool: pin.SE3, force: Vector, shift: Vector) -> Goal | None:
-        """The goal that the policy is shown, given the residual's `shift` of it."""
-        raise NotImplementedError
-
-    def _measure(self, tool: pin.SE3, over: bool) -> bool | None:
-        """Whether it has succeeded, by the encoders; None while they see no end."""
-        raise NotImplementedError
+    def _stand_by(self, inputs: TaskInput, output: TaskOutput) -> None:
+        """Keep the robot still, unless the reset moves it. A walker needs its policy for that."""
+        if self.limits.floating:
+            standing = inputs.observation.with_velocity_command(np.zeros(3))
+            output.request = RunPolicy(standing, no_goal=True)
+        elif output.request is None:
+            output.request = Hold()

@@ -1,81 +1,121 @@
-"""Making the cell ready for the next attempt: a motion of the joints, then the user's service."""
+"""The reset between two attempts: a joint-space motion, and then a call of the user's service."""
+
+from typing import Annotated
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
-from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.core.schema import expand_per_joint
+from sim2real_ros.core.schema import Number, PerJoint, Section, TopicName, expand_per_joint
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.runtime.swapping.manager import SwapManager
-from sim2real_ros.runtime.tick_result import TickResult
-from sim2real_ros.tasks.moves import PEAK_TO_MEAN_SPEED, CosineProgress
-from sim2real_ros.tasks.sections import ResetSection
+from sim2real_ros.tasks.moves import PEAK_TO_MEAN_SPEED, CosineProgress, guard_keeps_up
+from sim2real_ros.tasks.task import MoveJoints, TaskContext, TaskInput, TaskOutput
 
-# The service may take the robot to be out of its way once each joint is this near, in rad.
-_THERE = 0.1
+# The service may assume that the robot is out of its way, so each joint must first be this near.
+_ARRIVAL_TOLERANCE_RAD = 0.1
 
 
-def reset_poses(loaded: LoadedDeployment, keys: ResetSection, homeward: bool) -> list[Vector]:
-    """`homeward`: with none stated, it goes to the default pose."""
-    home, limits, where = (
-        loaded.bundle.servo.home,
-        loaded.limits,
-        f"{loaded.path}: task.reset.through",
+def _one_or_more_poses(value: object) -> object:
+    flat = isinstance(value, list) and value and not isinstance(value[0], list | dict)
+    return [value] if flat or isinstance(value, dict) else value
+
+
+class ResetSection(Section):
+    """Between two attempts the joints go `through` these positions, then `service` is called.
+
+    `speed` is the fastest joint's peak speed, in rad/s. `service` is a std_srvs/Trigger.
+    """
+
+    through: Annotated[list[PerJoint] | None, BeforeValidator(_one_or_more_poses)] = Field(
+        None, max_length=100
     )
-    driven = loaded.bundle.servo.has_drive
-    if keys.through is None:
-        return [home] * (homeward and not (limits.floating or driven))
-    if keys.through and driven:
+    speed: Annotated[Number, Field(ge=0.01, le=5)] = 0.5
+    service: TopicName | None = None
+
+
+def reset_poses(section: ResetSection, context: TaskContext, to_default_pose: bool) -> list[Vector]:
+    """Return the joint positions that a reset goes through, checked against the limits.
+
+    If none is stated, `to_default_pose` sends a position-controlled arm to its default pose.
+    """
+    model, servo, limits = context.model, context.servo, context.limits
+    where = "task.reset.through"
+    if section.through is None:
+        return [servo.home] if to_default_pose and not (limits.floating or servo.has_drive) else []
+    if section.through and servo.has_drive:
         raise InputError(f"{where}: not every joint takes a position. Use task.reset.service.")
-    if keys.through and limits.floating:
+    if section.through and limits.floating:
         raise InputError(f"{where}: a walker needs its policy to stay up. Use task.reset.service.")
-    poses = [expand_per_joint(each, loaded.model.joints, where, home) for each in keys.through]
+    poses = [expand_per_joint(pose, model.joints, where, servo.home) for pose in section.through]
     for number, pose in enumerate(poses, 1):
         for joint in np.flatnonzero((pose < limits.lower) | (pose > limits.upper)):
             raise InputError(
-                f"{where}: pose {number} has '{loaded.model.joints[joint]}' at {pose[joint]:g}. "
+                f"{where}: pose {number} has '{model.joints[joint]}' at {pose[joint]:g}. "
                 f"Keep it from {limits.lower[joint]:.3g} to {limits.upper[joint]:.3g}."
             )
-        bounded = loaded.deployment.limits.workspace
-        if bounded and limits.beyond_workspace(loaded.model.tool_pose(pose).translation) > 0:
+        if limits.workspace and limits.beyond_workspace(model.tool_pose(pose).translation) > 0:
             raise InputError(f"{where}: pose {number} is outside limits.workspace. Move it in.")
     return poses
 
 
+@snapshot_state("reset_sequence")
 class ResetSequence:
-    def __init__(self, keys: ResetSection, poses: list[Vector], number: int) -> None:
-        """It comes before the attempt of that `number`."""
-        self._keys, self._poses, self._number = keys, list(poses), number
-        self._leg: tuple[Vector, Vector, CosineProgress] | None = None
-        self._last = poses[-1] if poses else None
-        self._answer: tuple[bool, str] | None = None if keys.service else (True, "")
+    """The progress of one reset: moves through the poses, then waits for the service's response.
 
-    def on_answer(self, number: int, success: bool, message: str) -> None:
-        if number == self._number:
-            self._answer = success, message
+    Attributes:
+        number: The attempt that follows this reset.
+        response: The service's `success` and `message`, or None until it has responded.
+    """
 
-    def run(self, tick: TickResult, crew: SwapManager, measured: Vector, followed: bool) -> bool:
-        """Whether it is done. The motion waits until the guard has `followed` it."""
-        tick.phase = "resetting"
-        if self._leg is None and self._poses:
-            start, end = crew.position, self._poses.pop(0)
-            seconds = PEAK_TO_MEAN_SPEED * np.abs(end - start).max() / self._keys.speed
-            self._leg = start, end, CosineProgress(float(seconds))
-        if self._leg:
-            start, end, pace = self._leg
-            if followed:
-                crew.move_joints(start + pace.advance(crew.period) * (end - start))
-            self._leg = None if pace.done else self._leg
-            return False
-        if self._answer is None:
-            held = crew.live.profile.servo.mode_masks["position"]
-            if self._last is None or np.abs(measured - self._last)[held].max(initial=0) < _THERE:
-                tick.reset_request, self._last = self._number, None
-            else:
-                tick.problem = "the robot is not at the last pose of task.reset.through"
-        elif not self._answer[0]:
-            tick.problem = (
-                f"{self._keys.service} failed ({self._answer[1] or 'with no reason'}). "
-                "Mend the cause, then stop and enable"
+    number: int
+    response: tuple[bool, str] | None
+    _remaining_poses: list[Vector]
+    # The move under way: its start and end positions, and its progress.
+    _segment: tuple[Vector, Vector, CosineProgress] | None = None
+    # Where the robot must be before the service is called. None once it has been there.
+    _final_pose: Vector | None
+
+    def __init__(self, section: ResetSection, poses: list[Vector], number: int) -> None:
+        self.number = number
+        self.response = None if section.service else (True, "")
+        self._remaining_poses = list(poses)
+        self._final_pose = poses[-1] if poses else None
+
+    def step(
+        self, section: ResetSection, held: Mask, inputs: TaskInput, output: TaskOutput
+    ) -> bool:
+        """Fill in `output` for one tick, and return whether the reset is done.
+
+        `held` marks the position-controlled joints, which must reach the last pose.
+        """
+        output.phase = "resetting"
+        if self._segment is None and self._remaining_poses:
+            start, end = inputs.joint_targets, self._remaining_poses.pop(0)
+            seconds = PEAK_TO_MEAN_SPEED * np.abs(end - start).max() / section.speed
+            self._segment = start, end, CosineProgress(float(seconds))
+        if self._segment:
+            start, end, progress = self._segment
+            if guard_keeps_up(inputs):
+                output.request = MoveJoints(start + progress.advance(inputs.period) * (end - start))
+            if progress.done:
+                self._segment = None
+        elif self.response is None:
+            self._request_service(held, inputs.measured, output)
+        elif self.response[0]:
+            return True
+        else:
+            output.problem = (
+                f"{section.service} failed ({self.response[1] or 'with no reason'}). "
+                "Fix the cause, then stop and enable"
             )
-        return bool(self._answer and self._answer[0])
+        return False
+
+    def _request_service(self, held: Mask, measured: Vector, output: TaskOutput) -> None:
+        final = self._final_pose
+        if final is None or np.abs(measured - final)[held].max(initial=0) < _ARRIVAL_TOLERANCE_RAD:
+            output.reset_request = self.number
+            self._final_pose = None
+        else:
+            output.problem = "the robot is not at the last pose of task.reset.through"

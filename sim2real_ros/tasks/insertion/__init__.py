@@ -1,1 +1,1 @@
-"""The insertion package."""
+"""Peg-in-hole insertion: the task, the moves between parts, the search and hole centring."""

@@ -1,90 +1,89 @@
-"""The way from one attempt to the next: back out, ask for a part, go to its start."""
+"""The tool's moves between two insertions."""
 
-import itertools
-import math
+from typing import NamedTuple
 
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.core.errors import InputError
-from sim2real_ros.robot.model import displacement
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.poses import displacement
 from sim2real_ros.tasks.moves import StraightMove
-from sim2real_ros.tasks.sections import InsertionSection
 
-# The share of the task's depth that counts as seated; the rest allows for a height error.
-SEATED_SHARE = 0.8
-# The tool is clear of the part once it has come this close (m) to the end of the way out.
-_CLEAR = 0.008
-# A loaded arm sags and never does. After this long (s), this height (m) above the part will do.
-_SETTLED, _ABOVE = 1.0, 0.005
-# Steps that spread successive starts evenly over x, y and yaw, with no random state.
-_SPREAD = np.array([0.8191725133961645, 0.6710436067037893, 0.5497004779019703])
+# The tool is clear of the part once it is this near the end of its way out.
+_CLEAR_TOLERANCE_M = 0.008
+# A loaded arm sags and never gets that near. After this wait, this height above the part will do.
+_SETTLE_SECONDS = 1.0
+_MIN_HEIGHT_M = 0.005
+# A low-discrepancy sequence's steps: starts spread evenly over x, y and yaw, with no random state.
+_SCATTER_STEPS = np.array([0.8191725133961645, 0.6710436067037893, 0.5497004779019703])
 
 
-def check_hole_pose(loaded: LoadedDeployment, task: InsertionSection, mouth: pin.SE3) -> None:
-    """Refuse a part's pose unless the arm can do the whole attempt there."""
-    model, home = loaded.model, loaded.bundle.servo.home
-    tilt = math.acos(np.clip(mouth.rotation[:, 2] @ model.tool_pose(home).rotation[:, 2], -1, 1))
-    if tilt > task.max_tilt:
-        raise InputError(
-            f"its z axis is {tilt:.2f} rad from the tool's at the default pose, and task.max_tilt "
-            f"is {task.max_tilt:g}. Its z must point into the hole."
-        )
-    corners = itertools.product((-task.scatter, task.scatter), repeat=2)
-    points = [(0, 0, SEATED_SHARE * task.depth), *((x, y, -task.standoff) for x, y in corners)]
-    for point in (mouth.act(np.array(each, dtype=float)) for each in points):
-        if loaded.limits.beyond_workspace(point) > 0:
-            raise InputError(f"its attempt would pass {point.round(3)}, outside limits.workspace.")
-    if not model.can_reach(mouth, home):
-        raise InputError(f"the arm cannot reach {mouth.translation.round(3)} turned that way.")
+class ChangeoverSettings(NamedTuple):
+    """The keys of the insertion task that shape a changeover, in m, rad and m/s."""
+
+    standoff: float
+    scatter: float
+    scatter_yaw: float
+    travel_speed: float
+    has_reset: bool
 
 
+@snapshot_state("changeover")
 class Changeover:
-    """Its `phase` goes from backing_out through resetting, waiting and travelling to ready."""
+    """Backs the tool out of one part, waits for the next part's pose, and travels to its start.
 
-    _waited = 0.0
+    Poses are in the root frame.
 
-    def __init__(
-        self, task: InsertionSection, number: int, target: pin.SE3, clear: pin.SE3
-    ) -> None:
-        """The tool backs along its own axis from `target` until it is level with `clear`."""
-        self._task = task
-        self.number = number
-        self.phase = "backing_out"
-        self.hole_pose: pin.SE3 | None = None
-        back = min(target.actInv(clear.translation)[2], 0.0)
-        self._move = self._line(target, target * displacement(np.array([0, 0, back])))
+    Attributes:
+        phase: In order: backing_out, resetting (if the task has a reset), waiting, travelling and
+            ready.
+        hole_pose: The estimated pose of the next part's hole, once it has arrived.
+    """
 
-    def on_hole_pose(self, mouth: pin.SE3) -> None:
-        """Only a pose that comes after the request can be of the new part."""
+    phase: str = "backing_out"
+    hole_pose: pin.SE3 | None = None
+    _move: StraightMove
+    _waited_seconds: float = 0.0
+
+    def __init__(self, settings: ChangeoverSettings, target: pin.SE3, clear: pin.SE3) -> None:
+        """Back the tool along its own z axis from `target`, until it is level with `clear`."""
+        retreat = min(target.actInv(clear.translation)[2], 0.0)
+        end = target * displacement(np.array([0, 0, retreat]))
+        self._move = StraightMove(target, end, settings.travel_speed)
+
+    def on_hole_pose(self, hole_pose: pin.SE3) -> None:
+        """Take the next part's pose. One that precedes the request may be of the last part."""
         if self.phase == "waiting":
-            self.hole_pose = mouth
+            self.hole_pose = hole_pose
 
-    def resume(self, target: pin.SE3) -> None:
-        """The reset has left the tool's `target` there."""
-        self._move, self.phase = self._line(target, target), "waiting"
+    def resume(self, settings: ChangeoverSettings, target: pin.SE3) -> None:
+        """Go on after the reset, which has left the tool's target at `target`."""
+        self._move = StraightMove(target, target, settings.travel_speed)
+        self.phase = "waiting"
 
-    def advance(self, tool: pin.SE3, period: float) -> pin.SE3:
-        """The tool's next target."""
+    def advance(
+        self, settings: ChangeoverSettings, attempt: int, tool: pin.SE3, period: float
+    ) -> pin.SE3:
+        """Return the tool's next target on the way to the start of the numbered `attempt`."""
         if self._move.done:
-            self._waited += period
-            self._next_phase(tool)
+            self._waited_seconds += period
+            self._next_phase(settings, attempt, tool)
         return self._move.advance(period)
 
-    def _next_phase(self, tool: pin.SE3) -> None:
-        here = self._move.end
-        short = max(_CLEAR, (self._task.standoff - _ABOVE) * (self._waited > _SETTLED))
-        if self.phase == "backing_out" and here.actInv(tool.translation)[2] < short:
-            self.phase = "resetting" if self._task.reset else "waiting"
+    def _next_phase(self, settings: ChangeoverSettings, attempt: int, tool: pin.SE3) -> None:
+        target = self._move.end
+        tolerance = _CLEAR_TOLERANCE_M
+        if self._waited_seconds > _SETTLE_SECONDS:
+            tolerance = max(tolerance, settings.standoff - _MIN_HEIGHT_M)
+        if self.phase == "backing_out" and target.actInv(tool.translation)[2] < tolerance:
+            self.phase = "resetting" if settings.has_reset else "waiting"
         elif self.phase == "waiting" and self.hole_pose is not None:
             # Varied starts show the camera the hole from many sides.
-            task, (x, y, yaw) = self._task, 2 * ((0.5 + self.number * _SPREAD) % 1) - 1
-            shift = np.array([task.scatter * x, task.scatter * y, -task.standoff])
-            start = self.hole_pose * displacement(shift, np.array([0, 0, task.scatter_yaw * yaw]))
-            self._move, self.phase = self._line(here, start), "travelling"
+            x, y, yaw = 2 * ((0.5 + attempt * _SCATTER_STEPS) % 1) - 1
+            shift = np.array([settings.scatter * x, settings.scatter * y, -settings.standoff])
+            turn = np.array([0, 0, settings.scatter_yaw * yaw])
+            start = self.hole_pose * displacement(shift, turn)
+            self._move = StraightMove(target, start, settings.travel_speed)
+            self.phase = "travelling"
         elif self.phase == "travelling":
             self.phase = "ready"
-
-    def _line(self, start: pin.SE3, end: pin.SE3) -> StraightMove:
-        return StraightMove(start, end, self._task.travel_speed)

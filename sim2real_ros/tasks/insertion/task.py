@@ -1,139 +1,237 @@
-"""The round of an insertion, judged as a real cell can: from the encoders and the wrist."""
+"""The `insertion` task: its settings, and its attempts."""
 
+import itertools
 import math
+from typing import Annotated, Literal
 
 import numpy as np
 import pinocchio as pin
+from pydantic import Field
+from typing_extensions import override
 
-from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.policy.situation import RobotObservation
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import Number, Positive
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.policy.tool_controller import TOUCH_FRACTION
-from sim2real_ros.residual.registry import RLPD
-from sim2real_ros.residual.task_residual import TaskResidual
-from sim2real_ros.robot.model import as_goal, as_pose, displacement
+from sim2real_ros.robot.poses import as_goal, as_pose, displacement
 from sim2real_ros.robot.signals import Goal, Vector
-from sim2real_ros.runtime.swapping.manager import SwapManager
-from sim2real_ros.runtime.tick_result import TickResult
-from sim2real_ros.tasks.episodic import EpisodicTask
+from sim2real_ros.tasks.episodic import EpisodicSection, EpisodicTask
 from sim2real_ros.tasks.insertion.centring import HoleCentring
-from sim2real_ros.tasks.insertion.changeover import SEATED_SHARE, Changeover, check_hole_pose
+from sim2real_ros.tasks.insertion.changeover import Changeover, ChangeoverSettings
 from sim2real_ros.tasks.insertion.search import SpiralSearch
-from sim2real_ros.tasks.reset import ResetSequence
-from sim2real_ros.tasks.sections import InsertionSection
-from sim2real_ros.tasks.success import Outcome
+from sim2real_ros.tasks.moves import guard_keeps_up
+from sim2real_ros.tasks.task import MoveTool, Outcome, Task, TaskContext, TaskInput, TaskOutput
 
-# Force further above the part than this (m) is not the part's surface.
-_NEAR_SURFACE = 0.005
+# The fraction of `depth` at which the peg counts as seated. The rest allows for a height error.
+SEATED_FRACTION = 0.8
+# A force that is felt further above the part than this does not come from the part's surface.
+_SURFACE_TOLERANCE_M = 0.005
 
 
+class InsertionSection(EpisodicSection):
+    """An arm puts a peg into the holes of parts whose estimated poses arrive as goals.
+
+    Lengths are in m, angles in rad and `travel_speed` in m/s. docs/insertion.md explains each key.
+    """
+
+    kind: Literal["insertion"]
+    seconds: Annotated[Positive, Field(le=60)] = 6.0
+    peg_width: Annotated[Number, Field(ge=0.002, le=0.1)] = 0.008
+    play: Annotated[Number, Field(ge=0.0001, le=0.01)] = 0.0005
+    depth: Annotated[Number, Field(ge=0.005, le=0.1)] = 0.015
+    standoff: Annotated[Number, Field(ge=0.01, le=0.2)] = 0.025
+    scatter: Annotated[Number, Field(ge=0, le=0.1)] = 0.008
+    scatter_yaw: Annotated[Number, Field(ge=0, le=0.5)] = 0.08
+    travel_speed: Annotated[Number, Field(ge=0.01, le=1)] = 0.12
+    max_tilt: Annotated[Positive, Field(le=3.2)] = 0.5
+    search: bool = True
+    feel: bool = True
+
+    base = "fixed"
+    required_keys = ("robot.wrench", "limits.force")
+    required_sensors = (GOAL,)
+    handles_part = True
+    has_search = True
+    method_keys = ("search", "feel", "travel_speed")
+
+    @override
+    def create_task(self, context: TaskContext) -> Task:
+        return InsertionTask(self, context)
+
+    @property
+    @override
+    def search_enabled(self) -> bool:
+        return self.search
+
+    @property
+    @override
+    def part_clearance(self) -> float:
+        return self.play
+
+
+@snapshot_state("insertion_task")
 class InsertionTask(EpisodicTask):
-    """A `mouth` is the estimated pose of the tool as it enters the hole."""
+    """Peg-in-hole attempts, judged as a real robot can: by its encoders and its wrist sensor.
 
-    attempting, _homeward = "inserting", False
+    A hole pose is the estimated pose of the tool as it enters the hole, in the root frame, with z
+    pointing in. Between two attempts, a `Changeover` takes the tool to the next part.
+    """
 
-    def __init__(
-        self,
-        loaded: LoadedDeployment,
-        task: InsertionSection,
-        crew: SwapManager,
-        corrector: TaskResidual | None,
-    ) -> None:
-        super().__init__(loaded, task, task.seconds, crew, corrector)
-        self._task, self.search = task, task.search
-        self._touch = TOUCH_FRACTION * (loaded.limits.force or math.inf)
-        self._mouth: pin.SE3 | None = None
-        self._changeover: Changeover | None = None
-        self._spiral: SpiralSearch | None = None
-        self._feeling: tuple[HoleCentring, Outcome] | None = None
+    attempt_phase = "inserting"
+    resets_to_default_pose = False
 
-    @property
-    def part_pose(self) -> pin.SE3 | None:
-        """Of the part that it is on its way to, or else of the last."""
-        ahead = self._changeover.hole_pose if self._changeover else None
-        return self._mouth if ahead is None else ahead
+    _search_enabled: bool
+    _hole_pose: pin.SE3 | None = None
+    _changeover: Changeover | None = None
+    _spiral: SpiralSearch | None = None
+    # The centring under way, and the outcome that the residual gets when it is done.
+    _centring: tuple[HoleCentring, Outcome] | None = None
 
-    def abort(self) -> None:
-        super().abort()
-        self._changeover = self._feeling = None
-
-    def on_goal(self, goal: Goal) -> None:
-        check_hole_pose(self._loaded, self._task, mouth := as_pose(goal))
-        if self._changeover:
-            self._changeover.on_hole_pose(mouth)
-
-    def _conclude(self, corrector: TaskResidual, outcome: Outcome, tool: pin.SE3) -> None:
-        labelled = corrector.is_reporting and corrector.provenance.learner != RLPD
-        if outcome.success and labelled and self._task.feel:
-            feeling = HoleCentring(self._crew.tool_target, tool, self._task.play, self._touch / 2)
-            self._feeling = feeling, outcome
-        else:
-            super()._conclude(corrector, outcome, tool)
-
-    def _feel(self, feeling: HoleCentring, outcome: Outcome, tool: pin.SE3, force: Vector) -> None:
-        self._crew.move_to(feeling.advance(tool, force, self._crew.period))
-        if feeling.done and self._corrector:
-            self._feeling = None
-            self._leave()
-            super()._conclude(self._corrector, outcome, feeling.centre)
-
-    def _leave(self) -> None:
-        if self._mouth is None:
-            clear = self._loaded.model.tool_pose(self._loaded.bundle.servo.home)
-        else:
-            clear = self._mouth * displacement(np.array([0, 0, -self._task.standoff]))
-        self._changeover = Changeover(self._task, self.number, self._crew.tool_target, clear)
-
-    def _make_ready(
-        self,
-        tick: TickResult,
-        reset: ResetSequence,
-        senses: RobotObservation,
-        measured: Vector,
-        followed: bool,
-    ) -> bool:
-        stage, crew = self._changeover, self._crew
-        if self._feeling:
-            tick.phase = "feeling"
-            self._feel(*self._feeling, self._tool(measured), senses.force)
-            return False
-        if stage is None:
-            return False
-        if stage.phase == "resetting":
-            if not reset.run(tick, crew, measured, followed):
-                return False
-            stage.resume(crew.tool_target)
-        if stage.phase == "backing_out" or followed:
-            crew.move_to(stage.advance(self._tool(measured), crew.period))
-        tick.phase, tick.part_request = (
-            stage.phase,
-            self.number if stage.phase == "waiting" else None,
+    def __init__(self, section: InsertionSection, context: TaskContext) -> None:
+        super().__init__(section, context)
+        self._section = section
+        self._search_enabled = section.search
+        self._touch_force = TOUCH_FRACTION * (context.limits.force or math.inf)
+        self._moves = ChangeoverSettings(
+            section.standoff,
+            section.scatter,
+            section.scatter_yaw,
+            section.travel_speed,
+            has_reset=section.reset is not None,
         )
-        if tick.phase == "ready" and (felt := np.linalg.norm(senses.force)) > self._touch:
-            tick.problem = f"the wrist sensor reads {felt:.1f} N before an attempt. Tare it"
-        return tick.phase == "ready"
-
-    def _set_out(self) -> pin.SE3:
-        self._mouth, self._changeover = self.part_pose, None
-        self._spiral = SpiralSearch(self._task.play, self._crew.period) if self.search else None
-        return self._mouth
 
     @property
-    def _searched(self) -> bool:
+    @override
+    def part_pose(self) -> pin.SE3 | None:
+        upcoming = self._changeover.hole_pose if self._changeover else None
+        return self._hole_pose if upcoming is None else upcoming
+
+    @property
+    @override
+    def searching(self) -> bool:
         return self._spiral is not None
 
-    def _aim(self, tool: pin.SE3, force: Vector, shift: Vector) -> Goal:
-        aim, where = shift[:2], self._where(tool)
+    @override
+    def set_search(self, enabled: bool) -> None:
+        self._search_enabled = enabled
+
+    @override
+    def on_goal(self, goal: Goal, now: float) -> None:
+        hole_pose = as_pose(goal)
+        self._require_reachable(hole_pose)
+        if self._changeover:
+            self._changeover.on_hole_pose(hole_pose)
+
+    @override
+    def abort(self) -> None:
+        super().abort()
+        self._changeover = self._centring = None
+
+    @override
+    def begin_reset(self, inputs: TaskInput) -> None:
+        self._back_out(inputs.tool_target())
+
+    @override
+    def step_reset(self, inputs: TaskInput, output: TaskOutput) -> bool:
+        changeover = self._changeover
+        if self._centring:
+            self._step_centring(inputs, output, *self._centring)
+            return False
+        if changeover is None:
+            return False
+        if changeover.phase == "resetting":
+            if not super().step_reset(inputs, output):
+                return False
+            changeover.resume(self._moves, inputs.tool_target())
+        if changeover.phase == "backing_out" or guard_keeps_up(inputs):
+            tool = self.measured_tool_pose(inputs)
+            target = changeover.advance(self._moves, self.number, tool, inputs.period)
+            output.request = MoveTool(target)
+        output.phase = changeover.phase
+        if changeover.phase == "waiting":
+            output.part_request = self.number
+        force = np.linalg.norm(inputs.observation.force)
+        if changeover.phase == "ready" and force > self._touch_force:
+            output.problem = f"the wrist sensor reads {force:.1f} N before an attempt. Tare it"
+        return changeover.phase == "ready"
+
+    @override
+    def begin_attempt(self, inputs: TaskInput) -> pin.SE3:
+        self._hole_pose = self.part_pose
+        self._changeover = None
+        self._spiral = SpiralSearch(inputs.period) if self._search_enabled else None
+        return self._hole_pose
+
+    @override
+    def policy_goal(self, inputs: TaskInput, tool: pin.SE3, shift: Vector) -> Goal:
+        aim = shift[:2]
         if self._spiral:
-            blocked = -force[2] > self._touch and where[2] > -_NEAR_SURFACE
-            aim = self._spiral.aim(aim, where, blocked)
-        return as_goal(self._mouth * displacement(np.r_[aim, self._task.depth], shift * [0, 0, 1]))
+            position = self._in_hole_frame(tool)
+            pressing = -inputs.observation.force[2] > self._touch_force
+            blocked = pressing and position[2] > -_SURFACE_TOLERANCE_M
+            aim = self._spiral.aim(aim, position, blocked, self._section.play)
+        seated = displacement(np.r_[aim, self._section.depth], shift * [0, 0, 1])
+        return as_goal(self._hole_pose * seated)
 
-    def _measure(self, tool: pin.SE3, over: bool) -> bool | None:
-        """Depth beside the part, and not in it, is no success."""
-        x, y, depth = self._where(tool)
-        if depth < SEATED_SHARE * self._task.depth:
+    @override
+    def check_success(self, inputs: TaskInput, tool: pin.SE3, timed_out: bool) -> bool | None:
+        x, y, depth = self._in_hole_frame(tool)
+        if depth < SEATED_FRACTION * self._section.depth:
             return None
-        return bool(max(abs(x), abs(y)) < 2 * self._task.peg_width)
+        # A peg that reaches the depth beside the part has failed.
+        return bool(max(abs(x), abs(y)) < 2 * self._section.peg_width)
 
-    def _where(self, tool: pin.SE3) -> Vector:
-        return tool.translation if self._mouth is None else self._mouth.actInv(tool.translation)
+    @override
+    def end_attempt(self, inputs: TaskInput, outcome: Outcome, tool: pin.SE3) -> None:
+        needs_label = self.residual and self.residual.needs_final_pose
+        if outcome.success and needs_label and self._section.feel:
+            self._centring = HoleCentring(inputs.tool_target(), tool), outcome
+        else:
+            super().end_attempt(inputs, outcome, tool)
+
+    def _step_centring(
+        self, inputs: TaskInput, output: TaskOutput, centring: HoleCentring, outcome: Outcome
+    ) -> None:
+        tool, force = self.measured_tool_pose(inputs), inputs.observation.force
+        wall_force = self._touch_force / 2
+        target = centring.advance(tool, force, inputs.period, self._section.play, wall_force)
+        output.phase = "feeling"
+        output.request = MoveTool(target)
+        if centring.done:
+            self._centring = None
+            self._back_out(target)
+            super().end_attempt(inputs, outcome, centring.centre)
+
+    def _back_out(self, tool_target: pin.SE3) -> None:
+        if self._hole_pose is None:
+            clear = self.model.tool_pose(self.servo.home)
+        else:
+            clear = self._hole_pose * displacement(np.array([0, 0, -self._section.standoff]))
+        self._changeover = Changeover(self._moves, tool_target, clear)
+
+    def _in_hole_frame(self, tool: pin.SE3) -> Vector:
+        hole_pose = self._hole_pose
+        return tool.translation if hole_pose is None else hole_pose.actInv(tool.translation)
+
+    def _require_reachable(self, hole_pose: pin.SE3) -> None:
+        """Raise InputError unless the arm can make the whole attempt at this hole."""
+        section, home = self._section, self.servo.home
+        default_axis = self.model.tool_pose(home).rotation[:, 2]
+        tilt = math.acos(np.clip(hole_pose.rotation[:, 2] @ default_axis, -1, 1))
+        if tilt > section.max_tilt:
+            raise InputError(
+                f"its z axis is {tilt:.2f} rad from the tool's at the default pose, and "
+                f"task.max_tilt is {section.max_tilt:g}. Its z must point into the hole."
+            )
+        corners = itertools.product((-section.scatter, section.scatter), repeat=2)
+        starts = [(x, y, -section.standoff) for x, y in corners]
+        for offset in [(0, 0, SEATED_FRACTION * section.depth), *starts]:
+            point = hole_pose.act(np.array(offset, dtype=float))
+            if self.limits.beyond_workspace(point) > 0:
+                raise InputError(
+                    f"its attempt would pass {point.round(3)}, outside limits.workspace."
+                )
+        if not self.model.can_reach(hole_pose, home):
+            position = hole_pose.translation.round(3)
+            raise InputError(f"the arm cannot reach {position} in that orientation.")

@@ -43,7 +43,7 @@ class EventTopics:
         node: BaseNode,
         name: RuntimeName,
         loaded: LoadedDeployment,
-        on_event: Callable[[events.Event], object],
+        on_event: events.Dispatch,
     ) -> None:
         self._node = node
         self._on_event = on_event
@@ -135,7 +135,7 @@ def _transports(
             topics.ACCEPTED_PROFILES,
             lambda event: _write_json({"traits": event.profiles, "limits": event.limit_changes}),
             convert.to_json_object,
-            urgent=name == "policy",
+            urgent=False,
         ),
     }
 

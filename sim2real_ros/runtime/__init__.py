@@ -1,1 +1,1 @@
-"""The runtime package."""
+"""The clock-free logic of the policy, the guard and the watchdog, and the events that drive it."""

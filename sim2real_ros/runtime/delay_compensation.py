@@ -1,55 +1,57 @@
-"""The compensator that suits a deployment, and what it has to tell people."""
+"""Builds the latency compensator for a deployment, and describes its status to the operator."""
 
 from dataclasses import replace
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import ODOMETRY
 from sim2real_ros.latency.arm_dynamics import ArmDynamics
 from sim2real_ros.latency.compensator import DelaySettings, LatencyCompensator
 from sim2real_ros.latency.predictor import Dynamics
 from sim2real_ros.safety.limits import SafetyLimits
 
-# A stated delay is wrong if the measured one is this far (s) from it.
-_WRONG = 0.015
+# A stated delay is reported as wrong if the measured delay is further than this from it.
+_STATED_TOLERANCE_SECONDS = 0.015
 
 
+@snapshot_state("delay_compensation")
 class DelayCompensation(LatencyCompensator):
-    """`obstacle` says why this robot cannot be predicted, if it cannot."""
+    """Measures the control loop's round-trip delay, and predicts the robot's state across it.
+
+    It picks the dynamics model that suits the deployment's robot. If there is none,
+    `no_predictor_reason` says why. `remembered` is the delay (s) measured in the last run.
+    """
 
     def __init__(self, loaded: LoadedDeployment, remembered: float | None) -> None:
         limits, stated = loaded.limits, loaded.deployment.latency.stated_delay
         self.no_predictor_reason: str | None = None
         dynamics = None
         try:
-            # Also with a delay of 0, which may be changed while the robot runs.
-            dynamics = _dynamics(loaded)
+            # Built even for a stated delay of 0, which may be changed while the robot runs.
+            dynamics = _build_dynamics(loaded)
         except InputError as error:
             if stated:
-                raise InputError(
-                    f"{loaded.path}: latency.delay needs a predictor. {error}"
-                ) from None
+                message = f"{loaded.path}: latency.delay needs a predictor. {error}"
+                raise InputError(message) from None
             self.no_predictor_reason = f"no delay will be compensated. {error}"
-        usable = stated is None and (remembered or 0.0) <= limits.max_delay
-        timing = DelaySettings(
-            stated, limits.max_delay, _smoothing(limits), remembered if usable else None
-        )
-        super().__init__(loaded.model, loaded.bundle.servo, limits.floating, dynamics, timing)
-
-    @property
-    def _stated(self) -> float | None:
-        return self._timing.stated
+        if stated is not None or (remembered or 0.0) > limits.max_delay:
+            remembered = None
+        settings = DelaySettings(stated, limits.max_delay, _interpolation_lag(limits), remembered)
+        super().__init__(loaded.model, loaded.bundle.servo, limits.floating, dynamics, settings)
 
     def set_stated_delay(self, delay: float | None) -> None:
-        """None has it measured."""
-        self.configure(replace(self._timing, stated=delay))
+        """Compensate this delay (s). With None, compensate the measured delay."""
+        self.configure(replace(self.settings, stated=delay))
 
     def set_rate(self, limits: SafetyLimits) -> None:
-        """For a policy of another rate."""
-        self.configure(replace(self._timing, smoothing=_smoothing(limits)))
+        """Adapt to the control rate in `limits`, after a swap."""
+        self.configure(replace(self.settings, smoothing=_interpolation_lag(limits)))
 
     @property
     def source(self) -> str:
-        if self._stated is not None:
+        """Where the compensated delay comes from: stated, measured, remembered or unknown."""
+        if self.settings.stated is not None:
             return "stated"
         if self.estimate.value is None:
             return "unknown"
@@ -57,35 +59,36 @@ class DelayCompensation(LatencyCompensator):
 
     @property
     def prediction(self) -> str:
+        """The predictor's status: on, off (it disabled itself) or none."""
         if self.predictor is None:
             return "none"
         return "off" if self.predictor.disabled else "on"
 
-    def problems(self, piloted: bool) -> list[str | None]:
-        measured, found = (
-            self.estimate.value,
-            [None if self._stated == 0 else self.no_predictor_reason],
-        )
+    def problems(self, policy_in_control: bool) -> list[str | None]:
+        """Describe what is wrong with the compensation. The first entry may be None."""
+        stated, measured = self.settings.stated, self.estimate.value
+        problems = [None if stated == 0 else self.no_predictor_reason]
         if self.prediction == "off":
-            found.append(
+            problems.append(
                 "the predictor did worse than no prediction and has turned itself off. "
                 "Check the model's masses and the driver's gains"
             )
-        if piloted and self.source == "unknown":
-            found.append(
+        if policy_in_control and self.source == "unknown":
+            problems.append(
                 "the delay could not be measured yet, so none is compensated. "
                 "Raise latency.probe, or state latency.delay"
             )
-        if self._stated and measured is not None and abs(measured - self._stated) > _WRONG:
-            found.append(f"latency.delay is {self._stated:g} s, but {measured:.3f} s is measured")
-        return found
+        if stated and measured is not None and abs(measured - stated) > _STATED_TOLERANCE_SECONDS:
+            problems.append(f"latency.delay is {stated:g} s, but {measured:.3f} s is measured")
+        return problems
 
 
-def _smoothing(limits: SafetyLimits) -> float:
+def _interpolation_lag(limits: SafetyLimits) -> float:
+    """Return the mean delay (s) that the guard's interpolation adds to a setpoint."""
     return (limits.period - limits.command_period) / 2 * limits.interpolate
 
 
-def _dynamics(loaded: LoadedDeployment) -> Dynamics:
+def _build_dynamics(loaded: LoadedDeployment) -> Dynamics:
     model, servo = loaded.predictor_model or loaded.model, loaded.bundle.servo
     if not loaded.limits.floating:
         return ArmDynamics(model, servo, loaded.predictor_model and loaded.model)
@@ -94,4 +97,4 @@ def _dynamics(loaded: LoadedDeployment) -> Dynamics:
         from sim2real_ros.latency.walker_dynamics import WalkerDynamics
     except ImportError:
         raise InputError("A walker is predicted in MuJoCo. Run: pip install mujoco") from None
-    return WalkerDynamics(model, servo, "odometry" in loaded.sources)
+    return WalkerDynamics(model, servo, ODOMETRY in loaded.sources)

@@ -1,51 +1,56 @@
-"""A policy's targets with the gains that they are meant for, so that two can be compared."""
+"""A loaded policy fitted to the running robot, and the slot that holds the live one.
+
+All vectors here are in the robot's joint order, which is that of the deployment's own bundle.
+"""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.config.profile import ControlProfile
-from sim2real_ros.config.required_inputs import RequiredInputs
-from sim2real_ros.policy.bundle import Bundle
-from sim2real_ros.policy.loaded_policy import ActionCorrection
-from sim2real_ros.policy.situation import RobotObservation
-from sim2real_ros.policy.terms.clocks import read_clocks, set_clocks
+from sim2real_ros.core.errors import InferenceTimeoutError
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.observation import RequiredInputs, RobotObservation
+from sim2real_ros.policy.loaded_policy import ActionCorrection, LoadedPolicy
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.servo import Mask, Servo
+from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, all_finite
-from sim2real_ros.runtime.tick_result import Pilot, TickResult
+from sim2real_ros.tasks.task import Hold, MoveJoints, MoveTool, Request, RunPolicy
 
 
-@dataclass(frozen=True)
-class Proposal:
-    """`seconds` is the time that it covers."""
+@snapshot_state("proposal")
+class Proposal(NamedTuple):
+    """One policy's joint targets with the gains that they are meant for, so two can be compared."""
 
-    position: Vector
-    drive: Vector | None
+    position: Vector  # rad or m
+    drive: Vector | None  # the velocity or effort of the joints that are commanded so
     servo: Servo
-    seconds: float
+    seconds: float  # the time that the targets cover
 
     @property
     def finite(self) -> bool:
+        """Whether no target is NaN or infinite."""
         return all_finite(self.position) and (self.drive is None or all_finite(self.drive))
 
     def for_gains(self, servo: Servo, joints: JointSample) -> "Proposal":
-        """Position targets that ask other gains for the same torque."""
-        own, spring = self.servo, servo.active_stiffness
-        if (spring == own.active_stiffness).all() and (servo.damping == own.damping).all():
+        """Return the position targets that give the same torque with another servo's gains."""
+        old, stiffness = self.servo, servo.active_stiffness
+        if (stiffness == old.active_stiffness).all() and (servo.damping == old.damping).all():
             return self
-        torque = own.active_stiffness * (self.position - joints.position)
-        torque += (servo.damping - own.damping) * joints.velocity
-        lead = np.divide(torque, spring, out=self.position - joints.position, where=spring > 0)
-        return replace(self, position=joints.position + lead, servo=servo)
+        error = self.position - joints.position
+        torque = old.active_stiffness * error
+        torque += (servo.damping - old.damping) * joints.velocity
+        lead = np.divide(torque, stiffness, out=error, where=stiffness > 0)
+        return self._replace(position=joints.position + lead, servo=servo)
 
     def blended_with(self, other: "Proposal", share: float) -> "Proposal":
-        """With gains that are blended by the same share, the torque is blended too."""
+        """Blend targets and gains, so that `share` (0 to 1) of the torque is that of `other`."""
         servo = self.servo.blend_gains(other.servo, share)
-        spring = servo.active_stiffness
+        blended = servo.active_stiffness
         weight = np.divide(
-            other.servo.active_stiffness, spring, out=np.ones_like(spring), where=spring > 0
+            other.servo.active_stiffness, blended, out=np.ones_like(blended), where=blended > 0
         )
         drive = other.drive
         if drive is not None and self.drive is not None:
@@ -54,143 +59,179 @@ class Proposal:
         return Proposal(position, drive, servo, other.seconds)
 
 
-# One policy in the robot's order of joints, whether it has the robot or only runs beside.
+class PolicyOutput(NamedTuple):
+    """The joint targets of one policy step, with the model's input and output for the record."""
+
+    targets: Proposal
+    observation: Vector | None = None
+    action: Vector | None = None
 
 
-_ROUNDING = 1e-9
+@snapshot_state("standby")
+@dataclass
+class Standby:
+    """The progress of a policy that runs beside the live policy without commanding the robot."""
+
+    targets: Proposal  # what it would send
+    start: int | None = None  # the `PolicySlot.starts` that its history belongs to
+    input_number: int = -1  # of the last live tick that it stepped for
+    owed_seconds: float = 0.0  # how far its own steps lag behind the live policy's
+    stepped: bool = False  # whether a step was due on that tick
+    observation: Vector | None = None
+    action: Vector | None = None
 
 
-@dataclass(frozen=True)
-class ShadowInput:
-    """A tick as the live policy met it. `start` counts the times that it has begun afresh.
-
-    `output` is the last of the `model` of that SHA-256, and None before its first step.
-    """
-
-    number: int
-    start: int
-    observation: RobotObservation
-    last_sent: Proposal
-    no_goal: bool
-    model: str
-    output: Vector | None
-    clocks: dict[str, float]
-    period: float
-    integrating: Mask
-
-
+@snapshot_state("deployed_policy", loaded_from="origin")
 class DeployedPolicy:
-    """`origin` is the bundle's fingerprint and `tuning` the key of its traits; the deployment's
-    own policy has neither. `name` is its path as the user gave it. It is `proven` once it has
-    passed a probation.
+    """One loaded policy with its gains and inputs, seen in the robot's joint order.
+
+    Attributes:
+        policy: Builds the observation, runs the model and maps the action, in its own joint order.
+        origin: The bundle's fingerprint. Empty for the deployment's own policy.
+        name: The bundle's path, as the user gave it.
+        number: Counts the policies that were swapped in. 0 for the deployment's own.
+        proven: Whether it is the deployment's own or has passed a probation.
+        model: The robot model, in the policy's own joint order.
+        profile_key: Names its `profile` to the guard. Empty if that is the deployment's profile.
+        action_bounds: The most that a residual may add to each of the model's outputs.
+        integrating: Marks the joints whose targets are increments of the last target.
     """
+
+    policy: LoadedPolicy
+    standby: Standby
+    name: str
+    origin: str = ""
+    number: int = 0
+    proven: bool = False
 
     def __init__(
         self,
-        pilot: Pilot,
+        policy: LoadedPolicy,
         model: RobotModel,
-        joints: tuple[str, ...],
-        traits: ControlProfile,
-        needs: RequiredInputs,
+        robot_joints: tuple[str, ...],
+        profile: ControlProfile,
+        required_inputs: RequiredInputs,
+        action_bounds: Vector,
     ) -> None:
-        """`model` is the pilot's own, and `joints` is the robot's order."""
-        self.pilot, self.model, self.profile, self.required_inputs = pilot, model, traits, needs
-        self._reordered = model.joints != joints
-        self._own = np.array([joints.index(name) for name in model.joints])
-        self._robot = np.argsort(self._own)
-        self.integrating = self.bundle.layout.integrating_joints[self._robot]
-        self.origin = self.profile_key = ""
-        self.proven = False
-        self.name, self.number = str(self.bundle.folder), 0
+        self.policy = policy
+        self.bundle = policy.bundle
+        self.name = str(self.bundle.folder)
+        self.model = model
+        self.profile = profile
+        self.profile_key = ""
+        self.required_inputs = required_inputs
+        self.action_bounds = action_bounds
+        self._reordered = model.joints != robot_joints
+        self._to_policy = np.array([robot_joints.index(name) for name in model.joints])
+        self._to_robot = np.argsort(self._to_policy)
+        self.integrating = self.bundle.layout.integrating_joints[self._to_robot]
         self.enter_standby()
 
     @property
-    def bundle(self) -> Bundle:
-        return self.pilot.policy.bundle
-
-    @property
-    def proposal(self) -> Proposal:
-        position, drive = self.pilot.position, self.pilot.drive
+    def targets(self) -> Proposal:
+        """Its current joint targets."""
+        position, drive = self.policy.position, self.policy.drive
         if self._reordered:
-            position, drive = position[self._robot], _ordered(drive, self._robot)
+            position, drive = position[self._to_robot], _reorder(drive, self._to_robot)
         return Proposal(position, drive, self.profile.servo, self.profile.period)
 
-    def shadow_input(
-        self, number: int, start: int, senses: RobotObservation, before: Proposal, aimless: bool
-    ) -> ShadowInput:
-        """Before its step, as the live policy."""
-        past, period = self.pilot.policy.observer.past, self.profile.period
-        output = past.raw_actions[0] if past.step else None
-        clocks = read_clocks(self.bundle.layout.terms, past, period)
-        own = self.bundle.sha256, output, clocks, period, self.integrating
-        return ShadowInput(number, start, senses, before, aimless, *own)
-
     def reset(self, position: Vector) -> None:
-        self.pilot.reset(position[self._own])
+        """Clear its history, and start its targets at `position`."""
+        self.policy.reset(position[self._to_policy])
 
     def enter_standby(self, start: int | None = None) -> None:
-        """It will next run beside another: on from that `start`, or else with a fresh history."""
-        self._start, self._cue, self._owed = start, -1, 0.0
-        self.stepped = False
-        self.tick = TickResult(JointTargets(None, self.pilot.position))
-        self._beside = self.proposal
+        """Prepare to run beside the live policy. It keeps its history only if `start` is given."""
+        self.standby = Standby(self.targets, start)
 
-    def move_to(self, pose: pin.SE3) -> Proposal:
-        self.pilot.move_to(pose)
-        return self.proposal
+    def move_tool(self, pose: pin.SE3) -> Proposal:
+        """Set and return the targets for this tool pose (root frame), without running the model."""
+        self.policy.move_to(pose)
+        return self.targets
 
     def move_joints(self, position: Vector) -> Proposal:
-        self.pilot.move_joints(position[self._own])
-        return self.proposal
+        """Set and return the targets for this position, without running the model."""
+        self.policy.move_joints(position[self._to_policy])
+        return self.targets
 
-    def follow(self, cue: ShadowInput) -> None:
-        """Take the last tick's targets for its own: left to itself, it would drift from the robot.
+    def follow(self, sent: Proposal, output: Vector | None) -> None:
+        """Continue as if its last step had given the `sent` targets, from that model `output`."""
+        order = self._to_policy
+        self.policy.follow(sent.position[order], _reorder(sent.drive, order), output)
 
-        The same model gets the very output. Were that worked back through a wrong sign or scale,
-        the model would repeat it, and seem to agree.
-        """
-        own = cue.last_sent.for_gains(self.profile.servo, cue.observation.joints)
-        output = cue.output if cue.model == self.bundle.sha256 else None
-        self.pilot.follow(own.position[self._own], _ordered(own.drive, self._own), output)
-
-    def act(
-        self, tick: TickResult, senses: RobotObservation, adjust: ActionCorrection | None = None
-    ) -> Proposal:
+    def step(
+        self, observation: RobotObservation, correct: ActionCorrection | None = None
+    ) -> PolicyOutput:
+        """Build the observation, run the model, `correct` its action and map that to targets."""
         if self._reordered:
-            joints, own = senses.joints, self._own
-            position, velocity = joints.position[own], joints.velocity[own]
-            effort = _ordered(joints.effort, own)
-            joints = replace(joints, position=position, velocity=velocity, effort=effort)
-            senses = replace(senses, joints=joints)
-        self.pilot.act(tick, senses, adjust)
-        return self.proposal
-
-    def step_standby(self, cue: ShadowInput) -> Proposal:
-        """Take the steps that its own rate has due, on from the targets that were sent.
-
-        It runs on the live policy's ticks, which so keep their senses and their prediction.
-        """
-        if cue.number == self._cue:
-            return self._beside
-        period, waits = self.profile.period, cue.no_goal and "goal" in self.required_inputs.sources
-        if waits or cue.start != self._start:
-            self.reset(cue.last_sent.for_gains(self.profile.servo, cue.observation.joints).position)
-            self.enter_standby(None if waits else cue.start)
-        if waits:
-            return self._beside
-        self._cue, self._owed = cue.number, self._owed + cue.period
-        steps = max(int(np.ceil(self._owed / period - _ROUNDING)), 0)
-        self._owed, self.stepped = self._owed - steps * period, False
-        if steps:
-            if cue.output is not None:
-                self.follow(cue)
-            past = self.pilot.policy.observer.past
-            set_clocks(self.bundle.layout.terms, past, period, cue.clocks)
-            for _ in range(steps):
-                proposal = self.act(self.tick, cue.observation)
-            self._beside, self.stepped = replace(proposal, seconds=steps * period), True
-        return self._beside
+            joints, order = observation.joints, self._to_policy
+            joints = replace(
+                joints,
+                position=joints.position[order],
+                velocity=joints.velocity[order],
+                effort=_reorder(joints.effort, order),
+            )
+            observation = observation.with_robot_state(joints, observation.base)
+        step = self.policy.act(observation, correct)
+        return PolicyOutput(self.targets, step.observation, step.action)
 
 
-def _ordered(values: Vector | None, order: np.ndarray) -> Vector | None:
+@snapshot_state("policy_slot")
+class PolicySlot:
+    """Holds the live policy and the robot's current joint targets, which outlast a swap."""
+
+    policy: DeployedPolicy
+    targets: Proposal  # from the policy, from a blend of two policies, or from a task's move
+    starts: int = 0  # how often the live policy's history has been cleared
+    setpoint: JointTargets | None = None  # the last that went to the guard
+    command: JointTargets | None = None  # the last that the guard sent
+    # The policy number and the run of each inference that missed its deadline in this event.
+    timeouts: list[tuple[int, int]]
+
+    def __init__(self, policy: DeployedPolicy) -> None:
+        self.policy = policy
+        self.targets = policy.targets
+        self.timeouts = []
+
+    def reset(self, position: Vector) -> None:
+        """Clear the policy's history, and start the targets at `position`."""
+        self.policy.reset(position)
+        self.targets = self.policy.targets
+        self.starts += 1
+
+    def tool_target(self) -> pin.SE3:
+        """Return the tool pose that the targets ask for, in the root frame."""
+        return self.policy.policy.tool_target
+
+    def apply_moves(self, request: Request | None) -> None:
+        """Carry out all of a task's request except the policy step."""
+        match request:
+            case RunPolicy():
+                if request.tool_target is not None:
+                    self.targets = self.policy.move_tool(request.tool_target)
+                if request.restart:
+                    self.policy.policy.clear_history()
+                    self.starts += 1
+            case MoveTool():
+                self.targets = self.policy.move_tool(request.pose)
+            case MoveJoints():
+                self.targets = self.policy.move_joints(request.position)
+            case Hold() if self.targets.drive is not None:
+                self.targets = self.policy.move_joints(self.targets.position)
+
+    def step(self, observation: RobotObservation, correct: ActionCorrection | None) -> PolicyOutput:
+        """Step the live policy and take its targets. Raise InferenceTimeoutError if it is late."""
+        try:
+            output = self.policy.step(observation, correct)
+        except InferenceTimeoutError:
+            self.note_timeout(self.policy)
+            raise
+        self.targets = output.targets
+        return output
+
+    def note_timeout(self, policy: DeployedPolicy) -> None:
+        """Record that the policy's latest inference missed its deadline, for the journal."""
+        self.timeouts.append((policy.number, policy.policy.network.runs))
+
+
+def _reorder(values: Vector | None, order: np.ndarray) -> Vector | None:
     return None if values is None else values[order]

@@ -4,7 +4,7 @@ A runtime reads no clock, socket or file. Whatever happens to it arrives as an e
 so the ROS nodes, the lock-step simulator and a replay all compute the same outputs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
@@ -36,6 +36,10 @@ class Event:
         """Make the subclass a frozen dataclass, and register it under its `kind`."""
         cls.kind = kind
         EVENT_TYPES[kind] = dataclass(frozen=True)(cls)
+
+
+# Passes an event to a runtime, at the current time.
+Dispatch = Callable[[Event], object]
 
 
 class Runtime(Protocol[Output]):
@@ -84,7 +88,7 @@ class CommandSent(Event, kind="command"):
     targets: JointTargets
 
 
-class GuardStateChanged(Event, kind="phase"):
+class GuardStateChanged(Event, kind="guard_state"):
     """The guard has entered this state."""
 
     state: GuardState
@@ -96,13 +100,13 @@ class DelayReported(Event, kind="delay"):
     seconds: float | None
 
 
-class WarmupReported(Event, kind="rehearsal"):
+class WarmupReported(Event, kind="warmup"):
     """Whether the policy node has the guard's bundle, and how long (s) one inference takes."""
 
     result: tuple[bool, float] | None  # None if the report could not be read
 
 
-class ProfilesOffered(Event, kind="tunings"):
+class ProfilesOffered(Event, kind="profiles_offered"):
     """The control profiles (JSON, by key) of the policies that may be swapped in."""
 
     profiles: Mapping[str, Any]
@@ -121,7 +125,7 @@ class GuardHeartbeat(Event, kind="guard_heartbeat"):
     lease: float  # s; 0 while the robot is at rest
 
 
-class WatchdogHeartbeat(Event, kind="watchdog"):
+class WatchdogHeartbeat(Event, kind="watchdog_heartbeat"):
     """The watchdog is alive, and says whether it is stopping the robot."""
 
     stopping: bool
@@ -136,7 +140,7 @@ class Handback(Event, kind="handback"):
 # Events for the policy runtime alone. The guard's own are in guard_events.py.
 
 
-class JointStateLost(Event, kind="bridge"):
+class JointStateLost(Event, kind="joint_state_lost"):
     """The joint state that should have started a tick has not arrived."""
 
 
@@ -172,7 +176,7 @@ class SwapRequested(Event, kind="swap"):
     candidate: "DeployedPolicy"
 
 
-class ForcedSwapRequested(SwapRequested, kind="forced"):
+class ForcedSwapRequested(SwapRequested, kind="forced_swap"):
     """A swap whose candidate may differ from the live policy by any amount."""
 
 
@@ -180,15 +184,15 @@ class RollbackRequested(Event, kind="rollback"):
     """Return to the previous policy."""
 
 
-class SwapCancelled(Event, kind="call_off"):
+class SwapCancelled(Event, kind="swap_cancelled"):
     """End the shadow trial, because a rollback was requested."""
 
 
-class StandbyStep(Event, kind="attend"):
+class StandbyStep(Event, kind="standby_step"):
     """Step the policies that run beside the live policy, now that the setpoint has gone out."""
 
 
-class InferenceTimedOut(Event, kind="overdue"):
+class InferenceTimedOut(Event, kind="inference_timeout"):
     """A policy's worker missed the deadline of one run, which a replay must then miss too."""
 
     policy_number: int

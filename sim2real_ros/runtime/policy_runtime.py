@@ -1,364 +1,338 @@
-"""The policy's tick. It reads no clock, socket or file, so every driver gets the same results."""
+"""The policy's control loop: sensor readings in, joint setpoints out."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import pinocchio as pin
-
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.config.required_inputs import RequiredInputs
 from sim2real_ros.core.errors import InferenceTimeoutError
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.buffer import InputBuffer
+from sim2real_ros.inputs.built_in import CAMERA, GOAL, JOINTS, WRENCH
+from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.latency.image_sync import ImageJointSync, to_view
 from sim2real_ros.latency.predictor import MotionState
-from sim2real_ros.robot.signals import (
-    Goal,
-    Image,
-    JointSample,
-    JointTargets,
-    Signal,
-    Vector,
-    Wrench,
-)
+from sim2real_ros.robot.joint_mapping import JointStateAssembler
+from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
+from sim2real_ros.runtime import events
 from sim2real_ros.runtime.delay_compensation import DelayCompensation
+from sim2real_ros.runtime.deployed_policy import DeployedPolicy, PolicyOutput, PolicySlot
+from sim2real_ros.runtime.policy_loading import load_initial_policy
+from sim2real_ros.runtime.profiles import ProfileRegistry
 from sim2real_ros.runtime.residual_layers import ResidualLayers
 from sim2real_ros.runtime.swapping.manager import SwapManager
-from sim2real_ros.runtime.swapping.readiness import unmet_requirement
+from sim2real_ros.runtime.swapping.trials import unmet_requirement
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.runtime.tick_scheduler import TickScheduler
 from sim2real_ros.safety.states import GuardState
-from sim2real_ros.tasks.episode import GoalEpisodeTask
-from sim2real_ros.tasks.episodic import EpisodicTask
-from sim2real_ros.tasks.insertion.task import InsertionTask
+from sim2real_ros.tasks.task import RunPolicy, Task, TaskInput, TaskOutput
 
-# A goal that comes longer than this (s) before an enable is not acted on.
-_GOAL_KEEPS = 3.0
-# A robot that has waited this long (s) for a goal is idle.
-_IDLE = 1.0
+# A policy that has waited this long for a goal is idle.
+_IDLE_SECONDS = 1.0
 
 
-class PolicyLoop:
+@snapshot_state("policy_runtime")
+class PolicyRuntime:
+    """Turns events into setpoints for the guard, by running the task and the live policy.
+
+    It reads no clock, socket or file, so the policy node, the lock-step simulator and a replay get
+    the same results. Times are in s. `remembered_delay` is the loop delay measured in the last run.
+    """
+
+    assembler: JointStateAssembler
+    inputs: InputBuffer
+    latency: DelayCompensation
+    image_sync: ImageJointSync
+    task: Task
+    slot: PolicySlot
+    swaps: SwapManager
+    residuals: ResidualLayers
+    _scheduler: TickScheduler
+    guard_state: GuardState = GuardState.STOPPED
+    ticks: int = 0
+    bridged_ticks: int = 0  # ticks that ran in place of a lost joint state
+    _running: bool = False  # whether the policy has ticked since the guard gave it control
+    _last_joints: JointSample | None = None  # until a bridged tick has used it
+    _waiting_since: float = math.inf  # since when the task has been waiting for a goal
+    _configured_for: list[int]  # the numbers of the policies whose inputs are being gathered
+
     def __init__(self, loaded: LoadedDeployment, remembered_delay: float | None = None) -> None:
-        deployment, bundle = loaded.deployment, loaded.bundle
-        self._loaded = loaded
-        self._cadence = TickScheduler(bundle.layout.period)
-        self.inputs = InputBuffer(loaded)
-        self.swaps = SwapManager(loaded)
+        deployment = loaded.deployment
+        self._required_inputs = loaded.required_inputs
+        self.assembler = loaded.make_assembler()
+        self.inputs = loaded.make_input_buffer()
+        self.slot = PolicySlot(load_initial_policy(loaded))
+        self.swaps = SwapManager(self.slot, ProfileRegistry(loaded), deployment.swap)
         self.latency = DelayCompensation(loaded, remembered_delay)
-        camera = deployment.latency.camera
-        sees = deployment.residual and deployment.residual.task_learner
-        self.image_sync = ImageJointSync(
-            None if camera == "auto" else camera, to_view if sees else None
-        )
+        camera_delay = None if deployment.latency.camera == "auto" else deployment.latency.camera
+        needs_views = deployment.residual and deployment.residual.task_learner
+        self.image_sync = ImageJointSync(camera_delay, to_view if needs_views else None)
         self.residuals = ResidualLayers(loaded, self.image_sync)
-        self.task: EpisodicTask | None = None
-        crew, corrector = self.swaps, self.residuals.corrector
-        if deployment.insertion:
-            self.task = InsertionTask(loaded, deployment.insertion, crew, corrector)
-        elif task := deployment.episodic_task:
-            self.task = GoalEpisodeTask(loaded, task, loaded.attempt_seconds, crew, corrector)
-        self._commanded: Vector | None = None
-        # The newest joint state, until a tick has been run in place of a lost one.
-        self._spare: JointSample | None = None
-        self.goal: Goal | None = None
-        self._goal_at = -math.inf
-        self.guard_state, self._running = GuardState.STOPPED, False
-        self.bridged_ticks = 0
-        self._tuning = ""
-        self._waiting_since = math.inf
+        self.task = loaded.create_task(self.residuals.task_residual)
+        self._scheduler = TickScheduler(loaded.bundle.layout.period)
+        self._configured_for = [self.slot.policy.number]
+        self.side_events: Sequence[events.Event] = ()
+        self.totals: dict[str, Any] = {}
 
     @property
-    def part(self) -> pin.SE3 | None:
-        """Where an insertion takes its hole to be."""
-        return self.task.part_pose if isinstance(self.task, InsertionTask) else None
+    def live_policy(self) -> DeployedPolicy:
+        """The policy that commands the robot."""
+        return self.slot.policy
 
-    def idle(self, now: float) -> bool:
-        """Whether the live policy has the robot, and is waiting for a goal."""
-        return now - self._waiting_since > _IDLE
-
-    def lacking(self, needs: RequiredInputs, now: float) -> list[str]:
-        """What a policy would miss if it were to act in the live one's place."""
-        aimless = self._running and not (self.task or self.goal or self.idle(now))
-        return self.inputs.missing(now, needs) + ["goal"] * (aimless and "goal" in needs.sources)
-
-    def serve(self, others: Sequence[RequiredInputs], now: float) -> None:
-        """Keep the live policy's rate, and gather what it and the `others` observe."""
-        crew = self.swaps
-        self._cadence.set_period(crew.period, now)
-        self.latency.set_rate(crew.limits)
-        for layer in self.residuals.layers:
-            layer.set_base_policy(crew.live.bundle.sha256)
-        predicted = self.latency.predictor is not None
-        self.inputs.configure(
-            [self._loaded.required_inputs, crew.live.required_inputs, *others],
-            crew.period,
-            predicted,
-        )
-
-    def follow_guard(self, state: GuardState, now: float) -> None:
-        """Whatever was under way when it stopped is dropped, and so is an old goal."""
-        if state.enabled and not self.guard_state.enabled:
-            self.inputs.enabled_at = now
-            self.goal = self.goal if now - self._goal_at < _GOAL_KEEPS else None
-        elif self.guard_state.enabled and not state.enabled:
-            self.goal = None
-            self.latency.reset()
-        if not state.policy_in_control and self._running:
-            self._running = False
-            self.residuals.stop(fault=state is GuardState.FAULT)
-        # A walker that was told to stop keeps its policy, but makes no more attempts.
-        if self.task and self.guard_state is GuardState.ACTIVE and state is not GuardState.ACTIVE:
-            self.task.abort()
-        self.guard_state = state
-        self.inputs.standing = state is not GuardState.ACTIVE
-
-    def note_command(self, command: JointTargets, now: float) -> None:
-        """What the guard really sent."""
-        tracker = self.residuals.tracker
-        meant = tracker.remove_correction(command) if tracker else command
-        self._commanded = meant.position
-        self.swaps.on_command(meant)
-        if command.profile != self._tuning:
-            self._tuning = command.profile
-            self.latency.set_servo(self.swaps.profiles.servo(command.profile))
-        if self.guard_state.enabled:
-            self.latency.on_command(command, now, meant)
-        if tracker:
-            tracker.after_command(self.latency, bool(self.task and self.task.busy), now)
+    @property
+    def needs_standby_step(self) -> bool:
+        """Whether `StandbyStep` is due: after each tick, and now and then while there are none."""
+        return bool(self.swaps.shadow_input or self.swaps.trial)
 
     @property
     def joint_state_deadline(self) -> float | None:
-        """When the joint state that should start the next tick counts as lost."""
+        """When to send `JointStateLost`, or None if no tick could run without a new state."""
         clock = self.latency.clock
-        if not (self._spare and self._running and clock.interval and self.latency.can_predict):
-            return None
-        return self._cadence.expected_arrival(clock.arrival_time, clock.interval) + self._patience
+        if self._last_joints and self._running and clock.interval and self.latency.can_predict:
+            arrival = self._scheduler.expected_arrival(clock.arrival_time, clock.interval)
+            return arrival + self._arrival_tolerance
+        return None
 
-    def bridge(self, now: float) -> TickResult | None:
-        """Run one tick from the last joint state, predicted on, in place of a lost one.
+    def handle(self, event: events.Event, now: float) -> TickResult | None:
+        """Process an event, and return any tick that it started. Bad input raises InputError."""
+        result = None
+        try:
+            match event:
+                case events.SensorReading() if event.source == JOINTS:
+                    result = self._on_joint_state(self.assembler.add(event.value, now), now)
+                case events.SensorReading():
+                    self._on_sensor(event.source, event.value, now)
+                case events.CommandSent():
+                    self._on_command(event.targets, now)
+                case events.JointStateLost():
+                    result = self._bridge_lost_state(now)
+                case events.GuardStateChanged():
+                    self._on_guard_state(event.state, now)
+                case events.SettingsChanged():
+                    self._on_settings(event.settings, now)
+                case events.WeightsOffered():
+                    self.residuals.offer(event.weights)
+                case events.Verdict():
+                    self.task.on_verdict(event.success, now)
+                case events.ResetAnswered():
+                    self.task.on_reset_answer(event.attempt, event.success, event.message)
+                case _:
+                    self._on_swap_event(event, now)
+        except InferenceTimeoutError:
+            pass  # No setpoint goes out. If that lasts, the guard stops the robot.
+        if self.slot.timeouts or self.side_events:
+            self.side_events = [events.InferenceTimedOut(*run) for run in self.slot.timeouts]
+            self.slot.timeouts.clear()
+        return result
 
-        A caller that comes late was stalled itself, and has the state waiting.
-        """
-        due, joints = self.joint_state_deadline, self._spare
-        if due is None or joints is None or not due <= now < due + self._patience:
+    def _tick(self, joints: JointSample, now: float) -> TickResult:
+        """Compute one setpoint from the newest joint state."""
+        slot, swaps = self.slot, self.swaps
+        # Hold the last command, not the measurement: a loaded arm sent to where it is would sink.
+        held = slot.command.position if slot.command else joints.position
+        if not self.guard_state.policy_in_control:
+            setpoint = JointTargets(joints.stamp, held, profile=swaps.profile_name)
+            return self._report(setpoint, TaskOutput(), PolicyOutput(slot.targets), None, now)
+        if not self._running:
+            self._take_control(held, now)
+
+        # 1. The latest value of every input.
+        observation = self.inputs.observe(joints, now)
+        # 2. The predictor moves the robot's state on to when this tick's command will act.
+        measured = MotionState(joints, observation.base, observation.force)
+        predicted = self.latency.predict(measured, now)
+        if predicted is not measured:
+            observation = observation.with_robot_state(predicted.joints, predicted.base)
+        # 3. The task sets the goal, and asks to run the policy, to move or to hold.
+        decision = self.task.step(self._task_input(observation, joints.position, held, now))
+        request = decision.request
+        slot.apply_moves(request)
+        # 4. The policy step: observation terms, inference, task residual, action terms.
+        if not isinstance(request, RunPolicy):
+            output = PolicyOutput(slot.targets)
+        elif swaps.in_progress:
+            output = swaps.step_live(request, now)
+        else:
+            output = slot.step(request.observation, request.correct_action)
+        position, drive, _, _ = output.targets
+        setpoint = JointTargets(joints.stamp, position, drive, profile=swaps.profile_name)
+        slot.setpoint = setpoint
+        # 5. The tracking residual offsets the targets by the torque that the robot model lacks.
+        torque = None
+        if tracking := self.residuals.tracking_residual:
+            servo, period = swaps.profiles.servo(setpoint.profile), slot.policy.profile.period
+            setpoint = tracking.correct(setpoint, predicted.joints, servo, period, now)
+            torque = tracking.torque
+        # 6. The setpoint, for the guard.
+        return self._report(setpoint, decision, output, torque, now)
+
+    def _take_control(self, position: Vector, now: float) -> None:
+        """Start the policy afresh from where the guard has left the robot."""
+        self._running = True
+        self.inputs.started_at = now
+        self.slot.reset(position)
+        if self.swaps.probation:
+            self.swaps.probation.restart()
+
+    def _task_input(
+        self, observation: RobotObservation, measured: Vector, commanded: Vector, now: float
+    ) -> TaskInput:
+        live = self.slot.policy
+        return TaskInput(
+            now=now,
+            period=live.profile.period,
+            active=self.guard_state is GuardState.ACTIVE,
+            observation=observation,
+            measured=measured,
+            commanded=commanded,
+            joint_targets=self.slot.targets.position,
+            tool_target=self.slot.tool_target,
+            needs_goal=GOAL in live.required_inputs.sources,
+            action_bounds=live.action_bounds,
+        )
+
+    def _report(
+        self,
+        setpoint: JointTargets,
+        decision: TaskOutput,
+        output: PolicyOutput,
+        torque: Vector | None,
+        now: float,
+    ) -> TickResult:
+        """Count the tick, and collect everything that is published or recorded about it."""
+        self.ticks += 1
+        waiting = decision.phase == "waiting"
+        self._waiting_since = min(self._waiting_since, now) if waiting else math.inf
+        residual, request = self.residuals.task_residual, decision.request
+        corrected = isinstance(request, RunPolicy) and request.correct_action
+        if len(self._configured_for) > 1:
+            self._configure_if_policies_changed(now)
+        return TickResult(
+            setpoint,
+            self.ticks,
+            decision.phase,
+            output.observation,
+            output.action,
+            decision.goal_shift,
+            residual.action if residual and corrected else None,
+            torque,
+            decision.part_request,
+            decision.reset_request,
+            decision.problem,
+            decision.outcome,
+            self.slot.policy.origin,
+            self.swaps.take_log_message(),
+            *self.residuals.take_report(),
+        )
+
+    def _on_joint_state(self, joints: JointSample | None, now: float) -> TickResult | None:
+        """Tick if one is due. Without a required input there is none, so the guard will stop."""
+        if not (joints and joints.finite):
             return None
-        self._spare = None
-        if self.inputs.missing(now, self.swaps.live.required_inputs):
+        self._last_joints = joints
+        arrival = self.latency.on_joint_state(joints, now)
+        if CAMERA in self._required_inputs.sources:
+            self.image_sync.add_joint_position(joints, arrival)
+        if tracking := self.residuals.tracking_residual:
+            tracking.on_joint_state(joints, arrival, self.inputs.force)
+        if self.inputs.missing(now, self.slot.policy.required_inputs):
             return None
-        self._cadence.start_tick(now)
+        return self._tick(joints, now) if self._scheduler.is_due(now) else None
+
+    def _bridge_lost_state(self, now: float) -> TickResult | None:
+        """Run one tick from the last joint state, predicted further, in place of a lost one."""
+        due, joints = self.joint_state_deadline, self._last_joints
+        # A caller that comes much later was stalled itself, and has the joint state waiting.
+        if due is None or joints is None or not due <= now < due + self._arrival_tolerance:
+            return None
+        self._last_joints = None
+        if self.inputs.missing(now, self.slot.policy.required_inputs):
+            return None
+        self._scheduler.start_tick(now)
         self.bridged_ticks += 1
         return self._tick(joints, now)
 
     @property
-    def _patience(self) -> float:
-        return self.swaps.period / 4 + 2 * self.latency.clock.jitter
+    def _arrival_tolerance(self) -> float:
+        return self.slot.policy.profile.period / 4 + 2 * self.latency.clock.jitter
 
-    def sense(self, signal: Signal, now: float) -> TickResult | None:
-        """A joint state starts a tick when one is due. A refused input raises InputError."""
-        if isinstance(signal, JointSample):
-            return self._sense_joints(signal, now)
-        if isinstance(signal, Goal):
-            self._sense_goal(self.swaps.live.model.to_root_frame(signal))
-            self._goal_at = now
-            return None
-        self.inputs.store(signal, now)
-        if isinstance(signal, Image):
-            self.image_sync.on_image(signal, now)
-        if isinstance(signal, Wrench) and self.task:
-            self.task.on_force(self.inputs.force)
-        return None
-
-    def _sense_goal(self, goal: Goal) -> None:
-        if self.task:
-            self.task.on_goal(goal)
-        else:
-            self._loaded.check_goal(goal)
-            self.goal = goal
-
-    def _sense_joints(self, joints: JointSample, now: float) -> TickResult | None:
-        """Without an input that it needs the policy falls silent, and the guard then stops."""
-        if not joints.finite:
-            return None
-        moment, self._spare = self.latency.on_joint_state(joints, now), joints
-        if "camera" in self._loaded.sources:
-            self.image_sync.add_joint_position(joints, moment)
-        if tracker := self.residuals.tracker:
-            tracker.on_joint_state(joints, moment, self.inputs.force)
-        due = not self.inputs.missing(
-            now, self.swaps.live.required_inputs
-        ) and self._cadence.is_due(now)
-        return self._tick(joints, now) if due else None
-
-    def _tick(self, joints: JointSample, now: float) -> TickResult:
-        # Not the measurement: a loaded arm that is sent to where it is sinks a little further.
-        held = joints.position if self._commanded is None else self._commanded
-        tick = TickResult(self.swaps.targets(joints.stamp, held))
-        if self.guard_state.policy_in_control:
-            ahead = self._run(tick, joints, now)
-            tick.setpoint = setpoint = self.swaps.targets(joints.stamp)
-            if tracker := self.residuals.tracker:
-                servo, period = self.swaps.profiles.servo(setpoint.profile), self.swaps.period
-                tick.setpoint = tracker.correct(setpoint, ahead, servo, period, now)
-                tick.residual_torque = tracker.torque
-        waiting = tick.phase == "waiting"
-        self._waiting_since = min(self._waiting_since, now) if waiting else math.inf
-        return tick
-
-    def _run(self, tick: TickResult, joints: JointSample, now: float) -> JointSample:
-        """Gives the joints as the policy was shown them."""
-        if not self._running:
-            self._running = True
-            self.swaps.reset(tick.setpoint.position)
-            self.inputs.started_at = now
-        senses = self.inputs.observe(joints, now)
-        measured = MotionState(joints, senses.base, senses.force)
-        if (ahead := self.latency.predict(measured, now)) is not measured:
-            senses = senses.with_robot_state(ahead.joints, ahead.base)
-        if self.task and self.guard_state is GuardState.ACTIVE:
-            self.task.run(tick, senses, joints.position, now)
-        elif self.goal is None and "goal" in self.swaps.live.required_inputs.sources:
-            tick.phase = "waiting"
-        else:
-            tick.phase = "running"
-            senses = replace(senses, goal=self.goal) if self.goal else senses
-            self.swaps.act(tick, senses, now, aimless=self.goal is None)
-        return ahead.joints
-
-
-# All that can happen to the policy's tick, as named events: a journal of them repeats a run.
-
-
-# The events of a swap. The value of the first two is a `Seat`.
-SWAP_EVENTS = ("swap", "forced", "rollback", "call_off", "attend", "overdue", "shadow")
-# In s: how long a newcomer waits for a topic, and beyond its audition for the live policy to act.
-_TOPIC_PATIENCE, _ACTING_PATIENCE = 4.0, 10.0
-
-
-class PolicyRuntime:
-    """`side_events` are events that the last one met on its way, and that a replay must be told."""
-
-    def __init__(self, loaded: LoadedDeployment, remembered_delay: float | None = None) -> None:
-        self.assembler = loaded.make_assembler()
-        self.loop = PolicyLoop(loaded, remembered_delay)
-        self.ticks = 0
-        self.side_events: list[tuple[str, Any]] = []
-        self._shadow: RequiredInputs | None = None
-        self._served = [0]
-
-    @property
-    def guard_state(self) -> GuardState:
-        return self.loop.guard_state
-
-    @property
-    def totals(self) -> dict[str, Any]:
-        return {}
-
-    @property
-    def needs_standby_step(self) -> bool:
-        """Whether "attend" is due after each tick, and now and then while there are none."""
-        crew = self.loop.swaps
-        return bool(crew.shadow_input or crew.trial)
-
-    def apply(self, kind: str, now: float, value: Any) -> TickResult | None:
-        """Any kind not named here is a source's signal. A refused one raises InputError."""
-        crew = self.loop.swaps
-        try:
-            tick = self._answer(kind, now, value)
-        except InferenceTimeoutError:
-            tick = None
-        if (steps := crew.steps).overdue or self.side_events:
-            self.side_events, steps.overdue = [("overdue", each) for each in steps.overdue], []
-        reseated = kind in SWAP_EVENTS or (tick and len(self._served) > 1)
-        if reseated and self._served != [each.number for each in crew.policies]:
-            self._serve(now)
-        if tick:
-            tick.number = self.ticks = self.ticks + 1
-            self.loop.residuals.report(tick)
-            tick.policy_origin, tick.swap_message, crew.messages = (
-                crew.live.origin,
-                " ".join(crew.messages) or None,
-                [],
-            )
-        return tick
-
-    def _answer(self, kind: str, now: float, value: Any) -> TickResult | None:
-        loop = self.loop
-        if kind == "joints":
-            sample = self.assembler.add(value, now)
-            return loop.sense(sample, now) if sample else None
-        if kind == "bridge":
-            return loop.bridge(now)
-        if kind == "command":
-            loop.note_command(value, now)
-        elif kind == "phase":
-            loop.follow_guard(GuardState.from_name(value), now)
-        elif kind == "settings":
-            self._set(value, now)
-        elif kind == "weights":
-            loop.residuals.offer(value)
-        elif kind == "verdict" and loop.task:
-            loop.task.success_detector.on_verdict(value, now)
-        elif kind == "reset_answer":
-            if loop.task and loop.task.reset:
-                loop.task.reset.on_answer(*value)
-        elif kind in SWAP_EVENTS:
-            self._swap(kind, now, value)
-        else:
-            loop.sense(value, now)
-        return None
-
-    def _swap(self, kind: str, now: float, value: Any) -> None:
-        crew = self.loop.swaps
-        if kind == "attend":
-            self._attend(now)
-        elif kind == "call_off":
-            crew.refuse("a rollback came first")
-        elif kind == "overdue":
-            for seat in (each for each in crew.policies if each.number == value[0]):
-                seat.pilot.policy.network.overdue_run = value[1]
-        elif kind == "shadow":
-            self._shadow, crew.shadowed = value and RequiredInputs.from_json(value), bool(value)
-            self._serve(now)
-        elif newcomer := crew.previous if kind == "rollback" else value:
-            crew.offer(newcomer, kind, now)
-
-    def _attend(self, now: float) -> None:
-        crew = self.loop.swaps
-        audition = crew.trial
-        unmet = audition and unmet_requirement(audition.candidate, self.loop, self.assembler, now)
-        crew.step_standby(newcomer_ready=not unmet)
-        if audition is None or crew.trial is not audition:
+    def _on_sensor(self, source: str, value: Any, now: float) -> None:
+        if source == GOAL:
+            self.task.on_goal(self.slot.policy.model.to_root_frame(value), now)
             return
-        if unmet and now - audition.started_at > _TOPIC_PATIENCE:
-            crew.refuse(unmet)
-        elif not unmet and not self.guard_state.enabled:
-            crew.switch(blend=False)
-        elif not unmet and audition.kind != "swap" and self.loop.idle(now):
-            crew.switch(blend=True)
-        elif now - audition.started_at > audition.seconds + _ACTING_PATIENCE:
-            crew.refuse(
-                "the live policy did not act for long enough to be compared with it. "
-                "Give it a goal, stop the robot, or force the swap"
-            )
+        self.inputs.store(source, value, now)
+        if source == CAMERA:
+            self.image_sync.on_image(value, now)
+        elif source == WRENCH:
+            self.task.on_force(self.inputs.force)
 
-    def _serve(self, now: float) -> None:
-        crew = self.loop.swaps
-        self._served = [each.number for each in crew.policies]
-        self.loop.serve(
-            [*(x.required_inputs for x in crew.policies), *filter(None, [self._shadow])], now
-        )
-        self.assembler.require(crew.live.required_inputs.fields)
+    def _on_command(self, command: JointTargets, now: float) -> None:
+        tracking, last = self.residuals.tracking_residual, self.slot.command
+        self.slot.command = intended = tracking.remove_correction(command) if tracking else command
+        if command.profile != (last.profile if last else ""):
+            self.latency.set_servo(self.swaps.profiles.servo(command.profile))
+        if self.guard_state.enabled:
+            self.latency.on_command(command, now, intended)
+        if tracking:
+            tracking.after_command(self.latency, self.task.busy, now)
 
-    def _set(self, settings: Mapping[str, Any], now: float) -> None:
-        """Any of mode, scale, search and delay; a delay of None is measured."""
-        loop = self.loop
-        if loop.task:
-            loop.task.search = settings.get("search", loop.task.search)
-        dials = loop.residuals.settings
-        loop.residuals.set_mode(settings.get("mode", dials.mode))
-        dials.scale = settings.get("scale", dials.scale)
+    def _on_guard_state(self, state: GuardState, now: float) -> None:
+        previous, self.guard_state = self.guard_state, state
+        if state.enabled and not previous.enabled:
+            self.inputs.enabled_at = now
+        elif previous.enabled and not state.enabled:
+            self.latency.reset()
+        if self._running and not state.policy_in_control:
+            self._running = False
+            self.residuals.stop(fault=state is GuardState.FAULT)
+        self.task.on_guard_state(previous, state, now)
+        self.inputs.standing = state is not GuardState.ACTIVE
+
+    def _on_settings(self, settings: Mapping[str, Any], now: float) -> None:
+        if "search" in settings:
+            self.task.set_search(settings["search"])
+        self.residuals.change_settings(settings.get("mode"), settings.get("scale"))
         if "delay" in settings:
-            loop.latency.set_stated_delay(settings["delay"])
-        self._serve(now)
+            self.latency.set_stated_delay(settings["delay"])
+        self._configure(now)
+
+    def _on_swap_event(self, event: events.Event, now: float) -> None:
+        if isinstance(event, events.StandbyStep):
+            idle = now - self._waiting_since > _IDLE_SECONDS
+            unmet = self._unmet_by_robot(idle, now)
+            self.swaps.step_standby(unmet, self.guard_state.enabled, idle, now)
+        else:
+            self.swaps.handle(event, now)
+        if isinstance(event, events.ShadowChanged):
+            self._configure(now)
+        self._configure_if_policies_changed(now)
+
+    def _unmet_by_robot(self, idle: bool, now: float) -> str | None:
+        """Explain what the candidate of a swap would lack if it were live now."""
+        if not (candidate := self.swaps.candidate):
+            return None
+        required, interval = candidate.required_inputs, self.latency.clock.interval
+        missing = self.inputs.missing(now, required)
+        if GOAL in required.sources and self._running and self.task.lacks_goal and not idle:
+            missing.append(GOAL)
+        return unmet_requirement(
+            candidate, self.slot.policy, self.guard_state, self.assembler, interval, missing
+        )
+
+    def _configure_if_policies_changed(self, now: float) -> None:
+        if self._configured_for != [policy.number for policy in self.swaps.policies]:
+            self._configure(now)
+
+    def _configure(self, now: float) -> None:
+        """Follow the live policy's rate, and gather the inputs of every policy that runs."""
+        live, policies = self.slot.policy, self.swaps.policies
+        self._configured_for = [policy.number for policy in policies]
+        self._scheduler.set_period(live.profile.period, now)
+        self.latency.set_rate(self.swaps.limits)
+        for layer in self.residuals.layers:
+            layer.set_base_policy(live.bundle.sha256)
+        required = [self._required_inputs, *(policy.required_inputs for policy in policies)]
+        if self.swaps.shadow_requirements:
+            required.append(self.swaps.shadow_requirements)
+        self.inputs.configure(required, live.profile.period, self.latency.predictor is not None)
+        self.assembler.require(live.required_inputs.fields)

@@ -1,7 +1,8 @@
-"""The gains and limits that belong to each policy that may take the robot.
+"""The gains and safety limits of each policy that may command the robot.
 
-A setpoint names its tuning, so the guard changes over on the very setpoint with which the policy
-does. The name is a key of `Traits`; during a blend it is "key|former key|share".
+Every setpoint names its control profile, so the guard changes gains and limits on the very
+setpoint on which the policy changes. The name is empty for the deployment's own policy, a
+`ControlProfile.key` for a swapped-in policy, and "key|previous key|share" during a blend.
 """
 
 import math
@@ -18,95 +19,105 @@ from sim2real_ros.config.profile import ControlProfile
 from sim2real_ros.config.safety_section import LimitsSection
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import expand_per_joint
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.safety.limits import SafetyLimits
 
-# A key stays known for this many later ones, longer than any setpoint is on its way.
-_KEPT = 8
+# The newest profiles are kept, which outlasts any setpoint that is still on its way.
+_KEPT_PROFILES = 8
 
 
-def blend_name(key: str, former: str, share: float) -> str:
-    return key if key == former or share >= 1 else f"{key}|{former}|{share!r}"
+def blend_name(key: str, previous_key: str, share: float) -> str:
+    """Return the profile name for gains that are `share` (0 to 1) of the way to those of `key`."""
+    return key if key == previous_key or share >= 1 else f"{key}|{previous_key}|{share!r}"
 
 
+@snapshot_state("profile_registry")
 class ProfileRegistry:
-    """`changes` are the keys of `limits` that were set while the graph ran."""
+    """Looks up the safety limits and gains for the profile name in a setpoint or command."""
+
+    _profiles: dict[str, ControlProfile]
+    _limits_cache: dict[str, SafetyLimits] | None = None
+    limit_changes: dict[str, Any]  # the keys of the `limits` section that were set at run time
 
     def __init__(self, loaded: LoadedDeployment) -> None:
         self._loaded = loaded
-        self._traits: dict[str, ControlProfile] = {}
-        self._limits_cache: dict[str, SafetyLimits] | None = None
-        self.limit_changes: dict[str, Any] = {}
+        self._profiles = {}
+        self.limit_changes = {}
 
     def to_json(self) -> dict[str, Any]:
-        return {key: traits.to_json() for key, traits in self._traits.items()}
+        """Return the known profiles by key, in the form that `admit` takes."""
+        return {key: profile.to_json() for key, profile in self._profiles.items()}
 
     def admit(self, offered: Mapping[str, Any], *in_use: str) -> None:
-        """Traits that the deployment's limits do not suit stay unknown. Those `in_use` are kept."""
-        for key, written in offered.items():
-            if key in self._traits:
-                self._traits[key] = self._traits.pop(key)
-            elif (traits := self._loaded.profile.with_json(written)) and traits.key == key:
+        """Add the profiles that suit the deployment's limits, and drop old ones not `in_use`."""
+        for key, fields in offered.items():
+            if key in self._profiles:
+                self._profiles[key] = self._profiles.pop(key)
+            elif (profile := self._loaded.profile.with_json(fields)) and profile.key == key:
                 with suppress(InputError):
-                    self._limits_cache = {**(self._limits_cache or {}), key: self._derive(traits)}
-                    self._traits[key] = traits
-        for key in list(self._traits)[:-_KEPT]:
+                    self._limits_cache = {**(self._limits_cache or {}), key: self._derive(profile)}
+                    self._profiles[key] = profile
+        for key in list(self._profiles)[:-_KEPT_PROFILES]:
             if not any(key in name for name in in_use):
-                del self._traits[key]
+                del self._profiles[key]
                 (self._limits_cache or {}).pop(key, None)
 
     def with_limit_changes(self, changes: Mapping[str, Any]) -> "ProfileRegistry":
-        """A copy with these changes instead. Raises InputError for those that cannot be kept."""
-        other = ProfileRegistry(self._loaded)
-        other._traits, other.limit_changes = dict(self._traits), dict(changes)
-        other._whole("")
-        return other
+        """Return a copy with these `limit_changes`. Raise InputError if they are not valid."""
+        registry = ProfileRegistry(self._loaded)
+        registry._profiles = dict(self._profiles)
+        registry.limit_changes = dict(changes)
+        registry._limits_of_key("")
+        return registry
 
     def limits(self, name: str) -> SafetyLimits | None:
-        """None for a name that is not known."""
+        """Return the limits for a profile name, or None if the name is unknown."""
         if "|" not in name:
-            return self._whole(name)
+            return self._limits_of_key(name)
         try:
-            key, former_key, text = name.split("|")
-            limits, former, share = self._whole(key), self._whole(former_key), float(text)
+            key, previous_key, share_text = name.split("|")
+            limits, previous = self._limits_of_key(key), self._limits_of_key(previous_key)
+            share = float(share_text)
         except ValueError:
             return None
-        if not (limits and former and 0 <= share <= 1):
+        if not (limits and previous and 0 <= share <= 1):
             return None
-        return replace(limits, servo=former.servo.blend_gains(limits.servo, share))
+        return replace(limits, servo=previous.servo.blend_gains(limits.servo, share))
+
+    def limits_or_default(self, name: str) -> SafetyLimits:
+        """Return the limits for a profile name, or the deployment's if the name is unknown."""
+        return self.limits(name) or self._loaded.limits
 
     def servo(self, name: str) -> Servo:
-        """That of the deployment's policy for a name that is not known."""
-        return (self.limits(name) or self._loaded.limits).servo
+        """Return the gains for a profile name, or the deployment's if the name is unknown."""
+        return self.limits_or_default(name).servo
 
-    def _whole(self, key: str) -> SafetyLimits | None:
-        known = self._limits_cache = self._limits_cache or {}
-        if key not in known and (traits := self._traits.get(key) if key else self._loaded.profile):
-            known[key] = self._derive(traits)
-        return known.get(key)
+    def _limits_of_key(self, key: str) -> SafetyLimits | None:
+        cache = self._limits_cache = self._limits_cache or {}
+        profile = self._profiles.get(key) if key else self._loaded.profile
+        if profile and key not in cache:
+            cache[key] = self._derive(profile)
+        return cache.get(key)
 
-    def _derive(self, traits: ControlProfile) -> SafetyLimits:
+    def _derive(self, profile: ControlProfile) -> SafetyLimits:
         loaded = self._loaded
-        usual = loaded.limits if traits is loaded.profile else loaded.limits_for(traits)
+        unchanged = loaded.limits if profile is loaded.profile else loaded.limits_for(profile)
         if not self.limit_changes:
-            return usual
+            return unchanged
+        stated = loaded.deployment.limits.model_dump() | self.limit_changes
         try:
-            stated = LimitsSection.model_validate(
-                loaded.deployment.limits.model_dump() | self.limit_changes
-            )
+            section = LimitsSection.model_validate(stated)
         except ValidationError as error:
             raise InputError(f"a limit is not valid: {error.errors()[0]['msg']}.") from None
-        limits = loaded.limits_for(traits, stated)
-        # A robot that is told to slow down is still fast for a moment, and that is no fault.
-        return replace(limits, overspeed=np.maximum(limits.overspeed, usual.overspeed))
-
-
-# The limits that can be changed while the graph runs, and the rule against loosening them.
+        limits = loaded.limits_for(profile, section)
+        # A robot whose speed limit is lowered is still fast for a moment, and that is no fault.
+        return replace(limits, overspeed=np.maximum(limits.overspeed, unchanged.overspeed))
 
 
 def limit_value(limits: SafetyLimits, key: str) -> Vector:
-    """Infinity for no limit."""
+    """Return the value in force for a key of the `limits` section. Infinity means no limit."""
     value = getattr(limits, key)
     return np.asarray(math.inf if value is None else value, float)
 
@@ -114,7 +125,7 @@ def limit_value(limits: SafetyLimits, key: str) -> Vector:
 def first_loosened_key(
     changes: Mapping[str, Any], before: SafetyLimits, after: SafetyLimits
 ) -> str | None:
-    """The first key that would allow more, or that asks for more than the model's limit gives."""
+    """Return the first changed key that allows more, or asks for more than the model allows."""
     for key, value in changes.items():
         old, new = limit_value(before, key), limit_value(after, key)
         asked = expand_per_joint(math.inf if value is None else value, before.joints, key, math.inf)

@@ -1,14 +1,13 @@
-"""The layers of residual that a deployment asks for, and what they have to tell."""
-
-import numpy as np
+"""Builds the residuals that a deployment asks for, and passes settings and weights to them."""
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import CAMERA
 from sim2real_ros.latency.image_sync import ImageJointSync
-from sim2real_ros.policy.actions import JointAction, ToolIncrement
-from sim2real_ros.policy.layout import Layout
-from sim2real_ros.residual import actor
+from sim2real_ros.residual.actor import prepare_actor_engine
 from sim2real_ros.residual.camera_input import CameraInput
+from sim2real_ros.residual.experience import Experience
 from sim2real_ros.residual.layer import ResidualLayer, ResidualSettings
 from sim2real_ros.residual.promotion import WeightPromotion
 from sim2real_ros.residual.storage import load_residual
@@ -16,124 +15,109 @@ from sim2real_ros.residual.task_residual import GoalBounds, TaskResidual
 from sim2real_ros.residual.torque_error import NominalTorqueModel
 from sim2real_ros.residual.tracking_residual import TrackingResidual
 from sim2real_ros.residual.weights import Provenance, Weights
-from sim2real_ros.robot.signals import Vector
-from sim2real_ros.runtime.tick_result import TickResult
-
-# Bounds on a residual action, in the policy's units. A policy pulls the tool back to its goal, so
-# sideways the residual must be able to outweigh it. A switch, such as a gripper's, is left alone.
-_TOOL_BOUNDS = {"x": 1.2, "y": 1.2, "z": 0.4, "rx": 0.15, "ry": 0.15, "rz": 0.15}
-_JOINT_BOUND = 0.2
 
 
+@snapshot_state("residual_layers")
 class ResidualLayers:
-    def __init__(self, loaded: LoadedDeployment, pairing: ImageJointSync) -> None:
-        keys, base, model = loaded.deployment.residual, loaded.bundle.sha256, loaded.model
-        self.settings = (
-            ResidualSettings(keys.mode, keys.scale) if keys else ResidualSettings("off", 1.0)
-        )
-        self.corrector: TaskResidual | None = None
-        self.tracker: TrackingResidual | None = None
-        if keys is None:
+    """A deployment's learned corrections of its policy. It may have either, both or none."""
+
+    settings: ResidualSettings  # shared with both layers
+    task_residual: TaskResidual | None = None  # corrects the goal or the action
+    tracking_residual: TrackingResidual | None = None  # corrects the joints' torque
+
+    def __init__(self, loaded: LoadedDeployment, image_sync: ImageJointSync) -> None:
+        section, base, model = loaded.deployment.residual, loaded.bundle.sha256, loaded.model
+        if section is None:
+            self.settings = ResidualSettings("off", 1.0)
             return
-        actor.prepare_actor_engine(loaded.residual_engine)
-        if keys.task_learner:
-            sight = CameraInput(model, pairing) if "camera" in loaded.sources else None
-            leeway = GoalBounds(keys.max_correction, keys.max_turn)
-            self.corrector = TaskResidual(
-                Provenance(keys.task_learner, base), self.settings, leeway, sight
-            )
+        self.settings = ResidualSettings(section.mode, section.scale)
+        prepare_actor_engine(loaded.residual_engine)
+        if section.task_learner:
+            camera = CameraInput(model, image_sync) if CAMERA in loaded.sources else None
+            bounds = GoalBounds(section.max_correction, section.max_turn)
+            provenance = Provenance(section.task_learner, base)
+            self.task_residual = TaskResidual(provenance, self.settings, bounds, camera)
             size = loaded.bundle.layout.action_size
-            if isinstance(keys.max_action, list) and len(keys.max_action) != size:
+            if isinstance(section.max_action, list) and len(section.max_action) != size:
                 raise InputError(
-                    f"{loaded.path}: residual.max_action has {len(keys.max_action)} values. "
+                    f"{loaded.path}: residual.max_action has {len(section.max_action)} values. "
                     f"Give one, or {size}: one for each of the policy's outputs."
                 )
-        if keys.tracking_learner:
-            mechanics = NominalTorqueModel(model, loaded.bundle.servo, loaded.limits.floating)
-            author, share = Provenance(keys.tracking_learner, base), keys.max_effort_share
-            self.tracker = TrackingResidual(author, self.settings, model, mechanics, share)
-        stored = load_residual(keys.weights, base) if keys.weights else {}
+        if section.tracking_learner:
+            torque_model = NominalTorqueModel(model, loaded.bundle.servo, loaded.limits.floating)
+            provenance = Provenance(section.tracking_learner, base)
+            self.tracking_residual = TrackingResidual(
+                provenance, self.settings, model, torque_model, section.max_effort_share
+            )
+        stored = load_residual(section.weights, base) if section.weights else {}
         if stored and not stored.keys() & {layer.name for layer in self.layers}:
-            learned = " and ".join(each.provenance.learner for each in stored.values())
+            learners = " and ".join(weights.provenance.learner for weights in stored.values())
             raise InputError(
-                f"{loaded.path}: residual.weights were learned by {learned}. Name that learner."
+                f"{loaded.path}: residual.weights were learned by {learners}. Name that learner."
             )
         for layer in self.layers:
             layer.promotion = WeightPromotion(stored.get(layer.name))
 
     @property
     def layers(self) -> list[ResidualLayer]:
-        return [each for each in (self.corrector, self.tracker) if each]
+        """The residuals that exist, the task residual first."""
+        return [layer for layer in (self.task_residual, self.tracking_residual) if layer]
 
     def layer_for(self, weights: Weights) -> ResidualLayer:
-        """Raises InputError, with a cause that reads on from 'as'."""
+        """Return the layer that the weights are for, or raise InputError with a reason clause."""
+        learner = weights.provenance.learner
         for layer in self.layers:
-            if (layer.name, layer.provenance.learner) == (
-                weights.layer,
-                weights.provenance.learner,
-            ):
+            if layer.name == weights.layer and layer.provenance.learner == learner:
                 if layer.provenance.base_sha256 != weights.provenance.base_sha256:
                     raise InputError("it was learned with another base policy")
                 return layer
-        raise InputError(
-            f"the deployment has no {weights.provenance.learner} for the {weights.layer}"
-        )
+        raise InputError(f"the deployment has no {learner} for the {weights.layer}")
 
     def offer(self, weights: Weights) -> None:
+        """Queue the weights for a trial, if the mode is `learn`."""
         layer = self.layer_for(weights)
         if self.settings.mode == "learn":
             layer.promotion.offer(weights)
 
-    def set_mode(self, mode: str) -> None:
-        """An episode that began in another mode shows nothing."""
-        if mode != self.settings.mode:
+    def change_settings(self, mode: str | None, scale: float | None) -> None:
+        """Set the mode and the scale; None leaves either. A new mode drops the open episode."""
+        if mode and mode != self.settings.mode:
             self.settings.mode = mode
             for layer in self.layers:
                 layer.freeze()
+        if scale is not None:
+            self.settings.scale = scale
 
     def stop(self, fault: bool) -> None:
+        """Drop the open episodes, since the robot has stopped. A fault counts against weights."""
         for layer in self.layers:
             layer.drop_episode(fault)
-        if self.tracker:
-            self.tracker.reset()
+        if self.tracking_residual:
+            self.tracking_residual.reset()
 
-    def report(self, tick: TickResult) -> None:
-        """Their versions, and the experience and the news since the last tick."""
-        if not (self.corrector or self.tracker):
-            return
-        tick.residual_version = self.corrector.version if self.corrector else 0
-        tick.tracking_version = self.tracker.version if self.tracker else 0
-        news: list[str] = []
+    def take_report(self) -> tuple[int, int, tuple[Experience, ...], str | None]:
+        """Return both layers' versions, and their experience and log text since the last call."""
+        task, tracking = self.task_residual, self.tracking_residual
+        if not (task or tracking):
+            return 0, 0, (), None
+        experience: list[Experience] = []
+        messages: list[str] = []
         for layer in self.layers:
-            tick.experience, news = (
-                tick.experience + layer.unsent_experience,
-                news + layer.promotion.log_messages,
-            )
+            experience += layer.unsent_experience
+            messages += layer.promotion.log_messages
             layer.unsent_experience, layer.promotion.log_messages = [], []
-        tick.residual_message = " ".join(news) or None
+        versions = task.version if task else 0, tracking.version if tracking else 0
+        return *versions, tuple(experience), " ".join(messages) or None
 
     def problems(self) -> list[str]:
-        found, sight = [], self.corrector and self.corrector.camera
-        if sight and sight.problem and self.settings.mode != "off":
-            found.append(f"the camera's images are {sight.problem}, so the residual fades out")
-        if self.tracker and self.tracker.lacks_effort and self.settings.mode == "learn":
-            found.append(
+        """Describe what keeps the residuals from acting or learning."""
+        problems, mode = [], self.settings.mode
+        camera = self.task_residual and self.task_residual.camera
+        if camera and camera.problem and mode != "off":
+            problems.append(f"the camera's images are {camera.problem}, so the residual fades out")
+        if self.tracking_residual and self.tracking_residual.lacks_effort and mode == "learn":
+            problems.append(
                 "a walker's tracking is learned from effort, and the joint states have none. "
                 "Have the driver report it"
             )
-        return found
-
-
-def action_bounds(layout: Layout, stated: float | list[float] | None) -> Vector:
-    """A stated list that does not fit a swapped-in policy leaves it no residual action."""
-    if stated is not None:
-        fits = not isinstance(stated, list) or len(stated) == layout.action_size
-        return np.zeros(layout.action_size) + (stated if fits else 0.0)
-    return np.concatenate(
-        [
-            [_TOOL_BOUNDS[axis] for axis in action.axes]
-            if isinstance(action, ToolIncrement)
-            else [_JOINT_BOUND * isinstance(action, JointAction)] * action.size(layout.joints)
-            for action in layout.action
-        ]
-    )
+        return problems

@@ -1,4 +1,4 @@
-"""The slow part of a swap, which only a host does."""
+"""Loads, checks and times a bundle inside a worker process: the slow part of a swap."""
 
 import gc
 import pickle
@@ -15,66 +15,73 @@ from sim2real_ros.ros.inference.channel import Channel
 from sim2real_ros.ros.inference.worker import LoadRequest, LoadResult
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
 from sim2real_ros.runtime.policy_loading import allowed_folder, check_at_rest, load_candidate
-from sim2real_ros.runtime.swapping.comparison import step_shadow
+from sim2real_ros.runtime.swapping.standby import step_shadow
+from sim2real_ros.safety.limits import SafetyLimits
 
-# A model is timed by the quickest of this many runs, or of those that fit in this time (s).
-_RUNS, _TIMING_SECONDS = 30, 1.0
+# Timing a model ends after this many runs or this time, whichever comes first.
+_MAX_TIMED_RUNS = 30
+_MAX_TIMING_SECONDS = 1.0
 
 
 def load(channel: Channel) -> LoadResult:
-    """Gives the answer to the order. A shadow is answered and served here, at this priority."""
-    order: LoadRequest = channel.receive()
-    loaded: LoadedDeployment = pickle.loads(order.loaded)
+    """Receive a `LoadRequest`, and return its result for the caller to send.
+
+    For a shadow policy this never returns: the shadow keeps running at the loader's low priority.
+    """
+    request: LoadRequest = channel.receive()
+    loaded: LoadedDeployment = pickle.loads(request.deployment)
     try:
-        result = _load(loaded, order)
+        result = _load_bundle(loaded, request)
     except InputError as error:
         result = LoadResult(refusal=str(error))
     except Exception as error:  # A plug-in's term may raise anything.
-        result = LoadResult(
-            refusal=f"{order.name}: cannot be loaded ({error!r}). Run 'sim2real check'."
-        )
+        refusal = f"{request.name}: cannot be loaded ({error!r}). Run 'sim2real check'."
+        result = LoadResult(refusal=refusal)
     if result.policy:
-        channel.stand_in = result.policy.pilot.policy.network.session
+        channel.model = result.policy.policy.network.session
     gc.freeze()
-    if result.policy and order.shadow:
+    if result.policy and request.shadow:
         channel.send(result)
-        _serve_shadow(channel, result.policy, loaded)
+        _run_shadow(channel, result.policy, loaded.limits)
     return result
 
 
-def _load(loaded: LoadedDeployment, order: LoadRequest) -> LoadResult:
-    bundle = load_bundle(allowed_folder(loaded, order.name))
-    if (bundle.folder, bundle.fingerprint) == order.known:
+def _load_bundle(loaded: LoadedDeployment, request: LoadRequest) -> LoadResult:
+    name, run_folder = request.name, request.run_folder
+    bundle = load_bundle(allowed_folder(loaded, name))
+    if (bundle.folder, bundle.fingerprint) == request.already_loaded:
         return LoadResult()
     session = Network(bundle, engine=loaded.engine).session
-    seat = load_candidate(loaded, bundle.without_model(), session)
+    candidate = load_candidate(loaded, bundle.without_model(), session)
+    candidate.name = name
     if loaded.engine.fp16:
-        require_fp16_agreement(LoadedPolicy(bundle, seat.model).network, session)
-    seat.name, network = order.name, seat.pilot.policy.network
-    runs = network.runs
-    check_at_rest(seat)
-    seconds, warning = _quickest(network) * (network.runs - runs), None
-    # As fresh as a replay will make it.
-    network.runs = runs
+        require_fp16_agreement(LoadedPolicy(bundle, candidate.model).network, session)
+    network = candidate.policy.network
+    runs_before = network.runs
+    check_at_rest(candidate)
+    seconds = _fastest_run(network) * (network.runs - runs_before)
+    # A replay loads the policy without this check, and must count the same runs.
+    network.runs = runs_before
     try:
-        if order.run:
-            archive_swapped_bundle(order.run, bundle)
+        if run_folder:
+            archive_swapped_bundle(run_folder, bundle)
     except OSError as error:
-        warning = f"{order.name} was not copied to {order.run}, so it will not replay: {error}"
-    return LoadResult(seat, seconds, warning)
+        warning = f"{name} was not copied to {run_folder}, so it will not replay: {error}"
+        return LoadResult(candidate, seconds, warning)
+    return LoadResult(candidate, seconds)
 
 
-def _quickest(network: Network) -> float:
-    """The other runs measure the machine's load, which this thread gives way to."""
+def _fastest_run(network: Network) -> float:
+    """Return the shortest time (s) of an inference. Slower runs only measure the machine's load."""
     times = [network.time_run()]
-    while len(times) < _RUNS and sum(times) < _TIMING_SECONDS:
+    while len(times) < _MAX_TIMED_RUNS and sum(times) < _MAX_TIMING_SECONDS:
         times.append(network.time_run())
     return min(times)
 
 
-def _serve_shadow(channel: Channel, seat: DeployedPolicy, loaded: LoadedDeployment) -> None:
+def _run_shadow(channel: Channel, policy: DeployedPolicy, limits: SafetyLimits) -> None:
     while True:
-        question = channel.receive()
+        tick, live = channel.receive()
         began = time.monotonic()
-        report = step_shadow(seat, loaded.limits, *question)
+        report = step_shadow(policy, limits, tick, live)
         channel.send(report and report | {"seconds": time.monotonic() - began})

@@ -1,4 +1,4 @@
-"""What the policy node asks of a new host, and the host's answer."""
+"""The policy node's side of an inference worker process. worker_main.py is the other side."""
 
 import os
 import socket
@@ -16,157 +16,153 @@ from sim2real_ros.ros.inference.channel import Channel
 from sim2real_ros.ros.names import SINGLE_THREAD_ENV
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
 
+_TIMED_RUNS = 16
+# A run that is requested late in a tick still gets this fraction of the timeout.
+_MIN_TIMEOUT_FRACTION = 0.3
+
 
 @dataclass(frozen=True)
 class LoadRequest:
-    """`setup` is the running graph's, packed once, since its files may have changed.
+    """Asks a new worker to load a bundle."""
 
-    A bundle that is `known`, by its folder and its fingerprint, is not loaded again. A copy goes
-    to the `run` folder, if there is one.
-    """
-
-    loaded: bytes
-    name: str
-    shadow: bool
-    known: tuple[Path, str] | None
-    run: Path | None
+    deployment: bytes  # the running `LoadedDeployment`, pickled, since its files may have changed
+    name: str  # the bundle's path, as the user gave it
+    shadow: bool  # whether it is to run as the shadow policy
+    already_loaded: tuple[Path, str] | None  # the folder and fingerprint of a bundle to skip
+    run_folder: Path | None  # gets a copy of the bundle, for replay
 
 
 @dataclass(frozen=True)
 class LoadResult:
-    """With neither a `seat` nor a `refusal`, the bundle was the known one.
-
-    `seconds` is how long one step of it takes.
-    """
+    """A worker's response to its `LoadRequest`. All empty if the bundle was already loaded."""
 
     policy: DeployedPolicy | None = None
-    seconds: float = 0.0
+    seconds: float = 0.0  # the inference time of one policy step
     warning: str | None = None
     refusal: str | None = None
 
 
-# Asking for a new host. The process that forks them starts with the first.
-
-
 class ForkServer:
+    """The helper process from which workers are forked. It starts with the first worker."""
+
     def __init__(self) -> None:
-        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def fork(self, descriptors: Sequence[int]) -> None:
-        """It does not wait. Raises OSError if it cannot ask."""
-        if self._running is None or self._running[0].poll() is not None:
+        """Ask for a worker with these descriptors, without waiting. May raise OSError."""
+        if self._server is None or self._server[0].poll() is not None:
             self.close()
-            self._running = _start()
-        socket.send_fds(self._running[1], [b"."], descriptors)
+            self._server = _start_fork_server()
+        socket.send_fds(self._server[1], [b"."], descriptors)
 
     def close(self) -> None:
-        if self._running:
-            (process, requests), self._running = self._running, None
+        """Kill the helper process, if it runs."""
+        if self._server:
+            (process, requests), self._server = self._server, None
             requests.close()
             process.kill()
             process.wait()
 
 
-def _start() -> tuple["subprocess.Popen[bytes]", socket.socket]:
-    own, other = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    own.setblocking(False)
-    with other:
-        command = [sys.executable, "-m", f"{__package__}.model_host", str(other.fileno())]
+def _start_fork_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    near.setblocking(False)
+    with far:
+        command = [sys.executable, "-m", f"{__package__}.worker_main", str(far.fileno())]
+        environment = os.environ | SINGLE_THREAD_ENV
         process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            pass_fds=[other.fileno()],
-            env=os.environ | SINGLE_THREAD_ENV,
+            command, stdin=subprocess.DEVNULL, pass_fds=[far.fileno()], env=environment
         )
-    return process, own
-
-
-# A host as the policy node sees it. No call waits longer than it is told to.
-
-
-_TIMED_RUNS = 16
-# A run that is asked for late still gets this share of the patience.
-_LEAST_SHARE = 0.3
+    return process, near
 
 
 class InferenceWorker:
-    """It stands in for the session of the seat that it has loaded, and waits for a run until
-    `patience` (s) after `since`.
+    """A `Model` that runs in its own process, so that it cannot stall or crash the control loop.
 
-    `failure` says why it no longer answers.
+    Attributes:
+        timeout: How long (s) after `clock_start` a run may take. No call waits any longer.
+        clock_start: When the current tick began, by `time.monotonic`.
+        busy: Whether a request is still unanswered, or the process has ended.
+        failure: Why the last run gave no output.
     """
 
-    def __init__(self, order: LoadRequest, nursery: ForkServer) -> None:
-        self._channel, (bell, memory) = Channel.opened()
-        self._channel.stand_in = self
-        lifeline, self._lifeline = os.pipe()
+    def __init__(self, request: LoadRequest, fork_server: ForkServer) -> None:
+        self._channel, (connection, memory) = Channel.create()
+        self._channel.model = self
+        # The kernel kills the worker when this process's end of the pipe closes.
+        kill_pipe, self._kill_pipe = os.pipe()
         try:
-            nursery.fork((bell, memory, lifeline))
+            fork_server.fork((connection, memory, kill_pipe))
         except OSError:
             self.close()
             raise
         finally:
-            os.close(bell)
-            os.close(lifeline)
-        self.patience = self.since = 0.0
+            os.close(connection)
+            os.close(kill_pipe)
+        self.timeout = self.clock_start = 0.0
         self.busy = self._ended = False
         self.failure: str | None = None
-        self._seconds = deque([0.0], maxlen=_TIMED_RUNS)
-        self.ask(order)
+        self._run_seconds = deque([0.0], maxlen=_TIMED_RUNS)
+        self.send(request)
 
     @property
     def seconds(self) -> float:
-        """How long a run usually takes."""
-        return sorted(self._seconds)[len(self._seconds) // 2]
+        """The median time of its recent runs."""
+        return sorted(self._run_seconds)[len(self._run_seconds) // 2]
 
     @property
-    def answered(self) -> bool:
+    def has_response(self) -> bool:
+        """Whether `receive` would return at once."""
         return self._ended or self._channel.ready()
 
     @property
     def alive(self) -> bool:
+        """Whether the process still runs."""
         return not (self._ended or self._channel.hung_up)
 
-    def ask(self, question: Any) -> None:
-        """Only when it is not `busy`."""
+    def send(self, request: Any) -> None:
+        """Send a request without waiting. The worker must not be `busy`."""
         self.busy = True
         try:
-            self._channel.send(question)
+            self._channel.send(request)
         except EOFError:
-            self._end()
+            self._mark_ended()
 
-    def take(self) -> Any:
-        """Once it has `answered`. None if its process has ended."""
+    def receive(self) -> Any:
+        """Return the response once `has_response` is true, or None if the process has ended."""
         try:
-            answer = None if self._ended else self._channel.receive()
+            response = None if self._ended else self._channel.receive()
         except EOFError:
-            self._end()
+            self._mark_ended()
             return None
         self.busy = self._ended
-        return answer
+        return response
 
-    def run(self, _: None, feed: dict[str, Any]) -> Any:
+    def run(self, _output_names: None, feed: dict[str, Any], /) -> Sequence[Any]:
+        """Run the model and return all its outputs. Raise InferenceTimeoutError if it is late."""
         began = time.monotonic()
-        if self.busy and self.answered:
-            # The answer to a run that was given up.
-            self.take()
+        if self.busy and self.has_response:
+            # Discard the response to a run that timed out.
+            self.receive()
         if not self.busy:
-            self.ask(feed)
-            wait = max(self.since + self.patience - began, _LEAST_SHARE * self.patience)
-            answer = self.take() if self._channel.ready(wait) else None
-            self._seconds.append(time.monotonic() - began)
-            if isinstance(answer, list):
+            self.send(feed)
+            time_left = self.clock_start + self.timeout - began
+            ready = self._channel.ready(max(time_left, _MIN_TIMEOUT_FRACTION * self.timeout))
+            response = self.receive() if ready else None
+            self._run_seconds.append(time.monotonic() - began)
+            if isinstance(response, list):
                 self.failure = None
-                return answer
-            self.failure = self.failure if self._ended else answer or "it did not answer in time"
+                return response
+            if not self._ended:
+                self.failure = response or "it did not answer in time"
         raise InferenceTimeoutError
 
     def close(self) -> None:
-        """That kills its process."""
-        self._end()
-        os.close(self._lifeline)
+        """Kill the process."""
+        self._mark_ended()
+        os.close(self._kill_pipe)
         self._channel.close()
 
-    def _end(self) -> None:
+    def _mark_ended(self) -> None:
         self._ended = self.busy = True
         self.failure = "its process has ended"

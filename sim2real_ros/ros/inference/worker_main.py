@@ -1,6 +1,6 @@
-"""The process from which hosts are forked, so that each need not import the libraries again.
+"""The fork server and the inference workers that it forks, which so share its imported libraries.
 
-A host loads at idle priority, and answers at that of the control loop.
+A worker loads its bundle at idle priority, and then runs inference at the control loop's priority.
 """
 
 import fcntl
@@ -20,37 +20,41 @@ from typing import Any, NoReturn
 from sim2real_ros.ros.inference.channel import Channel
 from sim2real_ros.ros.priority import exit_with_parent, set_real_time_priority
 
-# Work that gets less than this share of a processor for this long (s) is starved.
-_STARVED, _WATCH_SECONDS = 0.1, 5.0
-_NICENESS = 5
+# Idle-priority work is starved if it gets less than this fraction of a core over this time.
+_STARVED_FRACTION = 0.1
+_STARVED_SECONDS = 5.0
+_STARVED_NICENESS = 5
 
 
 def main() -> None:
-    # A signal to the whole graph is the policy node's to act on; its end is the end of this.
+    """Fork a worker for each set of descriptors that arrives on the socket in `argv[1]`."""
+    # The policy node handles a signal to the whole graph, and this process ends when that does.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
     exit_with_parent()
     requests = socket.socket(fileno=int(sys.argv[1]))
-    loader = _in_the_background(lambda: import_module(f"{__package__}.loader"))
+    loader = _at_idle_priority(lambda: import_module(f"{__package__}.loader"))
     gc.freeze()
-    while loader and (ends := socket.recv_fds(requests, 1, 3)[1]):
+    while loader and (descriptors := socket.recv_fds(requests, 1, 3)[1]):
         if os.fork() == 0:
             requests.close()
-            _be_host(loader.load, *ends)
-        for end in ends:
-            os.close(end)
+            _run_worker(loader.load, *descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
 
 
-def _be_host(load: Callable[[Channel], Any], bell: int, memory: int, lifeline: int) -> NoReturn:
+def _run_worker(
+    load: Callable[[Channel], Any], connection: int, memory: int, kill_pipe: int
+) -> NoReturn:
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        # The kernel kills it as the policy node's end of the pipe closes, even if it hangs.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        channel = Channel(bell, memory)
-        if loaded := _in_the_background(lambda: load(channel)):
-            _serve(channel, loaded)
+        # The kernel kills this worker when the policy node's end closes, even if the worker hangs.
+        fcntl.fcntl(kill_pipe, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(kill_pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(kill_pipe, fcntl.F_SETFL, os.O_ASYNC)
+        channel = Channel(connection, memory)
+        if result := _at_idle_priority(lambda: load(channel)):
+            _run_inference(channel, result)
     except EOFError:
         pass
     except Exception:
@@ -58,40 +62,43 @@ def _be_host(load: Callable[[Channel], Any], bell: int, memory: int, lifeline: i
     os._exit(0)
 
 
-def _in_the_background(work: Callable[[], Any]) -> Any:
-    """None if it fails. In a thread, since only root could take a lowered priority back."""
+def _at_idle_priority(work: Callable[[], Any]) -> Any:
+    """Return the result of `work`, or None if it fails.
+
+    It runs in a thread of its own, since only root could raise a lowered priority again.
+    """
     results = []
 
-    def idly() -> None:
+    def run() -> None:
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
         with suppress(EOFError):
             results.append(work())
 
-    thread, began = threading.Thread(target=idly, daemon=True), time.process_time()
+    began = time.process_time()
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
-    thread.join(_WATCH_SECONDS)
-    starved = time.process_time() - began < _STARVED * _WATCH_SECONDS
+    thread.join(_STARVED_SECONDS)
+    starved = time.process_time() - began < _STARVED_FRACTION * _STARVED_SECONDS
     if starved and thread.is_alive() and thread.native_id:
-        # Where it is permitted, it is then given a share.
+        # Where it is permitted, give the thread a share of the processor after all.
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, thread.native_id, _NICENESS)
+            os.setpriority(os.PRIO_PROCESS, thread.native_id, _STARVED_NICENESS)
             os.sched_setscheduler(thread.native_id, os.SCHED_OTHER, os.sched_param(0))
     thread.join()
     return results[0] if results else None
 
 
-def _serve(channel: Channel, answer: Any) -> None:
-    """The first answer comes from here too, since runs may be asked for right after it."""
-    session: Any = channel.stand_in
+def _run_inference(channel: Channel, response: Any) -> None:
+    """Send the load's `response`, at full priority since a run may follow at once, then run on."""
     set_real_time_priority("host")
     while True:
-        channel.send(answer)
+        channel.send(response)
         feed = channel.receive()
         try:
-            answer = session.run(None, feed)
-        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-            answer = str(error)
+            response = channel.model.run(None, feed)
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base.
+            response = str(error)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The parts of the policy's node."""
+"""The policy node's parameters, services, diagnostics and links to the task and the learners."""

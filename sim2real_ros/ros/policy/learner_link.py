@@ -1,9 +1,8 @@
-"""The policy node's dealings with the learners: experience out, candidates in."""
+"""Connects the policy node to the learners: experience goes out, and new weights come in."""
 
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 from std_msgs.msg import UInt8MultiArray
 
@@ -11,67 +10,71 @@ from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.residual.weights import TASK_LAYER, Weights, decode_weights
 from sim2real_ros.ros import convert, topics
 from sim2real_ros.ros.node import BaseNode
+from sim2real_ros.runtime.events import Dispatch, WeightsOffered
 from sim2real_ros.runtime.residual_layers import ResidualLayers
 from sim2real_ros.runtime.tick_result import TickResult
 
 
 class LearnerLink:
+    """Publishes the residuals' experience, and turns the learners' weights into events."""
+
     def __init__(
-        self,
-        node: BaseNode,
-        residuals: ResidualLayers,
-        tell: Callable[[str, Any, int], object],
-        on_gpu: bool,
+        self, node: BaseNode, residuals: ResidualLayers, dispatch: Dispatch, on_gpu: bool
     ) -> None:
-        """`tell` passes an event to the station."""
-        self._residuals, self._tell, self._log = residuals, tell, node.get_logger()
+        self._residuals = residuals
+        self._dispatch = dispatch
+        self._log = node.get_logger()
         self._refusal: str | None = None
-        self._lesson: str | None = None
-        # A GPU takes far longer than a tick to open a graph that it has not met.
-        self._opener = ThreadPoolExecutor(1) if on_gpu else None
-        self._opening = deque[Future[Weights]]()
+        self._last_message: str | None = None
+        # A GPU takes far longer than a tick to open a new graph, so that happens in a thread.
+        self._decoder = ThreadPoolExecutor(1) if on_gpu else None
+        self._decoding = deque[Future[Weights]]()
         if residuals.layers:
             self._experience = node.advertise(topics.EXPERIENCE)
             node.subscribe(topics.WEIGHTS, self._on_weights)
 
-    def report(self, tick: TickResult) -> None:
-        if self._opening and self._opening[0].done():
-            self._offer(self._opening.popleft().result)
+    def on_tick(self, tick: TickResult) -> None:
+        """Publish the tick's experience, log its message, and offer weights that are now ready."""
+        if self._decoding and self._decoding[0].done():
+            self._offer(self._decoding.popleft().result)
         for experience in tick.experience:
             self._experience.publish(convert.from_bytes(experience.encode()))
         if tick.residual_message:
-            self._lesson = printable(tick.residual_message)
-            self._log.info(self._lesson)
+            self._last_message = printable(tick.residual_message)
+            self._log.info(self._last_message)
 
     def problems(self) -> list[str | None]:
-        residuals = self._residuals
-        learning = residuals.layers and residuals.settings.mode == "learn"
-        alone = learning and not self._experience.get_subscription_count()
-        absent = "no learner is listening, so the residual stays as it is" if alone else None
-        return [self._refusal, absent, *residuals.problems()]
+        """Describe refused weights, a missing learner and the residuals' own problems."""
+        problems = [self._refusal]
+        learning = self._residuals.layers and self._residuals.settings.mode == "learn"
+        if learning and not self._experience.get_subscription_count():
+            problems.append("no learner is listening, so the residual stays as it is")
+        return [*problems, *self._residuals.problems()]
 
     def values(self) -> dict[str, object]:
-        values: dict[str, object] = {"residual_mode": self._residuals.settings.mode}
-        values["residual_version"] = 0
+        """Return the residuals' mode and versions, for /diagnostics."""
+        mode = self._residuals.settings.mode
+        values: dict[str, object] = {"residual_mode": mode, "residual_version": 0}
         for layer in self._residuals.layers:
             name = "residual" if layer.name == TASK_LAYER else "tracking"
             values[f"{name}_version"] = layer.version
-            if trying := layer.promotion.status.trial_version:
-                values[f"{name}_trying"] = trying
-        return values | ({"residual_news": self._lesson} if self._lesson else {})
+            if trial_version := layer.promotion.status.trial_version:
+                values[f"{name}_trying"] = trial_version
+        return values | ({"residual_news": self._last_message} if self._last_message else {})
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         content = message.data.tobytes()
-        if self._opener:
-            self._opening.append(self._opener.submit(decode_weights, content))
+        if self._decoder:
+            self._decoding.append(self._decoder.submit(decode_weights, content))
         else:
             self._offer(lambda: decode_weights(content))
 
-    def _offer(self, decoded: Callable[[], Weights]) -> None:
+    def _offer(self, decode: Callable[[], Weights]) -> None:
         try:
-            weights = decoded()
+            weights = decode()
+            # Checked first, so that weights for no layer stay out of the journal.
             self._residuals.layer_for(weights)
-            self._tell("weights", weights, weights.version)
+            self._dispatch(WeightsOffered(weights))
             self._refusal = None
         except InputError as error:
             self._refusal = printable(f"a message on {topics.WEIGHTS.name} was refused, as {error}")

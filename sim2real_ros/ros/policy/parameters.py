@@ -1,6 +1,5 @@
-"""The policy node's parameters, and what setting them does."""
+"""The policy node's ROS parameters, and what setting each of them does."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,77 +20,93 @@ from sim2real_ros.ros.parameters import (
     parse_number,
 )
 from sim2real_ros.ros.policy.swap_service import SwapService
+from sim2real_ros.runtime.events import Dispatch, SettingsChanged
 
 _MODES = ("off", "frozen", "learn")
-_SCALE, _DELAY = "residual.scale", "latency.delay"
+_SCALE_PARAMETER = "residual.scale"
+_DELAY_PARAMETER = "latency.delay"
+# The key in `SettingsChanged` of each parameter that the runtime itself acts on.
+_SETTING_KEYS = {
+    MODE_PARAMETER: "mode",
+    _SCALE_PARAMETER: "scale",
+    SEARCH_PARAMETER: "search",
+    _DELAY_PARAMETER: "delay",
+}
+# The permission to force a swap expires after this time.
 _FORCE_SECONDS = 60.0
 _PINNED = "The deployment's release pins it. Pass 'sim2real gate' with the change, and restart."
-_SETTINGS = {MODE_PARAMETER: "mode", _SCALE: "scale", SEARCH_PARAMETER: "search", _DELAY: "delay"}
 
 
 class PolicyParameters:
+    """Declares the policy node's parameters, and turns changes into swaps and runtime settings."""
+
     def __init__(
         self,
         node: BaseNode,
         loaded: LoadedDeployment,
-        swapper: SwapService,
-        tell: Callable[[str, Any], object],
-        obstacle: str | None,
+        service: SwapService,
+        dispatch: Dispatch,
+        no_predictor_reason: str | None,
     ) -> None:
-        """`tell` passes an event to the station. `obstacle` says why it has no predictor."""
-        self._swapper, self._tell = swapper, tell
-        knobs = _knobs(loaded, obstacle)
+        self._service = service
+        self._dispatch = dispatch
+        specs = _parameter_specs(loaded, no_predictor_reason)
         if loaded.deployment.release:
-            knobs = [
-                x
-                if x.name == SHADOW_PARAMETER
-                else replace(x, read_only_reason=x.read_only_reason or _PINNED)
-                for x in knobs
-            ]
-        self.values = ParameterServer(node, knobs, self._change)
-        self._force_lapses = OneShotTimer(node, lambda: self.values.store({FORCE_PARAMETER: False}))
-        self._settle({knob.name: knob.value for knob in knobs})
+            specs = [spec if spec.name == SHADOW_PARAMETER else _pin(spec) for spec in specs]
+        self._server = ParameterServer(node, specs, self._on_change)
+        self._force_expiry = OneShotTimer(node, self._clear_force)
+        self._dispatch_settings({spec.name: spec.value for spec in specs})
 
-    async def _change(self, values: dict[str, Any]) -> None:
+    def show_live_policy(self) -> None:
+        """Update the `policy` parameter, which a rollback also changes."""
+        self._server.store({POLICY_PARAMETER: self._service.swaps.live.name})
+
+    async def _on_change(self, values: dict[str, Any]) -> None:
         if POLICY_PARAMETER in values or SHADOW_PARAMETER in values:
-            forced = values.get(FORCE_PARAMETER, self.values[FORCE_PARAMETER])
+            forced = values.get(FORCE_PARAMETER, self._server[FORCE_PARAMETER])
             if POLICY_PARAMETER in values:
-                # Spent even by a refusal, so that it never waits for some later swap.
+                # Used up even by a refusal, so that it never applies to some later swap.
                 values.pop(FORCE_PARAMETER, None)
-                self.values.store({FORCE_PARAMETER: False})
-            await self._swapper.change(
-                values.pop(POLICY_PARAMETER, None), values.get(SHADOW_PARAMETER), forced
-            )
-        self._settle(values)
+                self._clear_force()
+            policy = values.pop(POLICY_PARAMETER, None)
+            await self._service.change(policy, values.get(SHADOW_PARAMETER), forced)
+        self._dispatch_settings(values)
         if values.get(FORCE_PARAMETER):
-            self._force_lapses.set(_FORCE_SECONDS)
-        self.values.store(values | {POLICY_PARAMETER: self._swapper.live_name})
+            self._force_expiry.set(_FORCE_SECONDS)
+        self._server.store(values | {POLICY_PARAMETER: self._service.swaps.live.name})
 
-    def _settle(self, values: dict[str, Any]) -> None:
-        changed = {key: values[name] for name, key in _SETTINGS.items() if name in values}
-        if changed:
-            self._tell("settings", {k: None if v == "auto" else v for k, v in changed.items()})
+    def _clear_force(self) -> None:
+        self._server.store({FORCE_PARAMETER: False})
+
+    def _dispatch_settings(self, values: dict[str, Any]) -> None:
+        settings = {key: values[name] for name, key in _SETTING_KEYS.items() if name in values}
+        if settings.get("delay") == "auto":
+            settings["delay"] = None
+        if settings:
+            self._dispatch(SettingsChanged(settings))
 
 
-def _knobs(loaded: LoadedDeployment, obstacle: str | None) -> list[ParameterSpec]:
-    deployment, longest = loaded.deployment, loaded.limits.max_delay
-    residual, task = deployment.residual, deployment.insertion
+def _pin(spec: ParameterSpec) -> ParameterSpec:
+    return replace(spec, read_only_reason=spec.read_only_reason or _PINNED)
+
+
+def _parameter_specs(loaded: LoadedDeployment, no_predictor: str | None) -> list[ParameterSpec]:
+    residual, max_delay = loaded.deployment.residual, loaded.limits.max_delay
     no_residual = None if residual else "The deployment has no residual."
-    place = "a bundle's folder below policy_dirs, from the deployment file"
-
-    def delay(given: Any) -> str | float | None:
-        return given if given == "auto" else parse_number(given, 0, 0 if obstacle else longest)
-
+    folder = "a bundle's folder below policy_dirs, from the deployment file"
+    delay_limit, delays = max_delay, f"auto, or from 0 to {max_delay:g}"
+    if no_predictor:
+        delay_limit, delays = 0, f"auto or 0, since {no_predictor}"
     return [
         ParameterSpec(
             POLICY_PARAMETER,
             str(loaded.bundle.folder),
             "The live bundle. Setting it swaps.",
-            place,
-            _path,
+            folder,
+            _parse_path,
         ),
         ParameterSpec(
-            SHADOW_PARAMETER, "", "A bundle that only proposes.", f"empty, or {place}", _path
+            SHADOW_PARAMETER, "", "A bundle that only proposes.", f"empty, or {folder}", _parse_path
         ),
         bool_parameter(
             FORCE_PARAMETER,
@@ -103,11 +118,11 @@ def _knobs(loaded: LoadedDeployment, obstacle: str | None) -> list[ParameterSpec
             residual.mode if residual else "off",
             "off: no correction. frozen: keep the present weights. learn: try new ones.",
             f"one of {', '.join(_MODES)}",
-            _mode,
+            _parse_mode,
             read_only_reason=no_residual,
         ),
         number_parameter(
-            _SCALE,
+            _SCALE_PARAMETER,
             residual.scale if residual else 1,
             "The share of the residual's correction that is applied.",
             (0, 1),
@@ -115,29 +130,29 @@ def _knobs(loaded: LoadedDeployment, obstacle: str | None) -> list[ParameterSpec
         ),
         bool_parameter(
             SEARCH_PARAMETER,
-            bool(task and task.search),
-            "Whether a blocked peg spirals to find the hole, from the next attempt on.",
-            None if task else "The deployment has no insertion.",
+            loaded.task.search_enabled,
+            "Whether a blocked part spirals to find its goal, from the next attempt on.",
+            None if loaded.task.has_search else "The deployment's task has no search.",
         ),
         ParameterSpec(
-            _DELAY,
-            deployment.latency.delay,
+            _DELAY_PARAMETER,
+            loaded.deployment.latency.delay,
             "The round trip that is compensated, in s. With auto it is measured.",
-            f"auto or 0, since {obstacle}" if obstacle else f"auto, or from 0 to {longest:g}",
-            delay,
-            (0, longest),
+            delays,
+            lambda value: value if value == "auto" else parse_number(value, 0, delay_limit),
+            (0, max_delay),
             dynamic_typing=True,
         ),
     ]
 
 
-def _path(given: Any) -> str | None:
-    """The ros2 command reads a folder named 2024 as a number."""
-    return str(given) if type(given) in (str, int) else None
+def _parse_path(value: Any) -> str | None:
+    """Accept an integer too, since `ros2 param set` reads a folder named 2024 as a number."""
+    return str(value) if type(value) in (str, int) else None
 
 
-def _mode(given: Any) -> str | None:
-    """It reads a bare `off` as false."""
-    return (
-        "off" if given is False else given if isinstance(given, str) and given in _MODES else None
-    )
+def _parse_mode(value: Any) -> str | None:
+    """Accept False too, since `ros2 param set` reads a bare `off` as false."""
+    if value is False:
+        return "off"
+    return value if isinstance(value, str) and value in _MODES else None

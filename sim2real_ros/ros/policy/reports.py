@@ -1,120 +1,166 @@
-"""What the policy node makes known of the delay: to the guard, to people and to the next start."""
+"""Reports the loop delay, the live policy and the model's warm-up from the policy node."""
 
 import json
 import math
+import statistics
+from collections import deque
 
-from std_msgs.msg import Float64, String
+from std_msgs.msg import String
 
-from sim2real_ros.core.errors import printable
+from sim2real_ros.core.errors import InferenceTimeoutError, printable
+from sim2real_ros.policy.network import Network
 from sim2real_ros.recording.restart_stores import DelayStore, LivePolicyStore
 from sim2real_ros.ros import topics
+from sim2real_ros.ros.event_topics import EventTopics
 from sim2real_ros.ros.inference.pool import worker_of
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
-from sim2real_ros.runtime.policy_runtime import PolicyLoop
+from sim2real_ros.runtime.events import DelayReported, WarmupReported
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.swapping.manager import SwapManager
+from sim2real_ros.runtime.tick_result import TickResult
 
-_REMEMBERING_SECONDS = 5.0
+_SAVE_DELAY_SECONDS = 5.0
+_WARMUP_RUNS = 3
 
 
 class DelayReporter:
-    def __init__(self, node: BaseNode, loop: PolicyLoop, memory: DelayStore) -> None:
-        self._loop, self._memory = loop, memory
-        self._publisher = node.advertise(topics.DELAY)
-        self._told: float | None = math.inf
-        self.tell_guard()
-        node.every(_REMEMBERING_SECONDS, self._remember)
+    """Sends the loop delay to the guard, shows it in the status, and saves it for the next run."""
 
-    def tell_guard(self) -> None:
-        delay = self._loop.latency.worst_delay
-        if delay == self._told:
-            return
-        news, self._told = None in (delay, self._told), delay
-        self._publisher.publish(Float64(data=math.nan if delay is None else float(delay)))
-        if news:
-            self._remember()
+    def __init__(
+        self, node: BaseNode, runtime: PolicyRuntime, links: EventTopics, store: DelayStore
+    ) -> None:
+        self._node = node
+        self._runtime = runtime
+        self._links = links
+        self._store = store
+        self._published: float | None = math.inf
+        self.publish_if_changed()
+        node.every(_SAVE_DELAY_SECONDS, self._save)
 
-    def values(self, now: float) -> dict[str, object]:
-        latency, camera = self._loop.latency, self._loop.image_sync.delay
+    def publish_if_changed(self) -> None:
+        """Send the delay to the guard if it has changed. Save it if it became known or unknown."""
+        delay, previous = self._runtime.latency.worst_delay, self._published
+        if delay != previous:
+            self._published = delay
+            self._links.publish(DelayReported(delay))
+            if None in (delay, previous):
+                self._save()
+
+    def values(self) -> dict[str, object]:
+        """Return the delays and the predictor's status, for /diagnostics."""
+        latency, camera_delay = self._runtime.latency, self._runtime.image_sync.delay
         values: dict[str, object] = {
             "delay_s": round(latency.delay, 4),
             "delay_source": latency.source,
-            "delay_confidence": round(latency.estimate.confidence(now), 2),
+            "delay_confidence": round(latency.estimate.confidence(self._node.now()), 2),
             "jitter_s": round(latency.clock.jitter, 4),
             "prediction": latency.prediction,
-            "bridged_ticks": self._loop.bridged_ticks,
+            "bridged_ticks": self._runtime.bridged_ticks,
         }
-        known = {"measured_delay_s": latency.estimate.value, "camera_delay_s": camera}
-        return values | {key: round(value, 4) for key, value in known.items() if value is not None}
+        delays = {"measured_delay_s": latency.estimate.value, "camera_delay_s": camera_delay}
+        return values | {key: round(value, 4) for key, value in delays.items() if value is not None}
+
+    def problems(self) -> list[str | None]:
+        """Describe what is wrong with the delay's compensation."""
+        return self._runtime.latency.problems(self._runtime.guard_state.policy_in_control)
 
     def close(self) -> None:
-        self._remember()
-        self._memory.close()
+        """Save the delay, and wait until it is written."""
+        self._save()
+        self._store.close()
 
-    def _remember(self) -> None:
-        self._memory.save(self._loop.latency.delay_to_remember)
-
-
-# What the policy node makes known of its policies: to programs, people and the next start.
+    def _save(self) -> None:
+        self._store.save(self._runtime.latency.delay_to_remember)
 
 
 class LivePolicyReporter:
-    def __init__(self, node: BaseNode, crew: SwapManager, memory: LivePolicyStore) -> None:
-        self._crew, self._memory, self._log = crew, memory, node.get_logger()
+    """Publishes which policy is live, logs swaps, and saves the live policy for the next run."""
+
+    def __init__(self, node: BaseNode, swaps: SwapManager, store: LivePolicyStore) -> None:
+        self._swaps = swaps
+        self._store = store
+        self._log = node.get_logger()
         self._publisher = node.advertise(topics.LIVE)
-        self._told: DeployedPolicy | None = None
-        self._remembered = False
-        self._news = ""
-        last, own = memory.previous, crew.live.bundle
-        if last and (last.policy, last.fingerprint) != (str(own.folder), own.fingerprint):
-            changed = ", with other contents" * (last.policy == str(own.folder))
+        self._published: DeployedPolicy | None = None
+        self._saved = False
+        self._last_swap = ""
+        last, bundle = store.previous, swaps.live.bundle
+        if last and (last.policy, last.fingerprint) != (str(bundle.folder), bundle.fingerprint):
+            changed = ", with other contents" if last.policy == str(bundle.folder) else ""
             self._log.warning(
                 printable(
                     f"The policy that was last live is {last.policy}{changed}. This start runs the "
-                    f"deployment's, {own.folder}. To go back, use 'sim2real swap'."
+                    f"deployment's, {bundle.folder}. To go back, use 'sim2real swap'."
                 )
             )
         elif last:
             self._log.info(printable(f"The policy that was last live is this one, {last.policy}."))
 
-    def tell(self, enabled: bool) -> bool:
-        """Whether another policy is live. A start that never moves the robot forgets nothing."""
-        live, first = self._crew.live, self._told is None
-        if changed := live is not self._told:
-            self._told, bundle = live, live.bundle
-            word = {"policy": live.name, "sha256": bundle.sha256, "fingerprint": bundle.fingerprint}
-            self._publisher.publish(String(data=json.dumps(word)))
-        if (changed and not first) or (enabled and not self._remembered):
-            self._remembered = True
-            self._memory.save(live.bundle)
+    def publish_if_changed(self, enabled: bool) -> bool:
+        """Publish the live policy if it has changed, and return whether it has.
+
+        The first policy is saved only once the robot is `enabled`, so a run that never moves the
+        robot keeps the last run's record.
+        """
+        live, bundle, first = self._swaps.live, self._swaps.live.bundle, self._published is None
+        changed = live is not self._published
+        if changed:
+            self._published = live
+            info = {"policy": live.name, "sha256": bundle.sha256, "fingerprint": bundle.fingerprint}
+            self._publisher.publish(String(data=json.dumps(info)))
+        if (changed and not first) or (enabled and not self._saved):
+            self._saved = True
+            self._store.save(bundle)
         return changed
 
-    def hear(self, news: str) -> None:
-        self._news = printable(news)
-        self._log.info(self._news)
-
-    @property
-    def problem(self) -> str | None:
-        host, previous = worker_of(self._crew.live), self._crew.previous
-        if previous and (backup := worker_of(previous)) and not backup.alive:
-            return f"the process of {previous.name} has ended, so nothing can roll back to it"
-        failure = host and (host.failure if host.alive else "its process has ended")
-        return (
-            f"the live policy gave no output, as {failure}. Swap it, or roll back"
-            if failure
-            else None
-        )
+    def on_tick(self, tick: TickResult) -> None:
+        """Log the tick's message about swaps, if it has one."""
+        if tick.swap_message:
+            self._last_swap = printable(tick.swap_message)
+            self._log.info(self._last_swap)
 
     def values(self) -> dict[str, object]:
-        crew, last = self._crew, self._memory.previous
+        """Return the live and previous policies and the last swap, for /diagnostics."""
+        swaps, last = self._swaps, self._store.previous
         values = {
-            "policy": crew.live.name,
-            "previous": crew.previous and crew.previous.name,
-            "probation_s": crew.probation and round(crew.probation.seconds_left, 1),
-            "last_swap": self._news,
+            "policy": swaps.live.name,
+            "previous": swaps.previous and swaps.previous.name,
+            "probation_s": swaps.probation and round(swaps.probation.seconds_left, 1),
+            "last_swap": self._last_swap,
             "live_before_start": last and last.policy,
         }
         return {key: value for key, value in values.items() if value}
 
+    def problems(self) -> list[str]:
+        """Describe a failed worker of the previous policy, or else of the live policy."""
+        worker, previous = worker_of(self._swaps.live), self._swaps.previous
+        if previous and (backup := worker_of(previous)) and not backup.alive:
+            return [f"the process of {previous.name} has ended, so nothing can roll back to it"]
+        if failure := worker and (worker.failure if worker.alive else "its process has ended"):
+            return [f"the live policy gave no output, as {failure}. Swap it, or roll back"]
+        return []
+
     def close(self) -> None:
-        self._memory.close()
+        """Wait until the record of the live policy is written."""
+        self._store.close()
+
+
+class WarmupReporter:
+    """Keeps the model warm while the robot is stopped, and reports its speed to the guard."""
+
+    def __init__(self, links: EventTopics) -> None:
+        self._links = links
+        self._network: Network | None = None
+        self._seconds = deque[float](maxlen=_WARMUP_RUNS)
+
+    def measure(self, network: Network) -> None:
+        """Time one inference, or several of a new network, and publish the recent median."""
+        runs = 1 if network is self._network else _WARMUP_RUNS
+        self._network = network
+        for _ in range(runs):
+            try:
+                self._seconds.append(network.time_run())
+            except InferenceTimeoutError:
+                self._seconds.append(math.inf)
+        self._links.publish(WarmupReported((True, statistics.median(self._seconds))))

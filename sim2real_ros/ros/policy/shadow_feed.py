@@ -1,4 +1,4 @@
-"""Showing the shadow each tick, and publishing what it would have done."""
+"""Sends each tick to the user's shadow policy, and publishes what that policy would have done."""
 
 import json
 from collections import deque
@@ -9,53 +9,57 @@ from std_msgs.msg import String
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.inference.pool import worker_of
 from sim2real_ros.ros.node import BaseNode
-from sim2real_ros.runtime.deployed_policy import DeployedPolicy
-from sim2real_ros.runtime.swapping.manager import SwapManager
+from sim2real_ros.runtime.deployed_policy import DeployedPolicy, Proposal
+from sim2real_ros.runtime.swapping.standby import ShadowInput
 
-_SUMMED_TICKS = 100
+_SUMMARISED_TICKS = 100
 
 
 class ShadowFeed:
-    """It never waits: a shadow that is still busy with one tick is not shown the next."""
+    """Feeds the shadow policy's worker process, and never waits: a busy worker misses a tick."""
 
     def __init__(self, node: BaseNode) -> None:
         self._publisher = node.advertise(topics.SHADOW)
-        self.show_to(None)
+        self.set_policy(None)
 
-    def show_to(self, seat: DeployedPolicy | None) -> None:
-        self.seat, self._skipped = seat, 0
-        self._reports = deque[dict[str, Any]](maxlen=_SUMMED_TICKS)
-        self._asked: dict[str, Any] = {}
+    def set_policy(self, policy: DeployedPolicy | None) -> None:
+        """Make this the shadow policy, or have none, and clear the statistics."""
+        self.policy = policy
+        self._skipped = 0
+        self._reports = deque[dict[str, Any]](maxlen=_SUMMARISED_TICKS)
+        self._pending_tick: dict[str, Any] = {}
 
-    def show(self, crew: SwapManager, tick: int) -> None:
-        """Between a tick and its "attend"."""
-        if not (self.seat and (host := worker_of(self.seat))):
+    def feed(self, tick: ShadowInput | None, live: Proposal, number: int) -> None:
+        """Publish the worker's last report, and send it this tick with the live targets."""
+        if not (self.policy and (worker := worker_of(self.policy))):
             return
-        if host.busy and host.answered and (report := host.take()):
+        if worker.busy and worker.has_response and (report := worker.receive()):
             self._reports.append(report)
-            record = {"policy": self.seat.name, **self._asked, **report, "skipped": self._skipped}
-            self._publisher.publish(String(data=json.dumps(record)))
-        if crew.shadow_input and host.busy:
+            record = {"policy": self.policy.name, **self._pending_tick, **report}
+            self._publisher.publish(String(data=json.dumps(record | {"skipped": self._skipped})))
+        if tick and worker.busy:
             self._skipped += 1
-        elif crew.shadow_input:
-            self._asked = {"tick": tick, "stamp": crew.shadow_input.observation.joints.stamp}
-            host.ask((crew.shadow_input, crew.sent))
+        elif tick:
+            self._pending_tick = {"tick": number, "stamp": tick.observation.joints.stamp}
+            worker.send((tick, live))
 
     @property
     def problem(self) -> str | None:
-        host = self.seat and worker_of(self.seat)
-        if host and not host.alive:
+        """What has gone wrong with the shadow policy in its recent ticks, if anything."""
+        worker = self.policy and worker_of(self.policy)
+        if worker and not worker.alive:
             return "the shadow's process has ended. Set it again"
-        found = next((each["problem"] for each in self._reports if "problem" in each), None)
-        return found and f"of the shadow, {found}"
+        problem = next((report["problem"] for report in self._reports if "problem" in report), None)
+        return problem and f"of the shadow, {problem}"
 
     def values(self) -> dict[str, object]:
-        """Over its last ticks."""
-        if self.seat is None:
+        """Return the shadow's RMS difference (rad) and mean step time, over its recent ticks."""
+        if self.policy is None:
             return {}
-        values: dict[str, object] = {"shadow": self.seat.name, "shadow_skipped": self._skipped}
-        if sound := [each for each in self._reports if "difference" in each]:
-            squares = sum(each["difference"] ** 2 for each in sound)
-            values["shadow_difference"] = round((squares / len(sound)) ** 0.5, 4)
-            values["shadow_ms"] = round(1000 * sum(x["seconds"] for x in sound) / len(sound), 3)
+        values: dict[str, object] = {"shadow": self.policy.name, "shadow_skipped": self._skipped}
+        if reports := [report for report in self._reports if "difference" in report]:
+            squares = sum(report["difference"] ** 2 for report in reports)
+            seconds = sum(report["seconds"] for report in reports)
+            values["shadow_difference"] = round((squares / len(reports)) ** 0.5, 4)
+            values["shadow_ms"] = round(1000 * seconds / len(reports), 3)
         return values

@@ -1,179 +1,220 @@
-"""A swap from its request to its answer: load, agree with the guard, audition, and tidy up."""
+"""Serves requests to swap, shadow or roll back a policy, while the policy node keeps ticking."""
 
-import json
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from std_msgs.msg import String
+from std_srvs.srv import Trigger
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.ros import convert, topics
-from sim2real_ros.ros.drivers.topic_driver import Receiver
+from sim2real_ros.ros.drivers.base import Driver
+from sim2real_ros.ros.event_topics import EventTopics
 from sim2real_ros.ros.inference.pool import ConditionWaiter, WorkerPool, worker_of
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.ros.policy.shadow_feed import ShadowFeed
+from sim2real_ros.runtime import events
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
-from sim2real_ros.runtime.swapping.manager import SwapManager
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime.tick_scheduler import StandbyThrottle
 
-# The share of a period that the models may take between them, unless `swap.deadline` is stated.
-_DEADLINE_SHARE = 0.75
-_GUARD_SECONDS = 5.0
+# The fraction of a period that the models may take between them, unless `swap.deadline` is stated.
+_DEADLINE_FRACTION = 0.75
+_GUARD_TIMEOUT_SECONDS = 5.0
+_TIMED_RUNS = 5
 
 
 class SwapService:
-    """`tell` passes an event to the policy's station. `busy` says what is under way."""
+    """Takes a swap from its request to its response.
+
+    It loads the bundle in a worker process, has the guard accept its control profile, and waits
+    for the shadow trial that the runtime's `SwapManager` runs. It also serves `~/rollback`.
+    """
 
     def __init__(
         self,
         node: BaseNode,
         loaded: LoadedDeployment,
-        run: Path,
-        crew: SwapManager,
-        receiver: Receiver,
-        tell: Callable[[str, Any], object],
+        run_folder: Path,
+        runtime: PolicyRuntime,
+        driver: Driver,
+        links: EventTopics,
+        dispatch: events.Dispatch,
     ) -> None:
-        self._loaded, self._crew, self._receiver, self._tell = loaded, crew, receiver, tell
-        self._log, self._waits = node.get_logger(), ConditionWaiter(node)
-        self._hosts = WorkerPool(loaded, run, self._waits)
-        self._own_seconds = min(crew.live.pilot.policy.network.time_run() for _ in range(5))
-        self._traits = node.advertise(topics.OFFERED_PROFILES)
-        self._admitted: dict[str, Any] = {}
-        node.subscribe(topics.ACCEPTED_PROFILES, self._on_tunings)
-        self.shadow = ShadowFeed(node)
-        self.busy: str | None = None
+        self._stated_deadline = loaded.deployment.swap.deadline
+        self._runtime = runtime
+        self.swaps = runtime.swaps
+        self._driver = driver
+        self._links = links
+        self._dispatch = dispatch
+        self._log = node.get_logger()
+        self._waiter = ConditionWaiter(node)
+        self.workers = WorkerPool(loaded, run_folder, self._waiter)
+        self._throttle = StandbyThrottle()
+        network = runtime.live_policy.policy.network
+        self._in_process_seconds = min(network.time_run() for _ in range(_TIMED_RUNS))
+        self._accepted_profiles: dict[str, Any] = {}
+        self._shadow = ShadowFeed(node)
+        self._activity: str | None = None  # the stage of the request that is under way
+        node.subscribe(topics.ACCEPTED_PROFILES, self._on_accepted_profiles)
+        group = ReentrantCallbackGroup()
+        node.create_service(Trigger, "~/rollback", self._on_rollback, callback_group=group)
 
-    @property
-    def live_name(self) -> str:
-        return self._crew.live.name
+    def step_standby(self, tick_seconds: float) -> None:
+        """Step the shadow and the standby policies, after a tick that took `tick_seconds`."""
+        runtime, began = self._runtime, time.monotonic()
+        self._shadow.feed(self.swaps.shadow_input, runtime.slot.targets, runtime.ticks)
+        allowed = self._throttle.allows_step(tick_seconds, runtime.live_policy.profile.period)
+        if allowed and runtime.needs_standby_step:
+            self.workers.start_clock(began - tick_seconds / 2)
+            self._dispatch(events.StandbyStep())
 
-    def start_clock(self, now: float) -> None:
-        """The runs that follow share one deadline."""
-        self._hosts.start_clock(now)
-
-    def after_tick(self) -> None:
-        """And now and then while there are none."""
-        self._waits.check()
-        if not self.busy:
-            self._dismiss_hosts()
-        self._pace()
+    def resume_requests(self) -> None:
+        """Let waiting requests continue, and end unused workers. Call this after `step_standby`."""
+        self._waiter.check()
+        if not self._activity:
+            self._close_unused_workers()
+        self._set_timeouts()
 
     async def change(self, policy: str | None, shadow: str | None, forced: bool) -> None:
-        """Both or neither; None leaves one as it is. Raises InputError to refuse them."""
-        if self.busy:
-            raise InputError(f"another swap is under way: {self.busy}. Wait for its answer.")
+        """Swap in the bundle `policy` and set the `shadow`. None leaves either as it is.
+
+        Raises:
+            InputError: The request is refused, and neither has changed.
+        """
+        if self._activity:
+            raise InputError(f"another swap is under way: {self._activity}. Wait for its answer.")
         # A client that asks again at once leaves no tick in between.
-        self._dismiss_hosts()
+        self._close_unused_workers()
         try:
-            watcher = await self._load(shadow, True, self.shadow.seat) if shadow else None
-            if policy is not None and (seat := await self._load(policy, False, self._crew.live)):
-                await self._agree_with_guard(seat)
-                await self._audition("forced" if forced else "swap", seat)
-            if watcher or shadow == "":
-                self.shadow.show_to(watcher)
-                self._tell("shadow", watcher and watcher.required_inputs.to_json())
+            new_shadow = await self._load(shadow, self._shadow.policy, True) if shadow else None
+            candidate = None if policy is None else await self._load(policy, self.swaps.live, False)
+            if candidate:
+                await self._offer_profile(candidate)
+                request = events.ForcedSwapRequested if forced else events.SwapRequested
+                await self._run_trial(request(candidate), candidate)
+            if new_shadow or shadow == "":
+                self._shadow.set_policy(new_shadow)
+                required = new_shadow.required_inputs.to_json() if new_shadow else None
+                self._dispatch(events.ShadowChanged(required))
         finally:
-            self.busy = None
+            self._activity = None
 
-    async def roll_back(self) -> None:
-        """It goes before a swap that is under way. Raises InputError to refuse."""
-        crew = self._crew
-        if crew.trial and crew.trial.kind == "rollback":
+    def values(self) -> dict[str, object]:
+        """Return the request that is under way and the shadow's statistics, for /diagnostics."""
+        values = self._shadow.values()
+        return {"swapping": self._activity, **values} if self._activity else values
+
+    def problems(self) -> list[str | None]:
+        """Describe what is wrong with the shadow policy."""
+        return [self._shadow.problem]
+
+    async def _on_rollback(self, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
+        try:
+            await self._roll_back()
+            reply.success, reply.message = True, f"{self.swaps.live.name} is live again."
+        except InputError as error:
+            reply.success, reply.message = False, printable(str(error))
+        return reply
+
+    async def _roll_back(self) -> None:
+        """Return to the previous policy, cancelling any swap. Raise InputError to refuse."""
+        swaps, previous = self.swaps, self.swaps.previous
+        if swaps.trial and swaps.trial.kind == "rollback":
             raise InputError("a rollback is under way already.")
-        if (seat := crew.previous) is None:
+        if previous is None:
             raise InputError("there is no previous policy. One is kept from each swap on.")
-        while self.busy:
-            # One that has switched already keeps its answer.
-            self._waits.check()
-            self._waits.call_off("a rollback came first.")
-            await self._waits.until(lambda: True)
-        if crew.live is seat:
+        while self._activity:
+            # A swap that has already switched keeps its successful response.
+            self._waiter.check()
+            self._waiter.cancel_all("a rollback came first.")
+            await self._waiter.until(lambda: True)
+        if swaps.live is previous:
             return
-        if crew.previous is not seat:
-            raise InputError(f"{crew.live.name} has just taken over. Ask again to leave that.")
-        if (host := worker_of(seat)) and not host.alive:
-            raise InputError(f"the process of {seat.name} has ended. Swap to it again.")
+        if swaps.previous is not previous:
+            raise InputError(f"{swaps.live.name} has just taken over. Ask again to leave that.")
+        if (worker := worker_of(previous)) and not worker.alive:
+            raise InputError(f"the process of {previous.name} has ended. Swap to it again.")
         try:
-            await self._audition("rollback", seat)
+            await self._run_trial(events.RollbackRequested(), previous)
         finally:
-            self.busy = None
+            self._activity = None
 
-    def close(self) -> None:
-        self._hosts.close()
+    def _close_unused_workers(self) -> None:
+        self.workers.keep_only([*self.swaps.policies, *filter(None, [self._shadow.policy])])
 
-    def _dismiss_hosts(self) -> None:
-        self._hosts.keep_only([*self._crew.policies, *filter(None, [self.shadow.seat])])
+    def _deadline(self, policy: DeployedPolicy) -> float:
+        """Return the time (s) in each tick for this policy and the live policy together."""
+        period = min(policy.profile.period, self.swaps.live.profile.period)
+        return self._stated_deadline or _DEADLINE_FRACTION * period
 
-    def _deadline(self, *seats: DeployedPolicy) -> float:
-        shortest = min(each.profile.period for each in seats)
-        return self._loaded.deployment.swap.deadline or _DEADLINE_SHARE * shortest
+    def _set_timeouts(self) -> None:
+        """A live policy that has no backup is waited for until the guard would give up too."""
+        for policy in self.swaps.policies:
+            if worker := worker_of(policy):
+                no_backup = policy is self.swaps.live and not self.swaps.probation
+                worker.timeout = self.swaps.limits.silence if no_backup else self._deadline(policy)
 
-    def _pace(self) -> None:
-        """A policy that nothing backs is waited for until the guard would give up too."""
-        crew = self._crew
-        for seat in crew.policies:
-            if host := worker_of(seat):
-                alone = seat is crew.live and not crew.probation
-                host.patience = crew.limits.silence if alone else self._deadline(seat, crew.live)
-
-    def _on_tunings(self, message: String) -> None:
-        self._admitted = convert.to_json_object(message).get("traits", {})
+    def _on_accepted_profiles(self, message: String) -> None:
+        self._accepted_profiles = convert.to_json_object(message).get("traits", {})
 
     async def _load(
-        self, name: str, shadow: bool, present: DeployedPolicy | None
+        self, name: str, current: DeployedPolicy | None, shadow: bool
     ) -> DeployedPolicy | None:
-        """None if it is the `present` one."""
-        self.busy = f"loading {name}"
-        loaded = await self._hosts.load(name, shadow, present)
-        if loaded.warning:
-            self._log.warning(loaded.warning)
-        if (seat := loaded.policy) is None:
-            if present:
-                present.name = name
-            return None
-        if not shadow:
-            self._require_time(seat, loaded.seconds)
-        self._receiver.add_sources(seat.required_inputs.sources)
-        return seat
+        """Load a bundle and subscribe to its sensors. None if it is that of `current`."""
+        self._activity = f"loading {name}"
+        result = await self.workers.load(name, shadow, current)
+        if result.warning:
+            self._log.warning(result.warning)
+        if result.policy:
+            if not shadow:
+                self._require_fast_enough(result.policy, result.seconds)
+            self._driver.add_sensors(result.policy.required_inputs.sources)
+        elif current:
+            current.name = name
+        return result.policy
 
-    def _require_time(self, seat: DeployedPolicy, seconds: float) -> None:
-        """For a while both run in each tick, the faster one as often as its rate has it."""
-        live = self._crew.live
-        host, allowed = worker_of(live), self._deadline(seat, live)
-        own = min(host.seconds, allowed / 2) if host else self._own_seconds
-        if seconds + own > allowed:
+    def _require_fast_enough(self, candidate: DeployedPolicy, seconds: float) -> None:
+        """Refuse a candidate whose step of `seconds` does not fit in a tick beside the live one."""
+        worker, allowed = worker_of(self.swaps.live), self._deadline(candidate)
+        live_seconds = min(worker.seconds, allowed / 2) if worker else self._in_process_seconds
+        if seconds + live_seconds > allowed:
             raise InputError(
-                f"{seat.name}: it is too slow. A step takes {1000 * seconds:.1f} ms, and "
-                f"{1000 * max(allowed - own, 0):.1f} ms of a tick are free beside the live policy. "
-                "Export a smaller model, or restart the graph with it."
+                f"{candidate.name}: it is too slow. A step takes {1000 * seconds:.1f} ms, and "
+                f"{1000 * max(allowed - live_seconds, 0):.1f} ms of a tick are free beside the "
+                "live policy. Export a smaller model, or restart the graph with it."
             )
 
-    async def _agree_with_guard(self, seat: DeployedPolicy) -> None:
-        self._traits.publish(String(data=json.dumps(self._crew.profiles_json(seat))))
-        deadline = time.monotonic() + _GUARD_SECONDS
+    async def _offer_profile(self, candidate: DeployedPolicy) -> None:
+        """Send the candidate's rate and gains to the guard, and wait until it accepts them."""
+        self._links.publish(events.ProfilesOffered(self.swaps.profiles_json(candidate)))
+        deadline = time.monotonic() + _GUARD_TIMEOUT_SECONDS
 
-        def agreed() -> bool:
-            return not seat.profile_key or seat.profile_key in self._admitted
+        def accepted() -> bool:
+            return not candidate.profile_key or candidate.profile_key in self._accepted_profiles
 
-        await self._waits.until(lambda: agreed() or time.monotonic() > deadline)
-        if not agreed():
+        await self._waiter.until(lambda: accepted() or time.monotonic() > deadline)
+        if not accepted():
             raise InputError(
-                f"{seat.name}: the guard did not take its rate and gains. Check the guard node."
+                f"{candidate.name}: the guard did not take its rate and gains. "
+                "Check the guard node."
             )
 
-    async def _audition(self, kind: str, seat: DeployedPolicy) -> None:
-        crew, self.busy = self._crew, f"trying {seat.name}"
-        self._tell(kind, None if kind == "rollback" else seat)
-        self._pace()
-        audition = crew.trial
+    async def _run_trial(self, request: events.Event, candidate: DeployedPolicy) -> None:
+        """Start the candidate's shadow trial and wait for its end. Raise InputError if it fails."""
+        self._activity = f"trying {candidate.name}"
+        self._dispatch(request)
+        self._set_timeouts()
+        trial = self.swaps.trial
         try:
-            await self._waits.until(lambda: crew.trial is not audition)
+            await self._waiter.until(lambda: self.swaps.trial is not trial)
         except InputError:
-            self._tell("call_off", None)
+            self._dispatch(events.SwapCancelled())
             raise
-        if crew.refusal:
-            host = worker_of(seat)
-            detail = f" At its last step, {host.failure}." if host and host.failure else ""
-            raise InputError(crew.refusal + detail)
+        if self.swaps.refusal:
+            worker = worker_of(candidate)
+            detail = f" At its last step, {worker.failure}." if worker and worker.failure else ""
+            raise InputError(self.swaps.refusal + detail)

@@ -1,1 +1,1 @@
-"""Changing the policy of a moving robot. docs/swapping.md tells how a swap goes."""
+"""Replacing the policy of a moving robot. docs/swapping.md describes the stages of a swap."""

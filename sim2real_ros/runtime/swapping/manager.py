@@ -1,290 +1,301 @@
-"""Stepping a policy that may fail, or answer too late."""
+"""Switches between policies while the robot moves: shadow trial, blend, probation and rollback."""
 
-from collections.abc import Callable
 from typing import Any
 
-import pinocchio as pin
-
-from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.config.deployment import SwapSection
 from sim2real_ros.core.errors import InferenceTimeoutError
-from sim2real_ros.policy.loaded_policy import ActionCorrection
-from sim2real_ros.policy.situation import RobotObservation
-from sim2real_ros.robot.signals import JointTargets, Vector
-from sim2real_ros.runtime.deployed_policy import DeployedPolicy, Proposal, ShadowInput
-from sim2real_ros.runtime.policy_loading import load_initial_policy
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.observation import RequiredInputs
+from sim2real_ros.runtime import events
+from sim2real_ros.runtime.deployed_policy import DeployedPolicy, PolicyOutput, PolicySlot, Proposal
 from sim2real_ros.runtime.profiles import ProfileRegistry, blend_name
-from sim2real_ros.runtime.swapping.comparison import target_difference
-from sim2real_ros.runtime.swapping.trials import OutputChecks, Probation, ShadowTrial
-from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.runtime.swapping.standby import (
+    ShadowInput,
+    capture_shadow_input,
+    follow_sent_targets,
+    step_standby,
+    target_difference,
+)
+from sim2real_ros.runtime.swapping.trials import OutputChecks, Probation, ShadowTrial, SwapKind
 from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.tasks.task import RunPolicy
+
+# How long a candidate waits for its inputs.
+_INPUT_TIMEOUT_SECONDS = 4.0
+# How long, beyond the length of its trial, a candidate waits for the live policy to act.
+_TRIAL_TIMEOUT_SECONDS = 10.0
 
 
-class Steps:
-    """`overdue` has the seat's number and the run of each answer that has just come too late."""
-
-    def __init__(self) -> None:
-        self.overdue: list[list[int]] = []
-
-    def timed(self, seat: DeployedPolicy, step: Callable[[], Proposal]) -> Proposal:
-        try:
-            return step()
-        except InferenceTimeoutError:
-            self.overdue.append([seat.number, seat.pilot.policy.network.runs])
-            raise
-
-    def judged(
-        self,
-        seat: DeployedPolicy,
-        conduct: OutputChecks,
-        cue: ShadowInput,
-        step: Callable[[], Proposal],
-    ) -> Proposal | None:
-        try:
-            proposal = self.timed(seat, step)
-        except InferenceTimeoutError:
-            proposal = None
-        except Exception as error:  # A plug-in's term may raise anything.
-            conduct.fail(f"it failed on the robot's inputs ({error})")
-            return None
-        conduct.check(proposal, cue.period)
-        return proposal
-
-    def backup(
-        self, seat: DeployedPolicy, limits: SafetyLimits, cue: ShadowInput
-    ) -> Proposal | None:
-        """What an earlier policy would send. None if it has failed, and then it starts afresh."""
-        conduct = OutputChecks(limits)
-        proposal = self.judged(seat, conduct, cue, lambda: seat.step_standby(cue))
-        if conduct.failure:
-            seat.enter_standby()
-        return None if conduct.failure else proposal
-
-
-# The live policy, the one before it and a newcomer, and how the robot changes hands.
-
-
+@snapshot_state("swap_manager")
 class SwapManager:
-    """`cue` is of the tick that those beside the live policy have yet to take.
+    """Replaces the policy in a `PolicySlot` with a loaded candidate, without a jolt.
 
-    `refusal` is why the last audition failed, and `news` what is still to be told.
+    The candidate first runs beside the live policy in a shadow trial. It then goes live on
+    probation: its targets are blended in, and the previous policy keeps running in standby, ready
+    to take over on the very tick on which the new one fails.
     """
 
-    def __init__(self, loaded: LoadedDeployment) -> None:
-        self._loaded, self.profiles = loaded, ProfileRegistry(loaded)
-        self.live = load_initial_policy(loaded)
-        self.live.proven = True
-        self.previous: DeployedPolicy | None = None
-        # The last policy that passed its probation, while neither of those two has.
-        self._reserve: DeployedPolicy | None = None
-        self.trial: ShadowTrial | None = None
-        self.probation: Probation | None = None
-        self.shadow_input: ShadowInput | None = None
-        self.shadowed = False
-        self.refusal: str | None = None
-        self.messages: list[str] = []
-        self.steps = Steps()
-        self.sent = self.live.proposal
-        self._setpoint: JointTargets | None = None
-        self._command: JointTargets | None = None
-        self._seats = self._starts = self._cues = 0
+    _slot: PolicySlot
+    profiles: ProfileRegistry
+    previous: DeployedPolicy | None = None
+    # The last proven policy, kept while neither the live nor the previous policy is proven.
+    _reserve: DeployedPolicy | None = None
+    trial: ShadowTrial | None = None
+    probation: Probation | None = None
+    # The last tick, until the standby policies have stepped on it.
+    shadow_input: ShadowInput | None = None
+    # What the user's shadow policy observes. That policy itself runs in a worker process.
+    shadow_requirements: RequiredInputs | None = None
+    refusal: str | None = None  # why the last trial failed
+    _log_messages: list[str]
+    _policy_count: int = 0
+    _input_count: int = 0
+
+    def __init__(self, slot: PolicySlot, profiles: ProfileRegistry, settings: SwapSection) -> None:
+        self._slot = slot
+        self.profiles = profiles
+        self._settings = settings
+        self._log_messages = []
 
     @property
-    def policies(self) -> list[DeployedPolicy]:
-        return [each for each in (self.live, self.previous, self._reserve, self.candidate) if each]
+    def live(self) -> DeployedPolicy:
+        """The policy that commands the robot."""
+        return self._slot.policy
 
     @property
     def candidate(self) -> DeployedPolicy | None:
+        """The policy that is in its shadow trial."""
         return self.trial.candidate if self.trial else None
 
     @property
+    def policies(self) -> list[DeployedPolicy]:
+        """Every policy that is live or may become so, the live one first."""
+        return list(filter(None, (self.live, self.previous, self._reserve, self.candidate)))
+
+    @property
     def limits(self) -> SafetyLimits:
-        return self._limits(self.live)
+        """The safety limits for the live policy's rate and gains."""
+        return self.profiles.limits_or_default(self.live.profile_key)
 
     @property
-    def period(self) -> float:
-        return self.live.profile.period
+    def in_progress(self) -> bool:
+        """Whether any policy runs in standby, so that `step_live` must wrap the live step."""
+        return bool(self.trial or self.probation or self.shadow_requirements or self.shadow_input)
 
     @property
-    def position(self) -> Vector:
-        return self.sent.position
-
-    @property
-    def tool_target(self) -> pin.SE3:
-        return self.live.pilot.tool_target
+    def profile_name(self) -> str:
+        """The name of the control profile for the next setpoint. In a blend it names two."""
+        key = self._slot.policy.profile_key
+        if self.probation and self.previous:
+            return blend_name(key, self.previous.profile_key, self.probation.share)
+        return key
 
     def profiles_json(self, *others: DeployedPolicy) -> dict[str, Any]:
-        """What the guard must know before any of them takes the robot."""
-        return {
-            x.profile_key: x.profile.to_json() for x in (*self.policies, *others) if x.profile_key
-        }
+        """Return the profiles that the guard needs before any of the policies can go live."""
+        policies = [policy for policy in (*self.policies, *others) if policy.profile_key]
+        return {policy.profile_key: policy.profile.to_json() for policy in policies}
 
-    def targets(self, stamp: int, held: Vector | None = None) -> JointTargets:
-        """The setpoint: the last that was decided, or one that holds the robot there."""
-        tuning = self.live.profile_key
-        if self.probation and self.previous:
-            tuning = blend_name(tuning, self.previous.profile_key, self.probation.share)
-        if held is not None:
-            return JointTargets(stamp, held, profile=tuning)
-        self._setpoint = JointTargets(stamp, self.sent.position, self.sent.drive, profile=tuning)
-        return self._setpoint
+    def take_log_message(self) -> str | None:
+        """Return the log messages since the last call, joined."""
+        message = " ".join(self._log_messages)
+        self._log_messages.clear()
+        return message or None
 
-    def reset(self, position: Vector) -> None:
-        """The guard has handed the robot over, so no blend has anything left to smooth."""
-        self.live.reset(position)
-        self.sent, self._starts = self.live.proposal, self._starts + 1
-        if self.probation:
-            self.probation.restart()
+    def handle(self, event: events.Event, now: float) -> None:
+        """Process a request to swap, roll back or shadow, or a recorded inference timeout."""
+        match event:
+            case events.ForcedSwapRequested(candidate):
+                self._start_trial(candidate, "forced", now)
+            case events.SwapRequested(candidate):
+                self._start_trial(candidate, "swap", now)
+            case events.RollbackRequested() if self.previous:
+                self._start_trial(self.previous, "rollback", now)
+            case events.SwapCancelled():
+                self._refuse("a rollback came first")
+            case events.ShadowChanged(required):
+                self.shadow_requirements = RequiredInputs.from_json(required) if required else None
+            case events.InferenceTimedOut(number, run):
+                for policy in self.policies:
+                    if policy.number == number:
+                        policy.policy.network.overdue_run = run
 
-    def restart(self) -> None:
-        """Clear the policies' memory, and keep the targets."""
-        pilot, self._starts = self.live.pilot, self._starts + 1
-        pilot.policy.reset(pilot.position)
+    def step_live(self, request: RunPolicy, now: float) -> PolicyOutput:
+        """Step the live policy during a swap, and keep its inputs for the standby policies.
 
-    def move_to(self, pose: pin.SE3) -> None:
-        self.sent = self.live.move_to(pose)
-
-    def move_joints(self, position: Vector) -> None:
-        self.sent = self.live.move_joints(position)
-
-    def on_command(self, command: JointTargets) -> None:
-        self._command = command
-
-    def act(
-        self,
-        tick: TickResult,
-        senses: RobotObservation,
-        now: float,
-        aimless: bool = False,
-        adjust: ActionCorrection | None = None,
-    ) -> None:
-        """`aimless`: there is no goal. Raises OverdueError if no policy has answered."""
-        cue = None
-        if self.trial or self.probation or self.shadowed:
-            self._cues += 1
-            cue = self.live.shadow_input(self._cues, self._starts, senses, self.sent, aimless)
-        if cue and self.probation and self.previous:
-            self.sent = self._act_backed(tick, cue, self.probation, self.previous, now, adjust)
+        Raises:
+            InferenceTimeoutError: No policy gave targets in time.
+        """
+        slot, tick = self._slot, None
+        if self.trial or self.probation or self.shadow_requirements:
+            self._input_count += 1
+            tick = capture_shadow_input(self._input_count, slot, request)
+        if tick and self.probation and self.previous:
+            output = self._step_on_probation(request, tick, self.probation, self.previous, now)
+            slot.targets = output.targets
         else:
-            self.sent = self.steps.timed(self.live, lambda: self.live.act(tick, senses, adjust))
-        self.shadow_input = cue
+            output = slot.step(request.observation, request.correct_action)
+        self.shadow_input = tick
+        return output
 
-    def step_standby(self, newcomer_ready: bool) -> None:
-        """After a tick's setpoint has gone out: the others take their step."""
-        cue, self.shadow_input = self.shadow_input, None
-        if cue and self.probation and self.previous:
-            self._attend_probation(cue, self.probation, self.previous)
-        if not (cue and newcomer_ready and (audition := self.trial)):
+    def step_standby(self, unmet: str | None, enabled: bool, idle: bool, now: float) -> None:
+        """Step the previous policy and the candidate, and end the trial if it is decided.
+
+        Args:
+            unmet: What the candidate needs and the robot does not supply, if anything.
+            enabled: Whether the guard is enabled.
+            idle: Whether the live policy has been waiting for a goal for a while.
+            now: The time, in s.
+        """
+        tick, self.shadow_input = self.shadow_input, None
+        if tick and self.probation and self.previous:
+            self._compare_with_previous(tick, self.probation, self.previous)
+        if tick and self.trial and not unmet:
+            self._step_candidate(tick, self.trial)
+        if self.trial is None:
             return
-        seat = audition.candidate
-        proposal = self.steps.judged(seat, audition, cue, lambda: seat.step_standby(cue))
-        if proposal and not audition.failure and self.sent.finite:
-            audition.compare(self._apart(seat, cue, proposal), cue.period)
-        blending = self.probation and self.probation.share < 1
-        if audition.failure:
-            self.refuse(audition.failure)
-        elif audition.finished and (audition.kind == "rollback" or not blending):
-            self.switch(blend=True)
+        waited = now - self.trial.started_at
+        if unmet and waited > _INPUT_TIMEOUT_SECONDS:
+            self._refuse(unmet)
+        elif not unmet and not enabled:
+            self._switch(self.trial, blend=False)
+        elif not unmet and idle and self.trial.kind != "swap":
+            self._switch(self.trial, blend=True)
+        elif waited > self.trial.seconds + _TRIAL_TIMEOUT_SECONDS:
+            self._refuse(
+                "the live policy did not act for long enough to be compared with it. "
+                "Give it a goal, stop the robot, or force the swap"
+            )
 
-    def offer(self, seat: DeployedPolicy, kind: str, now: float) -> None:
-        """`kind` is as for an `Audition`."""
-        self.refuse("a rollback came first" if kind == "rollback" else "another swap came first")
-        self.profiles.admit(self.profiles_json(seat))
+    def _start_trial(self, candidate: DeployedPolicy, kind: SwapKind, now: float) -> None:
+        self._refuse("a rollback came first" if kind == "rollback" else "another swap came first")
+        self.profiles.admit(self.profiles_json(candidate))
         if kind != "rollback":
-            seat.number = self._seats = self._seats + 1
-        keys = self._loaded.deployment.swap
-        self.trial, self.refusal = ShadowTrial(seat, self._limits(seat), keys, kind, now), None
+            candidate.number = self._policy_count = self._policy_count + 1
+        limits = self.profiles.limits_or_default(candidate.profile_key)
+        self.trial = ShadowTrial(candidate, limits, self._settings, kind, now)
+        self.refusal = None
         if kind == "rollback" and self.probation:
             self.trial.skip_history()
         else:
-            seat.enter_standby()
+            candidate.enter_standby()
 
-    def refuse(self, reason: str) -> None:
+    def _step_candidate(self, tick: ShadowInput, trial: ShadowTrial) -> None:
+        live = self._slot.targets
+        if self._step_checked(trial.candidate, trial, tick) and not trial.failure and live.finite:
+            trial.compare(target_difference(trial.candidate, self.limits, tick, live), tick.period)
+        blending = self.probation and self.probation.share < 1
+        if trial.failure:
+            self._refuse(trial.failure)
+        elif trial.finished and (trial.kind == "rollback" or not blending):
+            self._switch(trial, blend=True)
+
+    def _refuse(self, reason: str) -> None:
         if self.trial:
             self.refusal = f"{self.trial.candidate.name} was refused, as {reason}."
-            self.messages.append(self.refusal)
+            self._log_messages.append(self.refusal)
             self.trial = None
 
-    def switch(self, blend: bool) -> None:
-        """The newcomer takes over: at once only if the guard will start the robot anew."""
-        if not (audition := self.trial):
-            return
-        seat, back = audition.candidate, audition.kind == "rollback"
-        blended = self.probation.share if self.probation and back else 1.0
-        proven = [x for x in (self.previous, self._reserve) if x and x.proven and x is not seat]
-        self._reserve = None if self.live.proven else next(iter(proven), None)
-        self.live, self.previous, self.trial = seat, self.live, None
-        self.previous.enter_standby(self._starts)
-        self._begin_probation(audition.kind, blend, round(1 - blended, 6))
-        if not (blend and audition.finished):
-            seat.reset(self.position)
-        if not blend:
-            self.sent = seat.proposal
-        self.messages.append(f"{seat.name} is live{' again' * back}.")
-
-    def _begin_probation(self, kind: str, blend: bool, share: float = 0.0) -> None:
-        """A blend that is turned back goes on from the `share` that it had come to."""
-        keys = self._loaded.deployment.swap
-        self.probation = Probation(self.limits, keys, kind, blend, self.live.proven)
+    def _switch(self, trial: ShadowTrial, blend: bool) -> None:
+        """Make the candidate live. Skip the `blend` only if the guard will start the robot anew."""
+        slot, new, old = self._slot, trial.candidate, self.live
+        rollback = trial.kind == "rollback"
+        # A rollback in mid-blend continues from the share that the blend had reached.
+        share = round(1 - self.probation.share, 6) if self.probation and rollback else 0.0
+        older = filter(None, (self.previous, self._reserve))
+        proven = next((policy for policy in older if policy.proven and policy is not new), None)
+        self._reserve = None if old.proven else proven
+        slot.policy, self.previous = new, old
+        self.trial = None
+        old.enter_standby(slot.starts)
+        self.probation = Probation(self.limits, self._settings, trial.kind, blend, new.proven)
         self.probation.share = max(self.probation.share, share)
+        if not (blend and trial.finished):
+            new.reset(slot.targets.position)
+        if not blend:
+            slot.targets = new.targets
+        self._log_messages.append(f"{new.name} is live{' again' if rollback else ''}.")
 
-    def _attend_probation(
-        self, cue: ShadowInput, probation: Probation, previous: DeployedPolicy
+    def _compare_with_previous(
+        self, tick: ShadowInput, probation: Probation, previous: DeployedPolicy
     ) -> None:
-        backup = self._backup(previous, cue)
-        if backup and self.sent.finite:
-            probation.compare(self._apart(previous, cue, backup), cue.period)
+        """Keep the previous policy running, and end a probation that has been passed."""
+        live = self._slot.targets
+        if self._step_backup(previous, tick) and live.finite:
+            probation.compare(target_difference(previous, self.limits, tick, live), tick.period)
         if probation.seconds_left <= 0 and not probation.failure:
-            self.live.proven, self.probation, self._reserve = True, None, None
+            self.live.proven = True
+            self.probation = self._reserve = None
 
-    def _act_backed(
+    def _step_on_probation(
         self,
-        tick: TickResult,
-        cue: ShadowInput,
+        request: RunPolicy,
+        tick: ShadowInput,
         probation: Probation,
         previous: DeployedPolicy,
         now: float,
-        adjust: ActionCorrection | None,
-    ) -> Proposal:
-        live, measured = self.live, cue.observation.joints.position
-        setpoint, command = self._setpoint, self._command
+    ) -> PolicyOutput:
+        """Step the live policy, and blend its targets with the previous policy's or roll back."""
+        setpoint, command = self._slot.setpoint, self._slot.command
         if setpoint and command and setpoint.stamp == command.stamp:
             probation.check_clamps(setpoint, command, now)
-        if probation.shared and cue.output is not None:
-            live.follow(cue)
-        own = self.steps.judged(
-            live, probation, cue, lambda: live.act(tick, cue.observation, adjust)
-        )
-        probation.advance(cue.period)
-        if probation.failure and (backup := self._fall_back(tick, cue, probation.failure)):
-            return backup
-        probation.shared = own is None or probation.share < 1
-        backup = self._backup(previous, cue) if probation.shared else None
-        servo = self.profiles.servo(self.targets(0, measured).profile)
-        return probation.blend(own, backup, servo, cue.observation.joints)
+        if probation.was_shared:
+            follow_sent_targets(self.live, tick)
+        output = self._step_checked(self.live, probation, tick, request)
+        probation.advance(tick.period)
+        if probation.failure and (fallback := self._roll_back(tick, probation.failure)):
+            return fallback
+        probation.was_shared = output is None or probation.share < 1
+        backup = self._step_backup(previous, tick) if probation.was_shared else None
+        servo, joints = self.profiles.servo(self.profile_name), tick.observation.joints
+        targets = probation.blend(output.targets if output else None, backup, servo, joints)
+        return output._replace(targets=targets) if output else PolicyOutput(targets)
 
-    def _fall_back(self, tick: TickResult, cue: ShadowInput, cause: str) -> Proposal | None:
-        """To the previous policy, or if that fails too to the reserve. None if neither answers."""
-        for seat in filter(None, (self.previous, self._reserve)):
-            if backup := self._backup(seat, cue):
-                tick.observation, tick.action = seat.tick.observation, seat.tick.action
-                self.messages.append(
-                    f"{self.live.name} was rolled back, as {cause}. {seat.name} is live."
+    def _roll_back(self, tick: ShadowInput, cause: str) -> PolicyOutput | None:
+        """Give this tick to the previous policy, or else to the reserve. None if both fail too."""
+        for policy in filter(None, (self.previous, self._reserve)):
+            if targets := self._step_backup(policy, tick):
+                self._log_messages.append(
+                    f"{self.live.name} was rolled back, as {cause}. {policy.name} is live."
                 )
-                if self.candidate is seat:
+                if self.candidate is policy:
                     self.trial = None
-                self.refuse("the policy that it was compared with was rolled back")
-                self.live, self.previous = seat, None if seat.proven else self._reserve
+                self._refuse("the policy that it was compared with was rolled back")
+                self._slot.policy = policy
+                self.previous = None if policy.proven else self._reserve
                 self.probation = self._reserve = None
                 if self.previous:
-                    self._begin_probation("forced", blend=False)
-                return backup
+                    self.probation = Probation(
+                        self.limits, self._settings, "forced", blend=False, proven=False
+                    )
+                return PolicyOutput(targets, policy.standby.observation, policy.standby.action)
         return None
 
-    def _backup(self, seat: DeployedPolicy, cue: ShadowInput) -> Proposal | None:
-        return self.steps.backup(seat, self._limits(seat), cue)
+    def _step_backup(self, policy: DeployedPolicy, tick: ShadowInput) -> Proposal | None:
+        """Return what an earlier policy would send. If it fails, clear its history instead."""
+        checks = OutputChecks(self.profiles.limits_or_default(policy.profile_key))
+        output = self._step_checked(policy, checks, tick)
+        if checks.failure:
+            policy.enter_standby()
+        return output.targets if output and not checks.failure else None
 
-    def _apart(self, seat: DeployedPolicy, cue: ShadowInput, proposal: Proposal) -> Vector:
-        return target_difference(self.limits, cue, self.sent, seat, proposal)
-
-    def _limits(self, seat: DeployedPolicy) -> SafetyLimits:
-        return self.profiles.limits(seat.profile_key) or self._loaded.limits
+    def _step_checked(
+        self,
+        policy: DeployedPolicy,
+        checks: OutputChecks,
+        tick: ShadowInput,
+        request: RunPolicy | None = None,
+    ) -> PolicyOutput | None:
+        """Step a policy under `checks`: live for a `request`, else in standby. None if it fails."""
+        output = None
+        try:
+            if request:
+                output = policy.step(request.observation, request.correct_action)
+            else:
+                output = PolicyOutput(step_standby(policy, tick))
+        except InferenceTimeoutError:
+            self._slot.note_timeout(policy)
+        except Exception as error:  # A plug-in's term may raise anything.
+            checks.fail(f"it failed on the robot's inputs ({error})")
+            return None
+        checks.check(output.targets if output else None, tick.period)
+        return output

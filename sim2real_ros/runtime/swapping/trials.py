@@ -1,173 +1,259 @@
-"""What no policy may do on trial."""
+"""The checks that a swapped-in policy must pass: a shadow trial first, and then a probation.
+
+Each failure is a clause that follows "was refused, as" or "was rolled back, as".
+"""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from sim2real_ros.config.deployment import SwapSection
 from sim2real_ros.core.errors import InferenceTimeoutError
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.joint_mapping import JointStateAssembler
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy, Proposal
+from sim2real_ros.safety.checks import MAX_SOURCE_PERIODS
 from sim2real_ros.safety.clamps import LastingClampDetector
 from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.states import GuardState
 
-# Unless it is stated, in rad.
-_WALKER_DIFFERENCE, _ARM_DIFFERENCE = 0.2, 0.35
-# No policy means a target this far (rad) past what the guard would let through.
-_WILD = 1.0
-# Missed deadlines are forgiven at one a second, and more than this many are too many.
-_MISSES = 2.5
+# A forced swap skips the comparison with the live policy. A rollback only refills the history.
+SwapKind = Literal["swap", "forced", "rollback"]
+
+# The defaults of `swap.max_difference`.
+_WALKER_DIFFERENCE_RAD = 0.2
+_ARM_DIFFERENCE_RAD = 0.35
+# A target this far past what the guard would let through cannot be intended.
+_MAX_OVERSHOOT_RAD = 1.0
+# Missed deadlines are forgiven at one per second. A policy fails with more than this many left.
+_MAX_MISSES = 2.5
+# A recurrent state is assumed to settle in this time.
+_SETTLING_SECONDS = 0.3
+# On probation a clamp may last this fraction of `limits.clamp_seconds`; a walker's has a cap too.
+_CLAMP_FRACTION = 0.5
+_WALKER_CLAMP_SECONDS = 0.15
+# On probation a walker may differ by this multiple of `swap.max_difference`, as a running RMS.
+_PROBATION_DIFFERENCE_FACTOR = 3.0
+_RMS_WINDOW_SECONDS = 0.1
 
 
-def max_difference(keys: SwapSection, limits: SafetyLimits) -> float:
-    return keys.max_difference or (_WALKER_DIFFERENCE if limits.floating else _ARM_DIFFERENCE)
+def unmet_requirement(
+    candidate: DeployedPolicy,
+    live: DeployedPolicy,
+    guard_state: GuardState,
+    assembler: JointStateAssembler,
+    interval: float,
+    missing: list[str],
+) -> str | None:
+    """Explain what the candidate needs and the running robot does not supply, if anything.
+
+    `interval` is the time (s) between joint states, or 0 if none has arrived. `missing` names the
+    candidate's sensors that have no usable value.
+    """
+    period, required = candidate.profile.period, candidate.required_inputs
+    if not (interval or guard_state.enabled):
+        # No driver is up yet. The guard's self-test checks the inputs before the robot moves.
+        return None
+    if period < live.profile.period and interval > MAX_SOURCE_PERIODS * period:
+        return (
+            f"it runs at {1 / period:g} Hz, and joint states come at {1 / interval:.0f} Hz. "
+            "Publish them faster"
+        )
+    if absent := assembler.unreported_field(required.fields):
+        return "it observes the {} of '{}', which the driver does not report".format(*absent)
+    for source in missing:
+        if guard_state.enabled or source not in live.required_inputs.sources:
+            topic = required.sources[source]
+            return f"it needs the {source}, and nothing usable comes on {topic}. Publish that"
+    stopping = guard_state in (GuardState.STANDING, GuardState.BALANCING)
+    if stopping and not candidate.profile.takes_velocity:
+        return "it takes no command to stand, and the robot was told to stop. Halt it first"
+    return None
 
 
 class OutputChecks:
-    """`failure` says what a policy has done that ends its trial."""
+    """Checks that a policy's targets arrive in time, are finite and lie near the joint limits."""
+
+    _limits: SafetyLimits
+    _misses: float = 0.0
+    failure: str | None = None  # the first check that failed
 
     def __init__(self, limits: SafetyLimits) -> None:
         self._limits = limits
-        self._misses = 0.0
-        self.failure: str | None = None
 
-    def check(self, proposal: Proposal | None, seconds: float) -> None:
-        """Once a tick. None is an answer that did not come in time."""
-        self._misses = max(self._misses - seconds, 0.0) + (proposal is None)
-        if self._misses > _MISSES:
+    def check(self, targets: Proposal | None, period: float) -> None:
+        """Check the targets of one tick of `period` s. None means that the deadline was missed."""
+        self._misses = max(self._misses - period, 0.0) + (targets is None)
+        if self._misses > _MAX_MISSES:
             self.fail("it missed its deadlines")
-        elif proposal and not proposal.finite:
+        elif targets and not targets.finite:
             self.fail("its output was not finite (NaN or infinity)")
-        elif proposal:
-            limits, position = self._limits, proposal.position
-            beyond = np.maximum(limits.target_lower - position, position - limits.target_upper)
-            if (beyond * limits.followed).max() > _WILD:
-                worst = int((beyond * limits.followed).argmax())
+        elif targets:
+            limits, position = self._limits, targets.position
+            overshoot = np.maximum(limits.target_lower - position, position - limits.target_upper)
+            overshoot *= limits.followed
+            if overshoot.max() > _MAX_OVERSHOOT_RAD:
+                worst = int(overshoot.argmax())
                 self.fail(
                     f"it asked '{limits.joints[worst]}' for {position[worst]:.3g}, so far past "
                     "its limit that the guard would clamp it"
                 )
 
     def fail(self, cause: str) -> None:
+        """Record a failure, unless there was an earlier one."""
         self.failure = self.failure or cause
 
 
-# A newcomer's trial beside the live policy.
-
-
-# A recurrent state is taken to settle in this time, in s.
-_SETTLING = 0.3
-
-
+@snapshot_state("shadow_trial")
 class ShadowTrial(OutputChecks):
-    """It first fills the newcomer's history, and then compares it with the live policy."""
+    """Fills a candidate's history while it runs beside the live policy, then compares the two."""
+
+    candidate: DeployedPolicy
+    kind: SwapKind
+    started_at: float
+    seconds: float  # for how long the candidate must run
+    _fill_seconds: float  # the first part of that time, which is not compared
+    _elapsed: float = 0.0
+    _max_difference: float
+    _sum_of_squares: Vector
+    _count: int = 0
 
     def __init__(
-        self, seat: DeployedPolicy, limits: SafetyLimits, keys: SwapSection, kind: str, now: float
+        self,
+        candidate: DeployedPolicy,
+        limits: SafetyLimits,
+        settings: SwapSection,
+        kind: SwapKind,
+        now: float,
     ) -> None:
-        """`kind` is "swap", "forced", or "rollback", which only fills the history."""
         super().__init__(limits)
-        layout = seat.bundle.layout
-        self.candidate, self.kind, self.started_at = seat, kind, now
-        self._filling = max(
-            (layout.history_ticks - 1) * layout.period, _SETTLING * bool(layout.state)
-        )
-        self.seconds = self._filling + keys.audition * (kind != "rollback")
-        self._allowed = max_difference(keys, limits) if kind == "swap" else np.inf
-        self._heard, self._count = 0.0, 0
-        self._squares: Vector = np.zeros(len(limits.joints))
+        self.candidate = candidate
+        self.kind = kind
+        self.started_at = now
+        layout = candidate.bundle.layout
+        settling = _SETTLING_SECONDS if layout.state else 0.0
+        self._fill_seconds = max((layout.history_ticks - 1) * layout.period, settling)
+        self.seconds = self._fill_seconds + (0.0 if kind == "rollback" else settings.audition)
+        self._max_difference = _max_difference(settings, limits) if kind == "swap" else np.inf
+        self._sum_of_squares = np.zeros(len(limits.joints))
 
     @property
     def finished(self) -> bool:
-        return self._count > 0 and self._heard >= self.seconds
+        """Whether the candidate has run for long enough."""
+        return self._count > 0 and self._elapsed >= self.seconds
 
     def skip_history(self) -> None:
-        """For a policy that has been running all along."""
-        self._filling = self.seconds = 0.0
+        """Finish after one tick, for a candidate that has been running in standby all along."""
+        self._fill_seconds = self.seconds = 0.0
 
-    def compare(self, apart: Vector, seconds: float) -> None:
-        """Once a tick, also of a target that a slower policy would still be holding."""
-        if self._heard >= self._filling - 1e-9:
-            self._squares, self._count = self._squares + apart**2, self._count + 1
-        self._heard += seconds + 1e-9
-        if self.finished and (rms := np.sqrt(self._squares / self._count)).max() > self._allowed:
+    def compare(self, difference: Vector, period: float) -> None:
+        """Add one tick's `target_difference`, even if a slower candidate did not step on it."""
+        if self._elapsed >= self._fill_seconds - 1e-9:
+            self._sum_of_squares = self._sum_of_squares + difference**2
+            self._count += 1
+        self._elapsed += period + 1e-9
+        if not self.finished:
+            return
+        rms = np.sqrt(self._sum_of_squares / self._count)
+        if rms.max() > self._max_difference:
             self.fail(
                 f"its actions are far from the live policy's: {rms.max():.2f} rad at "
                 f"'{self._limits.joints[rms.argmax()]}', and swap.max_difference is "
-                f"{self._allowed:g}. Watch it as the shadow; then stop the robot, or force it"
+                f"{self._max_difference:g}. Watch it as the shadow; then stop the robot, "
+                "or force it"
             )
 
 
-# A newcomer's first time as the live policy: its blend, and what would roll it back.
-
-
-# A clamp may last for this share of the guard's patience, and a walker's no longer than this (s).
-_CLAMP_SHARE, _WALKER_CLAMP = 0.5, 0.15
-# On probation it may differ by this multiple of `swap.max_difference`, over this time (s).
-_STRAYING, _LATELY = 3.0, 0.1
-
-
+@snapshot_state("probation")
 class Probation(OutputChecks):
-    """Its clock runs only while the newcomer acts. `share` is the newcomer's of the output."""
+    """Blends a new live policy in, and watches it for a while. A failure rolls the swap back.
+
+    Its time runs only while the policy acts. A `proven` policy is watched only during its blend.
+    """
+
+    seconds_left: float
+    share: float  # the new policy's share of the targets, from 0 to 1
+    was_shared: bool = True  # whether another policy had a part in the last targets
+    _blend_seconds: float
+    _lag: Vector  # the blend's offset from the new policy's targets, per unit of share left
+    _max_difference: float
+    _mean_square: Vector
+    _clamps: LastingClampDetector
+    _fails_on_clamps: bool
 
     def __init__(
-        self, limits: SafetyLimits, keys: SwapSection, kind: str, blended: bool, proven: bool
+        self, limits: SafetyLimits, settings: SwapSection, kind: SwapKind, blend: bool, proven: bool
     ) -> None:
-        """`kind` is that of its audition. A `proven` policy is watched only during its blend."""
-        super().__init__(limits)
-        blend, seconds = keys.blend * blended, keys.probation * (not proven)
-        # A walker can fall well within its limits. One that was not compared may differ on purpose.
-        compared = limits.floating and blended and kind == "swap"
-        self._allowed = _STRAYING * max_difference(keys, limits) if compared else np.inf
-        self._squares: Vector = np.zeros(len(limits.joints))
-        patience = _CLAMP_SHARE * limits.clamp_seconds
-        patience = min(patience, _WALKER_CLAMP) if limits.floating else patience
-        self._limits = replace(limits, clamp_seconds=patience)
-        self._blend, self.seconds_left = blend, max(blend, seconds)
+        clamp_seconds = _CLAMP_FRACTION * limits.clamp_seconds
+        if limits.floating:
+            clamp_seconds = min(clamp_seconds, _WALKER_CLAMP_SECONDS)
+        super().__init__(replace(limits, clamp_seconds=clamp_seconds))
         self.restart()
-        self.share = 0.0 if blend else 1.0
-        # Whether another policy had a part in the last output.
-        self.shared = True
-        self._lag: Vector = np.zeros(len(limits.joints))
-        # The clamps of a way back are of the policy that is being left.
-        self._answers_for_clamps = kind != "rollback"
+        self._blend_seconds = settings.blend * blend
+        self.seconds_left = max(self._blend_seconds, settings.probation * (not proven))
+        self.share = 0.0 if self._blend_seconds else 1.0
+        self._lag = np.zeros(len(limits.joints))
+        self._mean_square = np.zeros(len(limits.joints))
+        # A walker can fall well within its limits, so it is still compared with the previous
+        # policy. One that skipped the comparison in its trial may differ on purpose.
+        self._max_difference = np.inf
+        if limits.floating and blend and kind == "swap":
+            self._max_difference = _PROBATION_DIFFERENCE_FACTOR * _max_difference(settings, limits)
+        # Clamps during a rollback are caused by the policy that is being left.
+        self._fails_on_clamps = kind != "rollback"
 
     def restart(self) -> None:
-        self._clamp, self.share = LastingClampDetector(self._limits), 1.0
+        """End the blend and forget any clamp, since the guard has started the robot afresh."""
+        self._clamps = LastingClampDetector(self._limits)
+        self.share = 1.0
 
-    def advance(self, seconds: float) -> None:
-        self.seconds_left -= seconds
+    def advance(self, period: float) -> None:
+        """Count one tick of `period` s."""
+        self.seconds_left -= period
         if self.share < 1:
-            self.share = min(round(self.share + seconds / self._blend, 6), 1.0)
+            self.share = min(round(self.share + period / self._blend_seconds, 6), 1.0)
 
     def blend(
-        self, own: Proposal | None, backup: Proposal | None, servo: Servo, joints: JointSample
+        self, new: Proposal | None, previous: Proposal | None, servo: Servo, joints: JointSample
     ) -> Proposal:
-        """For that servo. Raises OverdueError if neither policy has answered."""
-        if own is None:
-            if backup is None:
+        """Blend the two policies' targets for that servo. Either may have missed its deadline.
+
+        Raises:
+            InferenceTimeoutError: Both have.
+        """
+        if new is None:
+            if previous is None:
                 raise InferenceTimeoutError
-            return backup.for_gains(servo, joints)
-        alone, rest = own.for_gains(servo, joints), 1 - self.share
-        if not rest:
+            return previous.for_gains(servo, joints)
+        alone, share_left = new.for_gains(servo, joints), 1 - self.share
+        if not share_left:
             return alone
-        if backup is None:
-            # The way that was left to go is still gone evenly.
-            return replace(alone, position=alone.position + rest * self._lag)
-        blended = backup.blended_with(own, self.share)
-        self._lag = (blended.position - alone.position) / rest
+        if previous is None:
+            # Let the last known offset fade out evenly.
+            return alone._replace(position=alone.position + share_left * self._lag)
+        blended = previous.blended_with(new, self.share)
+        self._lag = (blended.position - alone.position) / share_left
         return blended
 
-    def compare(self, apart: Vector, seconds: float) -> None:
-        """With the previous policy, once a tick."""
-        self._squares = self._squares + min(seconds / _LATELY, 1) * (apart**2 - self._squares)
-        if (rms := np.sqrt(self._squares)).max() > self._allowed:
+    def compare(self, difference: Vector, period: float) -> None:
+        """Add one tick's `target_difference` from the previous policy."""
+        weight = min(period / _RMS_WINDOW_SECONDS, 1)
+        self._mean_square = self._mean_square + weight * (difference**2 - self._mean_square)
+        rms = np.sqrt(self._mean_square)
+        if rms.max() > self._max_difference:
             joint = self._limits.joints[rms.argmax()]
             self.fail(f"it strayed {rms.max():.2f} rad from the previous policy at '{joint}'")
 
     def check_clamps(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
-        """`command` is the last that the guard made of that setpoint."""
-        self._clamp.update(setpoint, command, now)
-        if self._answers_for_clamps and (fault := self._clamp.fault(now)):
+        """Fail if the guard keeps clamping. `command` is the last that it made of `setpoint`."""
+        self._clamps.update(setpoint, command, now)
+        if self._fails_on_clamps and (fault := self._clamps.fault(now)):
             self.fail(f"the guard kept clamping its '{fault.where}', for {fault.value:.2f} s")
+
+
+def _max_difference(settings: SwapSection, limits: SafetyLimits) -> float:
+    default = _WALKER_DIFFERENCE_RAD if limits.floating else _ARM_DIFFERENCE_RAD
+    return settings.max_difference or default

@@ -1,0 +1,103 @@
+"""Publishes the record of each tick, and builds the policy node's status for /diagnostics."""
+
+import statistics
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import Protocol
+
+from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.inputs.built_in import GOAL, VELOCITY
+from sim2real_ros.recording.bag_topics import encode_tick_record
+from sim2real_ros.ros import topics
+from sim2real_ros.ros.cdr import write_string
+from sim2real_ros.ros.drivers.base import Driver
+from sim2real_ros.ros.node import OK, WARN, BaseNode, Status
+from sim2real_ros.ros.policy.task_link import TaskLink
+from sim2real_ros.ros.topic_problems import OVERDUE_SECONDS
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime.tick_result import TickResult
+
+_TIMED_TICKS = 250
+_WARNING_INTERVAL_SECONDS = 15
+
+
+class StatusSource(Protocol):
+    """A part of the policy node that contributes to its status."""
+
+    def values(self) -> dict[str, object]:
+        """Return its key-value pairs for /diagnostics."""
+
+    def problems(self) -> Sequence[str | None]:
+        """Describe what is wrong with it. Entries that are None are skipped."""
+
+
+class PolicyDiagnostics:
+    """Collects the policy node's rate, tick time and problems into one status."""
+
+    def __init__(
+        self,
+        node: BaseNode,
+        loaded: LoadedDeployment,
+        runtime: PolicyRuntime,
+        driver: Driver,
+        task: TaskLink,
+        sources: Sequence[StatusSource],
+    ) -> None:
+        self._log = node.get_logger()
+        self._fingerprint = loaded.bundle.fingerprint
+        self._provider = loaded.engine.label
+        self._runtime = runtime
+        self._driver = driver
+        self._task = task
+        self._sources = sources
+        self._tick_publisher = node.advertise(topics.TICK)
+        self._problem_publisher = node.advertise(topics.POLICY_PROBLEM)
+        self._tick_seconds = deque([0.0], maxlen=_TIMED_TICKS)
+        self._ticks_reported = 0
+        self._phase = "holding"
+        self._task_problem: str | None = None
+        self._phase_since = self._reported_at = time.monotonic()
+
+    def on_tick(self, tick: TickResult, seconds: float) -> None:
+        """Publish the record of a tick, whose setpoint went out after `seconds`."""
+        self._tick_seconds.append(seconds)
+        self._task_problem = tick.problem
+        if tick.phase != self._phase:
+            self._phase = tick.phase
+            self._phase_since = time.monotonic()
+        self._tick_publisher.publish(write_string(encode_tick_record(tick, self._fingerprint)))
+
+    def status(self, journal_problem: str | None) -> Status:
+        """Return the node's status, and publish its problems for the guard to pass on."""
+        now, ticks = time.monotonic(), self._runtime.ticks
+        values: dict[str, object] = {
+            "rate_hz": round((ticks - self._ticks_reported) / (now - self._reported_at), 1),
+            "tick_ms": round(1000 * statistics.median(self._tick_seconds), 2),
+            "slowest_tick_ms": round(1000 * max(self._tick_seconds), 2),
+            "provider": self._provider,
+        }
+        self._ticks_reported, self._reported_at = ticks, now
+        for source in self._sources:
+            values |= source.values()
+        sensors = self._runtime.live_policy.required_inputs.sources
+        if VELOCITY in sensors:
+            values["velocity_input"] = self._driver.silence_reason(VELOCITY) or "heard"
+        problems = [*self._driver.input_problems(sensors), self._task_problem]
+        problems += [problem for source in self._sources for problem in source.problems()]
+        problems.append(journal_problem)
+        if now - self._phase_since > OVERDUE_SECONDS:
+            problems += [self._task.reset_problem, self._explain_wait()]
+        summary = " ".join(text if text[-1] in ".?" else f"{text}." for text in problems if text)
+        self._problem_publisher.publish(write_string(summary))
+        if not summary:
+            return OK, self._phase, values
+        self._log.warning(summary, throttle_duration_sec=_WARNING_INTERVAL_SECONDS)
+        return WARN, summary, values
+
+    def _explain_wait(self) -> str | None:
+        if self._phase == "waiting":
+            return f"waiting for a pose: {self._driver.silence_reason(GOAL) or 'none is usable'}"
+        if self._phase == "judging":
+            return "waiting for the operator's verdict. Give it with 'sim2real judge'"
+        return None

@@ -1,1 +1,1 @@
-"""The inputs package."""
+"""Named sensors: how their messages are decoded, and the buffer of their newest readings."""

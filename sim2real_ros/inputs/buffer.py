@@ -1,113 +1,161 @@
-"""The newest of each input, and what the policy is shown of them."""
+"""The newest reading of each sensor, and the observation that a tick makes of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.config.required_inputs import RequiredInputs
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.policy.situation import RobotObservation
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, CAMERA, IMU, ODOMETRY, VELOCITY, WRENCH
+from sim2real_ros.inputs.observation import RequiredInputs, RobotObservation
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.robot.base_motion import BaseMotionEstimator
-from sim2real_ros.robot.description import BASE_LINK
-from sim2real_ros.robot.signals import (
-    Image,
-    Imu,
-    JointSample,
-    Odometry,
-    Vector,
-    VelocityCommand,
-    Wrench,
-    all_finite,
-)
-from sim2real_ros.safety.limits import ODOMETRY_TIMEOUT
-from sim2real_ros.tasks.sections import WalkSection
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import JointSample, Vector
 
-CAMERA_TIMEOUT = 0.5
 _BLANK = RobotObservation(JointSample(0, np.zeros(0), np.zeros(0)))
 
 
+@snapshot_state("input_buffer")
 class InputBuffer:
-    def __init__(self, loaded: LoadedDeployment) -> None:
-        self._loaded = loaded
-        floating, home = loaded.limits.floating, loaded.bundle.servo.home
-        self._estimator = BaseMotionEstimator(loaded.model, home, loaded.limits.period, floating)
-        self.configure(
-            [loaded.required_inputs],
-            loaded.limits.period,
-            loaded.deployment.latency.stated_delay != 0,
-        )
-        self._imu: Imu | None = None
-        self._odometry: Odometry | None = None
-        self._frame: Image | None = None
-        self._heard = dict.fromkeys(("imu", "odometry", "camera", "velocity"), -math.inf)
-        self._velocity: Vector = np.zeros(3)
-        self.enabled_at = self.started_at = math.inf
-        self.force: Vector = np.zeros(3)
-        self.standing = False
+    """Keeps the newest value of each sensor by name, and joins them into a tick's observation.
 
-    def configure(self, needs: Sequence[RequiredInputs], period: float, predicted: bool) -> None:
-        """Of every policy that runs, all of which are shown the same senses."""
-        self.sources = sorted({name for each in needs for name in each.sources})
-        self._needs_camera = any(each.image for each in needs)
-        self._moves = predicted or any(each.base_velocity for each in needs)
+    Joint states and goals are not kept here. All times are in s on the caller's clock.
+
+    Attributes:
+        sources: The names of the sensors that the running policies need.
+        enabled_at: When the guard was last enabled. The owner sets this and the next two.
+        started_at: When the policy last took control.
+        standing: While true, the velocity command is zero.
+    """
+
+    sources: list[str]
+    enabled_at: float
+    started_at: float
+    standing: bool
+    _latest: dict[str, Any]
+    _received_at: dict[str, float]
+    _keeps_image: bool
+    _needs_base_velocity: bool
+    _estimator: BaseMotionEstimator
+
+    def __init__(
+        self,
+        sensors: Mapping[str, SensorKind],
+        model: RobotModel,
+        home: Vector,
+        *,
+        floating: bool,
+        silence: float,
+        velocity_timeout: float,
+        scripted_velocity: tuple[Sequence[float], float] | None = None,
+    ) -> None:
+        """Create an empty buffer. Call `configure` before using it.
+
+        Args:
+            sensors: The kind of every sensor, built in or not, by name.
+            model: The robot.
+            home: Its default joint positions (rad), at which a walker stands on its feet.
+            floating: Whether the base's velocity may be estimated from the legs.
+            silence: The guard's timeout for joint states, in s.
+            velocity_timeout: The age at which a velocity command becomes zero, in s.
+            scripted_velocity: A task's velocity command, and for how many seconds after the
+                policy's start it applies.
+        """
+        self._sensors = sensors
+        self._plugin_names = [name for name in sensors if name not in BUILT_IN_SENSORS]
+        self._model = model
+        self._velocity_timeout = velocity_timeout
+        self._scripted_velocity = scripted_velocity
+        timeouts = {name: kind.stale_after(silence) for name, kind in sensors.items()}
+        self._timeouts = {name: age for name, age in timeouts.items() if age < math.inf}
+        self._estimator = BaseMotionEstimator(model, home, math.inf, floating)
+        self._latest = {WRENCH: np.zeros(3), VELOCITY: np.zeros(3)}
+        # Only for the sensors whose age matters.
+        self._received_at = dict.fromkeys([*self._timeouts, VELOCITY], -math.inf)
+        self.enabled_at = self.started_at = math.inf
+        self.sources = []
+        self.standing = self._keeps_image = self._needs_base_velocity = False
+
+    @property
+    def force(self) -> Vector:
+        """The newest finite force on the tool: (3,), N, in the tool's axes."""
+        force: Vector = self._latest[WRENCH]
+        return force
+
+    def configure(
+        self, required: Sequence[RequiredInputs], period: float, predicting: bool
+    ) -> None:
+        """Set what `observe` gathers. All running policies share one observation.
+
+        Args:
+            required: The inputs of each running policy.
+            period: The time between calls of `observe`, in s.
+            predicting: Whether a state predictor runs, which needs the base's velocity.
+        """
+        self.sources = sorted({name for inputs in required for name in inputs.sources})
+        self._keeps_image = any(inputs.image for inputs in required)
+        self._needs_base_velocity = predicting or any(inputs.base_velocity for inputs in required)
         self._estimator.period = period
 
-    def store(self, signal: Imu | Odometry | Image | Wrench | VelocityCommand, now: float) -> None:
-        """What the guard faults on is only ignored here. Any other bad input raises InputError."""
-        if isinstance(signal, Imu):
-            if signal.usable:
-                self._imu, self._heard["imu"] = signal, now
-        elif isinstance(signal, Wrench):
-            self.force = signal.force if all_finite(signal.force) else self.force
-        elif isinstance(signal, Image):
-            self._frame, self._heard["camera"] = signal if self._needs_camera else None, now
-        elif isinstance(signal, Odometry):
-            frame = self._loaded.model.link(signal.frame or BASE_LINK)
-            if all_finite(signal.linear):
-                self._odometry, self._heard["odometry"] = Odometry(signal.linear, frame), now
-        elif all_finite(signal.value):
-            self._velocity, self._heard["velocity"] = signal.value, now
-        else:
-            self._velocity = np.zeros(3)
-            raise InputError("it is not finite.")
+    def store(self, name: str, reading: Any, now: float) -> None:
+        """Keep a sensor's reading. Raises InputError if the sensor's kind refuses it.
 
-    def missing(self, now: float, needs: RequiredInputs) -> list[str]:
-        """The sources without which a policy cannot run."""
-        silence, heard, lacking = self._loaded.limits.silence, self._heard, []
-        # Later than the guard, which should be the one to name a sensor that it watches.
-        for name, times in (("imu", 2), ("odometry", 1)):
-            if name in needs.sources and now - heard[name] > max(ODOMETRY_TIMEOUT, times * silence):
-                lacking.append(name)
-        if needs.image and (
-            not self._frame or now - heard["camera"] > max(CAMERA_TIMEOUT, silence)
-        ):
-            lacking.append("camera")
-        return lacking
+        A bad reading of a sensor that the guard checks is only ignored here.
+        """
+        try:
+            value = self._sensors[name].accept(reading, self._model)
+        except InputError:
+            if name == VELOCITY:
+                # The robot must not keep walking on the command before the refused one.
+                self._latest[VELOCITY] = np.zeros(3)
+            raise
+        if value is None:
+            return
+        if name in self._received_at:
+            self._received_at[name] = now
+        if name != CAMERA or self._keeps_image:
+            self._latest[name] = value
+        else:
+            # An image that no policy observes would only make snapshots large.
+            self._latest.pop(CAMERA, None)
+
+    def missing(self, now: float, required: RequiredInputs) -> list[str]:
+        """Return the names of the sensors that a policy observes and that are absent or stale."""
+        return [
+            name
+            for name, timeout in self._timeouts.items()
+            if (required.image if name == CAMERA else name in required.sources)
+            and (name not in self._latest or now - self._received_at[name] > timeout)
+        ]
 
     def observe(self, joints: JointSample, now: float) -> RobotObservation:
-        """Once a tick."""
+        """Join a joint state with the newest inputs. Call it once a tick: it advances a filter."""
+        latest = self._latest
         base = _BLANK.base
-        if self._imu and "imu" in self.sources:
-            odometry = self._odometry if "odometry" in self.sources else None
-            base = self._estimator.estimate(joints, self._imu, odometry, self._moves)
-        image = self._frame.pixels if self._frame else _BLANK.image
-        return RobotObservation(joints, base, self._command(now), _BLANK.goal, image, self.force)
+        if IMU in latest and IMU in self.sources:
+            odometry = latest.get(ODOMETRY) if ODOMETRY in self.sources else None
+            base = self._estimator.estimate(
+                joints, latest[IMU], odometry, self._needs_base_velocity
+            )
+        image = latest[CAMERA].pixels if CAMERA in latest else _BLANK.image
+        plugins = {name: latest[name] for name in self._plugin_names if name in latest}
+        command = self._velocity_command(now)
+        return RobotObservation(joints, base, command, _BLANK.goal, image, latest[WRENCH], plugins)
 
-    def _command(self, now: float) -> Vector:
-        """A walk task steers until someone else does. A command that goes silent becomes zero."""
-        deployment, command = self._loaded.deployment, _BLANK.velocity_command
+    def _velocity_command(self, now: float) -> Vector:
+        """Return the fresh command, else the task's until anyone has sent one, else zero."""
         if self.standing:
+            return _BLANK.velocity_command
+        received_at = self._received_at[VELOCITY]
+        if now - received_at <= self._velocity_timeout:
+            command: Vector = self._latest[VELOCITY]
             return command
-        task, timeout = deployment.task, deployment.inputs.velocity_timeout
-        steered = self._heard["velocity"] > self.enabled_at - timeout
-        if now - self._heard["velocity"] <= timeout:
-            command = self._velocity
-        elif (
-            isinstance(task, WalkSection)
-            and not steered
-            and 0 <= now - self.started_at < task.seconds
-        ):
-            command = np.array(task.velocity)
-        return command
+        overridden = received_at > self.enabled_at - self._velocity_timeout
+        if self._scripted_velocity and not overridden:
+            velocity, seconds = self._scripted_velocity
+            if 0 <= now - self.started_at < seconds:
+                return np.array(velocity)
+        return _BLANK.velocity_command

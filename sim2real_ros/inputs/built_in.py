@@ -1,92 +1,363 @@
-"""Standard messages as signals. It goes by their fields, so they may come from rclpy or a bag."""
+"""The sensors that every deployment knows by name, and the parsing of those that it adds.
 
-from collections.abc import Callable
-from typing import Any
+Each `checksum` lists the fields that format 1 covers. Recorded journals hold those checksums, so
+a field that is added to a reading must stay out of them.
+"""
+
+import math
+import zlib
+from typing import Annotated, Any
 
 import numpy as np
+import pinocchio as pin
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
+from typing_extensions import override
 
+from sim2real_ros.core import plugins
+from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.inputs.images import to_pixels
-from sim2real_ros.robot.joint_mapping import DriverState
-from sim2real_ros.robot.signals import (
-    Goal,
-    Image,
-    Imu,
-    JointSample,
-    Odometry,
-    Vector,
-    VelocityCommand,
-    Wrench,
+from sim2real_ros.inputs.sensor_kind import (
+    SENSOR_GROUP,
+    MessageFields,
+    SensorKind,
+    SimulatedWorld,
+    crc_of,
+    stamp_of,
+    xyzw_fields,
 )
+from sim2real_ros.robot import signals
+from sim2real_ros.robot.base_motion import motion_at_frame
+from sim2real_ros.robot.description import BASE_LINK
+from sim2real_ros.robot.joint_mapping import DriverState
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.signals import Goal, Image, Imu, Odometry, Vector, Wrench, all_finite
+
+JOINTS = "joints"
+WRENCH = "wrench"
+IMU = "imu"
+ODOMETRY = "odometry"
+CAMERA = "camera"
+GOAL = "goal"
+VELOCITY = "velocity"
+
+ODOMETRY_TIMEOUT_S = 0.25
+# An image's checksum covers about this many evenly spread rows.
+_CHECKSUM_ROWS = 96
+
+# Standard deviations of simulated noise at `sensor_noise: 1`.
+_ARM_NOISE = (1e-4, 0.005)  # rad, rad/s
+_LEG_NOISE = (0.003, 0.1)  # rad, rad/s
+_FORCE_NOISE = 0.2  # N
+_TORQUE_NOISE = 0.005  # N m
+_ORIENTATION_NOISE = 0.005  # rad
+_GYRO_NOISE = 0.02  # rad/s
+_ODOMETRY_NOISE = 0.02  # m/s
 
 
-def stamp_of(message: Any) -> int:
-    """In ns; zero for a message with no header."""
-    return nanoseconds(message.header.stamp) if hasattr(message, "header") else 0
+def joint_noise(floating: bool) -> tuple[float, float]:
+    """Return the simulated noise of joint position (rad) and velocity (rad/s), unscaled."""
+    return _LEG_NOISE if floating else _ARM_NOISE
 
 
-def to_image(message: Any) -> Image:
-    return Image(stamp_of(message), to_pixels(message))
+class JointStateSensor(SensorKind):
+    """The driver's joint states, with its own joint names, signs and offsets."""
+
+    message_types = ("sensor_msgs/msg/JointState",)
+
+    @override
+    def decode(self, message: Any) -> DriverState:
+        stamp = stamp_of(message)
+        return DriverState(stamp, message.name, message.position, message.velocity, message.effort)
+
+    @override
+    def encode(self, reading: DriverState) -> MessageFields:
+        motion = {"position": reading.position, "velocity": reading.velocity}
+        return {"name": reading.names, **motion, "effort": reading.effort}
+
+    @override
+    def blank(self) -> DriverState:
+        return DriverState(0, [], [], [], [])
+
+    @override
+    def checksum(self, reading: DriverState) -> int:
+        return crc_of(reading.position, reading.velocity, reading.effort)
+
+    @override
+    def simulate(self, world: SimulatedWorld) -> signals.JointSample:
+        """Return the model's joints, which `JointMapping.to_driver_state` turns into a reading."""
+        exact = world.joints
+        position_noise, velocity_noise = joint_noise(world.floating)
+        position = world.add_noise(exact.position, position_noise)
+        velocity = world.add_noise(exact.velocity, velocity_noise)
+        return signals.JointSample(exact.stamp, position, velocity, exact.effort)
 
 
-def nanoseconds(stamp: Any) -> int:
-    return int(stamp.sec * 1_000_000_000 + stamp.nanosec)
+class WrenchSensor(SensorKind):
+    """A force/torque sensor at the tool. The policy observes the force: (3,), N, tool axes."""
+
+    message_types = ("geometry_msgs/msg/WrenchStamped",)
+    timeout: float = math.inf
+
+    @override
+    def decode(self, message: Any) -> Wrench:
+        return Wrench(_xyz(message.wrench.force), _xyz(message.wrench.torque))
+
+    @override
+    def encode(self, reading: Wrench) -> MessageFields:
+        force, torque = xyzw_fields(reading.force), xyzw_fields(reading.torque)
+        return {"wrench": {"force": force, "torque": torque}}
+
+    @override
+    def blank(self) -> Wrench:
+        return Wrench(np.zeros(3), np.zeros(3))
+
+    @override
+    def frame_id(self, reading: Wrench, model: RobotModel) -> str:
+        return model.tool_candidates[0]
+
+    @override
+    def checksum(self, reading: Wrench) -> int:
+        return crc_of(reading.force, reading.torque)
+
+    @override
+    def accept(self, reading: Wrench, model: RobotModel) -> Vector | None:
+        return reading.force if all_finite(reading.force) else None
+
+    @override
+    def simulate(self, world: SimulatedWorld) -> Wrench:
+        exact = world.wrench
+        force = world.add_noise(exact.force, _FORCE_NOISE)
+        return Wrench(force, world.add_noise(exact.torque, _TORQUE_NOISE))
 
 
-def to_driver_state(message: Any) -> DriverState:
-    stamp = stamp_of(message)
-    return DriverState(stamp, message.name, message.position, message.velocity, message.effort)
+class ImuSensor(SensorKind):
+    """An IMU's orientation and angular velocity. Its accelerometer is not read."""
+
+    message_types = ("sensor_msgs/msg/Imu",)
+
+    @override
+    def decode(self, message: Any) -> Imu:
+        # A first covariance of -1 means "not measured". A zero quaternion is then unusable.
+        measured = bool(message.orientation_covariance[0] != -1)
+        return Imu(_xyzw(message.orientation) * measured, _xyz(message.angular_velocity))
+
+    @override
+    def encode(self, reading: Imu) -> MessageFields:
+        return {
+            "orientation": xyzw_fields(reading.quaternion_xyzw),
+            "angular_velocity": xyzw_fields(reading.gyro),
+            "linear_acceleration_covariance": [-1.0] + [0.0] * 8,
+        }
+
+    @override
+    def blank(self) -> Imu:
+        return Imu(np.array([0.0, 0, 0, 1]), np.zeros(3))
+
+    @override
+    def frame_id(self, reading: Imu, model: RobotModel) -> str:
+        return model.imu
+
+    @override
+    def checksum(self, reading: Imu) -> int:
+        return crc_of(reading.quaternion_xyzw, reading.gyro)
+
+    @override
+    def accept(self, reading: Imu, model: RobotModel) -> Imu | None:
+        return reading if reading.usable else None
+
+    @override
+    def stale_after(self, silence: float) -> float:
+        # Longer than the guard waits, so that its fault names the IMU and not a silent policy.
+        return max(ODOMETRY_TIMEOUT_S, 2 * silence)
+
+    @override
+    def simulate(self, world: SimulatedWorld) -> Imu:
+        exact = motion_at_frame(world.model, world.model.imu, world.base, world.joints)
+        rotation = exact.rotation @ pin.exp3(world.add_noise(np.zeros(3), _ORIENTATION_NOISE))
+        quaternion = pin.Quaternion(rotation)
+        return Imu(np.array(quaternion.coeffs()), world.add_noise(exact.angular, _GYRO_NOISE))
 
 
-def to_imu(message: Any) -> Imu:
-    """A sensor says that it gives no orientation with a first covariance of -1."""
-    turn = message.orientation
-    quaternion = np.array([turn.x, turn.y, turn.z, turn.w]) * bool(
-        message.orientation_covariance[0] != -1
-    )
-    return Imu(quaternion, _xyz(message.angular_velocity))
+class OdometrySensor(SensorKind):
+    """A state estimator's linear velocity of one of the robot's frames."""
+
+    message_types = ("nav_msgs/msg/Odometry",)
+
+    @override
+    def decode(self, message: Any) -> Odometry:
+        return Odometry(_xyz(message.twist.twist.linear), message.child_frame_id)
+
+    @override
+    def encode(self, reading: Odometry) -> MessageFields:
+        twist = {"linear": xyzw_fields(reading.linear)}
+        return {"child_frame_id": reading.frame, "twist": {"twist": twist}}
+
+    @override
+    def blank(self) -> Odometry:
+        return Odometry(np.zeros(3), BASE_LINK)
+
+    @override
+    def frame_id(self, reading: Odometry, model: RobotModel) -> str:
+        return "odom"
+
+    @override
+    def checksum(self, reading: Odometry) -> int:
+        return crc_of(reading.linear)
+
+    @override
+    def accept(self, reading: Odometry, model: RobotModel) -> Odometry | None:
+        link = model.link(reading.frame or BASE_LINK)
+        return Odometry(reading.linear, link) if all_finite(reading.linear) else None
+
+    @override
+    def stale_after(self, silence: float) -> float:
+        return max(ODOMETRY_TIMEOUT_S, silence)
+
+    @override
+    def simulate(self, world: SimulatedWorld) -> Odometry:
+        biased = world.base.linear + world.odometry_bias
+        return Odometry(world.add_noise(biased, _ODOMETRY_NOISE), world.model.root)
 
 
-def to_odometry(message: Any) -> Odometry:
-    return Odometry(_xyz(message.twist.twist.linear), message.child_frame_id)
+class CameraSensor(SensorKind):
+    """A colour or grey camera, whose raw or compressed images are decoded to RGB."""
+
+    message_types = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+
+    @override
+    def decode(self, message: Any) -> Image:
+        return Image(stamp_of(message), to_pixels(message))
+
+    @override
+    def encode(self, reading: Image) -> MessageFields:
+        rows, columns, channels = reading.pixels.shape
+        size = {"height": rows, "width": columns, "step": columns * channels}
+        return {**size, "encoding": "rgb8", "data": reading.pixels.ravel()}
+
+    @override
+    def blank(self) -> Image:
+        return Image(0, np.zeros((480, 640, 3), np.uint8))
+
+    @override
+    def frame_id(self, reading: Image, model: RobotModel) -> str:
+        return "camera"
+
+    @override
+    def checksum(self, reading: Image) -> int:
+        stride = max(len(reading.pixels) // _CHECKSUM_ROWS, 1)
+        return zlib.crc32(reading.pixels[::stride].tobytes())
+
+    @override
+    def stale_after(self, silence: float) -> float:
+        return max(self.timeout, silence)
+
+    @override
+    def simulate(self, world: SimulatedWorld) -> Image:
+        return Image(world.joints.stamp, world.render())
 
 
-def to_velocity(message: Any) -> VelocityCommand:
-    twist = getattr(message, "twist", message)
-    return VelocityCommand(np.array([twist.linear.x, twist.linear.y, twist.angular.z]))
+class GoalSensor(SensorKind):
+    """The pose that an operator or a perception node asks the tool to reach."""
+
+    message_types = ("geometry_msgs/msg/PoseStamped",)
+    periodic = False
+    timeout: float = math.inf
+
+    @override
+    def decode(self, message: Any) -> Goal:
+        pose = message.pose
+        return Goal(_xyz(pose.position), _xyzw(pose.orientation), message.header.frame_id)
+
+    @override
+    def encode(self, reading: Goal) -> MessageFields:
+        position, orientation = xyzw_fields(reading.position), xyzw_fields(reading.quaternion_xyzw)
+        return {"pose": {"position": position, "orientation": orientation}}
+
+    @override
+    def blank(self) -> Goal:
+        return Goal(np.zeros(3), np.array([0.0, 0, 0, 1]))
+
+    @override
+    def frame_id(self, reading: Goal, model: RobotModel) -> str:
+        return reading.frame
+
+    @override
+    def checksum(self, reading: Goal) -> int:
+        return crc_of(reading.position, reading.quaternion_xyzw)
 
 
-def to_wrench(message: Any) -> Wrench:
-    return Wrench(_xyz(message.wrench.force), _xyz(message.wrench.torque))
+class VelocityCommandSensor(SensorKind):
+    """The velocity that a joystick or a planner asks of a mobile base, as on `cmd_vel`."""
+
+    message_types = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
+    periodic = False
+    timeout: float = math.inf
+
+    @override
+    def decode(self, message: Any) -> signals.VelocityCommand:
+        twist = getattr(message, "twist", message)
+        return signals.VelocityCommand(np.array([twist.linear.x, twist.linear.y, twist.angular.z]))
+
+    @override
+    def encode(self, reading: signals.VelocityCommand) -> MessageFields:
+        forward, leftward, yaw_rate = map(float, reading.value)
+        return {"linear": {"x": forward, "y": leftward}, "angular": {"z": yaw_rate}}
+
+    @override
+    def blank(self) -> signals.VelocityCommand:
+        return signals.VelocityCommand(np.zeros(3))
+
+    @override
+    def checksum(self, reading: signals.VelocityCommand) -> int:
+        return crc_of(reading.value)
+
+    @override
+    def accept(self, reading: signals.VelocityCommand, model: RobotModel) -> Vector:
+        if not all_finite(reading.value):
+            raise InputError("it is not finite.")
+        return reading.value
 
 
-def to_goal(message: Any) -> Goal:
-    turn = message.pose.orientation
-    return Goal(_xyz(message.pose.position), np.append(_xyz(turn), turn.w), message.header.frame_id)
+# The simulator draws noise in this order, so reordering changes every seeded result.
+BUILT_IN_SENSORS: dict[str, SensorKind] = {
+    JOINTS: JointStateSensor(),
+    WRENCH: WrenchSensor(),
+    IMU: ImuSensor(),
+    ODOMETRY: OdometrySensor(),
+    CAMERA: CameraSensor(),
+    GOAL: GoalSensor(),
+    VELOCITY: VelocityCommandSensor(),
+}
 
 
 def _xyz(vector: Any) -> Vector:
     return np.array([vector.x, vector.y, vector.z])
 
 
-# For each source: how its messages are read, and the types that they may come in.
-READERS: dict[str, Callable[[Any], Any]] = {
-    "joints": to_driver_state,
-    "wrench": to_wrench,
-    "imu": to_imu,
-    "odometry": to_odometry,
-    "camera": to_image,
-    "goal": to_goal,
-    "velocity": to_velocity,
-}
-MESSAGE_TYPES = {
-    "joints": ("sensor_msgs/msg/JointState",),
-    "wrench": ("geometry_msgs/msg/WrenchStamped",),
-    "imu": ("sensor_msgs/msg/Imu",),
-    "odometry": ("nav_msgs/msg/Odometry",),
-    "camera": ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"),
-    "goal": ("geometry_msgs/msg/PoseStamped",),
-    "velocity": ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"),
-}
-SOURCE_OF: dict[type, str] = dict(
-    zip((JointSample, Wrench, Imu, Odometry, Image, Goal, VelocityCommand), READERS, strict=True)
-)
+def _xyzw(quaternion: Any) -> Vector:
+    return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
+
+
+def _parse_plugin_sensor(entry: Any) -> SensorKind:
+    if isinstance(entry, SensorKind):
+        return entry
+    if not (isinstance(entry, dict) and entry.get("kind") and entry.get("topic")):
+        raise ValueError("should give a kind and a topic, as in {kind: acme.range, topic: /range}")
+    kind, installed = str(entry["kind"]), plugins.installed_names(SENSOR_GROUP)
+    if kind not in installed:
+        hint = suggest(kind, installed)[:-1] if installed else "Install the package that has it"
+        raise ValueError(f"names an unknown sensor kind '{kind}'. {hint}")
+    return plugins.load_plugin(SENSOR_GROUP, kind, SensorKind).model_validate(entry)
+
+
+def _refuse_built_in_names(sensors: dict[str, SensorKind]) -> dict[str, SensorKind]:
+    if taken := [name for name in sensors if name in BUILT_IN_SENSORS]:
+        raise ValueError(f"has '{taken[0]}', which is a built-in sensor's name. Choose another")
+    return sensors
+
+
+# The type of a deployment's `sensors`: each entry becomes an instance of its plug-in's class.
+PluginSensors = Annotated[
+    dict[str, Annotated[SerializeAsAny[SensorKind], BeforeValidator(_parse_plugin_sensor)]],
+    AfterValidator(_refuse_built_in_names),
+]

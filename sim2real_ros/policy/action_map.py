@@ -1,30 +1,26 @@
-"""From a network's output to what is asked of the joints."""
+"""Mapping a network's action output to joint targets."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from sim2real_ros.core.schema import expand_per_joint
-from sim2real_ros.policy.actions import (
-    AXES,
-    Action,
-    Bounds,
-    JointAction,
-    JointSwitch,
-    ToolIncrement,
-)
+from sim2real_ros.policy.actions import AXES, Action, JointAction, JointSwitch, ToolIncrement
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector, all_finite, clipped
 
 
-@dataclass(frozen=True)
-class MappedAction:
-    """`targets` has a position, a velocity or an effort for each joint, as its mode says.
+class MappedAction(NamedTuple):
+    """An action, and what it commands.
 
-    `increment` (6,) is a shift in m and a rotation vector in rad, in the tool's axes.
+    Attributes:
+        action: The network's output after clipping.
+        targets: For each joint, a position (rad), velocity (rad/s) or effort (N m), by its mode.
+        increment: For a tool action, (6,): a translation in m and a rotation vector in rad, in
+            the tool's axes.
     """
 
     action: Vector
@@ -33,12 +29,13 @@ class MappedAction:
 
 
 class _ActionTerm:
-    """One action, with its numbers expanded to arrays."""
+    """One entry of a layout's `action`, with its settings expanded to one value for each joint."""
 
-    def __init__(self, action: Action, first: int, model: RobotModel, home: Vector) -> None:
-        self.action, self._model = action, model
+    def __init__(self, action: Action, first_output: int, model: RobotModel, home: Vector) -> None:
+        self.action = action
+        self._model = model
         names = action.joints or model.joints
-        self.outputs = slice(first, first + action.size(model.joints))
+        self.outputs = slice(first_output, first_output + action.size(model.joints))
         self.joints = np.array([model.joints.index(name) for name in names])
         clip = action.clip
         self._clip = (-clip, clip) if isinstance(clip, int | float) else clip
@@ -46,53 +43,55 @@ class _ActionTerm:
             self._negative = expand_per_joint(action.negative, names, "action.negative")
             self._otherwise = expand_per_joint(action.otherwise, names, "action.otherwise")
         elif isinstance(action, JointAction):
-            absolute = action.mode == "position" and action.adds_to == "nothing"
             stated = {} if action.offset is None else action.offset
-            self._offset = expand_per_joint(
-                stated, names, "action.offset", home[self.joints] * absolute
-            )
+            default = home[self.joints] * action.is_absolute_position
+            self._offset = expand_per_joint(stated, names, "action.offset", default)
             self._scale = expand_per_joint(action.scale, names, "action.scale")
-            self._bounds = self._target_bounds(action) if action.target_clip else None
+            self._bounds = self._target_bounds(action)
 
     def clip(self, values: Vector) -> Vector:
         return clipped(values, *self._clip) if self._clip else values
 
-    def _target_bounds(self, action: JointAction) -> tuple[Vector, Vector]:
-        model, names = self._model, action.joints or self._model.joints
-        if action.target_clip == "limits":
+    def _target_bounds(self, action: JointAction) -> tuple[Vector, Vector] | None:
+        model, bounds = self._model, action.target_clip
+        if bounds is None:
+            return None
+        if bounds == "limits":
             lower, upper = {
                 "position": (model.lower, model.upper),
                 "velocity": (-model.velocity_limit, model.velocity_limit),
                 "effort": (-model.effort_limit, model.effort_limit),
             }[action.mode]
             return lower[self.joints], upper[self.joints]
-        bounds = action.target_clip or Bounds()
+        names = action.joints or model.joints
         return (
             expand_per_joint(bounds.lower, names, "action.target_clip.lower", -math.inf),
             expand_per_joint(bounds.upper, names, "action.target_clip.upper", math.inf),
         )
 
-    def targets(self, values: Vector, last: Vector, joints: JointSample) -> Vector:
+    def targets(self, values: Vector, last_targets: Vector, joints: JointSample) -> Vector:
+        """Return the targets of this term's joints, given its clipped outputs."""
         action = self.action
         if not isinstance(action, JointAction):
+            # Adding zero times the output passes a NaN on to the guard.
             return (self._negative if values[0] < 0 else self._otherwise) + 0 * values
-        wanted = self._offset + self._scale * values
+        targets = self._offset + self._scale * values
         if action.adds_to == "last_target":
-            wanted += last[self.joints]
+            targets += last_targets[self.joints]
         elif action.adds_to == "measured" and action.mode != "effort":
-            wanted += (joints.position if action.mode == "position" else joints.velocity)[
-                self.joints
-            ]
-        return clipped(wanted, *self._bounds) if self._bounds else wanted
+            measured = joints.position if action.mode == "position" else joints.velocity
+            targets += measured[self.joints]
+        return clipped(targets, *self._bounds) if self._bounds else targets
 
-    def asking_for(self, targets: Vector, own: Vector) -> Vector:
-        action = self.action
-        if not (isinstance(action, JointAction) and action.adds_to == "nothing"):
-            return own[self.outputs]
+    def invert(self, targets: Vector, fallback: Vector) -> Vector:
+        """Return this term's outputs for all joints' `targets`, or its part of `fallback`."""
+        if not (isinstance(self.action, JointAction) and self.action.adds_to == "nothing"):
+            return fallback[self.outputs]
         scale = np.where(self._scale == 0, np.inf, self._scale)
         return (targets[self.joints] - self._offset) / scale
 
     def increment(self, action: ToolIncrement, values: Vector, joints: JointSample) -> Vector:
+        """Return the tool's (6,) increment in its own axes, given the clipped outputs."""
         step = np.zeros(6)
         step[[AXES.index(axis) for axis in action.axes]] = values * action.scale
         if action.frame == BASE_LINK:
@@ -102,38 +101,45 @@ class _ActionTerm:
 
 
 class ActionMap:
+    """Maps a network's action output to joint targets, as a layout's `action` describes.
+
+    It holds no state. Joint vectors are in the bundle's joint order.
+    """
+
     def __init__(self, layout: Layout, model: RobotModel, home: Vector) -> None:
-        self._parts: list[_ActionTerm] = []
+        self._terms: list[_ActionTerm] = []
         for action in layout.action:
-            first = self._parts[-1].outputs.stop if self._parts else 0
-            self._parts.append(_ActionTerm(action, first, model, home))
+            first_output = self._terms[-1].outputs.stop if self._terms else 0
+            self._terms.append(_ActionTerm(action, first_output, model, home))
         self._home = home
-        (only, *others), everyone = self._parts, list(range(len(home)))
-        in_order = isinstance(only.action, JointAction) and only.joints.tolist() == everyone
-        # The usual case, in which the one part's values are the whole's.
-        self._only = only if in_order and not others else None
+        first, *others = self._terms
+        covers_all = first.joints.tolist() == list(range(len(home)))
+        # The usual case, one term for all joints in order, needs no slicing.
+        simple = isinstance(first.action, JointAction) and covers_all and not others
+        self._only_term = first if simple else None
 
     def clip(self, output: Vector) -> Vector:
-        """An infinite output is a broken policy, not a large action: it becomes NaN."""
+        """Apply each action's `clip`. Infinity means a broken policy, so it becomes NaN."""
         finite = output if all_finite(output) else np.where(np.isfinite(output), output, np.nan)
-        if self._only:
-            return self._only.clip(finite)
-        return np.concatenate([part.clip(finite[part.outputs]) for part in self._parts])
+        if self._only_term:
+            return self._only_term.clip(finite)
+        return np.concatenate([term.clip(finite[term.outputs]) for term in self._terms])
 
-    def invert(self, targets: Vector, own: Vector) -> Vector:
-        """The output that gives those targets. An action that adds to something keeps its `own`."""
-        return np.concatenate([part.asking_for(targets, own) for part in self._parts])
+    def invert(self, targets: Vector, fallback: Vector) -> Vector:
+        """Return the output that gives `targets`. Relative actions and switches keep `fallback`."""
+        return np.concatenate([term.invert(targets, fallback) for term in self._terms])
 
     def apply(self, output: Vector, last_targets: Vector, joints: JointSample) -> MappedAction:
-        """Joints that no action drives are asked to stay at their default position."""
+        """Clip and map an output. A joint that no action drives targets its default position."""
         action = self.clip(output)
-        if self._only:
-            return MappedAction(action, self._only.targets(action, last_targets, joints), None)
-        targets, increment = self._home.copy(), None
-        for part in self._parts:
-            values = action[part.outputs]
-            if isinstance(part.action, ToolIncrement):
-                increment = part.increment(part.action, values, joints)
+        if self._only_term:
+            return MappedAction(action, self._only_term.targets(action, last_targets, joints), None)
+        targets = self._home.copy()
+        increment = None
+        for term in self._terms:
+            values = action[term.outputs]
+            if isinstance(term.action, ToolIncrement):
+                increment = term.increment(term.action, values, joints)
             else:
-                targets[part.joints] = part.targets(values, last_targets, joints)
+                targets[term.joints] = term.targets(values, last_targets, joints)
         return MappedAction(action, targets, increment)

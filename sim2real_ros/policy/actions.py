@@ -1,9 +1,10 @@
-"""The `action` of `policy.yaml`: what each of a network's outputs means."""
+"""The schema of `action` in `policy.yaml`: what each of a network's outputs commands."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from typing_extensions import override
 
 from sim2real_ros.core.errors import suggest
 from sim2real_ros.core.schema import Number, PerJoint, Positive, Range, Section
@@ -14,14 +15,20 @@ AXES: tuple[Axis, ...] = get_args(Axis)
 
 
 class Bounds(Section):
-    """A joint that is not named is not bounded."""
+    """Lower and upper bounds on joint targets. A joint that is not named is unbounded."""
 
     lower: PerJoint = Field(default_factory=dict)
     upper: PerJoint = Field(default_factory=dict)
 
 
 class Action(Section):
-    """`clip` bounds the raw output, before anything else."""
+    """Base of the action kinds. Each takes the next slice of the network's action output.
+
+    Attributes:
+        kind: A key of `ACTION_KINDS`.
+        joints: The joints that it drives. None means all of the bundle's.
+        clip: Bounds on the raw output, applied first: a magnitude, or a lower and an upper bound.
+    """
 
     kind: str
     joints: list[str] | None = Field(None, min_length=1)
@@ -29,17 +36,19 @@ class Action(Section):
 
     @property
     def mode(self) -> Mode:
+        """The quantity in which its joints are commanded."""
         return "position"
 
     def size(self, joints: Sequence[str]) -> int:
-        """How many outputs it takes, given all of the bundle's joints."""
+        """Return how many outputs it takes, given all of the bundle's joints."""
         return len(self.joints or joints)
 
 
 class JointAction(Action):
-    """target = target_clip(adds_to + offset + scale * clip(output)).
+    """One output for each joint, as a position (rad), a velocity (rad/s) or an effort (N m).
 
-    The offset is by default the default position for absolute positions, and otherwise zero.
+    target = target_clip(adds_to + offset + scale * clip(output)). Unless `offset` is given, it is
+    the default position for absolute positions, and otherwise zero.
     """
 
     scale: PerJoint
@@ -48,23 +57,33 @@ class JointAction(Action):
     target_clip: Literal["limits"] | Bounds | None = None
 
     @property
+    def is_absolute_position(self) -> bool:
+        """Whether the targets are positions that are not relative to an earlier value."""
+        return self.mode == "position" and self.adds_to == "nothing"
+
+    @property
+    @override
     def mode(self) -> Mode:
         modes: dict[str, Mode] = {"joint_velocity": "velocity", "joint_effort": "effort"}
         return modes.get(self.kind, "position")
 
 
 class JointSwitch(Action):
-    """One output chooses between two poses, as for a gripper."""
+    """One output whose sign chooses between two sets of joint positions (rad), as for a gripper."""
 
     negative: PerJoint
     otherwise: PerJoint
 
+    @override
     def size(self, joints: Sequence[str]) -> int:
         return 1
 
 
 class ToolIncrement(Action):
-    """Each output moves the tool's target along or about one axis of the tool or of the base."""
+    """One output for each of `axes`, which moves the tool's target along or about that axis.
+
+    `scale` is the step for an output of 1, in m or rad. The axes are those of `frame`.
+    """
 
     axes: list[Axis] = Field(min_length=1)
     scale: list[Number]
@@ -72,11 +91,12 @@ class ToolIncrement(Action):
     adds_to: Literal["last_target", "measured"] = "last_target"
 
     @model_validator(mode="after")
-    def _one_scale_an_axis(self) -> "ToolIncrement":
+    def _check_one_scale_per_axis(self) -> "ToolIncrement":
         if len(set(self.axes)) != len(self.axes) or len(self.scale) != len(self.axes):
             raise ValueError("should name each of its axes once, and give one scale for each")
         return self
 
+    @override
     def size(self, joints: Sequence[str]) -> int:
         return len(self.axes)
 
@@ -90,7 +110,7 @@ ACTION_KINDS: dict[str, type[Action]] = {
 }
 
 
-def _parse(data: Any) -> Action:
+def _parse_action(data: Any) -> Action:
     if isinstance(data, Action):
         return data
     kind = data.get("kind") if isinstance(data, dict) else None
@@ -99,4 +119,4 @@ def _parse(data: Any) -> Action:
     return ACTION_KINDS[kind].model_validate(data)
 
 
-AnyAction = Annotated[SerializeAsAny[Action], BeforeValidator(_parse)]
+AnyAction = Annotated[SerializeAsAny[Action], BeforeValidator(_parse_action)]

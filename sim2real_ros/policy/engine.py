@@ -1,7 +1,8 @@
-"""Where a model runs."""
+"""Where an ONNX graph runs, and the interface of a loaded one. Does not import ONNX Runtime."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 Provider = Literal["cpu", "cuda", "tensorrt"]
 PROVIDER_NAMES: dict[Provider, str] = {
@@ -11,24 +12,42 @@ PROVIDER_NAMES: dict[Provider, str] = {
 }
 
 
+class Model(Protocol):
+    """A loaded graph that answers within a tick, in this process or in a worker.
+
+    These are the methods of ONNX Runtime's InferenceSession, which therefore needs no wrapper.
+    """
+
+    def get_inputs(self) -> Sequence[Any]:
+        """Return the graph's inputs, each with a `name`, a `shape` and a `type`."""
+
+    def get_outputs(self) -> Sequence[Any]:
+        """Return the graph's outputs, each with a `name`, a `shape` and a `type`."""
+
+    def run(self, output_names: None, feed: dict[str, Any], /) -> Sequence[Any]:
+        """Return all outputs, in order. Raises InferenceTimeoutError past a worker's deadline."""
+
+
 @dataclass(frozen=True)
 class Engine:
-    """Only TensorRT can run a model in `fp16` that was not exported so."""
+    """An ONNX Runtime execution provider and a precision. Only TensorRT can convert to `fp16`."""
 
     provider: Provider = "cpu"
     fp16: bool = False
 
     @property
     def label(self) -> str:
-        return PROVIDER_NAMES[self.provider] + " in FP16" * self.fp16
+        """The name for messages, such as "TensorrtExecutionProvider in FP16"."""
+        return PROVIDER_NAMES[self.provider] + (" in FP16" if self.fp16 else "")
 
     @property
     def cli_name(self) -> str:
-        """For a command line."""
-        return self.provider + "-fp16" * self.fp16
+        """The name on a command line, such as "tensorrt-fp16"."""
+        return self.provider + ("-fp16" if self.fp16 else "")
 
 
 CPU = Engine()
 ENGINES = {
-    x.cli_name: x for x in (CPU, Engine("cuda"), Engine("tensorrt"), Engine("tensorrt", True))
+    engine.cli_name: engine
+    for engine in (CPU, Engine("cuda"), Engine("tensorrt"), Engine("tensorrt", fp16=True))
 }

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim2real_ros.core.schema import expand_per_joint
+from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.actions import JointAction
 from sim2real_ros.policy.layout import MAIN_INPUT
 from sim2real_ros.policy.loaded_policy import LoadedPolicy
-from sim2real_ros.policy.situation import RobotObservation
 from sim2real_ros.robot.signals import JointSample, Vector
 
 Rows = list[tuple[str, ...]]
@@ -21,7 +21,7 @@ def term_rows(policy: LoadedPolicy) -> Rows:
     home = policy.bundle.servo.home
     policy.step(RobotObservation(JointSample(0, home, np.zeros_like(home))))
     rows: Rows = []
-    for name, stack in policy.observer.stacks.items():
+    for name, stack in policy.observation_builder.stacks.items():
         history = policy.bundle.layout.groups[name].history
         for term, columns in zip(stack.terms, stack.columns(), strict=True):
             stated = term.model_dump(exclude_defaults=True, exclude={"term", "history"})
@@ -51,7 +51,7 @@ def value_rows(policy: LoadedPolicy) -> Rows:
             format_columns(columns),
             format_values(value),
         )
-        for name, stack in policy.observer.stacks.items()
+        for name, stack in policy.observation_builder.stacks.items()
         for term, columns, value in zip(stack.terms, stack.columns(), stack.newest, strict=True)
     ]
 

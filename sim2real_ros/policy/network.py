@@ -1,45 +1,56 @@
-"""A bundle's graph, matched to its description: named inputs, shapes and recurrent state."""
+"""A bundle's ONNX graph, matched to its layout: named inputs, shapes and recurrent state."""
 
 import math
 import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sim2real_ros.core.errors import InferenceTimeoutError, InputError, suggest
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
-from sim2real_ros.policy.engine import CPU, Engine
+from sim2real_ros.policy.engine import CPU, Engine, Model
 from sim2real_ros.policy.layout import MAIN_INPUT
 from sim2real_ros.policy.session import ProviderError, open_session
 from sim2real_ros.robot.signals import Vector
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
-# The key under which a tensor names its weight file.
-_NAMES_A_FILE = b"location"
+# The ONNX key under which a tensor names its external weight file.
+_EXTERNAL_DATA_KEY = b"location"
 _USUAL_OUTPUTS = ("actions", "action", "continuous_actions")
 
 
-@dataclass(frozen=True)
-class _Port:
-    shape: list[Any]
-    type: str
-
-
+@snapshot_state("network")
 class Network:
-    """`runs` counts its runs, so that a replay can be told which one was `overdue`."""
+    """Runs a bundle's ONNX graph on groups of terms, and carries its recurrent state.
 
-    def __init__(self, bundle: Bundle, session: Any = None, engine: Engine = CPU) -> None:
+    It casts and reshapes each group's values to the graph input that the group feeds.
+
+    Attributes:
+        session: The loaded graph.
+        input_names: The graph input that each group of terms feeds.
+        action_output: The name of the output that holds the action.
+        state: The recurrent inputs for the next run, by name.
+        runs: The number of runs so far.
+        overdue_run: A replay sets this to the number of a run that timed out when it was
+            recorded. That run then raises InferenceTimeoutError again.
+    """
+
+    state: dict[str, Any]
+    runs: int
+    overdue_run: int
+
+    def __init__(self, bundle: Bundle, session: Model | None = None, engine: Engine = CPU) -> None:
         self._path, self._source = bundle.graph_path, bundle.source
         self.session = session or self._open(bundle, engine)
         layout = bundle.layout
-        self._inputs = {x.name: _Port(x.shape, x.type) for x in self.session.get_inputs()}
-        self._outputs = {x.name: _Port(x.shape, x.type) for x in self.session.get_outputs()}
+        self._inputs = {port.name: port for port in self.session.get_inputs()}
+        self._outputs = {port.name: port for port in self.session.get_outputs()}
         self.runs = self.overdue_run = 0
-        self._state = layout.state
+        self._feedback = layout.state
         self._require("input", [*layout.inputs, *layout.state], self._inputs)
         named = [*layout.state.values(), layout.output, layout.reference]
         self._require("output", list(filter(None, named)), self._outputs)
@@ -47,73 +58,83 @@ class Network:
         self.input_names |= {name: name for name in layout.inputs}
         self.action_output = layout.output or self._action_output()
         self._types = {name: self._dtype(name) for name in self._inputs}
-        self._shapes = {name: _fixed(each.shape) for name, each in self._inputs.items()}
+        self._shapes = {name: _static_shape(port.shape) for name, port in self._inputs.items()}
         self.reset()
 
     def reset(self) -> None:
-        self.state = {name: np.zeros(self._shapes[name], self._types[name]) for name in self._state}
+        """Set the recurrent state to zero."""
+        shapes, types = self._shapes, self._types
+        self.state = {name: np.zeros(shapes[name], types[name]) for name in self._feedback}
 
     def blank_outputs(self) -> dict[str, Vector]:
-        return {name: np.zeros(_fixed(each.shape)) for name, each in self._outputs.items()}
+        """Return zeros in the shape of each output."""
+        return {name: np.zeros(_static_shape(port.shape)) for name, port in self._outputs.items()}
 
     def resolve_shape(self, group: str, shape: tuple[int, ...]) -> None:
-        """Settle an input's dynamic axes for what its terms give, or refuse them."""
+        """Fix an input's dynamic axes to fit the `shape` of its terms, or raise InputError."""
         name = self.input_names[group]
-        wanted, size = self._inputs[name].shape, math.prod(shape)
-        fitted = _fixed(wanted)
-        dynamic = [axis for axis, side in enumerate(wanted) if not isinstance(side, int)]
-        if len(shape) > 1 and len(wanted) >= len(shape):
+        declared = self._inputs[name].shape
+        size = math.prod(shape)
+        fitted = _static_shape(declared)
+        dynamic = [axis for axis, side in enumerate(declared) if not isinstance(side, int)]
+        if len(shape) > 1 and len(declared) >= len(shape):
             # An image: its axes must agree one by one, since the wrong order has the right size.
-            padded = [1] * (len(wanted) - len(shape)) + list(shape)
-            fitted = [
-                padded[axis] if axis in dynamic else fitted[axis] for axis in range(len(padded))
-            ]
+            padded = [1] * (len(declared) - len(shape)) + list(shape)
+            fitted = [padded[axis] if axis in dynamic else side for axis, side in enumerate(fitted)]
             size = size if fitted == padded else -1
-        elif dynamic and (dynamic[-1] > 0 or len(wanted) == 1):
+        elif dynamic and (dynamic[-1] > 0 or len(declared) == 1):
             fitted[dynamic[-1]] = size // math.prod(fitted)
-        if len(fitted) > 1 < fitted[0] and math.prod(fitted[1:]) == size:
+        if len(fitted) > 1 and fitted[0] > 1 and math.prod(fitted[1:]) == size:
             raise InputError(
                 f"{self._path}: takes a batch of {fitted[0]}. Export it for one robot."
             )
         if math.prod(fitted) != size:
             raise InputError(
                 f"{self._source}: describes {' by '.join(map(str, shape))} values for the input "
-                f"'{name}', but {MODEL_FILE} takes {wanted}. Correct its terms or its history."
+                f"'{name}', but {MODEL_FILE} takes {declared}. Correct its terms or its history."
             )
         self._shapes[name] = fitted
 
+    def run(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
+        """Run the graph, advance its recurrent state, and return all of its outputs by name."""
+        outputs = self.run_stateless(groups)
+        if self._feedback:
+            self.state = {name: outputs[output] for name, output in self._feedback.items()}
+        return outputs
+
     def run_stateless(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
-        """Run it and leave its state alone. Inputs that are left out are zero."""
+        """Run the graph without advancing its recurrent state. Omitted groups are zero."""
         self.runs += 1
         if self.runs == self.overdue_run:
             raise InferenceTimeoutError
-        return self._ask(groups)
+        return self._infer(groups)
 
     def time_run(self) -> float:
-        """The seconds that a run on zeros takes. It leaves no trace."""
+        """Return the seconds that a run on zeros takes. It changes no state and is not counted."""
         began = time.monotonic()
-        self._ask({})
+        self._infer({})
         return time.monotonic() - began
 
     def build_feed(self, groups: Mapping[str, Vector]) -> dict[str, Any]:
+        """Return all of the graph's inputs by name: the groups' values and the recurrent state."""
         feed = dict(self.state)
         for group, name in self.input_names.items():
-            shape, kind = self._shapes[name], self._types[name]
-            given = groups.get(group)
-            feed[name] = (
-                np.zeros(shape, kind) if given is None else given.astype(kind).reshape(shape)
-            )
+            shape, dtype = self._shapes[name], self._types[name]
+            if group in groups:
+                feed[name] = groups[group].astype(dtype).reshape(shape)
+            else:
+                feed[name] = np.zeros(shape, dtype)
         return feed
 
     def random_feed(self, rng: np.random.Generator) -> dict[str, Any]:
-        """With inputs and a state of about the size that a trainer scales them to."""
-        spans = {name: (0, 256) if x == np.uint8 else (-1, 1) for name, x in self._types.items()}
-        return {
-            name: rng.uniform(*spans[name], self._shapes[name]).astype(kind)
-            for name, kind in self._types.items()
-        }
+        """Return random inputs and state, of about the magnitude that a trainer scales them to."""
+        feed = {}
+        for name, dtype in self._types.items():
+            low, high = (0, 256) if dtype == np.uint8 else (-1, 1)
+            feed[name] = rng.uniform(low, high, self._shapes[name]).astype(dtype)
+        return feed
 
-    def _ask(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
+    def _infer(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
         feed = self.build_feed(groups)
         try:
             return dict(zip(self._outputs, self.session.run(None, feed), strict=True))
@@ -124,14 +145,8 @@ class Network:
                 f"{self._path}: fails on its inputs ({error}). Correct {self._source.name}."
             ) from None
 
-    def run(self, groups: Mapping[str, Vector]) -> dict[str, Vector]:
-        outputs = self.run_stateless(groups)
-        if self._state:
-            self.state = {name: outputs[output] for name, output in self._state.items()}
-        return outputs
-
-    def _open(self, bundle: Bundle, engine: Engine) -> Any:
-        if _NAMES_A_FILE not in bundle.model:
+    def _open(self, bundle: Bundle, engine: Engine) -> Model:
+        if _EXTERNAL_DATA_KEY not in bundle.model:
             with suppress(Exception):
                 return open_session(bundle.model, engine)
         # Imported only for weight files or to explain a failure, since it takes most of a second.
@@ -167,7 +182,7 @@ class Network:
         return rest[0]
 
     def _action_output(self) -> str:
-        rest = [name for name in self._outputs if name not in self._state.values()]
+        rest = [name for name in self._outputs if name not in self._feedback.values()]
         chosen = rest if len(rest) == 1 else [name for name in rest if name in _USUAL_OUTPUTS]
         if len(chosen) != 1:
             raise InputError(
@@ -183,6 +198,6 @@ class Network:
         return np.dtype(_TYPE_NAMES.get(stated, stated))
 
 
-def _fixed(shape: list[Any]) -> list[int]:
-    """Dynamic axes become 1: a robot is a batch of one."""
+def _static_shape(shape: list[Any]) -> list[int]:
+    """Return a shape with its dynamic axes set to 1: a robot is a batch of one."""
     return [side if isinstance(side, int) else 1 for side in shape]

@@ -1,4 +1,4 @@
-"""What a policy sees and what its output means, the same in training and on the robot."""
+"""Building a policy's inputs and applying its action, the same way in training and on the robot."""
 
 from collections.abc import Callable, Mapping
 from itertools import pairwise
@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.action_map import ActionMap, MappedAction
 from sim2real_ros.policy.layout import InputGroup, Layout
-from sim2real_ros.policy.situation import PolicyHistory, RobotObservation, Situation
+from sim2real_ros.policy.situation import PolicyHistory, Situation
+from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.policy.terms.feedback import MAX_LAG
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
@@ -19,41 +22,56 @@ Arrays = Mapping[str, Vector]
 MAX_INPUT_VALUES = 50_000_000
 
 
+@snapshot_state("term_stack")
 class TermStack:
-    """One input's terms and their history. `newest` has each term's last value."""
+    """One input of the graph: the values of a group of terms, stacked with their history.
+
+    Attributes:
+        terms: The group's terms. They never change, but `PolicyHistory` refers to them.
+        newest: Each term's value at the last `push`.
+    """
+
+    terms: list[Term]
+    newest: list[Vector]
+    _input: Vector | None
+    _frame_size: int
+    _shift_cache: NDArray[np.intp] | None
 
     def __init__(self, group: InputGroup) -> None:
-        self.terms, self._history = group.observations, group.history
+        self.terms = group.observations
+        self._history = group.history
         self._lengths = [term.history or group.history.length for term in self.terms]
-        self.looks_ahead = any(term.reads_current_outputs for term in self.terms)
-        self.newest: list[Vector] = []
-        self._input: Vector | None = None
+        self.reads_current_outputs = any(term.reads_current_outputs for term in self.terms)
+        self.newest = []
+        self._input = self._shift_cache = None
         self._frame_size = 0
-        self._sources_cache: NDArray[np.intp] | None = None
 
     def push(self, situation: Situation) -> Vector:
-        """Flat, but for a term that has the input to itself, which keeps its shape."""
-        self.newest = values = []
+        """Evaluate the terms, add their values to the history, and return the input.
+
+        The input is flat, unless it is one term with no history, which keeps its shape.
+        """
+        self.newest = []
         for term in self.terms:
             try:
-                values.append(term.value(situation))
+                self.newest.append(term.value(situation))
             except InputError as error:
                 raise InputError(f"in the term {term.term}, {error}") from None
         if self._lengths == [1]:
-            # A plug-in may go on to change the array that it gave.
-            return values[0].copy()
+            # A plug-in may later change the array that it returned.
+            return self.newest[0].copy()
         if self._input is None:
-            self._input = self._filled()
-        if self._sources_cache is None:
-            self._sources_cache = self._sources(self._input.size)
-        known = np.concatenate((self._input, *values), axis=None)
-        if known.size != self._input.size + self._frame_size:
+            self._input = self._first_input()
+        if self._shift_cache is None:
+            self._shift_cache = self._shift_indices(self._input.size)
+        old_and_new = np.concatenate((self._input, *self.newest), axis=None)
+        if old_and_new.size != self._input.size + self._frame_size:
             raise InputError("a term has changed its size. Each must keep that of its first value.")
-        self._input = known.take(self._sources_cache)
+        self._input = old_and_new.take(self._shift_cache)
         return self._input
 
     def columns(self) -> list[NDArray[np.intp]]:
-        """For each term, (frames, size): the places of its values in the input, oldest first."""
+        """Return the indices of each term's values in the input: (frames, size), oldest first."""
         sizes = [value.size for value in self.newest]
         step = 1 if self._history.order == "oldest_first" else -1
         starts = np.cumsum([0, *sizes])
@@ -66,66 +84,89 @@ class TermStack:
             for ends, length in zip(pairwise(starts), self._lengths, strict=True)
         ]
 
-    def _filled(self) -> Vector:
-        size = sum(x.size * n for x, n in zip(self.newest, self._lengths, strict=True))
-        if size > MAX_INPUT_VALUES:
+    def _first_input(self) -> Vector:
+        """Return the history before the first push: copies of the first values, or zeros."""
+        sizes = [value.size for value in self.newest]
+        total = sum(size * length for size, length in zip(sizes, self._lengths, strict=True))
+        if total > MAX_INPUT_VALUES:
             raise InputError(f"an input passes the limit of {MAX_INPUT_VALUES} values. Shorten it.")
-        self._frame_size, filled = sum(value.size for value in self.newest), np.zeros(size)
+        self._frame_size = sum(sizes)
+        filled = np.zeros(total)
         for columns, value in zip(self.columns(), self.newest, strict=True):
             filled[columns] = value.ravel() if self._history.fill == "first" else 0.0
         return filled
 
-    def _sources(self, size: int) -> NDArray[np.intp]:
-        """Where each value of the next input is, in the last one followed by the terms' values."""
-        sources, first = np.empty(size, np.intp), size
+    def _shift_indices(self, size: int) -> NDArray[np.intp]:
+        """Return the indices that take the next input from the last one plus the new values."""
+        indices = np.empty(size, np.intp)
+        first_new = size
         for columns in self.columns():
-            sources[columns[:-1]] = columns[1:]
-            sources[columns[-1]] = first + np.arange(columns.shape[1])
-            first += columns.shape[1]
-        return sources
+            indices[columns[:-1]] = columns[1:]
+            indices[columns[-1]] = first_new + np.arange(columns.shape[1])
+            first_new += columns.shape[1]
+        return indices
 
 
+@snapshot_state("observation_builder")
 class ObservationBuilder:
+    """Builds a policy's graph inputs from its terms, and keeps the history that they depend on.
+
+    Each step is one call of `observe` and then one of `apply_action`. It runs no graph itself.
+
+    Attributes:
+        past: The actions and targets since the last reset.
+        stacks: The graph's inputs, by the name of their group of terms.
+    """
+
+    past: PolicyHistory
+    stacks: dict[str, TermStack]
+
     def __init__(self, layout: Layout, model: RobotModel, servo: Servo) -> None:
         self._layout, self._model, self._servo = layout, model, servo
         self.action_map = ActionMap(layout, model, servo.home)
         self.reset(servo.home)
 
     def reset(self, position: Vector, outputs: Arrays | None = None) -> None:
-        """`position` is the first last target. `outputs` stand in for a previous step's."""
-        nothing = [np.zeros(self._layout.action_size)] * (MAX_LAG + 1)
+        """Clear the history, as if a previous step had the targets `position` and `outputs`."""
+        no_actions = [np.zeros(self._layout.action_size)] * (MAX_LAG + 1)
         targets = np.where(self._servo.mode_masks["position"], position, 0.0)
-        self.past = PolicyHistory(nothing, nothing, targets, outputs=outputs or {})
+        self.past = PolicyHistory(no_actions, no_actions, targets, outputs=outputs or {})
         self.stacks = {name: TermStack(group) for name, group in self._layout.groups.items()}
 
     def observe(
-        self, senses: RobotObservation, peek: Callable[[Arrays], Arrays] = dict
+        self, observation: RobotObservation, run_graph: Callable[[Arrays], Arrays] = dict
     ) -> dict[str, Vector]:
-        """Each input. `peek` runs the graph on those that do not wait for its outputs."""
-        situation = Situation(senses, self.past, self._model, self._servo.home, self._layout.period)
-        inputs = {
-            n: stack.push(situation) for n, stack in self.stacks.items() if not stack.looks_ahead
-        }
+        """Return the graph's inputs for this step, by group name.
+
+        If a term reads this step's outputs, `run_graph` first computes them from the other inputs.
+        """
+        home, period = self._servo.home, self._layout.period
+        situation = Situation(observation, self.past, self._model, home, period)
+        inputs = {}
+        for name, stack in self.stacks.items():
+            if not stack.reads_current_outputs:
+                inputs[name] = stack.push(situation)
         if len(inputs) < len(self.stacks):
-            situation.outputs_now = peek(inputs)
-            inputs |= {
-                n: stack.push(situation) for n, stack in self.stacks.items() if stack.looks_ahead
-            }
+            situation.outputs_now = run_graph(inputs)
+            waiting = [name for name in self.stacks if name not in inputs]
+            inputs |= {name: self.stacks[name].push(situation) for name in waiting}
         return inputs
 
+    def apply_action(self, output: Vector, joints: JointSample) -> MappedAction:
+        """End the step: add the graph's action output to the history, and map it to targets."""
+        past = self.past
+        mapped = self.action_map.apply(output, past.targets, joints)
+        past.actions = [mapped.action, *past.actions[:-1]]
+        past.raw_actions = [output, *past.raw_actions[:-1]]
+        past.targets = mapped.targets
+        past.step += 1
+        return mapped
+
     def override_last_action(self, targets: Vector, output: Vector | None) -> None:
-        """Remember its last step as having asked for `targets`, by that `output` if known."""
+        """Rewrite the last step to have given `targets`, by `output` or else by the inverse map."""
         past = self.past
         if output is None:
             output = self.action_map.invert(targets, past.raw_actions[0])
         past.raw_actions = [output, *past.raw_actions[1:]]
-        past.actions, past.targets = [self.action_map.clip(output), *past.actions[1:]], targets
-
-    def apply_action(self, output: Vector, joints: JointSample) -> MappedAction:
-        """End the step: remember the network's output, and give what it asks for."""
-        past = self.past
-        demand = self.action_map.apply(output, past.targets, joints)
-        past.actions = [demand.action, *past.actions[:-1]]
-        past.raw_actions = [output, *past.raw_actions[:-1]]
-        past.targets, past.step = demand.targets, past.step + 1
-        return demand
+        past.actions = [self.action_map.clip(output), *past.actions[1:]]
+        past.targets = targets

@@ -1,42 +1,32 @@
-"""All that an observation term may look at."""
+"""Everything that an observation term may read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.robot.base_motion import BaseMotion, motion_at_frame
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import Goal, JointSample, Pixels, Vector
+from sim2real_ros.robot.signals import Vector
 
 
-@dataclass(frozen=True)
-class RobotObservation:
-    """The robot and its commands at one tick. `goal` is in the root frame, `image` is RGB."""
-
-    joints: JointSample
-    base: BaseMotion = field(default_factory=BaseMotion)
-    velocity_command: Vector = field(default_factory=lambda: np.zeros(3))
-    goal: Goal = field(default_factory=lambda: Goal(np.zeros(3), np.array([0.0, 0, 0, 1])))
-    image: Pixels = field(default_factory=lambda: np.zeros((1, 1, 3), np.uint8))
-    force: Vector = field(default_factory=lambda: np.zeros(3))
-
-    # For every tick, where `dataclasses.replace` would take several times as long.
-    def with_velocity_command(self, velocity: Vector) -> "RobotObservation":
-        return RobotObservation(self.joints, self.base, velocity, self.goal, self.image, self.force)
-
-    def with_robot_state(self, joints: JointSample, base: BaseMotion) -> "RobotObservation":
-        return RobotObservation(
-            joints, base, self.velocity_command, self.goal, self.image, self.force
-        )
-
-
+@snapshot_state("policy_history")
 @dataclass
 class PolicyHistory:
-    """What the policy has done since its reset. Lists run from the newest back."""
+    """What a policy has done since its reset.
+
+    Attributes:
+        actions: Its last few actions after clipping, newest first.
+        raw_actions: The same actions before clipping.
+        targets: Each joint's last target: a position, velocity or effort, as its mode says.
+        step: The number of steps that it has taken.
+        outputs: The graph's outputs of the previous step, by name.
+        term_memories: Each term that keeps state, with that state.
+    """
 
     actions: list[Vector]
     raw_actions: list[Vector]
@@ -46,6 +36,7 @@ class PolicyHistory:
     term_memories: list[tuple[object, dict[str, Any]]] = field(default_factory=list)
 
     def memory(self, term: object) -> dict[str, Any]:
+        """Return the state of that very term. Two equal terms do not share it."""
         for owner, memory in self.term_memories:
             if owner is term:
                 return memory
@@ -55,7 +46,16 @@ class PolicyHistory:
 
 @dataclass
 class Situation:
-    """`outputs_now` holds the graph's outputs for this very step, for the terms that need them."""
+    """The argument of an observation term: the robot's state and the policy's history at a tick.
+
+    Attributes:
+        senses: The sensors' values and the commands.
+        past: What the policy has done since its reset.
+        model: The robot, with the joints in the bundle's order.
+        default_position: The bundle's default joint positions, in rad.
+        period: The time between the policy's steps, in s.
+        outputs_now: The graph's outputs for this step, for terms with `reads_current_outputs`.
+    """
 
     senses: RobotObservation
     past: PolicyHistory
@@ -63,26 +63,26 @@ class Situation:
     default_position: Vector
     period: float
     outputs_now: Mapping[str, Vector] = field(default_factory=dict)
-    _sensed: dict[str, BaseMotion] = field(default_factory=dict)
+    _base_by_frame: dict[str, BaseMotion] = field(default_factory=dict)
 
     def memory(self, term: object) -> dict[str, Any]:
-        """A term's own state. It is empty after each reset."""
+        """Return a dictionary for the term's own state, which is empty after each reset."""
         return self.past.memory(term)
 
     def motion(self, frame: str | None) -> tuple[pin.SE3, pin.Motion]:
-        """A frame's pose in the root frame, and its twist in its own axes. None is the tool."""
+        """Return a frame's pose in the root frame and its twist in its own axes. None: the tool."""
         return self.model.motion(frame or self.model.tool, self.senses.joints)
 
     def base_at(self, frame: str) -> BaseMotion:
-        """The base's motion as a sensor in that frame has it, in its own axes."""
-        if frame not in self._sensed:
-            self._sensed[frame] = motion_at_frame(
-                self.model, frame, self.senses.base, self.senses.joints
-            )
-        return self._sensed[frame]
+        """Return the motion that a sensor fixed in `frame` would measure, in that frame's axes."""
+        if frame not in self._base_by_frame:
+            senses = self.senses
+            motion = motion_at_frame(self.model, frame, senses.base, senses.joints)
+            self._base_by_frame[frame] = motion
+        return self._base_by_frame[frame]
 
     def indices(self, joints: Sequence[str] | None) -> list[int] | slice:
-        """Where those joints are in a joint vector; None is all of them."""
+        """Return the indices of the named joints in a joint vector. None selects all joints."""
         if joints is None:
             return slice(None)
         known = self.model.joints

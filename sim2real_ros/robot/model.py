@@ -295,20 +295,5 @@ class RobotModel:
         return Goal(frame.act(goal.position.astype(float)), np.array(turn.coeffs()), self.root)
 
 
-def as_pose(goal: Goal) -> pin.SE3:
-    turn = goal.quaternion_xyzw / np.linalg.norm(goal.quaternion_xyzw)
-    return pin.XYZQUATToSE3(np.concatenate([goal.position, turn]))
-
-
-def as_goal(pose: pin.SE3, frame: str = "") -> Goal:
-    values = pin.SE3ToXYZQUAT(pose)
-    return Goal(values[:3], values[3:], frame)
-
-
-def displacement(shift: Vector, turn: Vector | None = None) -> pin.SE3:
-    """A translation in m and a rotation vector in rad; `pose * displacement` is in pose's axes."""
-    return pin.SE3(np.eye(3) if turn is None else pin.exp3(turn), np.asarray(shift, dtype=float))
-
-
 def _infinite_if_unstated(limits: Vector) -> Vector:
     return np.where(limits > 0, limits, np.inf)

@@ -1,31 +1,55 @@
-"""Between quaternions and matrices. In every tick, Pinocchio's bindings would take longer."""
+"""Conversions between goals, poses, quaternions and rotation matrices."""
 
 import numpy as np
+import pinocchio as pin
 
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.signals import Goal, Vector
+
+
+def as_pose(goal: Goal) -> pin.SE3:
+    """Return a goal as a pose in the goal's own frame."""
+    quaternion = goal.quaternion_xyzw / np.linalg.norm(goal.quaternion_xyzw)
+    return pin.XYZQUATToSE3(np.concatenate([goal.position, quaternion]))
+
+
+def as_goal(pose: pin.SE3, frame: str = "") -> Goal:
+    """Return a pose, which is given in `frame`, as a goal."""
+    values = pin.SE3ToXYZQUAT(pose)
+    return Goal(values[:3], values[3:], frame)
+
+
+def displacement(shift: Vector, turn: Vector | None = None) -> pin.SE3:
+    """Return the transform of a translation `shift` (3,) in m and a rotation vector `turn` in rad.
+
+    `pose * displacement(...)` moves a pose along and about its own axes.
+    """
+    return pin.SE3(np.eye(3) if turn is None else pin.exp3(turn), np.asarray(shift, dtype=float))
 
 
 def quaternion_to_matrix(x: float, y: float, z: float, w: float) -> Vector:
-    """(3, 3), of a quaternion of any length but zero."""
-    twice = 2 / (x * x + y * y + z * z + w * w)
-    xx, yy, zz = twice * x * x, twice * y * y, twice * z * z
-    xy, xz, yz = twice * x * y, twice * x * z, twice * y * z
-    wx, wy, wz = twice * w * x, twice * w * y, twice * w * z
-    rows = (1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx)
-    return np.array((*rows, 1 - xx - yy)).reshape(3, 3)
+    """Return the (3, 3) rotation of a quaternion of any length but zero.
+
+    It runs in every tick, where Pinocchio's bindings would take longer.
+    """
+    scale = 2 / (x * x + y * y + z * z + w * w)
+    xx, yy, zz = scale * x * x, scale * y * y, scale * z * z
+    xy, xz, yz = scale * x * y, scale * x * z, scale * y * z
+    wx, wy, wz = scale * w * x, scale * w * y, scale * w * z
+    entries = (1 - yy - zz, xy - wz, xz + wy, xy + wz, 1 - xx - zz, yz - wx, xz - wy, yz + wx)
+    return np.array((*entries, 1 - xx - yy)).reshape(3, 3)
 
 
 def matrix_to_wxyz(rotation: Vector) -> list[float]:
-    """A unit quaternion, of either sign."""
+    """Return the unit quaternion, of either sign, of a (3, 3) rotation. Faster than Pinocchio."""
     (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
-    # Each is the quaternion times one of its own parts. The largest part loses the least.
-    sizes = (1 + a + e + i, 1 + a - e - i, 1 - a + e - i, 1 - a - e + i)
-    largest = max(sizes)
+    # Each row below is the quaternion times one of its components. The largest rounds the least.
+    squares = (1 + a + e + i, 1 + a - e - i, 1 - a + e - i, 1 - a - e + i)
+    largest = max(squares)
     scaled = (
         (largest, h - f, c - g, d - b),
         (h - f, largest, b + d, c + g),
         (c - g, b + d, largest, f + h),
         (d - b, c + g, f + h, largest),
-    )[sizes.index(largest)]
+    )[squares.index(largest)]
     length = 2 * largest**0.5
-    return [part / length for part in scaled]
+    return [component / length for component in scaled]

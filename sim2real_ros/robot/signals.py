@@ -1,4 +1,8 @@
-"""What passes between the robot and the runtime. Joint vectors are in the bundle's joint order."""
+"""The values that pass between the robot and the runtime, and fast helpers for small vectors.
+
+Joint vectors have one value for each joint, in the bundle's joint order. Their units are given
+for a revolute joint; a prismatic joint has m and N in place of rad and N m.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,15 +10,24 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sim2real_ros.core.state import snapshot_state
+
 Vector = NDArray[np.float64]
 Pixels = NDArray[np.uint8]
+_QUATERNION_NORM_TOLERANCE = 0.01
 
 
+@snapshot_state("joint_sample")
 @dataclass(frozen=True)
 class JointSample:
-    """One joint state, in rad, rad/s and N m. `stamp` is in ns on the sender's clock.
+    """The state of all joints at one time, with the model's signs and offsets.
 
-    Of a state that several publishers share, `age` is how long ago (s) its oldest part arrived.
+    Attributes:
+        stamp: In ns, on the sender's clock.
+        position: In rad.
+        velocity: In rad/s.
+        effort: In N m, or None if it is not known.
+        age: If several publishers share the joints, how long ago (s) the oldest part arrived.
     """
 
     stamp: int
@@ -25,70 +38,93 @@ class JointSample:
 
     @property
     def finite(self) -> bool:
-        moving = all_finite(self.position) and all_finite(self.velocity)
-        return moving and (self.effort is None or all_finite(self.effort))
+        """Whether no value is NaN or infinite."""
+        motion_finite = all_finite(self.position) and all_finite(self.velocity)
+        return motion_finite and (self.effort is None or all_finite(self.effort))
 
 
+@snapshot_state("imu")
 @dataclass(frozen=True)
 class Imu:
-    """The sensor's orientation in a level frame, and its rate of turn in its own axes, in rad/s."""
+    """One IMU reading.
+
+    Attributes:
+        quaternion_xyzw: (4,): the sensor's orientation in a frame whose z points up.
+        gyro: (3,): its angular velocity in rad/s, in its own axes.
+    """
 
     quaternion_xyzw: Vector
     gyro: Vector
 
     @property
     def usable(self) -> bool:
+        """Whether it has a unit quaternion and a finite angular velocity."""
         return is_unit_quaternion(self.quaternion_xyzw) and all_finite(self.gyro)
 
 
+@snapshot_state("odometry")
 @dataclass(frozen=True)
 class Odometry:
-    """The velocity of the model's `frame`, in its own axes, in m/s."""
+    """The `linear` velocity (3,) of the model's `frame`, in m/s, in that frame's own axes."""
 
     linear: Vector
     frame: str
 
 
+@snapshot_state("velocity_command")
 @dataclass(frozen=True)
 class VelocityCommand:
-    """(3,): forward and leftward in m/s, and the rate of turn in rad/s."""
+    """A command for a mobile base. `value` (3,) is forward and leftward m/s, and yaw rad/s."""
 
     value: Vector
 
 
+@snapshot_state("wrench")
 @dataclass(frozen=True)
 class Wrench:
-    """What the surroundings apply to the tool, less its weight: N and N m, in the tool's axes."""
+    """The contact `force` (N) and `torque` (N m) on the tool, without the tool's weight.
+
+    Each is (3,), in the tool's axes.
+    """
 
     force: Vector
     torque: Vector
 
 
+@snapshot_state("image")
 @dataclass(frozen=True)
 class Image:
-    """A camera image, (rows, columns, 3) RGB. `stamp` is the exposure, in nanoseconds."""
+    """A camera image. `pixels` is (rows, columns, 3) RGB; `stamp` is the exposure time in ns."""
 
     stamp: int
     pixels: Pixels
 
 
+@snapshot_state("goal")
 @dataclass(frozen=True)
 class Goal:
-    """A pose for the tool, in metres, in the link `frame` (empty: base_link)."""
+    """A pose for the tool: a `position` (3,) in m and a quaternion (4,), in `frame`.
+
+    An empty frame means base_link.
+    """
 
     position: Vector
     quaternion_xyzw: Vector
     frame: str = ""
 
 
+@snapshot_state("joint_targets")
 @dataclass(frozen=True)
 class JointTargets:
-    """Joint positions in rad: a setpoint on its way to the guard, a command after it.
+    """Targets for all joints: a setpoint on its way to the guard, or a command after the guard.
 
-    `stamp` is that of the joint state they were computed from; a stop has none. `drive` is the
-    velocity or effort of the joints that the servo commands so; None is zero. A joint
-    with a positive `damping` is let go: it gets that damping, and no stiffness. `tuning` names
-    the gains and the rate that they are meant for; those of the deployment's policy have no name.
+    Attributes:
+        stamp: That of the joint state which they were computed from, in ns. None for a stop.
+        position: In rad.
+        drive: The velocity (rad/s) or effort (N m) of joints in those modes. None means zero.
+        damping: In N m s/rad. A joint with a positive value gets that damping and no stiffness.
+        profile: The key of the control profile (gains and rate) that they are meant for. Empty
+            for the deployment's own policy.
     """
 
     stamp: int | None
@@ -99,6 +135,7 @@ class JointTargets:
 
     @property
     def drive_or_zero(self) -> Vector:
+        """`drive`, with zeros in place of None."""
         return np.zeros(self.position.shape) if self.drive is None else self.drive
 
 
@@ -107,20 +144,22 @@ Signal = Feedback | Image | Goal | VelocityCommand
 
 
 def all_finite(values: Vector) -> bool:
-    """For a robot's few values this is far quicker than NumPy. A sum may overflow by itself."""
-    each = values.tolist()
-    return math.isfinite(sum(each)) or all(map(math.isfinite, each))
+    """Return whether a flat vector has no NaN or infinity. Faster than NumPy for few values."""
+    numbers = values.tolist()
+    # The sum of finite numbers can overflow, so it only serves as a shortcut.
+    return math.isfinite(sum(numbers)) or all(map(math.isfinite, numbers))
 
 
 def all_zero(values: Vector) -> bool:
-    """Whether all are zero, in a tenth of the time of `any`."""
+    """Return whether every value is zero, in a tenth of the time that `any` takes."""
     return not np.count_nonzero(values)
 
 
 def is_unit_quaternion(quaternion: Vector) -> bool:
-    return abs(math.hypot(*quaternion.tolist()) - 1) < 0.01
+    """Return whether a quaternion's length is within 1% of 1."""
+    return abs(math.hypot(*quaternion.tolist()) - 1) < _QUATERNION_NORM_TOLERANCE
 
 
 def clipped(values: Vector, lower: Vector | float, upper: Vector | float) -> Vector:
-    """As `np.clip`, whose checks take longer than a robot's few values do."""
+    """Clip as `np.clip` does, without its argument checks, which dominate for few values."""
     return np.minimum(np.maximum(values, lower), upper)

@@ -1,7 +1,7 @@
-"""What every observation term has."""
+"""The base classes of observation terms."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pinocchio as pin
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import Count, Number, Positive, Range, Section
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.robot.signals import Vector, clipped
 
@@ -27,7 +28,18 @@ RotationForm = Literal["wxyz", "xyzw", "rotation_vector", "6d_rows", "6d_columns
 
 
 class Term(Section):
-    """Its fields are its keys in `policy.yaml`. `needs` names what it reads beside positions."""
+    """One observation term: a vector that is computed each tick and fed to the policy.
+
+    A subclass implements `raw`. Its pydantic fields are its keys in `policy.yaml`.
+
+    Attributes:
+        needs: The built-in inputs that it reads, apart from joint positions.
+        term: Its name in `policy.yaml`.
+        scale: A factor for all values, or one for each.
+        clip: Bounds on the scaled values: a magnitude, or a lower and an upper bound.
+        clip_first: Clip before scaling.
+        history: How many ticks of values the input holds. None takes its group's length.
+    """
 
     needs: ClassVar[tuple[Requirement, ...]] = ()
 
@@ -39,14 +51,15 @@ class Term(Section):
 
     @property
     def reads_current_outputs(self) -> bool:
-        """Whether it reads `outputs_now`, for which the graph must run once more each tick."""
+        """Whether it reads `situation.outputs_now`, which costs one more run of the graph."""
         return False
 
     @abstractmethod
     def raw(self, situation: Situation) -> Vector:
-        """The term in SI units, before its scale and its clip."""
+        """Return the term's values in SI units, before scaling and clipping."""
 
     def value(self, situation: Situation) -> Vector:
+        """Return the term's values as the policy gets them: scaled and clipped."""
         raw = np.asarray(self.raw(situation), dtype=float)
         scale = self.scale
         if isinstance(scale, list) and len(scale) != raw.shape[-1]:
@@ -59,21 +72,52 @@ class Term(Section):
         return clipped(raw * scale, low, high)
 
 
+class SensorTerm(Term):
+    """Base of a term that reads one of the sensors that a deployment adds under `sensors`.
+
+    The policy runs only while that sensor is fresh.
+
+    Attributes:
+        sensor_kind: The class that the sensor must be of.
+        source: The sensor's name in the deployment.
+    """
+
+    sensor_kind: ClassVar[type[SensorKind]]
+
+    source: str
+
+    def reading(self, situation: Situation) -> Any:
+        """Return the sensor's newest value. With no robot, as at load, it is the kind's `blank`."""
+        if self.source in situation.senses.sensors:
+            return situation.senses.sensors[self.source]
+        kind = self.sensor_kind.model_construct()
+        return kind.accept(kind.blank(), situation.model)
+
+
 class RotationTerm(Term):
-    """Of the quaternions q and -q it gives the one on the side of `near` (w, x, y, z)."""
+    """Base of a term whose value is a rotation.
+
+    Attributes:
+        form: A quaternion (4 values), a rotation vector in rad (3), or the first two columns of
+            the matrix (6), listed by row or by column.
+        near: A quaternion (w, x, y, z). Of q and -q, the term gives the one that is nearer to it.
+    """
 
     form: RotationForm
     near: tuple[Number, Number, Number, Number] | None = None
 
     def encode_rotation(self, rotation: Vector, given_xyzw: Vector | None = None) -> Vector:
-        """Without `near`, the side is that of `given_xyzw`, or else that of a positive w."""
+        """Return a (3, 3) rotation in this term's `form`.
+
+        Without `near`, a quaternion takes the sign that is nearer to `given_xyzw`, or else w >= 0.
+        """
         if self.form == "rotation_vector":
             return np.array(pin.log3(rotation))
         if self.form in ("6d_rows", "6d_columns"):
             return rotation[:, :2].ravel(order="C" if self.form == "6d_rows" else "F")
         xyzw = np.array(pin.Quaternion(np.array(rotation)).coeffs())
-        side = np.roll(self.near or (1.0, 0, 0, 0), -1)
+        reference = np.roll(self.near or (1.0, 0, 0, 0), -1)
         if self.near is None and given_xyzw is not None:
-            side = given_xyzw
-        xyzw = xyzw if xyzw @ side >= 0 else -xyzw
+            reference = given_xyzw
+        xyzw = xyzw if xyzw @ reference >= 0 else -xyzw
         return xyzw if self.form == "xyzw" else np.roll(xyzw, 1)

@@ -6,7 +6,7 @@ import pinocchio as pin
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import RotationForm, RotationTerm, Term
 from sim2real_ros.robot.description import BASE_LINK
-from sim2real_ros.robot.model import as_pose
+from sim2real_ros.robot.poses import as_pose
 from sim2real_ros.robot.signals import Vector
 
 

@@ -1,4 +1,4 @@
-"""The figures of swapping in docs/results.md. All but `healthy` are of one live, walking Go1.
+"""Measures swapping for docs/results.md. All parts but `healthy` use one live, walking Go1.
 
 .venv/bin/python benchmarks/swap.py FOLDER
 
@@ -24,55 +24,59 @@ from swaps.walk import Walk, walking
 
 
 def idle(walk: Walk, options: argparse.Namespace) -> dict[str, Any]:
-    """What this machine does to the gaps with no swap at all."""
+    """Walk with no swap, as a baseline for the gaps between commands on this machine."""
     walk.go(options.idle)
     return {}
 
 
 def many(walk: Walk, options: argparse.Namespace) -> dict[str, Any]:
+    """Swap back and forth between two similar policies."""
     other = variant(walk.bundle, "other", spoiled(0, 0.95))
     answers = [walk.swap(policy=(other, walk.bundle)[n % 2]) for n in range(options.swaps)]
     return {
-        "made": sum(made for made, _, _ in answers),
-        "refusals": [reason for made, reason, _ in answers if not made],
+        "made": sum(accepted for accepted, _, _ in answers),
+        "refusals": [reason for accepted, reason, _ in answers if not accepted],
         "median_answer_s": round(statistics.median(seconds for _, _, seconds in answers), 2),
     }
 
 
 def terminal(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
-    """Twenty more, each by a new process that has to find the graph."""
-    folders, made = (variant(walk.bundle, "typed"), walk.bundle), 0
+    """Swap twenty times from the command line, where each process must discover the graph."""
+    folders = variant(walk.bundle, "typed"), walk.bundle
+    swapped = 0
     for number in range(20):
         command = [sys.executable, "-m", "sim2real_ros.cli.main", "swap", folders[number % 2]]
-        made += walk.run(command) == 0
-    return {"made": made}
+        swapped += walk.run(command) == 0
+    return {"made": swapped}
 
 
 def large(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
-    """Five times as the policy, and five as the shadow."""
+    """Load a 50 MB model five times as the policy, and five times as the shadow."""
     model = variant(walk.bundle, "large", padded(50))
     walk.take()
     kept, answers = [], []
     for _ in range(5):
         answers.append(walk.swap(policy=model))
         walk.go(3)
-        kept.append(_parameter(walk) == str(model))
+        kept.append(_live_policy(walk) == str(model))
         answers += [walk.swap(policy=walk.bundle), walk.swap(shadow=model)]
         walk.go(2)
         answers.append(walk.swap(shadow=""))
     return {
         "megabytes": round((model / "policy.onnx").stat().st_size / 1e6, 1),
-        "refusals": [reason for made, reason, _ in answers if not made],
+        "refusals": [reason for accepted, reason, _ in answers if not accepted],
         "still_live_after_3_s": sum(kept),
     }
 
 
 def bad(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
-    before, wrong = _parameter(walk), {}
+    """Request every bundle that must be refused, and then two good ones at once."""
+    before = _live_policy(walk)
+    wrong = {}
     bundles = bad_bundles(walk.bundle, walk.bundle.parents[1])
-    for kind, (folder, words) in bundles.items():
-        made, reason, _ = walk.swap(policy=folder)
-        if made or words not in reason or _parameter(walk) != before:
+    for kind, (folder, phrase) in bundles.items():
+        accepted, reason, _ = walk.swap(policy=folder)
+        if accepted or phrase not in reason or _live_policy(walk) != before:
             wrong[kind] = reason
     client = walk.remote.node.create_client(SetParameters, "policy/set_parameters")
     walk.remote.wait(client.service_is_ready, 10)
@@ -80,25 +84,27 @@ def bad(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
     calls = [
         client.call_async(SetParameters.Request(parameters=[x.to_parameter_msg()])) for x in values
     ]
-    walk.remote.wait(lambda: all(each.done() for each in calls), 60)
-    at_once = [each.result().results[0].reason or "made" for each in calls]
+    walk.remote.wait(lambda: all(call.done() for call in calls), 60)
+    at_once = [call.result().results[0].reason or "made" for call in calls]
     return {"kinds": len(bundles), "answered_wrongly": wrong, "two_at_once": at_once}
 
 
 def failing(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
-    """Each goes wrong at its 50th step, 1 s after it began to run; five times each."""
+    """Swap in policies that go wrong at their 50th step, after 1 s, five times each."""
     edits = {"nan": spoiled(50, offset=np.nan), "slow": slowed(50, 2000), "wild": spoiled(50, 20)}
-    before, results = _parameter(walk), {}
+    before = _live_policy(walk)
+    results = {}
     for name, edit in edits.items():
-        folder, results[f"{name}_rolled_back"] = variant(walk.bundle, f"{name}_later", edit), 0
+        folder = variant(walk.bundle, f"{name}_later", edit)
+        results[f"{name}_rolled_back"] = 0
         for _ in range(5):
-            made = walk.swap(policy=folder)[0]
+            accepted = walk.swap(policy=folder)[0]
             walk.go(3)
-            results[f"{name}_rolled_back"] += made and _parameter(walk) == before
+            results[f"{name}_rolled_back"] += accepted and _live_policy(walk) == before
     return results
 
 
-def _parameter(walk: Walk) -> str:
+def _live_policy(walk: Walk) -> str:
     request = GetParameters.Request(names=["policy"])
     return str(
         walk.remote.call(GetParameters, "policy/get_parameters", request, 10).values[0].string_value
@@ -106,6 +112,7 @@ def _parameter(walk: Walk) -> str:
 
 
 def main() -> None:
+    """Run the chosen parts, and print a line of JSON for each."""
     parts = {part.__name__: part for part in (idle, many, terminal, large, bad, failing)}
     names = [*parts, "healthy"]
     parser = argparse.ArgumentParser(description=__doc__)

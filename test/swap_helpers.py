@@ -1,4 +1,4 @@
-"""A swaying arm and its variants, for the tests of swaps."""
+"""A simulated arm that sways under its policy, and helpers for swapping that policy."""
 
 import numpy as np
 import yaml
@@ -13,19 +13,23 @@ STIFF = {"stiffness": 800, "damping": 40, "gravity_compensation": True}
 
 
 def scaled(scale):
+    """Return a joint position action with this scale."""
     return {"kind": "joint_position", "scale": scale}
 
 
 class SwapRun(Run):
-    """`commands` are as the driver gets them."""
+    """A lock-step run that keeps the `commands` that the robot receives."""
 
     def __init__(self, deployment, **faults):
         super().__init__(deployment, **faults)
-        self.swaps, self.bundle, self.commands = self.policy.swaps, self.loaded.bundle.folder, []
+        self.swaps = self.policy.swaps
+        self.bundle = self.loaded.bundle.folder
+        self.commands = []
         deliver = self.robot.command
         self.robot.command = lambda command: (self.commands.append(command), deliver(command))
 
     def swap_to(self, folder, seconds=2.0, forced=False):
+        """Request a swap, run for `seconds`, and return whether that bundle is then live."""
         self.swap(load_bundle(folder), forced)
         self.go(seconds)
         return self.live == folder
@@ -39,10 +43,13 @@ class SwapRun(Run):
         return " ".join(tick.swap_message for tick in self.ticks if tick.swap_message)
 
     def largest_step(self, of="position", since=0):
-        return np.abs(np.diff([getattr(x, of) for x in self.commands[since:]], axis=0)).max()
+        """Return the largest change in a field between consecutive commands."""
+        values = [getattr(command, of) for command in self.commands[since:]]
+        return np.abs(np.diff(values, axis=0)).max()
 
 
 def moving_arm(folder, faults=None, **keys):
+    """Return a run whose arm has been swaying for a second."""
     run = SwapRun(swaying_arm(folder, **keys), **faults or {})
     assert run.start() is None
     run.go(1)
@@ -50,7 +57,7 @@ def moving_arm(folder, faults=None, **keys):
 
 
 def reordered(folder, order):
-    """Edits a bundle's description, so that it lists its joints in that order and acts the same."""
+    """Edit a bundle so that it lists its joints in this order, and still acts the same."""
     spec = yaml.safe_load((folder / "policy.yaml").read_text())
     joints = spec["joints"]
     spec["observations"][0] = {"term": "joint_position_relative", "joints": joints}
@@ -62,11 +69,14 @@ def reordered(folder, order):
 
 
 class LateSession:
-    """A session whose chosen runs come too late, as those of a host may."""
+    """Replaces a policy's model, and times out on the `late` runs as a worker process can."""
 
-    def __init__(self, seat, late):
-        network = seat.pilot.policy.network
-        self._session, self._late, self._runs, network.session = network.session, late, 0, self
+    def __init__(self, deployed, late):
+        network = deployed.policy.network
+        self._session = network.session
+        self._late = late
+        self._runs = 0
+        network.session = self
 
     def run(self, *arguments):
         self._runs += 1

@@ -1,4 +1,4 @@
-"""Bundles that must be refused, each with the words that its refusal must hold."""
+"""Bundles that must be refused, each with a phrase that its refusal must contain."""
 
 import shutil
 from pathlib import Path
@@ -12,7 +12,10 @@ from swaps.variants import slowed, spoiled, variant
 
 
 def bad_bundles(good: Path, outside: Path) -> dict[str, tuple[Path, str]]:
-    """`good` observes no camera, and has one action. `outside` is not in `policy_dirs`."""
+    """Write the bad variants of a bundle, and return each one's folder and phrase by its defect.
+
+    `good` observes no camera, and has one action. `outside` is not in `policy_dirs`.
+    """
     spec = yaml.safe_load((good / "policy.yaml").read_text())
     flipped, cut, garbled, unlisted = (
         variant(good, name) for name in ("flipped", "cut", "garbled", "unlisted")
@@ -24,9 +27,11 @@ def bad_bundles(good: Path, outside: Path) -> dict[str, tuple[Path, str]]:
     write(cut / "policy.yaml", spec | {"sha256": {"policy.onnx": sha256(bytes(content[:100]))}})
     (garbled / "policy.yaml").write_text("format: 1\nrate: [50\n")
     (unlisted / "policy.onnx").unlink()
-    stranger = Path(shutil.copytree(good, outside / "stranger"))
-    (link := good.with_name("link")).symlink_to(stranger)
-    joints, gains = ["tail", *spec["joints"][1:]], {**spec["gains"], "stiffness": 77}
+    external = Path(shutil.copytree(good, outside / "external"))
+    link = good.with_name("link")
+    link.symlink_to(external)
+    joints = ["tail", *spec["joints"][1:]]
+    gains = {**spec["gains"], "stiffness": 77}
     camera = [{"term": "image", "width": 8, "height": 8, "channels": "grey", "axes": "hwc"}]
     doubled = spec["observations"] * 2
     return {
@@ -35,12 +40,12 @@ def bad_bundles(good: Path, outside: Path) -> dict[str, tuple[Path, str]]:
         "a flipped bit": (flipped, "SHA-256"),
         "a model cut short": (cut, "cut short"),
         "broken YAML": (garbled, "policy.yaml"),
-        "outside policy_dirs": (stranger, "outside policy_dirs"),
+        "outside policy_dirs": (external, "outside policy_dirs"),
         "a link that leads out": (link, "outside policy_dirs"),
         "another robot's joints": (variant(good, "tailed", joints=joints), "'tail'"),
         "the wrong inputs": (variant(good, "long", observations=doubled), "values for the input"),
         "a camera that is not there": (
-            variant(good, "seeing", observations=camera),
+            variant(good, "with_camera", observations=camera),
             "robot.camera",
         ),
         "gains that cannot be sent": (variant(good, "stiff", gains=gains), "carries no gains"),

@@ -1,4 +1,4 @@
-"""How often a healthy policy is refused or rolled back, in lock-step: a copy of the live one."""
+"""Counts how often a copy of the live policy is wrongly refused or rolled back, in lock-step."""
 
 import tempfile
 from pathlib import Path
@@ -7,15 +7,12 @@ from campaign.robots import bundle, write
 
 from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.runtime.tick_result import TickResult
-from sim2real_ros.sim.floating_base import FloatingBase
 from sim2real_ros.sim.lockstep import LockstepRunner
-from sim2real_ros.sim.scenes.reach import reach
-from sim2real_ros.sim.scenes.walk import walk
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
-from sim2real_ros.tasks.sections import ReachSection, WalkSection
 
-_WALK, _REACH = {"kind": "walk", "seconds": 8}, {"kind": "reach"}
+_WALK = {"kind": "walk", "seconds": 8}
+_REACH = {"kind": "reach"}
 _TASKS = {
     "playground_go1": _WALK,
     "unitree_rl_lab_g1": _WALK,
@@ -28,7 +25,7 @@ _EPISODES = 20
 
 
 def healthy(folder: Path) -> dict[str, list[str]]:
-    """What went otherwise than a plain swap, for each policy. Every other episode is 40 ms late."""
+    """Describe each failed swap, for each policy. Every other episode has a delay of 40 ms."""
     results = {}
     for name, task in _TASKS.items():
         with tempfile.TemporaryDirectory() as scratch:
@@ -41,26 +38,22 @@ def healthy(folder: Path) -> dict[str, list[str]]:
 
 
 def _episode(loaded: LoadedDeployment, number: int) -> str | None:
+    """Swap at a tick that depends on `number`. Return what went wrong, if anything."""
     delay = {"command": 0.04 * (number % 2)}
     site = Site.model_validate({"format": 1, "sensor_noise": 1, "delay": delay})
-    run, task = (
-        LockstepRunner(loaded, site, SeedPurpose.EVALUATION.seed(number), False),
-        loaded.deployment.task,
-    )
-    news: list[str] = []
+    run = LockstepRunner(loaded, site, SeedPurpose.EVALUATION.seed(number), False)
+    messages: list[str] = []
     acted = 0
 
     def swap_in_time(tick: TickResult) -> None:
         nonlocal acted
         acted += tick.action is not None
-        news.extend(filter(None, [tick.swap_message]))
+        messages.extend(filter(None, [tick.swap_message]))
         if acted == 1 + 4 * number:
             run.swap(loaded.bundle)
 
     run.on_tick = swap_in_time
-    if isinstance(task, WalkSection) and isinstance(run.robot.physics, FloatingBase):
-        walk(run, run.robot.physics, task)
-    elif isinstance(task, ReachSection):
-        reach(run, number)
-    kept = run.policy.swaps.live.origin and not run.fault
-    return None if kept else f"{run.fault}: {news[-1:]}"
+    run.scene.first_trial = number
+    run.trial()
+    kept = run.policy.live_policy.origin and not run.fault
+    return None if kept else f"{run.fault}: {messages[-1:]}"

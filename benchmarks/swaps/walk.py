@@ -15,56 +15,65 @@ from sensor_msgs.msg import JointState
 
 from sim2real_ros.ros.topics import STREAM, Topic
 
-PERIOD = 0.02
-_PATIENCE = 120
+PERIOD = 0.02  # s
+_TIMEOUT_SECONDS = 120
 
 
 class Walk:
+    """A client of a live graph with a walking robot: requests swaps and times the commands."""
+
     def __init__(self, graph: Live, bundle: Path) -> None:
-        self.graph, self.bundle, self.remote = graph, bundle, graph.remote
+        self.graph = graph
+        self.bundle = bundle
+        self.remote = graph.remote
         self._sent: list[int] = []
-        self.remote.node.create_subscription(JointState, "/joint_command", self._note, STREAM)
+        self.remote.node.create_subscription(JointState, "/joint_command", self._on_command, STREAM)
         self._faults = 0
-        self.remote.wait(lambda: len(self._sent) > 100, _PATIENCE)
+        self.remote.wait(lambda: len(self._sent) > 100, _TIMEOUT_SECONDS)
         self.take()
 
-    def _note(self, _: JointState, info: Any) -> None:
+    def _on_command(self, _: JointState, info: Any) -> None:
         # When the guard sent it, so that a pause of this process is no gap.
         self._sent.append(info["source_timestamp"])
 
     def _speed(self) -> float:
-        """Over a second. Listening all the time would load the machine."""
-        heard: list[Odometry] = []
-        subscription = self.remote.subscribe(Topic("/odom", Odometry, STREAM), heard.append)
-        self.remote.wait(lambda: len(heard) >= 100, 10)
+        """Return the mean speed (m/s) over a second. A lasting subscription would add load."""
+        received: list[Odometry] = []
+        subscription = self.remote.subscribe(Topic("/odom", Odometry, STREAM), received.append)
+        self.remote.wait(lambda: len(received) >= 100, 10)
         self.remote.node.destroy_subscription(subscription)
-        return round(float(np.mean([each.twist.twist.linear.x for each in heard] or [0])), 2)
+        return round(float(np.mean([odom.twist.twist.linear.x for odom in received] or [0])), 2)
 
     def swap(self, **values: Any) -> tuple[bool, str, float]:
-        """Whether it was made, the reason if not, and the seconds until the answer."""
+        """Set the policy node's parameters. Return success, any reason, and the time taken (s)."""
         self._recover()
         began = time.monotonic()
         texts = {name: str(value) for name, value in values.items()}
-        answer = self.remote.set_parameters("policy", texts, _PATIENCE) or (False, "no answer")
+        answer = self.remote.set_parameters("policy", texts, _TIMEOUT_SECONDS) or (
+            False,
+            "no answer",
+        )
         return *answer, time.monotonic() - began
 
     def _recover(self) -> None:
-        """A fault is counted, and must not make the swaps after it easy ones."""
+        """Restart after a fault, since swaps on a stopped robot would be too easy."""
         if self.graph.states[-1] == "fault":
             self.go(2)
             self.graph.go(0.1)
 
     def run(self, command: list[Any]) -> int | None:
+        """Run a command line while the walk goes on, and return its exit status."""
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            self.remote.wait(lambda: process.poll() is not None, _PATIENCE)
+            self.remote.wait(lambda: process.poll() is not None, _TIMEOUT_SECONDS)
             process.kill()
         return process.returncode
 
     def go(self, seconds: float) -> None:
+        """Let the robot walk for this long."""
         self.remote.wait(bool, seconds)
 
     def take(self) -> dict[str, Any]:
-        """The figures since the last call."""
+        """Return the gaps between commands and the faults since the last call, and the speed."""
         gaps = np.diff(self._sent) / 1e9 / PERIOD
         figures = {
             "seconds": round(float(gaps.sum() * PERIOD), 1),
@@ -78,10 +87,12 @@ class Walk:
         return figures
 
     def faults(self) -> list[str]:
+        """Return the log's lines about faults and errors."""
         log = self.graph.processes.log.read_text()
         return [line for line in log.splitlines() if "fault: " in line or "Error" in line]
 
     def replayed(self) -> dict[str, Any]:
+        """End the graph, replay its recording, and return whether that was identical."""
         self.graph.end()
         result = sim2real("replay", self.graph.run)
         return {key: result.get(key) for key in ("identical", "ticks", "gaps")}
@@ -89,7 +100,9 @@ class Walk:
 
 @contextmanager
 def walking(source: Path, folder: Path) -> Iterator[Walk]:
-    (policies := folder / "policies").mkdir()
+    """Start a graph in `folder` with the Go1 policy from `source`."""
+    policies = folder / "policies"
+    policies.mkdir()
     deployment = go1(source, policies)
     with live(folder, deployment, SITE) as graph:
         yield Walk(graph, Path(deployment["policy"]))

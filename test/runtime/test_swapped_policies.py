@@ -1,4 +1,4 @@
-"""Swaps between other people's policies, in lock-step."""
+"""Swaps between third-party policies, in lock-step."""
 
 import numpy as np
 import pytest
@@ -26,6 +26,7 @@ def started(folder, name, delay=0, **keys):
 
 
 def speed(run):
+    """Run for a second, and return the base's mean forward speed in m/s."""
     samples = []
     for _ in range(20):
         run.go(0.05)
@@ -56,7 +57,7 @@ def test_ur5e_changes_between_its_two_policies_on_the_way_to_its_goals(tmp_path)
     graph = (SHARED / name / "policy_delay_trained.onnx").read_bytes()
     other = write_bundle(tmp_path / "other", shared_spec(name), graph, SHARED / name / "robot.xml")
     for number, folder in enumerate((other, run.bundle, other, run.bundle)):
-        run.offer(run.scene.goal(number + 1))
+        run.offer("goal", run.scene.goal(number + 1))
         assert run.swap_to(folder, 5)
         assert run.scene.error < 0.1
     assert run.fault is None
@@ -72,7 +73,7 @@ def test_go1_does_not_stumble_when_a_policy_turns_to_nan_after_a_second(tmp_path
     assert (speed(run) > 0.4, run.fault) == (True, None)
 
 
-def test_go1_refuses_gains_and_a_rate_that_would_fell_it_and_takes_milder_ones(tmp_path):
+def test_go1_refuses_gains_and_a_rate_that_would_topple_it_and_accepts_milder_ones(tmp_path):
     command = {"interface": "impedance", "joints": shared_spec("playground_go1")["joints"]}
     keys = WALK | {"robot": {"odometry": "/odom", "command": command}}
     run = started(tmp_path, "playground_go1", **keys)

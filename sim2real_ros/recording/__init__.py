@@ -1,1 +1,1 @@
-"""What a run leaves on disk."""
+"""What a run stores on disk: bags, journals, snapshots, incidents and the digest."""

@@ -1,4 +1,7 @@
-"""A copy of a robot's model that needs no file outside its folder."""
+"""Makes a run folder or incident self-contained, with a manifest and a copy of the set-up.
+
+The set-up is everything that a replay loads: deployment, robot model, bundles and residual.
+"""
 
 import os
 import platform
@@ -18,51 +21,20 @@ from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import CPU, Engine
 from sim2real_ros.recording.run_folder import DEPLOYMENT_FILE, MANIFEST_FILE, SETUP_DIR, SWAPPED_DIR
-from sim2real_ros.residual.registry import SHIPPED
+from sim2real_ros.residual.registry import SHIPPED_LEARNERS
 from sim2real_ros.residual.storage import load_residual, save_residual
 from sim2real_ros.robot.description import RobotFile
 
-# The compiler's attribute that says where each kind of asset lies.
-_FOLDERS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
-
-
-def copy_model(robot: RobotFile, folder: Path) -> str:
-    """Gives the name of the file."""
-    if not robot.is_mjcf:
-        write_atomically(folder / "robot.urdf", robot.text)
-        return "robot.urdf"
-    homes: dict[ElementTree.Element, Path] = {}
-    tree = read_mjcf_tree(robot.path, robot.path.parent, homes)
-    stated: dict[str, str] = {
-        key: compiler.attrib.pop(key)
-        for compiler in tree.iter("compiler")
-        for key in ("assetdir", "meshdir", "texturedir", "strippath")
-        if key in compiler.attrib
-    }
-    for number, element in enumerate(homes):
-        below = stated.get(_FOLDERS.get(element.tag, ""), stated.get("assetdir", ""))
-        for key in [key for key in element.attrib if key.startswith("file")]:
-            name = Path(element.attrib[key])
-            name = Path(name.name) if stated.get("strippath") == "true" else name
-            # MuJoCo names an asset after its file, so each keeps that name in a folder of its own.
-            copy = Path("assets", f"{number}-{key}", name.name)
-            element.set(key, str(copy))
-            places = (robot.path.parent / below / name, homes[element] / name)
-            if source := next((place for place in places if place.is_file()), None):
-                (folder / copy).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, folder / copy)
-    write_atomically(folder / "robot.xml", ElementTree.tostring(tree, encoding="utf-8"))
-    return "robot.xml"
-
-
-# What makes a run folder or an incident complete in itself: its manifest and its set-up.
-
-
+# For each kind of MJCF asset, the attribute of <compiler> that names its folder.
+_ASSET_DIRS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
 _LIBRARIES = ("numpy", "onnxruntime", "onnxruntime-gpu", "pin", "mujoco", "opencv-python-headless")
 
 
 class RunManifest(schema.FileSchema):
-    """`incident` is the reason of one: fault, attempt or snapshot."""
+    """The contents of `run.yaml`: where a run was recorded, and with which software.
+
+    `incident` is the reason for an incident (fault, attempt or snapshot), and None for a whole run.
+    """
 
     namespace: str
     unit: str
@@ -73,44 +45,44 @@ class RunManifest(schema.FileSchema):
 
 
 def library_versions(engines: Iterable[Engine] = (CPU,)) -> dict[str, str]:
-    """Whatever can change the last bit of a result."""
-    found = {"sim2real_ros": __version__, "python": platform.python_version()}
+    """Describe the software and hardware that can change the last bit of a result."""
+    versions = {"sim2real_ros": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
-    return found | {
-        "provider": ", ".join(dict.fromkeys(x.label for x in engines)),
-        "processor": _processor(),
-    }
+            versions[name] = metadata.version(name)
+    providers = ", ".join(dict.fromkeys(engine.label for engine in engines))
+    return versions | {"provider": providers, "processor": _describe_processor()}
 
 
 def write_archive(folder: Path, loaded: LoadedDeployment, namespace: str, site: str | None) -> None:
-    """`site` is the simulated one, if it is, and stands in for a name that the deployment does not
-    give. The manifest comes last.
+    """Copy the set-up into a run folder, and then write the manifest.
+
+    `site` is the name of the simulated site, or None on a real robot. The deployment's
+    `record.site` takes precedence over it in the manifest.
     """
-    own, deployment = folder / SETUP_DIR, loaded.deployment
-    own.mkdir(parents=True, exist_ok=True)
+    setup, deployment = folder / SETUP_DIR, loaded.deployment
+    setup.mkdir(parents=True, exist_ok=True)
     data = deployment.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     data["robot"].pop("xacro_args", None)
-    data["robot"]["model"] = model = copy_model(loaded.model.file, own)
-    copy_bundle(loaded.bundle, own / "bundle", f"../{model}")
+    data["robot"]["model"] = model = copy_model(loaded.model.file, setup)
+    copy_bundle(loaded.bundle, setup / "bundle", f"../{model}")
     data["policy"] = "bundle"
     for key in ("policy_dirs", "release"):
         data.pop(key, None)
     if loaded.predictor_model:
-        (own / "corrected").mkdir(exist_ok=True)
-        data["latency"]["model"] = (
-            f"corrected/{copy_model(loaded.predictor_model.file, own / 'corrected')}"
-        )
+        (setup / "corrected").mkdir(exist_ok=True)
+        corrected = copy_model(loaded.predictor_model.file, setup / "corrected")
+        data["latency"]["model"] = f"corrected/{corrected}"
     data.get("record", {}).pop("dir", None)
-    if (keys := deployment.residual) and keys.weights:
-        (own / "residual").mkdir(exist_ok=True)
-        save_residual(own / "residual", load_residual(keys.weights, loaded.bundle.sha256))
+    residual = deployment.residual
+    if residual and residual.weights:
+        (setup / "residual").mkdir(exist_ok=True)
+        save_residual(setup / "residual", load_residual(residual.weights, loaded.bundle.sha256))
         data["residual"]["weights"] = "residual"
-    if keys and not set(keys.learners) <= set(SHIPPED):
-        # A replay runs a plug-in's actors, and must not need the plug-in.
+    if residual and not set(residual.learners) <= set(SHIPPED_LEARNERS):
+        # A replay runs a plug-in learner's actors, and must not need the plug-in itself.
         data["residual"]["remote"] = True
-    schema.save_data(own / DEPLOYMENT_FILE, data)
+    schema.save_data(setup / DEPLOYMENT_FILE, data)
     manifest = RunManifest(
         format=1,
         namespace=namespace,
@@ -123,42 +95,76 @@ def write_archive(folder: Path, loaded: LoadedDeployment, namespace: str, site: 
 
 
 def archive_swapped_bundle(run: Path, bundle: Bundle) -> None:
-    """It appears whole, since an incident may be copying the set-up."""
-    kept, draft = run / SETUP_DIR / SWAPPED_DIR / bundle.fingerprint, run / f".bundle-{os.getpid()}"
-    if kept.exists():
+    """Add a bundle to a run's set-up, atomically, since an incident may be copying the set-up."""
+    target = run / SETUP_DIR / SWAPPED_DIR / bundle.fingerprint
+    if target.exists():
         return
+    draft = run / f".bundle-{os.getpid()}"
     try:
         copy_bundle(bundle, draft, None)
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        draft.rename(kept)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.rename(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
 def copy_setup(run: Path, incident: Path) -> None:
-    """Again, it adds the bundles that have been swapped in since."""
+    """Copy a run's set-up into an incident. A second call adds the bundles swapped in since."""
     shutil.copytree(
         run / SETUP_DIR, incident / SETUP_DIR, copy_function=_link_or_copy, dirs_exist_ok=True
     )
 
 
 def copy_archive(run: Path, incident: Path, reason: str) -> None:
+    """Give a new incident the run's set-up, and a manifest that states the incident's reason."""
     copy_setup(run, incident)
     manifest = schema.load(run / MANIFEST_FILE, RunManifest)
     schema.save(incident / MANIFEST_FILE, manifest.model_copy(update={"incident": reason}))
 
 
 def copy_bundle(bundle: Bundle, folder: Path, robot: str | None, **changes: object) -> None:
+    """Write a bundle from memory, since its files may have been replaced after it was loaded.
+
+    `robot` and `changes` replace those keys of the bundle's description.
+    """
     for name, content in {MODEL_FILE: bundle.model, **bundle.weights}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, content)
-    # As it was loaded: the file may have been replaced since.
-    described = bundle.layout.model_dump(mode="json", exclude_unset=True)
-    schema.save_data(folder / DESCRIPTION_FILE, described | {"robot": robot} | changes)
+    description = bundle.layout.model_dump(mode="json", exclude_unset=True)
+    schema.save_data(folder / DESCRIPTION_FILE, description | {"robot": robot} | changes)
+
+
+def copy_model(robot: RobotFile, folder: Path) -> str:
+    """Copy a robot model, with its includes and assets, into a folder. Return its file name."""
+    if not robot.is_mjcf:
+        write_atomically(folder / "robot.urdf", robot.text)
+        return "robot.urdf"
+    source_dirs: dict[ElementTree.Element, Path] = {}
+    tree = read_mjcf_tree(robot.path, robot.path.parent, source_dirs)
+    settings: dict[str, str] = {
+        key: compiler.attrib.pop(key)
+        for compiler in tree.iter("compiler")
+        for key in ("assetdir", "meshdir", "texturedir", "strippath")
+        if key in compiler.attrib
+    }
+    for number, element in enumerate(source_dirs):
+        asset_dir = settings.get(_ASSET_DIRS.get(element.tag, ""), settings.get("assetdir", ""))
+        for key in [key for key in element.attrib if key.startswith("file")]:
+            name = Path(element.attrib[key])
+            name = Path(name.name) if settings.get("strippath") == "true" else name
+            # MuJoCo names an asset after its file, so each file keeps its name in its own folder.
+            copy = Path("assets", f"{number}-{key}", name.name)
+            element.set(key, str(copy))
+            candidates = (robot.path.parent / asset_dir / name, source_dirs[element] / name)
+            if source := next((path for path in candidates if path.is_file()), None):
+                (folder / copy).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, folder / copy)
+    write_atomically(folder / "robot.xml", ElementTree.tostring(tree, encoding="utf-8"))
+    return "robot.xml"
 
 
 def _link_or_copy(source: str, target: str) -> None:
-    """A model is large, and failed attempts are many."""
+    """Prefer a hard link, since models are large and every failed attempt writes an incident."""
     try:
         os.link(source, target)
     except FileExistsError:
@@ -167,16 +173,17 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copyfile(source, target)
 
 
-def _processor() -> str:
-    """A virtual machine gives several processors one name, so the vector units are told too: the
-    libraries choose their routines by those.
+def _describe_processor() -> str:
+    """Name the CPU and its vector extensions, by which the libraries choose their routines.
+
+    The name alone is not enough: a virtual machine reports different CPUs under one name.
     """
-    facts: dict[str, str] = {}
+    info: dict[str, str] = {}
     with suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             key, _, value = line.partition(":")
-            facts.setdefault(key.strip(), value.strip())
-    name = facts.get("model name") or facts.get("CPU part", "")
-    features = (facts.get("flags") or facts.get("Features", "")).split()
-    units = [unit for unit in ("avx2", "avx512f", "sve") if unit in features]
-    return " ".join(filter(None, [platform.machine(), name, *units]))
+            info.setdefault(key.strip(), value.strip())
+    name = info.get("model name") or info.get("CPU part", "")
+    features = (info.get("flags") or info.get("Features", "")).split()
+    extensions = [feature for feature in ("avx2", "avx512f", "sve") if feature in features]
+    return " ".join(filter(None, [platform.machine(), name, *extensions]))

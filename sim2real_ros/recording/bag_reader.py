@@ -1,4 +1,4 @@
-"""Reading an MCAP file as far as it is whole, and making a cut one whole again."""
+"""Reads MCAP files, including truncated and damaged ones, and repairs truncated ones."""
 
 import io
 import shutil
@@ -26,15 +26,16 @@ from sim2real_ros.recording.bag_writer import (
 )
 
 MAGIC = b"\x89MCAP0\r\n"
-_LARGEST_RECORD = 512 * MIB
-_DAMAGE = (McapError, struct.error, zstandard.ZstdError, ValueError, KeyError, RuntimeError)
-_RECORD_HEAD, _MESSAGE_HEAD = struct.Struct("<BQ"), struct.Struct("<HIQQ")
-# A message is its channel's number, its content and its time.
+_MAX_RECORD_BYTES = 512 * MIB
+_READ_ERRORS = (McapError, struct.error, zstandard.ZstdError, ValueError, KeyError, RuntimeError)
+_RECORD_HEADER = struct.Struct("<BQ")
+_MESSAGE_HEADER = struct.Struct("<HIQQ")
+# A message is read as a tuple: channel id, content and log time (ns).
 _Record = records.McapRecord | tuple[int, bytes | memoryview, int]
 
 
 class BagMessage(NamedTuple):
-    """`time` is when it was recorded, in ns."""
+    """One serialised message of a bag, and the `time` (ns) at which it was recorded."""
 
     channel: Channel
     content: bytes
@@ -42,10 +43,16 @@ class BagMessage(NamedTuple):
 
 
 class BagFile:
-    """After `messages` has ended, `damaged` says whether a part in its middle could not be read."""
+    """One MCAP file, read in order with no need of its index.
+
+    Attributes:
+        finished: Whether its writer closed it. A killed recorder leaves an unfinished file.
+        damaged: Whether `messages` had to skip an unreadable part, other than a truncated end.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path, self.damaged = path, False
+        self.path = path
+        self.damaged = False
         try:
             with path.open("rb") as stream:
                 start = stream.read(len(MAGIC))
@@ -60,7 +67,7 @@ class BagFile:
             raise InputError(f"{path}: this is not an MCAP file. Give a run folder or a bag.")
 
     def messages(self, topics: Container[str] | None = None) -> Iterator[BagMessage]:
-        """Of those `topics`, or of all."""
+        """Yield the readable messages of the given topics, or of all topics."""
         schemas: dict[int, records.Schema] = {}
         channels: dict[int, Channel] = {}
         for record in self._records():
@@ -70,64 +77,62 @@ class BagFile:
             elif isinstance(record, records.Schema):
                 schemas[record.id] = record
             elif isinstance(record, records.Metadata) and record.name == METADATA_RECORD:
-                self._require_format(record.metadata.get("format"))
+                if (number := record.metadata.get("format")) != str(BAG_FORMAT):
+                    message = f"{self.path}: is in format {number!r:.20}. Upgrade sim2real_ros."
+                    raise NewerFormatError(message)
             elif isinstance(record, records.Channel):
-                kind = schemas.get(record.schema_id)
-                if kind and (topics is None or record.topic in topics):
-                    definition = kind.data.decode(errors="replace")
-                    channels[record.id] = Channel(record.topic, kind.name, definition)
-
-    def _require_format(self, stated: str | None) -> None:
-        if stated != str(BAG_FORMAT):
-            raise NewerFormatError(
-                f"{self.path}: is in format {stated!r:.20}. Upgrade sim2real_ros."
-            )
+                schema = schemas.get(record.schema_id)
+                if schema and (topics is None or record.topic in topics):
+                    definition = schema.data.decode(errors="replace")
+                    channels[record.id] = Channel(record.topic, schema.name, definition)
 
     def _records(self) -> Iterator[_Record]:
         with self.path.open("rb") as stream:
-            reader = StreamReader(stream, emit_chunks=True, record_size_limit=_LARGEST_RECORD)
+            reader = StreamReader(stream, emit_chunks=True, record_size_limit=_MAX_RECORD_BYTES)
             try:
                 for record in reader.records:
                     if isinstance(record, records.Chunk):
-                        yield from self._opened(record)
+                        yield from self._read_chunk(record)
                     elif isinstance(record, records.Message):
                         yield record.channel_id, record.data, record.log_time
                     else:
                         yield record
-            except (*_DAMAGE, OverflowError, MemoryError):
+            except (*_READ_ERRORS, OverflowError, MemoryError):
                 self.damaged |= self.finished
 
-    def _opened(self, chunk: records.Chunk) -> list[_Record]:
-        with suppress(*_DAMAGE):
-            if chunk.uncompressed_size <= _LARGEST_RECORD:
+    def _read_chunk(self, chunk: records.Chunk) -> list[_Record]:
+        with suppress(*_READ_ERRORS):
+            if chunk.uncompressed_size <= _MAX_RECORD_BYTES:
                 stream, size = get_chunk_data_stream(chunk, validate_crc=True)
-                return list(_split(memoryview(stream.read(size))))
+                return list(_split_chunk(memoryview(stream.read(size))))
         self.damaged = True
         return []
 
 
-def _split(chunk: memoryview) -> Iterator[_Record]:
-    """The library's own loop takes ten times as long over small messages."""
-    place = 0
-    while place < len(chunk):
-        opcode, length = _RECORD_HEAD.unpack_from(chunk, place)
-        body = chunk[place + _RECORD_HEAD.size : (place := place + _RECORD_HEAD.size + length)]
+def _split_chunk(chunk: memoryview) -> Iterator[_Record]:
+    """Split a chunk into records, ten times faster than the mcap library for small messages."""
+    offset = 0
+    while offset < len(chunk):
+        opcode, length = _RECORD_HEADER.unpack_from(chunk, offset)
+        start = offset + _RECORD_HEADER.size
+        offset = start + length
+        body = chunk[start:offset]
         if opcode == Opcode.MESSAGE:
-            channel, _, time, _ = _MESSAGE_HEAD.unpack_from(body)
-            yield channel, body[_MESSAGE_HEAD.size :], time
+            channel, _, time, _ = _MESSAGE_HEADER.unpack_from(body)
+            yield channel, body[_MESSAGE_HEADER.size :], time
         elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
             stream = ReadDataStream(io.BytesIO(body))
             yield (records.Schema if opcode == Opcode.SCHEMA else records.Channel).read(stream)
 
 
 def repair_bag(file: BagFile) -> int:
-    """Write the index and the metadata that a killed recorder did not; gives the count of messages.
+    """Write the index and metadata that a killed recorder left out. Return the message count.
 
-    The file is replaced only once its successor is whole, and stays beside it as `.cut`.
+    The file is replaced only once the new one is complete. The original is kept as `.cut`.
     """
     if is_being_written(file.path):
         raise InputError(f"{file.path}: is still being recorded. End that graph first.")
-    # A file that is refused must be so before anything is written.
+    # Refuse a file of a newer format before anything is written.
     next(file.messages(), None)
     try:
         writer = BagWriter(file.path.parent, replacing=file.path.name)

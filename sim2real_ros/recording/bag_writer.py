@@ -1,7 +1,8 @@
-"""Writing a rosbag2 folder in MCAP storage, from messages that are already serialised."""
+"""Writes a rosbag2 folder in MCAP storage, from messages that are already serialised."""
 
 import fcntl
 import os
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,29 +13,27 @@ from mcap.writer import Writer
 from sim2real_ros import __version__
 from sim2real_ros.core.disk import write_atomically
 
-BAG_FORMAT, METADATA_RECORD = 1, "sim2real_ros"
+BAG_FORMAT = 1
+# The name of the MCAP metadata record that states the format.
+METADATA_RECORD = "sim2real_ros"
 _FILE = "bag_0.mcap"
 # The newest layout of metadata.yaml that every ROS 2 from Humble on, and rosbags, all read.
 _METADATA_VERSION = 5
-# This often (ns) the data is forced onto the disk, against a loss of power.
-_SYNC_NS = 2_000_000_000
+# How often the data is forced onto the disk, which bounds what a power cut loses.
+_SYNC_PERIOD_NS = 2_000_000_000
 
 
 @dataclass(frozen=True)
 class Channel:
+    """A topic in a bag: its name, its ROS message type, and that type's .msg definition."""
+
     name: str
     type_name: str
     definition: str
 
 
-@dataclass
-class _Topic:
-    number: int
-    count: int = 0
-
-
 def is_being_written(file: Path) -> bool:
-    """Whether a writer that is alive has it."""
+    """Return whether a running BagWriter, in any process, has the file open."""
     try:
         with file.open("rb") as stream:
             fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -44,12 +43,18 @@ def is_being_written(file: Path) -> bool:
 
 
 class BagWriter:
-    """`flushed` counts the messages that a kill would not lose."""
+    """Writes one bag: an MCAP file and its metadata.yaml. Disk errors are raised as OSError.
+
+    Attributes:
+        flushed_count: The number of messages that would survive a kill.
+        size: The file's size in bytes at the last flush.
+    """
 
     def __init__(self, folder: Path, replacing: str | None = None) -> None:
-        """A file that it is `replacing` stays as it is until `close`."""
+        """`replacing` names an existing file in the folder, which is untouched until `close`."""
         folder.mkdir(parents=True, exist_ok=replacing is not None)
-        self.folder, self._name = folder, replacing or _FILE
+        self.folder = folder
+        self._name = replacing or _FILE
         self._path = folder / (f".{replacing}.partial" if replacing else _FILE)
         try:
             self._stream = self._path.open("wb")
@@ -62,33 +67,37 @@ class BagWriter:
         self._writer = Writer(self._stream)
         self._writer.start(profile="ros2", library=f"sim2real_ros {__version__}")
         self._writer.add_metadata(METADATA_RECORD, {"format": str(BAG_FORMAT)})
-        self._topics: dict[Channel, _Topic] = {}
-        self._first = self._last = self._described_at = 0
+        self._channel_ids: dict[Channel, int] = {}
+        self._counts = Counter[int]()
+        self._first_time = self._last_time = self._synced_at = 0
         self.message_count = self.flushed_count = self.size = 0
 
-    def _add(self, channel: Channel) -> _Topic:
+    def _register(self, channel: Channel) -> int:
         writer = self._writer
         schema = writer.register_schema(channel.type_name, "ros2msg", channel.definition.encode())
         number = writer.register_channel(channel.name, "cdr", schema, {"offered_qos_profiles": ""})
-        return self._topics.setdefault(channel, _Topic(number))
+        return self._channel_ids.setdefault(channel, number)
 
     def write(self, channel: Channel, serialised: bytes, nanoseconds: int) -> None:
-        topic = self._topics.get(channel) or self._add(channel)
-        self.message_count, topic.count = self.message_count + 1, topic.count + 1
-        self._writer.add_message(topic.number, nanoseconds, serialised, nanoseconds, topic.count)
-        self._first = min(self._first or nanoseconds, nanoseconds)
-        self._last = max(self._last, nanoseconds)
+        """Append a CDR-serialised message, with the time at which it was received."""
+        number = self._channel_ids.get(channel) or self._register(channel)
+        self.message_count += 1
+        self._counts[number] += 1
+        self._writer.add_message(number, nanoseconds, serialised, nanoseconds, self._counts[number])
+        self._first_time = min(self._first_time or nanoseconds, nanoseconds)
+        self._last_time = max(self._last_time, nanoseconds)
 
     def flush(self) -> None:
-        """A killed writer loses whatever came after the last call of this."""
+        """Hand the buffered messages to the operating system, so that they survive a kill."""
         self._writer.flush()
         self.flushed_count, self.size = self.message_count, self._stream.tell()
-        if self._last - self._described_at > _SYNC_NS:
-            self._described_at = self._last
+        if self._last_time - self._synced_at > _SYNC_PERIOD_NS:
+            self._synced_at = self._last_time
             os.fsync(self._stream.fileno())
             self._write_metadata()
 
     def close(self) -> None:
+        """Write the index and the metadata, and force the file onto the disk."""
         with self._stream:
             self._writer.finish()
             self._stream.flush()
@@ -98,16 +107,17 @@ class BagWriter:
         self._write_metadata()
 
     def abandon(self) -> int:
-        """After an error of the disk. Gives the count of the messages that may be lost."""
+        """Close the file after a disk error. Return how many messages may be lost."""
         with suppress(OSError):
             self._stream.close()
         return self.message_count - self.flushed_count
 
     def _write_metadata(self) -> None:
+        # A function, since YAML would write shared dictionaries as aliases.
         def extent() -> dict[str, object]:
             return {
-                "starting_time": {"nanoseconds_since_epoch": self._first},
-                "duration": {"nanoseconds": self._last - self._first},
+                "starting_time": {"nanoseconds_since_epoch": self._first_time},
+                "duration": {"nanoseconds": self._last_time - self._first_time},
                 "message_count": self.message_count,
             }
 
@@ -119,9 +129,9 @@ class BagWriter:
                     "serialization_format": "cdr",
                     "offered_qos_profiles": "",
                 },
-                "message_count": topic.count,
+                "message_count": self._counts[number],
             }
-            for channel, topic in self._topics.items()
+            for channel, number in self._channel_ids.items()
         ]
         information = extent() | {
             "version": _METADATA_VERSION,

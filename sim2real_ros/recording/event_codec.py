@@ -1,116 +1,127 @@
-"""How a station's events, and its answers to them, are written in a journal."""
+"""How a journal stores a runtime's events and outputs as JSON values."""
 
 import base64
 import zlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sim2real_ros.inputs.built_in import READERS
-from sim2real_ros.robot.joint_mapping import DriverState
-from sim2real_ros.robot.signals import Image, JointTargets, Vector
+from sim2real_ros.inputs.sensor_kind import SensorKind
+from sim2real_ros.robot.signals import JointTargets, Vector
+from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_runtime import GuardDecision
+from sim2real_ros.safety.states import GuardState
 
+# The guard runs no model, and starts sooner without these imports.
 if TYPE_CHECKING:
+    from sim2real_ros.residual.weights import Weights
     from sim2real_ros.runtime.tick_result import TickResult
 
-# These are in the bag already, so the journal only says which message it was.
-REFERRED = frozenset({*READERS, "weights"})
-# These bring a policy, whose bundle is in the run's folder.
-NEWCOMERS = frozenset({"swap", "forced"})
-_TARGETS = frozenset({"command", "setpoint", "handback"})
-# Of a longer observation or a larger image, this many evenly spread values or rows stand for all.
-_VALUES, _ROWS = 4096, 96
-
+# An output's signals by name, causes before their effects. A vector is a list of one string.
 OutputRecord = dict[str, Any]
 
-
-def checksum(value: Any) -> int:
-    """Of a message's values, and not of its bytes, which any tool may pad in its own way."""
-    if isinstance(value, DriverState):
-        parts = [value.position, value.velocity, value.effort]
-    elif isinstance(value, Image):
-        return zlib.crc32(value.pixels[:: max(len(value.pixels) // _ROWS, 1)].tobytes())
-    elif hasattr(value, "actor"):
-        return zlib.crc32(value.encode())
-    else:
-        parts = [part for part in vars(value).values() if not isinstance(part, str)]
-    mark = 0
-    for part in parts:
-        mark = zlib.crc32(np.ascontiguousarray(part, float).data, mark)
-    return mark
+_TARGET_EVENTS = (events.Setpoint, events.CommandSent, events.Handback)
+# Of a longer observation, at most this many evenly spread values are stored.
+_MAX_OBSERVATION_VALUES = 4096
 
 
-def write_value(kind: str, value: Any, stamp: int) -> Any:
-    if kind in REFERRED:
-        return [stamp, checksum(value)]
-    if kind in _TARGETS:
-        return [value.stamp, _text(value.position), _text(value.drive), value.profile]
-    if kind in NEWCOMERS:
-        return [value.origin, value.name]
-    return value
+def encode_event(event: events.Event, sensors: Mapping[str, SensorKind]) -> dict[str, Any]:
+    """Return the stored fields of an event. `sensors` has the kind of each source.
+
+    Sensor readings and weights are in the bag, and a swap's bundle is in the run folder, so these
+    are only identified. Checksums cover a message's values, since tools pad its bytes differently.
+    """
+    if isinstance(event, events.SensorReading):
+        checksum = sensors[event.source].checksum(event.value)
+        return {"source": event.source, "stamp": event.stamp, "checksum": checksum}
+    if isinstance(event, _TARGET_EVENTS):
+        targets = event.targets
+        return {
+            "stamp": targets.stamp,
+            "position": _encode_vector(targets.position),
+            "drive": _encode_vector(targets.drive),
+            "profile": targets.profile,
+        }
+    if isinstance(event, events.WeightsOffered):
+        return {"version": event.weights.version, "checksum": weights_checksum(event.weights)}
+    if isinstance(event, events.SwapRequested):
+        return {"origin": event.candidate.origin, "name": event.candidate.name}
+    if isinstance(event, events.GuardStateChanged):
+        return {"state": event.state.value}
+    return vars(event)
 
 
-def read_value(kind: str, written: Any) -> Any:
-    """Of a kind that is neither referred to nor a newcomer."""
-    if kind not in _TARGETS:
-        return written
-    stamp, position, drive, tuning = written
-    return JointTargets(
-        stamp, decode_vector(position), drive and decode_vector(drive), None, tuning
-    )
+def decode_event(kind: str, fields: dict[str, Any]) -> events.Event:
+    """Rebuild an event that the journal stores whole: not a reading, weights or a swap."""
+    event_type = events.EVENT_TYPES[kind]
+    if issubclass(event_type, _TARGET_EVENTS):
+        position = decode_vector(fields["position"])
+        drive = fields["drive"] and decode_vector(fields["drive"])
+        return event_type(JointTargets(fields["stamp"], position, drive, None, fields["profile"]))
+    if event_type is events.GuardStateChanged:
+        return events.GuardStateChanged(GuardState(fields["state"]))
+    return event_type(**fields)
 
 
-def encode_output(result: "TickResult | GuardDecision | Exception | None") -> OutputRecord | None:
-    """Its signals, causes before their effects. A vector is a list of one text."""
-    if result is None:
+def weights_checksum(weights: "Weights") -> int:
+    """Return the checksum by which a journal identifies a residual's weights."""
+    return zlib.crc32(weights.encode())
+
+
+def encode_output(output: "TickResult | GuardDecision | Exception | None") -> OutputRecord | None:
+    """Return the signals that a replay compares, of a runtime's output or of its exception."""
+    if output is None:
         return None
-    if isinstance(result, Exception):
-        return {"error": type(result).__name__}
-    answer = _of_decision(result) if isinstance(result, GuardDecision) else _of_tick(result)
-    return {signal: value for signal, value in answer.items() if value is not None}
+    if isinstance(output, Exception):
+        return {"error": type(output).__name__}
+    record = _encode_decision(output) if isinstance(output, GuardDecision) else _encode_tick(output)
+    return {signal: value for signal, value in record.items() if value is not None}
 
 
-def decode_vector(written: list[str]) -> Vector:
-    return np.frombuffer(base64.b64decode(written[0]), "<f8").copy()
+def decode_vector(encoded: list[str]) -> Vector:
+    """Decode a vector of an event or an output record, bit for bit."""
+    return np.frombuffer(base64.b64decode(encoded[0]), "<f8").copy()
 
 
-def _of_tick(tick: "TickResult") -> OutputRecord:
-    seen = tick.observation
+def _encode_vector(vector: Vector | None) -> list[str] | None:
+    if vector is None:
+        return None
+    return [base64.b64encode(np.asarray(vector, "<f8").tobytes()).decode()]
+
+
+def _encode_tick(tick: "TickResult") -> OutputRecord:
+    observation = tick.observation
+    if observation is not None:
+        observation = observation[:: 1 + (len(observation) - 1) // _MAX_OBSERVATION_VALUES]
     return {
         "tick": tick.number,
         "policy": tick.policy_origin or None,
         "residual_version": tick.residual_version,
         "tracking_version": tick.tracking_version or None,
-        "correction": _text(tick.correction),
-        "observation": None if seen is None else _text(seen[:: 1 + (len(seen) - 1) // _VALUES]),
-        "residual_action": _text(tick.residual_action),
-        "action": _text(tick.action),
-        "residual_torque": _text(tick.residual_torque),
-        "setpoint": _text(tick.setpoint.position),
-        "drive": _text(tick.setpoint.drive),
-        "tuning": tick.setpoint.profile or None,
+        "correction": _encode_vector(tick.correction),
+        "observation": _encode_vector(observation),
+        "residual_action": _encode_vector(tick.residual_action),
+        "action": _encode_vector(tick.action),
+        "residual_torque": _encode_vector(tick.residual_torque),
+        "setpoint": _encode_vector(tick.setpoint.position),
+        "drive": _encode_vector(tick.setpoint.drive),
+        "profile": tick.setpoint.profile or None,
         "phase": tick.phase,
         "success": tick.outcome and tick.outcome.success,
-        "words": " ".join(filter(None, (tick.swap_message, tick.residual_message))) or None,
+        "message": " ".join(filter(None, (tick.swap_message, tick.residual_message))) or None,
     }
 
 
-def _of_decision(decision: GuardDecision) -> OutputRecord:
+def _encode_decision(decision: GuardDecision) -> OutputRecord:
     command, state, fault, refusal = decision
     return {
         "fault": fault and fault.reason.name,
         "state": state and state.value,
         "refused": True if refusal else None,
-        "command": command and _text(command.position),
-        "command_drive": command and _text(command.drive),
-        "command_damping": command and _text(command.damping),
-        "command_tuning": (command and command.profile) or None,
-        "words": refusal or (fault and str(fault)),
+        "command": command and _encode_vector(command.position),
+        "command_drive": command and _encode_vector(command.drive),
+        "command_damping": command and _encode_vector(command.damping),
+        "command_profile": (command and command.profile) or None,
+        "message": refusal or (fault and str(fault)),
     }
-
-
-def _text(vector: Vector | None) -> list[str] | None:
-    if vector is None:
-        return None
-    return [base64.b64encode(np.asarray(vector, "<f8").tobytes()).decode()]

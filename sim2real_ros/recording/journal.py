@@ -1,90 +1,111 @@
-"""Every event of a station and its answer, in order, with a snapshot now and then."""
+"""The journal: every event that a runtime handled and its output, with periodic snapshots.
+
+A journal is a series of JSON pages. A page has its `format`, its number (`page`), the runtime's
+time (`now`, in s) and counters, its `events`, and perhaps a `snapshot` of the state after them.
+An event is `[kind, time, fields, output]`; see event_codec.py.
+"""
 
 import json
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Generic
 
-from sim2real_ros.recording.event_codec import NEWCOMERS, encode_output, write_value
-from sim2real_ros.recording.snapshot import SnapshotCodec, SnapshotError
-from sim2real_ros.safety.states import GuardState
+from sim2real_ros.core.errors import NewerFormatError
+from sim2real_ros.inputs.sensor_kind import SensorKind
+from sim2real_ros.recording.event_codec import encode_event, encode_output
+from sim2real_ros.recording.migration.pages import migrate_page
+from sim2real_ros.recording.snapshot import Snapshot, SnapshotCodec, SnapshotError
+from sim2real_ros.runtime.events import Event, JournalledRuntime, Output, SwapRequested
 
-JOURNAL_FORMAT = 1
-# The time (s) between pages, and between snapshots: of a robot that moves, and of one at rest.
-# Each start gets one too.
-PAGE_SECONDS, SNAPSHOT_SECONDS, _RESTING_SECONDS = 0.1, 5.0, 1.0
-# So many events are written in well under a millisecond, and so fit between two fast ticks.
-_FULL = 48
-
-Result = TypeVar("Result", covariant=True)
-
-
-class Station(Protocol[Result]):
-    @property
-    def guard_state(self) -> GuardState: ...
-
-    @property
-    def side_events(self) -> Sequence[tuple[str, Any]]:
-        """Events that the last one met on its way. They are written before it."""
-
-    @property
-    def totals(self) -> dict[str, Any]:
-        """What it has counted so far, which each page repeats."""
-
-    def apply(self, kind: str, now: float, value: Any) -> Result: ...
+JOURNAL_FORMAT = 2
+PAGE_SECONDS = 0.1
+# The time between snapshots while the robot is enabled. Each enable takes a snapshot too.
+SNAPSHOT_SECONDS = 5.0
+_SNAPSHOT_SECONDS_AT_REST = 1.0
+# This many events are encoded in well under a millisecond, which fits between two fast ticks.
+_FULL_PAGE_EVENTS = 48
 
 
-class Journal(Generic[Result]):
-    """`call` only notes an event. The work is in `turn_page`, which belongs just after a tick."""
+def read_page(text: str) -> dict[str, Any]:
+    """Parse a page of this format or an earlier one, and return it in this format."""
+    page: dict[str, Any] = json.loads(text)
+    if page["format"] == 1:
+        page = migrate_page(page)
+    if page["format"] != JOURNAL_FORMAT:
+        raise NewerFormatError(f"it is in format {page['format']!r}. Upgrade sim2real_ros.")
+    return page
 
-    def __init__(self, station: Station[Result], publish: Callable[[str], object] | None) -> None:
-        """The station must be fresh. With no `publish`, nothing is kept."""
-        self._station, self._publish = station, publish
-        self._snapshots = SnapshotCodec(station) if publish else None
-        self._events: list[tuple[str, float, Any, int, Any]] = []
-        self._pages, self._moving = 0, False
-        self._turned_at = self._snapshot_at = -math.inf
+
+class Journal(Generic[Output]):
+    """Passes events to a runtime, and records them so that a replay can repeat the run.
+
+    `handle` only notes the event. The encoding is done by `publish_page`, which is best called
+    just after a tick. `problem` says why a snapshot could not be taken.
+
+    Args:
+        runtime: It must not have handled any event yet.
+        sensors: The kind of each sensor, by name.
+        publish: Takes each page. With None, nothing is recorded.
+    """
+
+    def __init__(
+        self,
+        runtime: JournalledRuntime[Output],
+        sensors: Mapping[str, SensorKind],
+        publish: Callable[[str], object] | None,
+    ) -> None:
+        self._runtime, self._sensors, self._publish = runtime, sensors, publish
+        self._snapshots = SnapshotCodec(runtime) if publish else None
+        self._entries: list[tuple[Event, float, Any]] = []
+        self._page_number = 0
+        self._was_enabled = False
+        self._published_at = self._snapshot_at = -math.inf
         self.problem: str | None = None
 
-    def call(self, kind: str, now: float, value: Any = None, stamp: int = 0) -> Result:
-        """`stamp` is that of the message behind the value."""
-        if self._publish is None:
-            return self._station.apply(kind, now, value)
-        if not self._pages:
+    def handle(self, event: Event, now: float) -> Output | None:
+        """Return the runtime's output for an event. An exception is recorded and raised again."""
+        if self._snapshots is None:
+            return self._runtime.handle(event, now)
+        if not self._page_number:
             self.publish_page(now)
-        if self._snapshots and kind in NEWCOMERS:
-            self._snapshots.register_policy(value.origin, value)
+        if isinstance(event, SwapRequested):
+            self._snapshots.register_policy(event.candidate.origin, event.candidate)
         try:
-            result = self._station.apply(kind, now, value)
+            output = self._runtime.handle(event, now)
         except Exception as error:
-            self._events.append((kind, now, value, stamp, error))
+            self._entries.append((event, now, error))
             raise
-        for surprise, detail in self._station.side_events:
-            self._events.append((surprise, now, detail, 0, None))
-        self._events.append((kind, now, value, stamp, result))
-        return result
+        for side_event in self._runtime.side_events:
+            self._entries.append((side_event, now, None))
+        self._entries.append((event, now, output))
+        return output
 
     def publish_page(self, now: float, after: float = PAGE_SECONDS) -> None:
-        """Unless it is younger than `after`, and not full. A snapshot follows its events."""
-        if self._publish is None or (now - self._turned_at < after and len(self._events) < _FULL):
+        """Publish the noted events, if the page is full or the last one is `after` seconds old."""
+        due = now - self._published_at >= after or len(self._entries) >= _FULL_PAGE_EVENTS
+        if self._publish is None or not due:
             return
-        noted, self._events = self._events, []
-        page = {"format": JOURNAL_FORMAT, "page": self._pages, "now": now} | self._station.totals
+        entries, self._entries = self._entries, []
+        page = {"format": JOURNAL_FORMAT, "page": self._page_number, "now": now}
         events = [
-            (kind, at, write_value(kind, value, stamp), encode_output(result))
-            for kind, at, value, stamp, result in noted
+            (event.kind, time, encode_event(event, self._sensors), encode_output(output))
+            for event, time, output in entries
         ]
-        self._pages, self._turned_at = self._pages + 1, now
-        self._publish(json.dumps(page | {"events": events, "snapshot": self._snapshot(now)}))
+        self._page_number += 1
+        self._published_at = now
+        content = {"events": events, "snapshot": self._snapshot_if_due(now)}
+        self._publish(json.dumps(page | self._runtime.totals | content))
 
-    def _snapshot(self, now: float) -> Any:
-        moved, self._moving = self._moving, self._station.guard_state.enabled
-        period = (SNAPSHOT_SECONDS if moved else 0.0) if self._moving else _RESTING_SECONDS
-        if self._snapshots is None or now - self._snapshot_at < period:
+    def _snapshot_if_due(self, now: float) -> Snapshot | None:
+        enabled = self._runtime.guard_state.enabled
+        just_enabled = enabled and not self._was_enabled
+        self._was_enabled = enabled
+        period = SNAPSHOT_SECONDS if enabled else _SNAPSHOT_SECONDS_AT_REST
+        if self._snapshots is None or now - self._snapshot_at < (0.0 if just_enabled else period):
             return None
         self._snapshot_at = now
         try:
-            return self._snapshots.take(self._station)
+            return self._snapshots.take(self._runtime)
         except SnapshotError as error:
-            self.problem = f"incidents will not replay: in a term's memory, {error}"
+            self.problem = f"incidents will not replay: in a plug-in's state or memory, {error}"
             return None

@@ -1,4 +1,4 @@
-"""Standard messages to and from their bytes, with no ROS."""
+"""Serialises and deserialises standard ROS messages, with no ROS installation."""
 
 from functools import cache
 from typing import Any
@@ -11,38 +11,40 @@ from rosbags.typesys import Stores, get_typestore
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.bag_writer import Channel
 
-# The messages that are used here have not changed since.
+# The message types that the runtime uses have not changed since Humble.
 TYPE_STORE: Any = get_typestore(Stores.ROS2_HUMBLE)
 
 
 def decode_message(channel: Channel, content: bytes) -> Any:
+    """Deserialise a CDR message. Raise InputError if it is not one of the channel's type."""
     try:
         return TYPE_STORE.deserialize_cdr(content, channel.type_name)
     except (SerdeError, KeyError, ValueError, AssertionError, IndexError):
-        raise InputError(f"it is no whole {channel.type_name}.") from None
+        raise InputError(f"it is not a valid {channel.type_name}.") from None
 
 
 @cache
 def standard_channel(name: str, type_name: str) -> Channel:
+    """Describe a topic of a standard message type, such as "std_msgs/msg/String"."""
     return Channel(name, type_name, TYPE_STORE.generate_msgdef(type_name, ros_version=2)[0])
 
 
 def encode_message(type_name: str, fields: dict[str, Any]) -> bytes:
-    """A nested message is a dictionary too. What is left out is zero or empty."""
-    return bytes(TYPE_STORE.serialize_cdr(_built(type_name, fields), type_name))
+    """Serialise a message from nested dictionaries of fields. Omitted fields are zero or empty."""
+    return bytes(TYPE_STORE.serialize_cdr(_build_message(type_name, fields), type_name))
 
 
-def _built(type_name: str, fields: dict[str, Any]) -> Any:
+def _build_message(type_name: str, fields: dict[str, Any]) -> Any:
     values = {}
     for name, (node, details) in TYPE_STORE.fielddefs[type_name][1]:
         given = fields.get(name)
         if node == Nodetype.NAME:
-            values[name] = _built(details, given or {})
+            values[name] = _build_message(details, given or {})
         elif node == Nodetype.BASE:
             values[name] = ("" if details[0] == "string" else 0) if given is None else given
         else:
-            (inner, kind), length = details
+            (item_node, item_type), length = details
             items = [0] * length if given is None else given
-            listed = inner == Nodetype.NAME or kind[0] == "string"
-            values[name] = list(items) if listed else np.asarray(items, kind[0])
+            is_list = item_node == Nodetype.NAME or item_type[0] == "string"
+            values[name] = list(items) if is_list else np.asarray(items, item_type[0])
     return TYPE_STORE.types[type_name](**values)

@@ -1,4 +1,4 @@
-"""Keeping the recordings below one folder within a size."""
+"""Keeps the recordings under one folder within a disk quota."""
 
 import shutil
 from collections.abc import Iterator
@@ -18,44 +18,44 @@ from sim2real_ros.recording.run_folder import (
 
 
 def enforce_quota(record_dir: Path, quota: float) -> int:
-    """Remove the oldest bags and failed attempts; gives the bytes that are left.
+    """Remove the oldest bags and failed attempts until `quota` (bytes) is met. Return the usage.
 
-    It never removes the incident of a fault or a snapshot, a bag that is being written, or anything
-    outside a run folder.
+    The incident of a fault or snapshot, a bag that is being written, and anything outside a run
+    folder are never removed.
     """
     runs = [manifest.parent for manifest in record_dir.glob(f"*/{MANIFEST_FILE}")]
     runs = [run for run in runs if not run.is_symlink() and _is_run(run)]
     seen: set[int] = set()
-    total = sum(size for run in runs for size in _sizes(run, seen))
+    total = sum(size for run in runs for size in _file_sizes(run, seen))
     if total <= quota:
         return total
-    spare = [
-        each
-        for run in runs
-        for p in (BAG_PATTERN, f"{INCIDENTS_DIR}/*-{ATTEMPT_INCIDENT}")
-        for each in run.glob(p)
-    ]
-    for folder in sorted(spare, key=_written_at):
+    patterns = (BAG_PATTERN, f"{INCIDENTS_DIR}/*-{ATTEMPT_INCIDENT}")
+    removable = [folder for run in runs for pattern in patterns for folder in run.glob(pattern)]
+    for folder in sorted(removable, key=_written_at):
         if total <= quota:
             break
         if not folder.is_symlink() and not any(map(is_being_written, folder.rglob("*.mcap"))):
-            total -= sum(_sizes(folder, None))
+            total -= sum(_file_sizes(folder, None))
             shutil.rmtree(folder, ignore_errors=True)
     return total
 
 
 def _is_run(folder: Path) -> bool:
-    """And no incident that someone has put here to keep it."""
+    """Return whether this is a run folder, and not an incident that a user has copied here."""
     try:
         return schema.load(folder / MANIFEST_FILE, RunManifest).incident is None
     except InputError:
         return False
 
 
-def _sizes(folder: Path, seen: set[int] | None) -> Iterator[int]:
-    """A file with several links counts once; with no `seen`, not at all."""
+def _file_sizes(folder: Path, seen: set[int] | None) -> Iterator[int]:
+    """Yield the size of each file in a folder, in bytes.
+
+    A hard-linked file counts once among the inodes in `seen`. With None it does not count, since
+    removing one link frees nothing.
+    """
     for path in folder.rglob("*"):
-        # Another recorder may be tidying too.
+        # Another recorder may be removing files too.
         with suppress(OSError):
             status = path.lstat()
             if path.is_file() and (

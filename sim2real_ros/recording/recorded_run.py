@@ -1,4 +1,4 @@
-"""Finding a run's bags and its set-up from the path that a user gives."""
+"""Finds a recording's bags and set-up from the path that a user gives."""
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from sim2real_ros.recording.run_folder import (
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """A run folder or an incident, or one of its bags."""
+    """A run folder or an incident, opened for reading. `files` are all of its bags, or just one."""
 
     folder: Path
     manifest: RunManifest
@@ -29,43 +29,49 @@ class RecordedRun:
 
     @property
     def deployment(self) -> Path:
+        """The path of the archived deployment."""
         return self.folder / SETUP_DIR / DEPLOYMENT_FILE
 
     @property
     def swapped_dir(self) -> Path:
+        """The folder of the bundles that were loaded during the run. It may not exist."""
         return self.folder / SETUP_DIR / SWAPPED_DIR
 
     @property
     def version_differences(self) -> dict[str, tuple[str | None, str | None]]:
-        """What differs, as it was and as it is."""
+        """The recorded and the current version of each library or processor that differs."""
         then, now = self.manifest.versions, library_versions()
         pairs = {name: (then.get(name), now.get(name)) for name in sorted({*then, *now})}
         return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
     def topic_name(self, topic: str) -> str:
+        """Return the name in the bags of a topic that is relative to the run's namespace."""
         return recorded_name(self.manifest.namespace, topic)
 
     def messages(self, topics: Container[str]) -> Iterator[BagMessage]:
+        """Yield the messages of the given topics from every bag, in recorded order."""
         for file in self.files:
             yield from file.messages(topics)
 
 
 def find_recording(path: Path) -> RecordedRun | None:
-    """None if the path is of no run of ours. A folder of runs stands for its newest."""
+    """Open a run folder, an incident, one of their bags, or the newest run in a folder of runs.
+
+    Return None for any other path, such as a bag from `ros2 bag record`.
+    """
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     path = path.resolve()
     in_bag = path.is_file() and path.parent.match(BAG_PATTERN)
     bag = path.parent if in_bag else path if path.match(BAG_PATTERN) else None
-    runs = [each.parent for each in path.glob(f"*/{MANIFEST_FILE}")] if path.is_dir() else []
-    folder = (
-        bag.parent if bag else path if not runs or (path / MANIFEST_FILE).exists() else max(runs)
-    )
+    folder = bag.parent if bag else path
+    if not bag and not (path / MANIFEST_FILE).exists():
+        folder = max((file.parent for file in path.glob(f"*/{MANIFEST_FILE}")), default=path)
     if not (folder / MANIFEST_FILE).exists():
         return None
     manifest = schema.load(folder / MANIFEST_FILE, RunManifest)
     bags = [bag] if bag else sorted(folder.glob(BAG_PATTERN))
-    files = [BagFile(file) for each in bags for file in sorted(each.glob("*.mcap"))]
+    files = [BagFile(file) for bag_dir in bags for file in sorted(bag_dir.glob("*.mcap"))]
     if not files:
         raise InputError(
             f"{bag or folder}: holds no bag. The quota may have removed it; "

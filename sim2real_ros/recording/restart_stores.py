@@ -1,4 +1,4 @@
-"""A small file for the next start, written where no control loop waits for the disk."""
+"""Small files that carry a fault, the measured delay and the live policy over a restart."""
 
 import math
 from collections.abc import Callable
@@ -15,9 +15,14 @@ from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.states import GuardState
 
+# A smaller change of the delay is not worth a write.
+_MIN_DELAY_CHANGE_S = 0.002
+
 
 class RestartStore:
-    # For the warning that it is not remembered.
+    """One small YAML file, written on a thread so that no control loop waits for the disk."""
+
+    # What the file holds, for the warning that it could not be written.
     subject: str
 
     def __init__(self, path: Path, warn: Callable[[str], object]) -> None:
@@ -25,7 +30,7 @@ class RestartStore:
         self._writer = ThreadPoolExecutor(max_workers=1)
 
     def _store(self, content: schema.FileSchema, or_else_empty: bool = False) -> None:
-        """An empty file can be left even on a full disk."""
+        """Write in the background. `or_else_empty` leaves an empty file if the disk is full."""
 
         def write() -> None:
             try:
@@ -39,14 +44,13 @@ class RestartStore:
         self._writer.submit(write)
 
     def close(self) -> None:
-        """Waits for what is still to be written."""
+        """Wait until everything is written."""
         self._writer.shutdown()
 
 
-# A fault, or an exit with the robot enabled, remembered on disk for the next start.
-
-
 class StoredFault(schema.FileSchema):
+    """The file of a FaultStore. `fault` is the reason's name, or None after a clean exit."""
+
     fault: str | None = None
     value: float | None = None
     limit: float | None = None
@@ -54,21 +58,23 @@ class StoredFault(schema.FileSchema):
 
 
 class FaultStore(RestartStore):
+    """Remembers a fault, or an exit with the robot enabled, for the guard's next start."""
+
     subject = "the fault"
 
     def load(self) -> Fault | None:
-        """A file that cannot be understood counts as an unclean exit."""
+        """Return the stored fault. An unreadable file counts as an unclean exit."""
         if not self._path.exists():
             return None
         try:
             stored = schema.load(self._path, StoredFault)
-            facts = (stored.value, stored.limit, stored.where)
-            return Fault(Reason[stored.fault], *facts) if stored.fault else None
+            details = (stored.value, stored.limit, stored.where)
+            return Fault(Reason[stored.fault], *details) if stored.fault else None
         except (InputError, KeyError):
             return Fault(Reason.unclean_exit)
 
     def save(self, state: GuardState, fault: Fault | None) -> None:
-        """While the robot is enabled, the file says what would be true if the guard died now."""
+        """Store the fault. While the robot is enabled, store an unclean exit, in case of a kill."""
         fault = Fault(Reason.unclean_exit) if state.enabled else fault
         stored = StoredFault(format=1)
         if fault:
@@ -82,23 +88,20 @@ def _finite_or_none(number: float | None) -> float | None:
     return number if number is not None and math.isfinite(number) else None
 
 
-# The measured delay, remembered on disk so that the next start needs no probe.
-
-
-# A change of less than this (s) is not worth a write.
-_NOTABLE = 0.002
-
-
 class StoredDelay(schema.FileSchema):
+    """The file of a DelayStore. `robot` is a hash of the connection that had this `delay` (s)."""
+
     delay: Delay | None = None
     robot: str | None = None
 
 
 class DelayStore(RestartStore):
+    """Remembers the measured round-trip `delay` (s), so that the next start needs no probe."""
+
     subject = "the delay"
 
     def __init__(self, path: Path, warn: Callable[[str], object], loaded: LoadedDeployment) -> None:
-        """A file that cannot be understood, or is of another robot, costs only a probe."""
+        """`delay` starts as None if the file is unreadable or was written for another robot."""
         super().__init__(path, warn)
         connection = loaded.deployment.model_dump_json(include={"robot", "control"})
         self._robot = sha256(f"{loaded.path}{connection}".encode())
@@ -109,27 +112,32 @@ class DelayStore(RestartStore):
         self.delay = stored.delay if stored.robot == self._robot else None
 
     def save(self, delay: float | None) -> None:
-        """None forgets it."""
+        """Store a delay (s) if it has changed enough. None forgets the stored delay."""
         known = self.delay
-        if (delay == known) if delay is None or known is None else abs(delay - known) < _NOTABLE:
+        if (
+            (delay == known)
+            if delay is None or known is None
+            else abs(delay - known) < _MIN_DELAY_CHANGE_S
+        ):
             return
         self.delay = delay and round(delay, 4)
         self._store(StoredDelay(format=1, delay=self.delay, robot=self._robot))
 
 
-# Which policy was last live, remembered on disk so that the next start can say so.
-
-
 class StoredPolicy(schema.FileSchema):
+    """The file of a LivePolicyStore. `policy` is the bundle's folder."""
+
     policy: str
     fingerprint: str
 
 
 class LivePolicyStore(RestartStore):
+    """Remembers which policy was last live, so that the next start can report it."""
+
     subject = "the policy"
 
     def __init__(self, path: Path, warn: Callable[[str], object]) -> None:
-        """`recalled` is None if there is no file that can be understood."""
+        """`previous` is the last run's policy, or None if the file is missing or unreadable."""
         super().__init__(path, warn)
         try:
             self.previous: StoredPolicy | None = schema.load(path, StoredPolicy)
@@ -138,6 +146,7 @@ class LivePolicyStore(RestartStore):
         self._stored = self.previous
 
     def save(self, bundle: Bundle) -> None:
+        """Store the bundle that is live now."""
         live = StoredPolicy(format=1, policy=str(bundle.folder), fingerprint=bundle.fingerprint)
         if live != self._stored:
             self._stored = live

@@ -1,4 +1,4 @@
-"""The folder that one run of the graph writes to."""
+"""The layout of a run folder, where one run of the graph stores its recording."""
 
 import itertools
 import os
@@ -7,28 +7,34 @@ from pathlib import Path
 
 from sim2real_ros.core.disk import make_folder
 
-MANIFEST_FILE, SETUP_DIR, DEPLOYMENT_FILE = "run.yaml", "setup", "deployment.yaml"
+MANIFEST_FILE = "run.yaml"
 DIGEST_FILE = "digest.jsonl"
-# Below SETUP: each bundle that was swapped in or was a shadow, by its fingerprint.
+BAG_PATTERN = "bag-[0-9]*"
+INCIDENTS_DIR = "incidents"
+RESIDUAL_DIR = "residual"
+SETUP_DIR = "setup"
+# In SETUP_DIR: the deployment, and each swapped-in or shadow bundle under its fingerprint.
+DEPLOYMENT_FILE = "deployment.yaml"
 SWAPPED_DIR = "swapped"
-BAG_PATTERN, INCIDENTS_DIR, RESIDUAL_DIR = "bag-[0-9]*", "incidents", "residual"
-# The reasons for an incident.
-FAULT_INCIDENT, ATTEMPT_INCIDENT, SNAPSHOT_INCIDENT = "fault", "attempt", "snapshot"
+# The reasons for an incident, with which its folder's name ends.
+FAULT_INCIDENT = "fault"
+ATTEMPT_INCIDENT = "attempt"
+SNAPSHOT_INCIDENT = "snapshot"
 
 
 def next_bag_folder(run: Path) -> Path:
-    """The next one's."""
+    """Return the path of the next numbered bag of a run or incident, without creating it."""
     numbers = [bag.name.removeprefix("bag-") for bag in run.glob(BAG_PATTERN)]
     return run / f"bag-{max((int(n) for n in numbers if n.isdecimal()), default=-1) + 1:06}"
 
 
 def default_record_dir(deployment: Path) -> Path:
-    """Not beside the deployment, which may be installed where nobody can write."""
+    """Return a folder under ROS_HOME, since a deployment may be installed in a read-only place."""
     return Path(os.environ.get("ROS_HOME") or Path.home() / ".ros") / "sim2real" / deployment.stem
 
 
 def new_run_folder(record_dir: Path) -> Path:
-    """Named after the time in UTC."""
+    """Create an empty run folder, named after the current time in UTC."""
     make_folder(record_dir)
     name = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
     suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))

@@ -1,234 +1,295 @@
-"""A station's whole state as plain JSON values, and back. Opening one runs none of its content.
+"""Stores a runtime's declared state (see core/state.py) as JSON values, and restores it.
 
-State is the attributes of the runtime's own objects. What the deployment fixes, such as models and
-limits, is only named, by the place where a fresh station keeps it, and so is what a bundle fixes.
+A snapshot is a list of objects, with the runtime first. Each is `[class name, attributes]`. A value
+is a JSON scalar, or a list that starts with a tag: `["object", 3]` refers to another object of the
+snapshot, and `["fixed", origin, path]` to something that the deployment or a bundle fixes.
+
+Restoring only sets the declared attributes of classes that are already marked. It never imports a
+module, or calls anything that the snapshot names.
 """
 
 import base64
-import sys
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pinocchio as pin
-from pydantic import BaseModel
 
-_PACKAGES = tuple(
-    f"sim2real_ros.{name}."
-    for name in (
-        "config",
-        "inputs",
-        "latency",
-        "policy",
-        "residual",
-        "robot",
-        "runtime",
-        "safety",
-        "tasks",
-    )
-)
-_FIXED = {
-    *(
-        "LoadedDeployment",
-        "Bundle",
-        "RobotModel",
-        "RobotFile",
-        "JointMapping",
-        "Feet",
-        "Servos",
-        "CommandChannel",
-    ),
-    *("ActionMap", "GpuSession", "FootHeight"),
-}
-# Those of a fresh station are only named too. Others come with a swap or a setting, and are stored.
-_GIVEN = {
-    "SafetyLimits",
-    "StopSettings",
-    "Servo",
-    "DelaySettings",
-    "ControlProfile",
-    "RequiredInputs",
-}
-_PLAIN = (float, int, str, bool, type(None))
+from sim2real_ros.core.state import STATE_CLASSES, declared_attributes
+
+Snapshot = list[Any]
+# By the id of a fixed object: its stored reference, and the object, which keeps the id in use.
+_FixedIndex = dict[int, tuple[list[Any], object]]
+
+_SCALARS = (float, int, str, bool, type(None))
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
-# An attribute with this ending can be worked out again, and is stored as None.
-_CACHE = "_cache"
+_MAPPINGS = {"dict": dict, "Counter": Counter}
+_VALUES = (*_SCALARS, bytes, np.ndarray, np.generic, np.random.Generator, pin.SE3, Enum)
+_NUMERIC_DTYPES = "biuf"
+# A longer sequence of floats or vectors is stored as one array, which is far quicker.
+_MAX_ITEMISED_LENGTH = 4
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
 class SnapshotError(Exception):
-    """A value cannot be stored, or a stored one does not fit."""
+    """A value cannot be stored, or a snapshot does not fit the runtime."""
+
+
+class SnapshotCodec:
+    """Takes and restores the snapshots of one deployment's policy runtime or guard runtime.
+
+    Args:
+        fresh: A runtime that has handled no event. It supplies what snapshots do not store, so it
+            must stay unused if the codec is to restore any.
+        load_policy: Builds a fresh copy of a swapped-in policy, given its origin.
+    """
+
+    def __init__(self, fresh: object, load_policy: Callable[[str], object] | None = None) -> None:
+        self._load_policy = load_policy
+        self._fresh = {"": fresh}
+        self._fresh_policies: dict[str, object] = {}
+        self._fixed = self._index(fresh, "", self._fresh_policies)
+        self._fixed_of_candidates = WeakKeyDictionary[Any, _FixedIndex]()
+
+    def register_policy(self, origin: str, fresh: object) -> None:
+        """Index the fixed parts of a policy that is about to be swapped in, while it exists."""
+        self._fixed_of_candidates[fresh] = self._index(fresh, origin, {})
+
+    def take(self, runtime: object) -> Snapshot:
+        """Return a runtime's state. Raise SnapshotError if it holds what cannot be stored."""
+        indices = (*self._fixed_of_candidates.values(), self._fixed)
+        packer = _Packer({key: entry for index in indices for key, entry in index.items()})
+        packer.pack(runtime)
+        return packer.objects
+
+    def restore(self, snapshot: Snapshot) -> Any:
+        """Build a new runtime in the stored state. Raise SnapshotError if it does not fit."""
+        try:
+            unpacker = _Unpacker(snapshot, self._find_fixed)
+            runtime = unpacker.unpack(["object", 0])
+            if type(runtime) is not type(self._fresh[""]):
+                raise SnapshotError("the snapshot is of another node")
+            pending = {id(part) for part in unpacker.objects.values()}
+            # Policies first: one that has moved must not be completed from the one in its place.
+            for part in unpacker.objects.values():
+                if attribute := STATE_CLASSES[type(part)].loaded_from:
+                    origin = getattr(part, attribute)
+                    fresh = self._fresh_policies.get(origin) or self._fresh_root(origin)
+                    _copy_undeclared(part, fresh, pending)
+            _copy_undeclared(runtime, self._fresh[""], pending)
+        except _MALFORMED as error:
+            raise SnapshotError(repr(error)) from None
+        return runtime
+
+    def _fresh_root(self, origin: str) -> object:
+        """Return the fresh runtime for the origin "", and a fresh policy for any other."""
+        if origin not in self._fresh and self._load_policy:
+            self._fresh[origin] = self._load_policy(origin)
+            self._fixed = self._index(self._fresh[origin], origin, {}) | self._fixed
+        return self._fresh[origin]
+
+    def _find_fixed(self, origin: str, path: list[Any]) -> object:
+        value = self._fresh_root(origin)
+        for key in path:
+            value = _children(value)[key]
+        if id(value) not in self._fixed:
+            raise SnapshotError(f"nothing is fixed at {path}")
+        return value
+
+    @staticmethod
+    def _index(root: object, origin: str, policies: dict[str, object]) -> _FixedIndex:
+        """Find the fixed objects that declared attributes lead to, and add to `policies`."""
+        index: _FixedIndex = {}
+        seen: dict[int, object] = {}
+        queue = deque[tuple[Any, list[Any]]]([(root, [])])
+        while queue:
+            value, path = queue.popleft()
+            if isinstance(value, _VALUES) or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            marked = STATE_CLASSES.get(type(value))
+            if marked.immutable if marked else not _is_container(value):
+                index[id(value)] = ["fixed", origin, path], value
+                continue
+            if marked and marked.loaded_from:
+                policies[getattr(value, marked.loaded_from)] = value
+            queue.extend((child, [*path, key]) for key, child in _children(value).items())
+        return index
+
+
+def _is_container(value: object) -> bool:
+    return type(value) in (deque, *_SEQUENCES.values(), *_MAPPINGS.values())
+
+
+def _children(value: Any) -> Mapping[Any, Any]:
+    """Return an object's declared attributes by stored name, or a container's items by key."""
+    if type(value) in STATE_CLASSES:
+        names = declared_attributes(type(value))
+        return {
+            key: None if key.endswith("_cache") else getattr(value, name)
+            for key, name in names.items()
+        }
+    if not _is_container(value):
+        return {}
+    return value if isinstance(value, dict) else dict(enumerate(value))
+
+
+def _copy_undeclared(restored: Any, fresh: Any, pending: set[int]) -> None:
+    """Give a restored object, and those below it, the undeclared attributes of their fresh twins.
+
+    `pending` holds the ids of the restored objects that have not been given theirs.
+    """
+    kind = type(restored)
+    if kind is not type(fresh) or (kind in STATE_CLASSES and id(restored) not in pending):
+        return
+    if kind in STATE_CLASSES:
+        pending.remove(id(restored))
+        for name, value in getattr(fresh, "__dict__", {}).items():
+            if not isinstance(getattr(kind, name, None), cached_property):
+                vars(restored).setdefault(name, value)
+    twins = _children(fresh)
+    for key, child in _children(restored).items() if twins else ():
+        _copy_undeclared(child, twins.get(key), pending)
 
 
 def pack_array(array: Any) -> list[Any]:
-    """Its order in memory is kept too, since that can change the last bit of a product."""
+    """Encode an array with its memory order, which can change the last bit of a product."""
     order = "F" if array.ndim > 1 and array.flags.f_contiguous else "C"
     return [array.dtype.str, array.shape, order, base64.b64encode(array.tobytes(order)).decode()]
 
 
-def unpack_array(kind: str, shape: list[int], order: Any, text: str) -> Any:
-    if np.dtype(kind).kind not in "biuf":
-        raise SnapshotError(f"an array of {kind}")
-    return np.frombuffer(base64.b64decode(text), kind).reshape(shape, order=order).copy("K")
+def unpack_array(dtype: str, shape: list[int], order: Any, text: str) -> Any:
+    """Decode the result of `pack_array`. Only arrays of numbers are accepted."""
+    if np.dtype(dtype).kind not in _NUMERIC_DTYPES:
+        raise SnapshotError(f"an array of {dtype}")
+    return np.frombuffer(base64.b64decode(text), dtype).reshape(shape, order=order).copy("K")
 
 
-class SnapshotCodec:
-    def __init__(self, fresh: object, library: Callable[[str], object] | None = None) -> None:
-        """`fresh` is a station to which nothing has happened yet. The `library` makes a fresh
-        seat of a policy that was swapped in, from its origin.
-        """
-        self._classes, self._library = _own_classes(), library
-        self._fixtures = self._find_fixtures(fresh, "", set())
-        self._guests = WeakKeyDictionary[Any, dict[str, object]]()
-        self._names: dict[int, str] = {}
+class _Packer:
+    """Encodes the values of one snapshot, and collects each marked object once in `objects`."""
 
-    def register_policy(self, origin: str, fresh: object) -> None:
-        """A seat that is about to join the station. Its fixtures are named while it lives."""
-        self._guests[fresh] = self._find_fixtures(fresh, f"{origin}:", set())
+    def __init__(self, fixed: _FixedIndex) -> None:
+        self._fixed = fixed
+        self._numbers: dict[int, int] = {}
+        self.objects: Snapshot = []
 
-    def take(self, station: object) -> Any:
-        known = (*self._guests.values(), self._fixtures)
-        self._names = {id(value): name for each in known for name, value in each.items()}
-        return self._pack(station, {})
-
-    def restore(self, packed: Any) -> Any:
-        try:
-            return self._unpack(packed, {})
-        except (
-            KeyError,
-            IndexError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            RecursionError,
-        ) as error:
-            raise SnapshotError(repr(error)) from None
-
-    def _is_state(self, value: object) -> bool:
-        return self._classes.get(type(value).__name__) is type(value)
-
-    def _find_fixtures(self, value: Any, place: str, seen: set[int]) -> dict[str, object]:
-        if isinstance(value, (*_PLAIN, bytes, np.ndarray, np.generic, Enum)) or id(value) in seen:
-            return {}
-        seen.add(id(value))
-        if isinstance(value, dict):
-            parts = value.items()
-        elif isinstance(value, list | tuple | set | deque):
-            parts = dict(enumerate(value)).items()
-        elif self._is_state(value) and type(value).__name__ not in _GIVEN:
-            parts = vars(value).items()
-        else:
-            return {place: value}
-        found = (self._find_fixtures(part, f"{place}.{key}", seen) for key, part in parts)
-        return {name: fixture for each in found for name, fixture in each.items()}
-
-    def _fixture(self, name: str) -> object:
-        origin, swapped, _ = name.partition(":")
-        if swapped and self._library and name not in self._fixtures:
-            self._fixtures |= self._find_fixtures(self._library(origin), f"{origin}:", set())
-        return self._fixtures[name]
-
-    def _pack(self, value: Any, seen: dict[int, int]) -> Any:
+    def pack(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _PLAIN:
+        if kind in _SCALARS:
             return value
-        if kind is np.ndarray and value.dtype.kind in "biuf":
+        if kind is np.ndarray and value.dtype.kind in _NUMERIC_DTYPES:
             return ["array", *pack_array(value)]
+        if id(value) in self._fixed:
+            return self._fixed[id(value)][0]
+        if kind in STATE_CLASSES:
+            return self._pack_marked(value, STATE_CLASSES[kind].name)
+        if kind in _SEQUENCES.values():
+            return [kind.__name__, self._pack_items(value)]
+        if kind in _MAPPINGS.values():
+            return [kind.__name__, self._pack_items(value), self._pack_items(value.values())]
+        if kind is deque:
+            return ["deque", self._pack_items(value), value.maxlen]
         if kind is bytes:
             return ["bytes", base64.b64encode(value).decode()]
-        if kind in (list, tuple, set, frozenset):
-            return [kind.__name__, self._pack_all(value, seen)]
-        if kind is deque:
-            return ["deque", self._pack_all(value, seen), value.maxlen]
-        if kind is dict:
-            return ["dict", self._pack_all(value, seen), self._pack_all(value.values(), seen)]
         if isinstance(value, np.number | np.bool_):
             return ["scalar", *pack_array(np.asarray(value))]
         if isinstance(value, pin.SE3):
             return ["pose", *pack_array(value.homogeneous)]
         if isinstance(value, np.random.Generator):
             return ["random", value.bit_generator.state]
-        if id(value) in self._names:
-            return ["fixed", self._names[id(value)]]
-        return self._pack_object(value, seen)
+        raise SnapshotError(
+            f"a {kind.__name__} is not a number, a string or an array. "
+            "Use those, or mark its class with snapshot_state"
+        )
 
-    def _pack_all(self, values: Any, seen: dict[int, int]) -> Any:
-        """Long runs of numbers or of like vectors go as one array, which is far quicker."""
-        values = list(values)
-        first = values[0] if len(values) > 4 else None
-        if type(first) is float and all(type(each) is float for each in values):
-            return {"numbers": pack_array(np.array(values))}
+    def _pack_items(self, values: Iterable[Any]) -> Any:
+        items = list(values)
+        first = items[0] if len(items) > _MAX_ITEMISED_LENGTH else None
+        if type(first) is float and all(type(item) is float for item in items):
+            return {"numbers": pack_array(np.array(items))}
         if type(first) is np.ndarray and first.ndim == 1:
-            alike = (type(x) is np.ndarray and x.shape == first.shape for x in values)
-            if all(alike) and all(each.dtype == float for each in values):
-                return {"vectors": pack_array(np.array(values))}
-        return [each if type(each) in _PLAIN else self._pack(each, seen) for each in values]
+            same_shape = (type(item) is np.ndarray and item.shape == first.shape for item in items)
+            if all(same_shape) and all(item.dtype == float for item in items):
+                return {"vectors": pack_array(np.array(items))}
+        return [item if type(item) in _SCALARS else self.pack(item) for item in items]
 
-    def _pack_object(self, value: Any, seen: dict[int, int]) -> Any:
-        name = type(value).__name__
-        if not self._is_state(value):
-            raise SnapshotError(f"a {name} is neither a number, a text nor an array")
+    def _pack_marked(self, value: Any, name: str) -> list[Any]:
         if isinstance(value, Enum):
             return ["member", name, value.name]
-        if id(value) in seen:
-            return ["again", seen[id(value)]]
-        number = seen[id(value)] = len(seen)
-        parts = value if isinstance(value, Counter) else vars(value)
-        packed = {k: None if k.endswith(_CACHE) else self._pack(v, seen) for k, v in parts.items()}
-        return ["object", name, number, packed]
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.objects)
+            attributes: dict[str, Any] = {}
+            self.objects.append([name, attributes])
+            attributes |= {key: self.pack(child) for key, child in _children(value).items()}
+            if isinstance(value, dict):
+                attributes["items"] = self.pack(dict(value))
+        return ["object", self._numbers[id(value)]]
 
-    def _unpack(self, packed: Any, seen: dict[int, Any]) -> Any:
-        if type(packed) in _PLAIN:
-            return packed
-        tag, *parts = packed
-        if tag in _SEQUENCES:
-            return _SEQUENCES[tag](self._unpack_all(parts[0], seen))
-        if tag == "bytes":
-            return base64.b64decode(parts[0])
-        if tag == "deque":
-            return deque(self._unpack_all(parts[0], seen), parts[1])
-        if tag == "dict":
-            return dict(zip(*[self._unpack_all(each, seen) for each in parts], strict=True))
-        if tag == "object":
-            return self._unpack_object(parts[0], parts[1], parts[2], seen)
-        if tag == "member":
-            return self._classes[parts[0]][parts[1]]
-        if tag in ("again", "fixed"):
-            return seen[parts[0]] if tag == "again" else self._fixture(parts[0])
-        if tag == "random":
-            generator = np.random.default_rng(0)
-            generator.bit_generator.state = parts[0]
-            return generator
-        array = unpack_array(*parts)
-        if tag == "pose" and array.shape == (4, 4):
-            return pin.SE3(array.astype(float))
-        return {"array": array, "scalar": array[()]}[tag]
 
-    def _unpack_all(self, packed: Any, seen: dict[int, Any]) -> list[Any]:
+class _Unpacker:
+    """Decodes the values of one snapshot, and builds each of its `objects` once, by number."""
+
+    def __init__(self, snapshot: Snapshot, find_fixed: Callable[[str, list[Any]], object]) -> None:
+        self._snapshot, self._find_fixed = snapshot, find_fixed
+        self._classes = {marked.name: kind for kind, marked in STATE_CLASSES.items()}
+        self.objects: dict[int, Any] = {}
+
+    def unpack(self, packed: Any) -> Any:
+        match packed:
+            case None | bool() | int() | float() | str():
+                return packed
+            case ["object", int(number)]:
+                return self.objects[number] if number in self.objects else self._build(number)
+            case ["fixed", origin, path]:
+                return self._find_fixed(origin, path)
+            case ["member", name, member]:
+                return self._classes[name].__members__[member]
+            case ["array", *array]:
+                return unpack_array(*array)
+            case ["scalar", *array]:
+                return unpack_array(*array)[()]
+            case ["pose", dtype, [4, 4], order, text]:
+                return pin.SE3(unpack_array(dtype, [4, 4], order, text).astype(float))
+            case ["bytes", text]:
+                return base64.b64decode(text)
+            case ["random", state]:
+                generator = np.random.default_rng(0)
+                generator.bit_generator.state = state
+                return generator
+            case ["deque", items, max_length]:
+                return deque(self._unpack_items(items), max_length)
+            case [tag, items]:
+                return _SEQUENCES[tag](self._unpack_items(items))
+            case [tag, keys, values]:
+                pairs = zip(self._unpack_items(keys), self._unpack_items(values), strict=True)
+                return _MAPPINGS[tag](dict(pairs))
+        raise SnapshotError(f"an unknown value: {packed!r:.40}")
+
+    def _unpack_items(self, packed: Any) -> list[Any]:
         if isinstance(packed, list):
-            return [self._unpack(each, seen) for each in packed]
+            return [self.unpack(item) for item in packed]
         if "numbers" in packed:
             return unpack_array(*packed["numbers"]).tolist()
         return [row.copy() for row in unpack_array(*packed["vectors"])]
 
-    def _unpack_object(self, name: str, number: int, packed: Any, seen: dict[int, Any]) -> Any:
-        kind = self._classes[name]
-        counts = issubclass(kind, Counter)
-        made = seen[number] = kind() if counts else object.__new__(kind)
-        parts = {key: self._unpack(part, seen) for key, part in packed.items()}
-        (made if counts else vars(made)).update(parts)
-        return made
-
-
-def _own_classes() -> dict[str, Any]:
-    """Of the modules that are loaded: a snapshot never causes an import."""
-    return {
-        name: kind
-        for module_name, module in list(sys.modules.items())
-        if module_name.startswith(_PACKAGES) and ".learners" not in module_name
-        for name, kind in vars(module).items()
-        if isinstance(kind, type) and kind.__module__ == module_name and name not in _FIXED
-        if not issubclass(kind, BaseModel | tuple)
-    }
+    def _build(self, number: int) -> Any:
+        """Every declared attribute must be stored. Other stored attributes are ignored."""
+        class_name, stored = self._snapshot[number]
+        kind = self._classes[class_name]
+        names = declared_attributes(kind)
+        if missing := names.keys() - stored.keys():
+            raise SnapshotError(f"a {class_name} has no {', '.join(sorted(missing))}")
+        if issubclass(kind, tuple):
+            self.objects[number] = tuple.__new__(kind, [self.unpack(stored[key]) for key in names])
+            return self.objects[number]
+        # It is listed before it is filled, since its parts may refer back to it.
+        part = self.objects[number] = (dict if issubclass(kind, dict) else object).__new__(kind)
+        for key, name in names.items():
+            object.__setattr__(part, name, self.unpack(stored[key]))
+        if isinstance(part, dict):
+            dict.update(part, self.unpack(stored["items"]))
+        return part

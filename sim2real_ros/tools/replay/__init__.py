@@ -1,1 +1,1 @@
-"""Running a recording through the live code again."""
+"""Runs a recording through the runtimes again, with no ROS: the `replay` command."""

@@ -1,4 +1,4 @@
-"""Where a recomputed answer differs from the recorded one."""
+"""Compares recomputed outputs and joint targets with the recorded ones."""
 
 import csv
 import heapq
@@ -11,85 +11,95 @@ import numpy as np
 from sim2real_ros.recording.event_codec import OutputRecord, decode_vector
 from sim2real_ros.robot.signals import Vector
 
-# For other library versions: in the signal's own unit, or as a share of a value above 1.
+# Allowed with other library versions: in the signal's own unit, or as a fraction of a value over 1.
 TOLERANCE = 1e-3
+# How many of the seconds with the largest differences a summary lists.
+_LISTED_SECONDS = 5
 
 
 class OutputComparison:
+    """Compares output records within a `tolerance`, and keeps the `max_error` of any vector."""
+
     def __init__(self, tolerance: float) -> None:
-        self.tolerance, self.max_error = tolerance, 0.0
+        self.tolerance = tolerance
+        self.max_error = 0.0
 
     def first_difference(
-        self, recorded: OutputRecord | None, answer: OutputRecord | None
+        self, recorded: OutputRecord | None, output: OutputRecord | None
     ) -> str | None:
-        """The first signal that does, causes before their effects."""
-        if recorded == answer:
+        """Name the first signal that differs. A record lists causes before their effects."""
+        if recorded == output:
             return None
-        recorded, answer = recorded or {}, answer or {}
-        found = None
-        for signal in {**recorded, **answer}:
-            then, now = recorded.get(signal), answer.get(signal)
-            # A fault's wording may change between releases.
-            if then == now or signal == "words":
+        recorded, output = recorded or {}, output or {}
+        first = None
+        for signal in recorded | output:
+            old, new = recorded.get(signal), output.get(signal)
+            # The wording of messages may change between releases.
+            if old == new or signal == "message":
                 continue
-            error = _error(then, now) if isinstance(then, list) and isinstance(now, list) else None
-            if error is not None and math.isfinite(error):
+            error = (
+                _error(old, new) if isinstance(old, list) and isinstance(new, list) else math.inf
+            )
+            if math.isfinite(error):
                 self.max_error = max(self.max_error, error)
-            if error is None or not error < self.tolerance:
-                found = found or signal
-        return found
+            if not error < self.tolerance:
+                first = first or signal
+        return first
 
 
-def _error(recorded: list[str], answer: list[str]) -> float:
-    then, now = decode_vector(recorded), decode_vector(answer)
-    if then.shape != now.shape:
+def _error(recorded: list[str], output: list[str]) -> float:
+    """Return the largest difference of two encoded vectors, relative for values over 1."""
+    old, new = decode_vector(recorded), decode_vector(output)
+    if old.shape != new.shape:
         return math.inf
-    alike = (then == now) | (np.isnan(then) & np.isnan(now))
+    equal = (old == new) | (np.isnan(old) & np.isnan(new))
     with np.errstate(invalid="ignore"):
-        errors = np.abs(then - now) / np.maximum(np.abs(then), 1)
-    return float(np.where(alike, 0.0, errors).max(initial=0))
-
-
-# A policy's joint targets beside those that were recorded.
-
-
-_WORST_SECONDS = 5
+        errors = np.abs(old - new) / np.maximum(np.abs(old), 1)
+    return float(np.where(equal, 0.0, errors).max(initial=0))
 
 
 class TargetComparison:
-    """Differences are in rad, or in what the joint is commanded in."""
+    """Collects how a policy's joint targets differ from recorded ones, and writes both as CSV.
+
+    Targets are in each joint's commanded unit: rad for a joint under position control.
+    """
 
     def __init__(self, joints: Sequence[str], table: IO[str] | None) -> None:
-        self._joints, self._writer = joints, table and csv.writer(table)
-        self._largest, self._squares = np.zeros(len(joints)), np.zeros(len(joints))
+        self._joints = joints
+        self._writer = table and csv.writer(table)
+        self._largest = np.zeros(len(joints))
+        self._sum_of_squares = np.zeros(len(joints))
         self._count = 0
-        self._seconds: dict[int, tuple[float, int, float, int]] = {}
+        # For each whole second, its largest difference, with that tick's number, time and joint.
+        self._worst_by_second: dict[int, tuple[float, int, float, int]] = {}
         if self._writer:
-            # With a word before it, no joint's name is taken for a formula.
+            # The prefix also stops a spreadsheet from reading a joint's name as a formula.
             names = [f"{kind} {joint}" for kind in ("target", "recorded") for joint in joints]
             self._writer.writerow(["tick", "time_s", *names])
 
     def add(self, tick: int, seconds: float, targets: Vector, recorded: Vector | None) -> None:
+        """Add one tick. `recorded` is None if no command is known for it."""
         if self._writer:
             known = [""] * len(targets) if recorded is None else recorded.tolist()
             self._writer.writerow([tick, round(seconds, 4), *targets.tolist(), *known])
         if recorded is None or not np.isfinite(difference := np.abs(targets - recorded)).all():
             return
         self._largest = np.maximum(self._largest, difference)
-        self._squares, self._count = self._squares + difference**2, self._count + 1
-        own = (float(difference.max()), tick, round(seconds, 3), int(difference.argmax()))
-        self._seconds[int(seconds)] = max(own, self._seconds.get(int(seconds), own))
+        self._sum_of_squares += difference**2
+        self._count += 1
+        worst = (float(difference.max()), tick, round(seconds, 3), int(difference.argmax()))
+        second = int(seconds)
+        self._worst_by_second[second] = max(worst, self._worst_by_second.get(second, worst))
 
     def summary(self) -> dict[str, Any] | None:
-        """For each joint, and for the seconds in which they differ most."""
+        """Return the `differences` of `replay --json`, or None if nothing was compared."""
         if not self._count:
             return None
-        figures = zip(
-            self._joints, np.sqrt(self._squares / self._count), self._largest, strict=True
-        )
-        worst = heapq.nlargest(_WORST_SECONDS, self._seconds.values())
+        errors = np.sqrt(self._sum_of_squares / self._count)
+        by_joint = zip(self._joints, errors, self._largest, strict=True)
+        worst = heapq.nlargest(_LISTED_SECONDS, self._worst_by_second.values())
         return {
-            "joints": {name: {"rms": rms, "max": most} for name, rms, most in figures},
+            "joints": {name: {"rms": rms, "max": largest} for name, rms, largest in by_joint},
             "largest": [
                 {"tick": tick, "time_s": time, "joint": self._joints[joint], "difference": size}
                 for size, tick, time, joint in worst

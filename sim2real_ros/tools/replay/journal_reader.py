@@ -1,6 +1,5 @@
-"""The policies that were swapped in during a run, from the copies in its folder."""
+"""Reads one node's journal page by page, and finds the messages and bundles that it refers to."""
 
-import json
 import math
 import re
 from collections import deque
@@ -12,35 +11,46 @@ from typing import Any
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.inputs.built_in import READERS, stamp_of
+from sim2real_ros.inputs.built_in import JOINTS
+from sim2real_ros.inputs.sensor_kind import stamp_of
 from sim2real_ros.policy.bundle import Bundle, load_bundle
 from sim2real_ros.policy.network import Network
-from sim2real_ros.recording import bag_topics, journal
+from sim2real_ros.recording import bag_topics
 from sim2real_ros.recording.bag_reader import BagMessage
-from sim2real_ros.recording.event_codec import checksum
+from sim2real_ros.recording.event_codec import weights_checksum
+from sim2real_ros.recording.journal import read_page
 from sim2real_ros.recording.message_codec import decode_message
 from sim2real_ros.recording.recorded_run import RecordedRun
 from sim2real_ros.residual.weights import decode_weights
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
 from sim2real_ros.runtime.policy_loading import load_candidate
 
-_OPEN = 4
+_CACHED_BUNDLES = 4
+# A message is searched for this long before and after the event that refers to it.
+_SEARCH_NS = 3_000_000_000
+# A changed message with no stamp is recognised by being this close to its event.
+_UNSTAMPED_MATCH_NS = 50_000_000
+
+# A message's source, its stamp (ns) or the version of its weights, and its checksum.
+MessageKey = tuple[str, int, int]
 
 
 class MissingBundleError(Exception):
-    """As when the disk was full at the swap."""
+    """A swapped-in bundle is not in the run folder, as when the disk was full during the swap."""
 
 
 class SwappedBundles:
+    """Loads the policies that were swapped in during a run, from their copies in its folder."""
+
     def __init__(self, recording: RecordedRun, loaded: LoadedDeployment) -> None:
         self._folder, self._loaded = recording.swapped_dir, loaded
-        self._open = lru_cache(_OPEN)(self._load)
+        self._load_cached = lru_cache(_CACHED_BUNDLES)(self._load)
 
     def load_policy(self, origin: str, name: str = "") -> DeployedPolicy:
-        """A fresh one."""
-        seat = load_candidate(self._loaded, *self._open(origin))
-        seat.origin, seat.name = origin, name
-        return seat
+        """Build a fresh policy from the bundle whose fingerprint is `origin`."""
+        policy = load_candidate(self._loaded, *self._load_cached(origin))
+        policy.origin, policy.name = origin, name
+        return policy
 
     def _load(self, origin: str) -> tuple[Bundle, Any]:
         if not (re.fullmatch("[0-9a-f]+", origin) and (self._folder / origin).is_dir()):
@@ -49,18 +59,9 @@ class SwappedBundles:
         return bundle.without_model(), Network(bundle).session
 
 
-# One node's journal, page by page, and the recorded messages that its events refer to.
-
-
-# A message is looked for this far (ns) after and before the page that names it.
-_AHEAD, _BEHIND = 3_000_000_000, 3_000_000_000
-# With no stamp to go by, a changed message is one this near (ns) to its event.
-_NEAR = 50_000_000
-
-
 @dataclass(frozen=True)
 class JournalPage:
-    """`time` is when it was recorded, in ns, and `now` the node's own clock at that time."""
+    """One page of a journal, recorded at `time` (ns) when the node's clock read `now` (s)."""
 
     number: int
     now: float
@@ -69,124 +70,128 @@ class JournalPage:
     snapshot: Any
 
     def bag_time(self, now: float) -> int:
+        """Convert a time on the node's clock (s) to the bag's clock (ns)."""
         return self.time + round((now - self.now) * 1e9)
 
 
 @dataclass
-class _Entry:
-    key: tuple[str, int, int]
+class DecodedMessage:
+    """A sensor reading or a residual's weights, recorded at `time` (ns)."""
+
+    key: MessageKey
     time: int
     value: Any
     used: bool = False
 
 
 class JournalReader:
-    """It holds a few seconds of messages, however long the recording is."""
+    """Streams the journal of the "policy" or "guard" node, with a few seconds of its inputs.
+
+    Attributes:
+        topics: The topic of each source that the node's events refer to.
+        began: The time of the recording's first message (ns).
+        ended: The time of the last message read so far (ns).
+        exhausted: Whether that is the recording's last message.
+        faulted_at: Since when `guard/state` has been `fault` (ns), if it is.
+    """
 
     def __init__(self, recording: RecordedRun, loaded: LoadedDeployment, node: str) -> None:
-        self._recording, self.bundles = recording, SwappedBundles(recording, loaded)
-        heard = loaded.available_sources if recording.swapped_dir.exists() else loaded.sources
-        used = heard if node == "policy" else loaded.limits.sensors
-        self.topics = {source: heard[source] for source in used}
-        self.topics["joints"] = loaded.deployment.robot.joint_states
+        self._recording, self._sensors = recording, loaded.sensors
+        self.bundles = SwappedBundles(recording, loaded)
+        sources = loaded.available_sources if recording.swapped_dir.exists() else loaded.sources
+        used = sources if node == "policy" else loaded.limits.sensors
+        self.topics = {source: sources[source] for source in used}
+        self.topics[JOINTS] = loaded.deployment.robot.joint_states
         if node == "policy":
-            self.topics["weights"] = recording.topic_name(bag_topics.WEIGHTS)
-        self._sources = {topic: source for source, topic in self.topics.items()}
-        self._journal, self._state = map(
-            recording.topic_name, (bag_topics.JOURNALS[node], bag_topics.STATE)
-        )
-        both = map(recording.topic_name, bag_topics.JOURNALS.values())
-        self._messages = recording.messages({*self._sources, *both, self._state})
+            self.topics[bag_topics.WEIGHTS] = recording.topic_name(bag_topics.WEIGHTS)
+        self._journal_topic = recording.topic_name(bag_topics.JOURNALS[node])
+        self._state_topic = recording.topic_name(bag_topics.STATE)
+        journals = map(recording.topic_name, bag_topics.JOURNALS.values())
+        self._messages = recording.messages({*self.topics.values(), *journals, self._state_topic})
         self._pages: deque[JournalPage] = deque()
-        self._entries = {source: deque[_Entry]() for source in self.topics}
-        self._known: dict[tuple[str, int, int], _Entry] = {}
-        self._read_until = 0
-        self.began: int | None = None
+        self._by_source = {source: deque[DecodedMessage]() for source in self.topics}
+        self._by_key: dict[MessageKey, DecodedMessage] = {}
+        self.began = self.ended = 0
         self.faulted_at: int | None = None
         self.exhausted = False
 
-    @property
-    def ended(self) -> int:
-        return self._read_until
-
     def pages(self) -> Iterator[JournalPage]:
-        while self._pages or self._read():
+        """Yield the journal's pages in recorded order, in the current format."""
+        while self._pages or self._read_next():
             if self._pages:
                 page = self._pages.popleft()
-                self._forget(page.time - _BEHIND)
+                self._forget(page.time - _SEARCH_NS)
                 yield page
 
-    def find_message(
-        self, source: str, stamp: int, mark: int, time: int
-    ) -> tuple[Any, bool] | None:
-        """The value of the message that was used at that time, and whether it is still the same."""
-        key = (source, stamp, mark)
-        while key not in self._known and self._read_until < time + _AHEAD and self._read():
+    def find_message(self, key: MessageKey, time: int) -> DecodedMessage | None:
+        """Find the message that an event at `time` (ns) used. Its key differs if it was changed."""
+        while key not in self._by_key and self.ended < time + _SEARCH_NS and self._read_next():
             pass
-        entry = self._known.get(key) or self._stand_in(source, stamp, time)
-        if entry is None:
-            return None
-        entry.used = True
-        return entry.value, entry.key == key
+        message = self._by_key.get(key) or self._find_changed(key, time)
+        if message:
+            message.used = True
+        return message
 
-    def _stand_in(self, source: str, stamp: int, time: int) -> _Entry | None:
-        near = math.inf if stamp else _NEAR
-        alike = [
-            entry
-            for entry in self._entries[source]
-            if entry.key[1] == stamp and not entry.used and abs(entry.time - time) < near
+    def _find_changed(self, key: MessageKey, time: int) -> DecodedMessage | None:
+        source, stamp, _ = key
+        max_offset = math.inf if stamp else _UNSTAMPED_MATCH_NS
+        candidates = [
+            message
+            for message in self._by_source[source]
+            if message.key[1] == stamp and not message.used
+            if abs(message.time - time) < max_offset
         ]
-        return min(alike, key=lambda entry: abs(entry.time - time), default=None)
+        return min(candidates, key=lambda message: abs(message.time - time), default=None)
 
-    def _read(self) -> bool:
+    def _read_next(self) -> bool:
         if (message := next(self._messages, None)) is None:
             self.exhausted = True
             return False
-        name, self._read_until = message.channel.name, message.time
+        topic = message.channel.name
         self.began = self.began or message.time
-        # What cannot be read is missed later, if it was used.
-        if name in self._sources:
-            with suppress(InputError, AttributeError):
-                self._index(self._sources[name], message)
-        elif name == self._journal:
-            self._pages.append(self._page(message))
-        elif name == self._state:
+        self.ended = message.time
+        if topic == self._journal_topic:
+            self._pages.append(self._parse_page(message))
+        elif topic == self._state_topic:
             with suppress(InputError, AttributeError):
                 faulted = decode_message(message.channel, message.content).data == "fault"
                 self.faulted_at = (self.faulted_at or message.time) if faulted else None
+        for source in (source for source, name in self.topics.items() if name == topic):
+            # An unreadable message shows later as a missing one, if an event used it.
+            with suppress(InputError, AttributeError):
+                self._index(source, message)
         return True
 
     def _index(self, source: str, message: BagMessage) -> None:
         content = decode_message(message.channel, message.content)
-        if source == "weights":
+        if source == bag_topics.WEIGHTS:
             value = decode_weights(content.data.tobytes())
-            stamp = value.version
+            key = (source, value.version, weights_checksum(value))
         else:
-            value, stamp = READERS[source](content), stamp_of(content)
-        entry = _Entry((source, stamp, checksum(value)), message.time, value)
-        self._known[entry.key] = entry
-        self._entries[source].append(entry)
-        # Without pages to go by, as after the node's death, nothing else would make room.
-        if message.time - self._entries[source][0].time > 3 * (_AHEAD + _BEHIND):
-            self._forget(message.time - 2 * (_AHEAD + _BEHIND))
+            value = self._sensors[source].decode(content)
+            key = (source, stamp_of(content), self._sensors[source].checksum(value))
+        self._by_key[key] = DecodedMessage(key, message.time, value)
+        self._by_source[source].append(self._by_key[key])
+        # This bounds the memory while no pages arrive, as after the node has died.
+        if message.time - self._by_source[source][0].time > 6 * _SEARCH_NS:
+            self._forget(message.time - 4 * _SEARCH_NS)
 
     def _forget(self, before: int) -> None:
-        """The newest of each source stays: a latched one may be used much later."""
-        for entries in self._entries.values():
-            while len(entries) > 1 and entries[0].time < before:
-                old = entries.popleft()
-                if self._known.get(old.key) is old:
-                    del self._known[old.key]
+        """Drop old messages but each source's newest, since a latched one is used much later."""
+        for messages in self._by_source.values():
+            while len(messages) > 1 and messages[0].time < before:
+                old = messages.popleft()
+                if self._by_key.get(old.key) is old:
+                    del self._by_key[old.key]
 
-    def _page(self, message: BagMessage) -> JournalPage:
+    def _parse_page(self, message: BagMessage) -> JournalPage:
         try:
-            data = json.loads(decode_message(message.channel, message.content).data)
-            if data["format"] != journal.JOURNAL_FORMAT:
-                raise InputError(f"it is in format {data['format']!r}. Upgrade sim2real_ros.")
-            number, now = int(data["page"]), float(data["now"])
-            return JournalPage(number, now, message.time, data["events"], data["snapshot"])
+            page = read_page(decode_message(message.channel, message.content).data)
+            number, now = int(page["page"]), float(page["now"])
+            return JournalPage(number, now, message.time, page["events"], page["snapshot"])
         except InputError as error:
             cause = str(error)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             cause = "it is damaged. Copy the run again."
-        raise InputError(f"{self._recording.folder}: {self._journal} cannot be read, as {cause}")
+        topic = self._journal_topic
+        raise InputError(f"{self._recording.folder}: {topic} cannot be read, as {cause}")

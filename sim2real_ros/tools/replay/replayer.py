@@ -1,41 +1,47 @@
-"""One node's events through the live code again, each answer beside the recorded one."""
+"""Feeds one node's recorded events to its runtime, and pairs each output with the recorded one."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.recording.event_codec import (
-    NEWCOMERS,
-    REFERRED,
-    OutputRecord,
-    encode_output,
-    read_value,
-)
+from sim2real_ros.recording import bag_topics
+from sim2real_ros.recording.event_codec import OutputRecord, decode_event, encode_output
+from sim2real_ros.recording.recorded_run import RecordedRun
 from sim2real_ros.recording.snapshot import SnapshotCodec, SnapshotError
+from sim2real_ros.runtime import events
+from sim2real_ros.runtime.guard_runtime import GuardRuntime
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.tools.replay.journal_reader import JournalPage, JournalReader, MissingBundleError
+
+# Topics do not end together, so a message that is missing this close to the end is no gap.
+_END_MARGIN_NS = 1e9
 
 
 @dataclass
 class ReplayStep:
-    """`time` is in ns. `changed` is the topic of a message that is not the one that was used.
+    """One event of a journal, at `now` on the node's clock (s) and `time` on the bag's (ns).
 
-    Unless it was `replayed`, only what was `recorded` is known.
+    Attributes:
+        recorded: The output in the journal.
+        event: None if it was not replayed: before the first snapshot, or in a gap.
+        output: The recomputed output.
+        changed_topic: Set if the message in the bag differs from the one that the node used.
     """
 
     kind: str
     now: float
     time: int
     recorded: OutputRecord | None
-    value: Any = None
+    event: events.Event | None = None
     output: OutputRecord | None = None
-    changed: str | None = None
-    replayed: bool = False
+    changed_topic: str | None = None
 
 
 @dataclass
 class Gap:
-    """In ns. `end` is None if no snapshot came after it."""
+    """A time (ns) that cannot be replayed. `end` is None if no snapshot follows it."""
 
     start: int
     cause: str
@@ -43,87 +49,113 @@ class Gap:
 
 
 class Replayer:
-    """`station` is None before the first snapshot, and from a gap until the next."""
+    """Replays the journal of the "policy" or "guard" node, from its first snapshot.
 
-    def __init__(self, feed: JournalReader, fresh: object, anchored: bool = False) -> None:
-        """An `anchored` one goes back to every snapshot, so that small errors do not add up."""
-        self.reader, self._anchored = feed, anchored
-        self.snapshots = SnapshotCodec(fresh, feed.bundles.load_policy)
+    With `restore_all` it restores every later snapshot too, so that rounding errors do not add up.
+
+    Attributes:
+        runtime: None before the first snapshot, and from a gap until the next snapshot.
+        on_snapshot: Called after the events of each page whose snapshot the runtime has reached.
+        starts: How often the node has started, as it does for each episode of `eval`.
+    """
+
+    def __init__(
+        self, recording: RecordedRun, loaded: LoadedDeployment, node: str, restore_all: bool = False
+    ) -> None:
+        self.reader = JournalReader(recording, loaded, node)
+        fresh = (PolicyRuntime if node == "policy" else GuardRuntime)(loaded)
+        self.snapshots = SnapshotCodec(fresh, self.reader.bundles.load_policy)
+        self._restore_all = restore_all
         self.runtime: Any = None
-        self.on_restore: Callable[[JournalPage], None] = lambda page: None
+        self.on_snapshot: Callable[[JournalPage], None] = lambda page: None
         self.gaps: list[Gap] = []
-        # How often the node has started anew, as it does for each episode of `eval`.
         self.starts = 0
-        self._under_way = False
+        self._has_been_enabled = False
 
     def steps(self) -> Iterator[ReplayStep]:
-        expected, last = 0, 0
+        """Yield a step for each event. Raise InputError if the journal does not fit the set-up."""
+        next_number = last_time = 0
         for page in self.reader.pages():
-            if page.number != expected:
-                # Page 0 is of a node that has just started, or of a new episode.
-                self._lose(last, "pages of the journal are missing" if page.number else None)
-            expected, last = page.number + 1, page.time
+            if page.number != next_number:
+                # Page 0 is from a node that has just started, or from a new episode of `eval`.
+                self._suspend(
+                    last_time, "pages of the journal are missing" if page.number else None
+                )
+            next_number, last_time = page.number + 1, page.time
             self.starts += page.number == 0
             try:
-                for event in page.events:
-                    yield self._step(page, *event)
-                self._under_way |= self.runtime is not None and self.runtime.guard_state.enabled
-                if page.snapshot and (self.runtime is None or self._anchored):
+                for entry in page.events:
+                    yield self._step(page, *entry)
+                self._has_been_enabled |= bool(self.runtime and self.runtime.guard_state.enabled)
+                if page.snapshot and (self.runtime is None or self._restore_all):
                     self._restore(page)
+                if page.snapshot and self.runtime:
+                    self.on_snapshot(page)
             except (SnapshotError, ValueError, TypeError, KeyError, OverflowError) as error:
                 raise InputError(
-                    f"the journal does not fit the run's set-up ({error}). Copy the run again; "
-                    "a walker's also needs MuJoCo, and a plug-in's that plug-in."
+                    f"the journal does not fit the run's set-up ({error}). Copy the run again, and "
+                    "install any plug-in that it used; a walker's also needs MuJoCo."
                 ) from None
 
     def _restore(self, page: JournalPage) -> None:
         try:
             self.runtime = self.snapshots.restore(page.snapshot)
         except MissingBundleError as error:
-            self._lose(page.time, str(error))
+            self._suspend(page.time, str(error))
             return
-        if not callable(getattr(self.runtime, "apply", None)):
-            raise SnapshotError("no station")
         if self.gaps and self.gaps[-1].end is None:
             self.gaps[-1].end = page.time
-        self.on_restore(page)
 
-    def _lose(self, time: int, cause: str | None) -> None:
-        """A recording's ragged beginning, before the robot first moves, is no gap."""
-        if cause and self.runtime is not None and self._under_way:
+    def _suspend(self, time: int, cause: str | None) -> None:
+        """Stop until the next snapshot. What is missing before the first enable is no gap."""
+        if cause and self.runtime and self._has_been_enabled:
             self.gaps.append(Gap(time, cause))
         self.runtime = None
 
     def _step(
-        self, page: JournalPage, kind: str, now: float, written: Any, recorded: Any
+        self, page: JournalPage, kind: str, now: float, fields: Any, recorded: Any
     ) -> ReplayStep:
         step = ReplayStep(kind, now, page.bag_time(now), recorded and dict(recorded))
-        if self.runtime is None:
-            return step
-        if kind in NEWCOMERS:
-            try:
-                step.value = self.reader.bundles.load_policy(*written)
-            except MissingBundleError as error:
-                self._lose(step.time, str(error))
-                return step
-            self.snapshots.register_policy(step.value.origin, step.value)
-        elif kind not in REFERRED:
-            step.value = read_value(kind, written)
-        elif found := self.reader.find_message(kind, written[0], written[1], step.time):
-            step.value, step.changed = found[0], None if found[1] else self.reader.topics[kind]
-        else:
-            # Nor is its ragged end.
-            ending = self.reader.exhausted and self.reader.ended - step.time < 1e9
-            cause = f"a message on {self.reader.topics[kind]} is missing"
-            self._lose(step.time, None if ending else cause)
-            return step
-        step.output, step.replayed = recompute_output(self.runtime, step), True
+        if self.runtime and (event := self._rebuild_event(step, fields)):
+            step.event, step.output = event, recompute_output(self.runtime, event, now)
         return step
 
+    def _rebuild_event(self, step: ReplayStep, fields: Any) -> events.Event | None:
+        """Return the step's event, or suspend the replay if something that it needs is missing."""
+        event_type = events.EVENT_TYPES[step.kind]
+        if event_type is events.SensorReading:
+            value = self._find_value(step, fields["source"], fields["stamp"], fields["checksum"])
+            if value is None:
+                return None
+            return events.SensorReading(fields["source"], value, fields["stamp"])
+        if event_type is events.WeightsOffered:
+            value = self._find_value(
+                step, bag_topics.WEIGHTS, fields["version"], fields["checksum"]
+            )
+            return None if value is None else events.WeightsOffered(value)
+        if not issubclass(event_type, events.SwapRequested):
+            return decode_event(step.kind, fields)
+        try:
+            candidate = self.reader.bundles.load_policy(fields["origin"], fields["name"])
+        except MissingBundleError as error:
+            self._suspend(step.time, str(error))
+            return None
+        self.snapshots.register_policy(candidate.origin, candidate)
+        return event_type(candidate)
 
-def recompute_output(station: Any, step: ReplayStep) -> OutputRecord | None:
-    """An exception is an answer too: the node met the same one."""
+    def _find_value(self, step: ReplayStep, source: str, stamp: int, checksum: int) -> Any:
+        key, topic = (source, stamp, checksum), self.reader.topics[source]
+        if message := self.reader.find_message(key, step.time):
+            step.changed_topic = None if message.key == key else topic
+            return message.value
+        at_end = self.reader.exhausted and self.reader.ended - step.time < _END_MARGIN_NS
+        self._suspend(step.time, None if at_end else f"a message on {topic} is missing")
+        return None
+
+
+def recompute_output(runtime: Any, event: events.Event, now: float) -> OutputRecord | None:
+    """Return a runtime's output for an event. An exception is an output too, as it was live."""
     try:
-        return encode_output(station.apply(step.kind, step.now, step.value))
+        return encode_output(runtime.handle(event, now))
     except Exception as error:
         return encode_output(error)

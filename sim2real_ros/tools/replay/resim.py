@@ -1,4 +1,4 @@
-"""Closed loop in the simulator, from the state that a recording had reached."""
+"""Continues a recording in the simulator, in closed loop: `replay --resim`."""
 
 import math
 from collections import deque
@@ -9,73 +9,83 @@ import pinocchio as pin
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.recording.event_codec import NEWCOMERS
+from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, JOINTS, ODOMETRY, VELOCITY
 from sim2real_ros.recording.recorded_run import RecordedRun
 from sim2real_ros.recording.snapshot import SnapshotCodec
 from sim2real_ros.robot.base_motion import BaseMotionEstimator
 from sim2real_ros.robot.signals import JointTargets
-from sim2real_ros.runtime.guard_runtime import REQUESTS, GuardRuntime
-from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime import events
+from sim2real_ros.runtime.guard_events import REQUESTS, Enable, EstopSignal, LimitsChanged
+from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.safety.states import GuardState
-from sim2real_ros.sim.floating_base import FloatingBase
 from sim2real_ros.sim.lockstep import LockstepRunner
-from sim2real_ros.sim.scenes.peg_in_hole import PegInHole
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
-from sim2real_ros.tools.replay.journal_reader import JournalReader
 from sim2real_ros.tools.replay.replacement import ReplacementPolicy
 from sim2real_ros.tools.replay.replayer import Replayer, ReplayStep
 
-_COMMANDS = 1024
-_SWAPS = (*NEWCOMERS, "rollback", "call_off", "overdue")
-_TO_GUARD = (*REQUESTS, "estop", "limits")
+# How many of the last commands are kept, since some are still on their way to the robot.
+_KEPT_COMMANDS = 1024
+# The recorded events that the simulation repeats.
+_GUARD_EVENTS = (*map(type, REQUESTS.values()), EstopSignal, LimitsChanged)
+_SWAP_EVENTS = (
+    events.SwapRequested,
+    events.RollbackRequested,
+    events.SwapCancelled,
+    events.InferenceTimedOut,
+)
 
 
-class _ReplayedNode:
-    """One node, replayed up to a time, and the events that it met after that.
+class _PausedNode:
+    """A node that is replayed up to its first joint state at or after a time (ns).
 
-    What came before its last start, or after its next, is another episode and on another clock.
+    Only the node's current start counts: another is another episode, on another clock.
+
+    Attributes:
+        time: The time of that joint state on the bag's clock (ns), and `now` on the node's (s).
+        runtime: A copy of the node's runtime at that time, and `snapshot` its state.
+        readings: The newest reading of each sensor.
+        commands: The guard's last commands, each with its time (s).
+        later_delay: The last delay (s) that was measured during `later_steps`.
     """
 
     def __init__(
         self, recording: RecordedRun, loaded: LoadedDeployment, node: str, until: int
     ) -> None:
-        fresh = (PolicyRuntime if node == "policy" else GuardRuntime)(loaded)
-        rerun = Replayer(JournalReader(recording, loaded, node), fresh, anchored=True)
-        self._steps = rerun.steps()
-        self._rerun = rerun
-        # The last delay that was measured, after that time.
-        self.measured: float | None = None
-        self.newest: dict[str, Any] = {}
-        self.commands: deque[tuple[float, JointTargets]] = deque(maxlen=_COMMANDS)
-        self._start = 0
+        self._replayer = replayer = Replayer(recording, loaded, node, restore_all=True)
+        self._steps = replayer.steps()
+        self._start_number = 0
+        self.readings: dict[str, Any] = {}
+        self.commands: deque[tuple[float, JointTargets]] = deque(maxlen=_KEPT_COMMANDS)
+        self.later_delay: float | None = None
         for step in self._steps:
-            if rerun.starts != self._start:
-                self._start, self.newest = rerun.starts, {}
+            if replayer.starts != self._start_number:
+                self._start_number = replayer.starts
+                self.readings.clear()
                 self.commands.clear()
-            if step.replayed:
-                self.newest[step.kind] = step.value
-                if step.kind == "command":
-                    self.commands.append((step.now, step.value))
-                if step.kind == "joints" and step.time >= until:
+            if isinstance(step.event, events.CommandSent):
+                self.commands.append((step.now, step.event.targets))
+            elif isinstance(step.event, events.SensorReading):
+                self.readings[step.event.source] = step.event.value
+                if step.event.source == JOINTS and step.time >= until:
                     self.time, self.now = step.time, step.now
-                    self.snapshot = rerun.snapshots.take(rerun.runtime)
-                    self.station = rerun.snapshots.restore(self.snapshot)
+                    self.snapshot = replayer.snapshots.take(replayer.runtime)
+                    self.runtime = replayer.snapshots.restore(self.snapshot)
                     return
         raise InputError(f"{recording.folder}: has nothing to start from. Give an earlier --start.")
 
-    def later(self, kinds: tuple[str, ...], until: int) -> Iterator[ReplayStep]:
+    def later_steps(self, until: int) -> Iterator[ReplayStep]:
+        """Replay on up to a time (ns), and yield the steps."""
         for step in self._steps:
-            if step.time > until or self._rerun.starts != self._start:
+            if step.time > until or self._replayer.starts != self._start_number:
                 return
-            if step.replayed and step.kind == "command":
-                self.measured = self._rerun.runtime.loop.latency.estimate.value or self.measured
-            if step.replayed and step.kind in NEWCOMERS:
-                step.value = self._rerun.reader.bundles.load_policy(
-                    step.value.origin, step.value.name
-                )
-            if step.replayed and step.kind in kinds:
-                yield step
+            if isinstance(step.event, events.CommandSent):
+                self.later_delay = self._replayer.runtime.latency.estimate.value or self.later_delay
+            elif isinstance(step.event, events.SwapRequested):
+                # The replay has used this candidate, so the simulation needs a fresh one.
+                used, bundles = step.event.candidate, self._replayer.reader.bundles
+                step.event = type(step.event)(bundles.load_policy(used.origin, used.name))
+            yield step
 
 
 def resimulate(
@@ -86,92 +96,106 @@ def resimulate(
     start: int,
     end: int,
 ) -> dict[str, Any]:
-    """Between two times of the bag, in ns. Its operator's requests and inputs come as they did."""
+    """Simulate `loaded` between two times of the bag (ns), from the `recorded` state at the first.
+
+    The operator's requests, goals and velocity commands arrive as they did in the recording.
+    """
     if recorded.model.joints != loaded.model.joints:
         raise InputError(
             f"{loaded.bundle.source}: --resim needs the recorded policy's joints, in their order."
         )
-    start = _ReplayedNode(recording, recorded, "guard", start).time
-    policy = _ReplayedNode(recording, recorded, "policy", start)
-    guard = _ReplayedNode(recording, recorded, "guard", policy.time - 1_000_000)
-    inputs = ("velocity",) if loaded.deployment.insertion else ("velocity", "goal")
-    understudy = ReplacementPolicy(recorded, loaded)
-    told = ("settings", *(_SWAPS if understudy.is_recorded_policy else ()))
-    later = [*policy.later((*inputs, *told), end), *guard.later(_TO_GUARD, end)]
-    # A stated delay comes last: it may be the very mistake.
-    measured = policy.measured or policy.station.loop.latency.estimate.value
+    start = _PausedNode(recording, recorded, "guard", start).time
+    policy = _PausedNode(recording, recorded, "policy", start)
+    guard = _PausedNode(recording, recorded, "guard", policy.time - 1_000_000)
+    replacement = ReplacementPolicy(recorded, loaded)
+    # The scene supplies the goal of a task that handles a part.
+    inputs = (VELOCITY,) if loaded.task.handles_part else (VELOCITY, GOAL)
+    repeated = (events.SettingsChanged, *(_SWAP_EVENTS if replacement.is_recorded_policy else ()))
+    steps = [
+        step
+        for step in policy.later_steps(end)
+        if isinstance(step.event, repeated) or getattr(step.event, "source", None) in inputs
+    ]
+    steps += [step for step in guard.later_steps(end) if isinstance(step.event, _GUARD_EVENTS)]
+    # A stated delay is the last resort, since it may be the very mistake that caused the failure.
+    measured = policy.later_delay or policy.runtime.latency.estimate.value
+    stated = recorded.deployment.latency.stated_delay or 0.0
     guessed = site is None and measured is None
-    site = _as_one_way(
-        site, recorded.deployment.latency.stated_delay or 0.0 if measured is None else measured
-    )
-    run = LockstepRunner(loaded, site, SeedPurpose.EVALUATION.seed(0), "camera" in loaded.sources)
+    site = _with_one_way_delay(site, stated if measured is None else measured)
+    run = LockstepRunner(loaded, site, SeedPurpose.EVALUATION.seed(0), CAMERA in loaded.sources)
     run.origin = max(policy.now, guard.now)
-    run.robot.epoch = policy.newest["joints"].stamp
-    run.replace_policy(understudy.take_over(policy.station, policy.snapshot, run.origin))
+    run.robot.epoch = policy.readings[JOINTS].stamp
+    run.replace_policy(replacement.take_over(policy.runtime, policy.snapshot, run.origin))
     run.replace_guard(SnapshotCodec(GuardRuntime(loaded)).restore(guard.snapshot))
-    _place(run, recorded, policy, site)
-    outcome = _run(run, deque(sorted(later, key=lambda step: step.now)), (end - policy.time) / 1e9)
+    _place_robot(run, recorded, policy, site)
+    steps.sort(key=lambda step: step.now)
+    outcome = _simulate(run, deque(steps), (end - policy.time) / 1e9)
     return {"from": policy.time, "delay_s": site.delay.command, "delay_guessed": guessed, **outcome}
 
 
-def _as_one_way(site: Site | None, measured: float) -> Site:
-    """The loop is the same with all its delay in the commands, and those in flight are known."""
+def _with_one_way_delay(site: Site | None, round_trip: float) -> Site:
+    """Move all delay to the commands. The loop is the same, and those in flight are recorded."""
     if site is None:
-        return Site.model_validate({"format": 1, "delay": {"command": measured}})
+        return Site.model_validate({"format": 1, "delay": {"command": round_trip}})
     delay = site.delay
     one_way = {"command": delay.command + delay.state, "state": 0.0}
     one_way["camera"] = max(delay.camera - delay.state, 0.0)
     return site.model_copy(update={"delay": delay.model_copy(update=one_way)})
 
 
-def _place(
-    run: LockstepRunner, recorded: LoadedDeployment, past: _ReplayedNode, site: Site
+def _place_robot(
+    run: LockstepRunner, recorded: LoadedDeployment, policy: _PausedNode, site: Site
 ) -> None:
-    plant, joints = run.robot.physics, past.station.assembler.add(past.newest["joints"], past.now)
+    runtime, readings = policy.runtime, policy.readings
+    joints = runtime.assembler.add(readings[JOINTS], policy.now)
     if joints is None or not joints.finite:
-        raise InputError("the joint state at that time is not whole. Give an earlier --start.")
-    plant.place(joints.position, joints.velocity)
-    if isinstance(plant, FloatingBase) and "imu" in past.newest:
-        servo, odometry = recorded.bundle.servo, past.newest.get("odometry")
-        estimator = BaseMotionEstimator(recorded.model, servo.home, math.inf, from_legs=True)
-        plant.set_down(joints, estimator.estimate(joints, past.newest["imu"], odometry))
-        plant.supported = plant.is_biped and not past.station.guard_state.policy_in_control
-    if isinstance(plant, PegInHole) and (mouth := past.station.loop.part):
-        plant.place_part(pin.SE3(mouth.rotation, mouth.translation - site.goal_bias))
-    # Those that have arrived by now act at once, the last of them last.
-    for sent, command in past.commands:
-        servo = past.station.loop.swaps.profiles.servo(command.profile)
-        run.robot.command(servo.command(command), age=past.now - sent)
+        raise InputError("the joint state at that time is incomplete. Give an earlier --start.")
+    run.robot.physics.place(joints.position, joints.velocity)
+    if run.loaded.limits.floating and IMU in readings:
+        home = recorded.bundle.servo.home
+        estimator = BaseMotionEstimator(recorded.model, home, math.inf, from_legs=True)
+        base = estimator.estimate(joints, readings[IMU], readings.get(ODOMETRY))
+        run.robot.physics.set_down(joints, base, not runtime.guard_state.policy_in_control)
+    if part := runtime.task.part_pose:
+        run.scene.restore_part(pin.SE3(part.rotation, part.translation - site.goal_bias))
+    # Commands that are older than the delay act at once, in their order.
+    for sent_at, command in policy.commands:
+        servo = runtime.swaps.profiles.servo(command.profile)
+        run.robot.command(servo.command(command), age=policy.now - sent_at)
 
 
-def _run(run: LockstepRunner, later: deque[ReplayStep], seconds: float) -> dict[str, Any]:
+def _simulate(run: LockstepRunner, steps: deque[ReplayStep], seconds: float) -> dict[str, Any]:
+    """Run until a new fault or for `seconds`, and deliver each step's event at its time."""
     attempts = []
     run.on_tick = lambda tick: attempts.append(tick.outcome.success) if tick.outcome else None
-    faulted = run.guard.state is GuardState.FAULT
+    in_old_fault = run.guard.state is GuardState.FAULT
     enabling = moved = False
-    while run.robot.time < seconds and (faulted or not run.fault):
+    while run.robot.time < seconds and (in_old_fault or not run.fault):
         # The simulated robot may be ready a moment later than the real one was.
-        enabling = enabling and bool(run.send_to_guard("enable"))
-        while later and later[0].now <= run.now:
-            step = later.popleft()
-            if step.kind in ("settings", *_SWAPS):
-                run.send_to_policy(step.kind, step.value)
-            elif step.kind in _TO_GUARD:
-                refused = run.send_to_guard(step.kind, step.value)
-                obeyed = "refused" not in (step.recorded or {})
-                enabling = step.kind == "enable" and obeyed and bool(refused)
-            elif step.recorded is None:
-                run.offer(step.value)
+        enabling = enabling and bool(run.send_to_guard(Enable()))
+        while steps and steps[0].now <= run.now:
+            step = steps.popleft()
+            match step.event:
+                case events.SensorReading(source, value):
+                    # A reading with a recorded output was refused.
+                    if step.recorded is None:
+                        run.offer(source, value)
+                case events.Event() as event if isinstance(event, _GUARD_EVENTS):
+                    refused = bool(run.send_to_guard(event))
+                    was_accepted = "refused" not in (step.recorded or {})
+                    enabling = isinstance(event, Enable) and was_accepted and refused
+                case events.Event() as event:
+                    run.send_to_policy(event)
         run.step()
-        faulted &= run.guard.state is GuardState.FAULT
+        in_old_fault &= run.guard.state is GuardState.FAULT
         moved |= run.guard.state.enabled
-    if not moved and (faulted or not run.fault):
+    if not moved and (in_old_fault or not run.fault):
         why = run.guard.fault or run.guard.self_test(run.now) or "nobody enabled it."
         raise InputError(f"the robot never moved from that start: {why} Give another --start.")
     return {
         "seconds": round(run.robot.time, 3),
-        "fault": None if faulted else run.fault,
-        "cause": str(run.guard.fault) if run.guard.fault and not faulted else None,
+        "fault": None if in_old_fault else run.fault,
+        "cause": str(run.guard.fault) if run.guard.fault and not in_old_fault else None,
         "attempts": len(attempts),
         "successes": sum(attempts),
     }

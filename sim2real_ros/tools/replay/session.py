@@ -1,4 +1,4 @@
-"""What `sim2real replay` does with a recording of ours."""
+"""The operations of `sim2real replay` on a run folder or an incident."""
 
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -14,96 +14,97 @@ from sim2real_ros.tools.replay.comparison import TOLERANCE
 from sim2real_ros.tools.replay.findings import NodeFindings, replay_node, summarise_findings
 from sim2real_ros.tools.replay.replacement import compare_open_loop
 
-# From this size the guard is worth a process of its own.
-_LARGE_BYTES = 2e6
-# A simulation starts this long (s) before the fault, and goes on this long after it.
-_RUN_UP, _RUN_OUT = 5.0, 5.0
+# From this size of recording, the guard is replayed in a second process.
+_PARALLEL_BYTES = 2e6
+# A simulation covers this long before a failure, and this long after it.
+_SIMULATED_SECONDS = 5.0
 
 
 def load_replacement(
     recording: RecordedRun, deployment: Path | None, policy: Path | None
 ) -> LoadedDeployment:
-    """The recorded set-up, with what the user has put in its place."""
-    return load_deployment(
-        deployment or recording.deployment, load_bundle(policy) if policy else None
-    )
+    """Load the recorded deployment, or the user's, with the user's policy if one is given."""
+    bundle = load_bundle(policy) if policy else None
+    return load_deployment(deployment or recording.deployment, bundle)
 
 
 class ReplaySession:
+    """Replays one recording. Each method returns the JSON object of `sim2real replay`.
+
+    Outputs must match bit for bit, or within TOLERANCE if the libraries or the processor differ.
+    """
+
     def __init__(self, recording: RecordedRun) -> None:
-        self._recording, self._loaded = recording, load_deployment(recording.deployment)
+        self._recording = recording
+        self._loaded = load_deployment(recording.deployment)
         self._tolerance = TOLERANCE if recording.version_differences else 0.0
 
     def verify(self) -> dict[str, Any]:
-        return self._verdict()[0]
+        """Recompute the policy's and the guard's outputs, and compare them with the journals."""
+        return self._replay_nodes()[0]
 
     def compare_with(self, other: LoadedDeployment, table: IO[str] | None) -> dict[str, Any]:
-        differences = compare_open_loop(
-            self._recording, self._loaded, other, self._tolerance, table
-        )
-        same = self.verify()
-        # Where the recording itself does not replay, that matters more.
-        return same | differences if same["identical"] else differences | same
+        """Run another policy on the recorded inputs, and write its targets to `table` as CSV."""
+        compared = compare_open_loop(self._recording, self._loaded, other, self._tolerance, table)
+        verified = self.verify()
+        # If the recording itself does not replay, that is the divergence to report.
+        return verified | compared if verified["identical"] else compared | verified
 
     def resimulate(
         self, other: LoadedDeployment, site: Path | None, start: float | None
     ) -> dict[str, Any]:
+        """Simulate from the recorded state at `start` (s), by default shortly before a failure."""
         # Imported here, so that a plain replay needs no simulator.
         from sim2real_ros.sim.site import load_site
         from sim2real_ros.tools.replay.resim import resimulate
 
         conditions = load_site(site, other.model.joints) if site else None
-        result, began = self._verdict()
+        result, began = self._replay_nodes()
         fault = result["fault"]
-        end = fault["time_s"] + _RUN_OUT if fault else result["seconds"]
-        missed = not fault and self._recording.manifest.incident == ATTEMPT_INCIDENT
-        end += _RUN_OUT * missed
+        failed_attempt = not fault and self._recording.manifest.incident == ATTEMPT_INCIDENT
+        end = fault["time_s"] if fault else result["seconds"]
         if start is None:
-            start = _usual_start(result, missed)
+            start = _start_before(result, end) if fault or failed_attempt else 0.0
+        end += _SIMULATED_SECONDS if fault or failed_attempt else 0.0
         times = (began + round(seconds * 1e9) for seconds in (start, end))
         outcome = resimulate(self._recording, self._loaded, other, conditions, *times)
         outcome["from_s"] = round((outcome.pop("from") - began) / 1e9, 3)
         same_fault = bool(fault) and outcome["fault"] == fault["reason"]
-        outcome["recurs"] = same_fault or (missed and outcome["successes"] < outcome["attempts"])
-        return result | {"resim": outcome}
+        fails_again = failed_attempt and outcome["successes"] < outcome["attempts"]
+        return result | {"resim": outcome | {"recurs": same_fault or fails_again}}
 
-    def _verdict(self) -> tuple[dict[str, Any], int]:
+    def _replay_nodes(self) -> tuple[dict[str, Any], int]:
+        """Return the result of a plain replay, and the time at which the recording begins (ns)."""
         recording, tolerance = self._recording, self._tolerance
-        if sum(file.path.stat().st_size for file in recording.files) < _LARGE_BYTES:
-            policy, guard = (
-                replay_node(recording, self._loaded, n, tolerance) for n in ("policy", "guard")
-            )
+        if sum(file.path.stat().st_size for file in recording.files) < _PARALLEL_BYTES:
+            policy = replay_node(recording, self._loaded, "policy", tolerance)
+            guard = replay_node(recording, self._loaded, "guard", tolerance)
         else:
             with ProcessPoolExecutor(1, get_context("fork")) as pool:
-                working = pool.submit(_examine_guard, recording, tolerance)
+                future = pool.submit(_replay_guard, recording, tolerance)
                 policy = replay_node(recording, self._loaded, "policy", tolerance)
-                guard = working.result()
-        manifest = recording.manifest
+                guard = future.result()
         return summarise_findings(recording, policy, guard) | {
             "run": str(recording.folder),
-            "unit": manifest.unit,
-            "site": manifest.site,
+            "unit": recording.manifest.unit,
+            "site": recording.manifest.site,
             "tolerance": tolerance,
         }, policy.began
 
 
-def _usual_start(result: dict[str, Any], missed: bool) -> float:
-    """Not before the enable that led to the failure: an earlier episode is another robot."""
-    fault = result["fault"]
-    if not (fault or missed):
-        return 0.0
-    failed_at = fault["time_s"] if fault else result["seconds"]
-    starts = [each["time_s"] for each in result["timeline"] if each["event"] == "starting"]
-    earliest = failed_at - _RUN_UP if fault else 0.0
-    return max([earliest, 0.0, *(each for each in starts if each < failed_at)])
+def _start_before(result: dict[str, Any], failed_at: float) -> float:
+    """Choose when to start a simulation (s): never before the enable that led to the failure."""
+    enables = [entry["time_s"] for entry in result["timeline"] if entry["event"] == "starting"]
+    earliest = failed_at - _SIMULATED_SECONDS if result["fault"] else 0.0
+    return max([earliest, 0.0, *(time for time in enables if time < failed_at)])
 
 
-def _examine_guard(recording: RecordedRun, tolerance: float) -> NodeFindings:
+def _replay_guard(recording: RecordedRun, tolerance: float) -> NodeFindings:
     return replay_node(recording, load_deployment(recording.deployment), "guard", tolerance)
 
 
 def repair_all(recording: RecordedRun) -> dict[str, int]:
-    """Its incidents' bags too. Gives the count of messages of each that needed it."""
+    """Repair the truncated bags of a run and its incidents. Return each one's message count."""
     incidents = recording.folder.glob(f"{INCIDENTS_DIR}/*/{BAG_PATTERN}/*.mcap")
     files = [*recording.files, *map(BagFile, sorted(incidents))]
     return {str(file.path): repair_bag(file) for file in files if not file.finished}

@@ -27,7 +27,7 @@ from sim2real_ros.residual.section import ResidualSection
 from sim2real_ros.robot.description import Mount
 from sim2real_ros.robot.joint_mapping import JointCalibration
 from sim2real_ros.tasks.episodic import EpisodicSection
-from sim2real_ros.tasks.registry import AnyTask, episodic_kinds
+from sim2real_ros.tasks.registry import EPISODIC_KINDS_TEXT, AnyTask
 from sim2real_ros.tasks.success import ENCODERS, OPERATOR
 
 MAX_DELAY = 0.5  # s
@@ -162,8 +162,7 @@ class Deployment(FileSchema):
         learner = residual.task_spec if residual else None
         if learner and not self.episodic_task:
             raise ValueError(
-                f"has a {learner.name} residual, which needs a task that makes attempts: "
-                f"{', '.join(episodic_kinds())}"
+                f"has a {learner.name} residual, which needs {EPISODIC_KINDS_TEXT} as its task"
             )
         if learner and learner.needs_camera and not self.robot.camera:
             raise ValueError(f"has a {learner.name} residual, which needs robot.camera")

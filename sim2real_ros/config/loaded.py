@@ -36,6 +36,7 @@ from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.joint_mapping import JointMapping, JointStateAssembler
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.tasks.registry import default_task
 from sim2real_ros.tasks.section import TaskSection
 from sim2real_ros.tasks.task import Task, TaskContext
 
@@ -110,6 +111,11 @@ class LoadedDeployment:
     def with_task(self, task: TaskSection | None) -> "LoadedDeployment":
         """Return a copy with another task, which is not checked and must need no other sensor."""
         return replace(self, deployment=self.deployment.model_copy(update={"task": task}))
+
+    def with_default_task(self) -> "LoadedDeployment":
+        """Return a copy that, if no task is stated, has one that keeps a simulated robot moving."""
+        default = default_task(self.limits.floating, GOAL in self.sources)
+        return self.with_task(self.deployment.task or default)
 
     def with_residual(self, **keys: Any) -> "LoadedDeployment":
         """Return a copy with these keys of its residual replaced, unchecked, if it has one."""

@@ -35,7 +35,7 @@ def find_required_inputs(
         # The contact force is then estimated from the arm's velocities and efforts.
         arm = model.joints_moving(model.tool)
         fields = {field: np.logical_or(joints, arm) for field, joints in fields.items()}
-    image = layout.needs(CAMERA) or CAMERA in task_sensors
+    image = layout.needs("camera") or CAMERA in task_sensors
     return RequiredInputs(sources, fields, image, layout.needs("base_velocity"))
 
 
@@ -64,7 +64,7 @@ def _required_sources(
     layout.require_sensors(deployment.sensors, path)
     for name in (name for name in of_task if name not in available):
         raise InputError(f"{path}: the task reads the sensor '{name}', which is absent. Add it.")
-    imu = IMU in available and (floating or layout.needs(IMU))
+    imu = IMU in available and (floating or layout.needs("imu"))
     # A gait clock that pauses while the robot stands must know the velocity command.
     clock_pauses = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
     predicts_base = floating and deployment.latency.stated_delay != 0
@@ -72,8 +72,8 @@ def _required_sources(
         WRENCH: True,
         IMU: imu,
         ODOMETRY: imu and (layout.needs("base_velocity") or predicts_base),
-        CAMERA: layout.needs(CAMERA) or (deployment.residual and deployment.residual.task_learner),
-        GOAL: layout.needs(GOAL),
+        CAMERA: layout.needs("camera") or (deployment.residual and deployment.residual.task_learner),
+        GOAL: layout.needs("goal"),
         VELOCITY: layout.needs("velocity_command") or clock_pauses,
     }
     named = {*layout.sensor_sources, *of_task}

@@ -1,1 +1,1 @@
-"""Reading and writing the files that users keep."""
+"""Errors, plug-in lookup, declared state, and bounded reading and writing of files."""

@@ -9,12 +9,12 @@ from pathlib import Path
 from sim2real_ros.core.errors import InputError
 
 MIB = 1024 * 1024
-# A kernel that does not preempt itself holds the processor for the whole of one read or write.
+# A kernel without preemption keeps the core for a whole read or write, so each is kept short.
 _CHUNK_BYTES = MIB // 4
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """The whole of a regular file of at most `limit` bytes."""
+    """Read a regular file of at most `limit` bytes, or raise InputError."""
     try:
         if not path.exists():
             raise InputError(f"{path}: no such file. Check the path.")
@@ -29,7 +29,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_verified(path: Path, limit: int, expected_sha256: str, stated_in: Path) -> bytes:
-    """A file's bytes, refused unless they have the hash that another file states for them."""
+    """Read a file, and raise InputError unless it has the hash that `stated_in` gives for it."""
     content = read_bytes(path, limit)
     if sha256(content) != expected_sha256.lower():
         raise InputError(
@@ -40,10 +40,12 @@ def read_verified(path: Path, limit: int, expected_sha256: str, stated_in: Path)
 
 
 def sha256(content: bytes) -> str:
+    """Return the SHA-256 in lower-case hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file so that a crash or a power loss leaves either the old or the new content."""
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("wb") as stream:
         for start in range(0, len(content), _CHUNK_BYTES):
@@ -51,7 +53,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         stream.flush()
         os.fsync(stream.fileno())
     partial.replace(path)
-    # Or a loss of power could bring the old file back. Some file systems do not offer this.
+    # Sync the folder too, or a power loss could undo the rename. Some file systems cannot.
     folder = os.open(path.parent, os.O_RDONLY)
     with suppress(OSError):
         os.fsync(folder)
@@ -70,7 +72,7 @@ def make_folder(path: Path) -> None:
 
 
 def make_empty_folder(path: Path) -> None:
-    """As `make_folder`, for results that must not replace earlier ones."""
+    """Create a writable folder for new results, and raise InputError if it holds any files."""
     make_folder(path)
     if any(path.iterdir()):
         raise InputError(f"{path}: this folder is not empty. Choose a new one, or remove it first.")

@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The package's exceptions, and helpers for wording their messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 class NewerFormatError(InputError):
-    """A later release stored it. It is not damaged, and must not be replaced."""
+    """A file is in a later release's format. It is not damaged, and must not be replaced."""
 
 
 class InferenceTimeoutError(Exception):
@@ -17,7 +17,7 @@ class InferenceTimeoutError(Exception):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The closing words of an error about a name that is not among `known`."""
+    """Return the end of an error about an unknown `name`: the nearest and all `known` names."""
     names = list(known)
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
     listing = f"Known: {', '.join(names)}."
@@ -25,5 +25,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """A user's text must not steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    """Escape the control characters in text from outside, so that it is safe on a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""Finding a ROS package's folder, with or without a ROS installation."""
+"""Finding the folders of ROS packages, this one included, with or without a ROS installation."""
 
 import os
 from pathlib import Path
@@ -10,10 +10,14 @@ PACKAGE_SCHEME = "package://"
 
 
 def find_package(name: str, near: Path) -> Path:
-    """In a sourced workspace, or else in the source tree around the folder `near`."""
-    candidates = [prefix / "share" / name for prefix in _paths("AMENT_PREFIX_PATH")]
-    for folder in [*_paths("ROS_PACKAGE_PATH"), near, *near.parents]:
-        if _name_of(folder) == name:
+    """Return a package's folder, from a sourced workspace or the source tree around `near`.
+
+    Raises:
+        LookupError: It is in neither.
+    """
+    candidates = [prefix / "share" / name for prefix in _paths_in_variable("AMENT_PREFIX_PATH")]
+    for folder in [*_paths_in_variable("ROS_PACKAGE_PATH"), near, *near.parents]:
+        if _package_name(folder) == name:
             candidates.append(folder)
         candidates.append(folder / name)
     for candidate in candidates:
@@ -22,22 +26,19 @@ def find_package(name: str, near: Path) -> Path:
     raise LookupError(f"the package '{name}' was not found. Source the workspace that has it")
 
 
-def _paths(variable: str) -> list[Path]:
+def _paths_in_variable(variable: str) -> list[Path]:
     return [Path(entry) for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
 
 
-def _name_of(folder: Path) -> str | None:
+def _package_name(folder: Path) -> str | None:
     try:
         return ElementTree.parse(folder / "package.xml").findtext("name", "").strip()
     except (OSError, ElementTree.ParseError):
         return None
 
 
-# Where the shipped configuration lies, in a checkout or an installation.
-
-
 def shipped_config(relative: str) -> Path:
-    """The path of `config/<relative>`; pip and colcon both install that folder under `share/`."""
+    """Return the path of this package's `config/<relative>`, in a checkout or under `share/`."""
     package = Path(__file__).resolve().parents[1]
     roots = [package.parent, *(prefix / "share" / package.name for prefix in package.parents)]
     for root in roots:

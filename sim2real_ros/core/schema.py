@@ -1,4 +1,4 @@
-"""Checking a YAML file against its schema, with one message for the first mistake."""
+"""Field types and base classes of the YAML schemas, and one-line errors for their mistakes."""
 
 import os
 import re
@@ -31,7 +31,7 @@ from sim2real_ros.core.yaml_text import FLOAT_PATTERN, KeyPath, YamlDocument, re
 FORMAT = 1
 
 
-def _refuse_truth_value(value: Any) -> Any:
+def _refuse_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
@@ -50,14 +50,14 @@ def _absolute_topic(name: str) -> str:
     return absolute
 
 
-def _from_file(value: Any, info: ValidationInfo) -> Path:
+def _path_from_file(value: Any, info: ValidationInfo) -> Path:
     if isinstance(value, bool) or not isinstance(value, str | int | Path) or "\0" in str(value):
         raise ValueError("should be a path")
     return resolve_path(value, info.context["folder"] if info.context else Path.cwd())
 
 
 def resolve_path(value: str | int | Path, folder: Path) -> Path:
-    """A path as a user writes it: relative to `folder`, or with ~ or package://."""
+    """Resolve a path from a file: relative to `folder`, or starting with ~ or package://."""
     if str(value).startswith(PACKAGE_SCHEME):
         package, _, value = str(value).removeprefix(PACKAGE_SCHEME).partition("/")
         try:
@@ -68,24 +68,24 @@ def resolve_path(value: str | int | Path, folder: Path) -> Path:
     return Path(os.path.realpath(folder / os.path.expanduser(str(value))))  # noqa: PTH111
 
 
-Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_truth_value)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_refuse_bool)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_truth_value)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_bool)]
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, dict | str) else value)
 Ordered = AfterValidator(_in_order)
 Range = Annotated[tuple[Number, Number], Ordered]
 PerJoint = Number | list[Number] | dict[str, Number]
 Triple = tuple[Number, Number, Number]
-RelativePath = Annotated[Path, BeforeValidator(_from_file)]
+RelativePath = Annotated[Path, BeforeValidator(_path_from_file)]
 TopicName = Annotated[str, AfterValidator(_absolute_topic)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
 
 
 class Section(BaseModel):
-    """A mapping that refuses keys it does not know. A key left empty takes its default."""
+    """A YAML mapping that refuses unknown keys. A key that is left empty takes its default."""
 
-    # Built at first use: each node would otherwise start with the schemas of all.
+    # Built at first use, so that a node does not start by building schemas that it never reads.
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -101,6 +101,8 @@ class Section(BaseModel):
 
 
 class FileSchema(Section):
+    """The top level of a YAML file, which states the version of its format."""
+
     format: Literal[1]
 
 
@@ -108,15 +110,19 @@ FileT = TypeVar("FileT", bound=FileSchema)
 
 
 def load(path: Path, schema: type[FileT]) -> FileT:
+    """Read a YAML file and check it against `schema`. Raises InputError for the first mistake."""
     return validate(read_yaml(path), schema)
 
 
 def validate(document: YamlDocument, schema: type[FileT], merged: bool = False) -> FileT:
-    """A `merged` document has more in it than the file whose lines it knows."""
+    """Check a document against `schema`. Raises InputError for the first mistake.
+
+    Set `merged` if keys were added to the document after its file was read.
+    """
     path = document.path
     if merged:
         document = replace(
-            document, lines=dict.fromkeys(_places(document.data), 0) | document.lines
+            document, lines=dict.fromkeys(_key_paths(document.data), 0) | document.lines
         )
     if not isinstance(document.data, dict) or document.data.get("format") is None:
         raise InputError(f"{path}: has no 'format' key. Begin it with the line 'format: {FORMAT}'.")
@@ -133,10 +139,12 @@ def validate(document: YamlDocument, schema: type[FileT], merged: bool = False) 
 
 
 def save(path: Path, content: FileSchema) -> None:
+    """Write a file atomically, leaving out the keys that are None."""
     save_data(path, content.model_dump(mode="json", exclude_none=True))
 
 
 def save_data(path: Path, data: dict[str, Any]) -> None:
+    """Write plain data atomically as YAML, after a `format` key."""
     text = yaml.dump(
         {"format": FORMAT} | data, Dumper=_Dumper, sort_keys=False, default_flow_style=None
     )
@@ -158,7 +166,10 @@ def expand_per_joint(
     where: str,
     default: NDArray[np.float64] | float | None = None,
 ) -> NDArray[np.float64]:
-    """Expand one number, a list, or one a joint name. With no `default`, all must be named."""
+    """Return one value for each of `joints`, from a number, a list or a mapping by joint name.
+
+    With no `default`, a mapping must name every joint. An InputError starts with `where`.
+    """
     if isinstance(value, list):
         if len(value) != len(joints):
             raise InputError(f"{where}: has {len(value)} values. Give {len(joints)}, one a joint.")
@@ -174,24 +185,22 @@ def expand_per_joint(
     return np.array([value.get(name, fallback[i]) for i, name in enumerate(joints)], dtype=float)
 
 
-def _places(data: Any, location: KeyPath = ()) -> Iterator[KeyPath]:
-    items = (
-        data.items()
-        if isinstance(data, dict)
-        else enumerate(data if isinstance(data, list) else [])
-    )
-    for key, value in items:
+def _key_paths(data: Any, location: KeyPath = ()) -> Iterator[KeyPath]:
+    if not isinstance(data, dict | list):
+        return
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data):
         yield (*location, key)
-        yield from _places(value, (*location, key))
+        yield from _key_paths(value, (*location, key))
 
 
 def _explain(document: YamlDocument, errors: list[ErrorDetails]) -> str:
+    """Word the first of pydantic's errors with its file, line, key and fix."""
     # A value that may take several forms fails once for each: report the form that got furthest.
     located = [(_location(document, error), error) for error in errors]
     first = located[0][0]
-    location = max((place for place, _ in located if place[: len(first)] == first), key=len)
-    here = [error for place, error in located if place == location]
-    error = here[0]
+    location = max((path for path, _ in located if path[: len(first)] == first), key=len)
+    candidates = [error for path, error in located if path == location]
+    error = candidates[0]
     name = ".".join(map(str, location))
     if error["type"] == "unknown_key":
         where = document.where((*location, error["ctx"]["key"]))
@@ -208,7 +217,7 @@ def _explain(document: YamlDocument, errors: list[ErrorDetails]) -> str:
         return f"{document.where(location)}: {name or 'the file'} lacks {what}. Add it."
     if error["type"] == "value_error" and isinstance(error["input"], dict):
         return f"{document.where(location)}: {name or 'the file'} {error['ctx']['error']}."
-    wanted = ", or ".join(dict.fromkeys(_requirement(each) for each in here))
+    wanted = ", or ".join(dict.fromkeys(map(_requirement, candidates)))
     return f"{document.where(location)}: {name} is {reprlib.repr(error['input'])}, but {wanted}."
 
 

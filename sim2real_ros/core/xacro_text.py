@@ -1,7 +1,7 @@
 """Expanding xacro without running a file's Python.
 
-xacro hands each ${...} to eval. Here only arithmetic, look-ups and xacro's own functions reach it,
-in a child process with limits, which also ends a macro that expands without end.
+xacro passes each ${...} to eval. Here only arithmetic, look-ups and xacro's own functions get that
+far. It runs in a child process whose time and memory limits also stop endless macros.
 """
 
 import ast
@@ -19,17 +19,25 @@ from sim2real_ros.core.packages import find_package
 from sim2real_ros.core.xml_text import MAX_BYTES
 
 MAX_SECONDS = 30
-MAX_MEMORY = 1024 * MIB
-_CODE = (ast.Lambda, ast.GeneratorExp, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
-_INTROSPECTION = ("vars", "type")
+_MAX_MEMORY_BYTES = 1024 * MIB
+_FORBIDDEN_SYNTAX = (
+    ast.Lambda,
+    ast.GeneratorExp,
+    ast.NamedExpr,
+    ast.Await,
+    ast.Yield,
+    ast.YieldFrom,
+)
+_FORBIDDEN_FUNCTIONS = ("vars", "type")
 
 
 def expand_xacro(path: Path, arguments: Mapping[str, str]) -> bytes:
+    """Return the URDF that a xacro file expands to with these arguments, or raise InputError."""
     command = [sys.executable, "-m", __name__, str(path), json.dumps(dict(arguments))]
     try:
         result = subprocess.run(command, capture_output=True, timeout=MAX_SECONDS, check=False)
     except subprocess.TimeoutExpired:
-        raise InputError(f"{path}: xacro ran past the limit of {MAX_SECONDS} s. Mend it.") from None
+        raise InputError(f"{path}: xacro ran past the limit of {MAX_SECONDS} s. Fix it.") from None
     if result.returncode:
         cause = (result.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"])[-1]
         raise InputError(
@@ -37,18 +45,18 @@ def expand_xacro(path: Path, arguments: Mapping[str, str]) -> bytes:
             "(to import, --xacro-arg), or expand it yourself: xacro FILE > robot.urdf"
         )
     if len(result.stdout) > MAX_BYTES:
-        raise InputError(f"{path}: expands past the limit of {MAX_BYTES // MIB} MiB. Mend it.")
+        raise InputError(f"{path}: expands past the limit of {MAX_BYTES // MIB} MiB. Fix it.")
     return result.stdout
 
 
 def _refuse_code(expression: str) -> None:
     for node in ast.walk(ast.parse(expression.strip(), mode="eval")):
         private = isinstance(node, ast.Attribute) and node.attr.startswith(("_", "format"))
-        if private or isinstance(node, _CODE):
+        if private or isinstance(node, _FORBIDDEN_SYNTAX):
             raise ValueError("only arithmetic and look-ups are allowed")
 
 
-def _expand_here(path: Path, arguments: dict[str, str]) -> str:
+def _expand_in_this_process(path: Path, arguments: dict[str, str]) -> str:
     import xacro
     from xacro import substitution_args
 
@@ -64,7 +72,7 @@ def _expand_here(path: Path, arguments: dict[str, str]) -> str:
         raise ValueError("$(eval ...) is Python, which is never run")
 
     xacro.safe_eval = checked
-    for name in _INTROSPECTION:
+    for name in _FORBIDDEN_FUNCTIONS:
         xacro._global_symbols["python"].pop(name, None)
     substitution_args._eval = refuse
     substitution_args._eval_find = lambda name: str(find_package(name, path.absolute().parent))
@@ -72,8 +80,9 @@ def _expand_here(path: Path, arguments: dict[str, str]) -> str:
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
+    resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
     try:
-        sys.stdout.buffer.write(_expand_here(Path(sys.argv[1]), json.loads(sys.argv[2])).encode())
+        urdf = _expand_in_this_process(Path(sys.argv[1]), json.loads(sys.argv[2]))
+        sys.stdout.buffer.write(urdf.encode())
     except Exception as error:
         sys.exit(" ".join(str(error).split())[:300] or type(error).__name__)

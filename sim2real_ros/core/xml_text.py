@@ -1,4 +1,4 @@
-"""XML within stated limits."""
+"""Parsing XML with limits on its size and depth, and with no DOCTYPE."""
 
 import re
 from pathlib import Path
@@ -29,28 +29,33 @@ class _BoundedTreeBuilder(ElementTree.TreeBuilder):
 
 
 def parse_xml(content: bytes, path: Path) -> ElementTree.Element:
-    """`path` is the file that an error should name."""
+    """Return the root element of `content`, or raise an InputError that names `path`."""
     parser = ElementTree.XMLParser(target=_BoundedTreeBuilder())
     try:
         return ElementTree.fromstring(content.lstrip(), parser)
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"{path}: not usable XML ({error}). Mend the file.") from None
+        raise InputError(f"{path}: not usable XML ({error}). Fix the file.") from None
 
 
 def read_mjcf_tree(
-    path: Path, top: Path, homes: dict[ElementTree.Element, Path]
+    path: Path, top: Path, source_folders: dict[ElementTree.Element, Path]
 ) -> ElementTree.Element:
-    """An MJCF file as one tree. `homes` is given the folder of the file that each part is in."""
-    # MuJoCo takes comments with -- in them, which XML forbids.
-    tree = parse_xml(
-        re.sub(rb"<!--.*?(-->|\Z)", b"", read_bytes(path, MAX_BYTES), flags=re.S), path
-    )
+    """Read an MJCF file as one tree, with its includes expanded.
+
+    Args:
+        path: The file.
+        top: The main file's folder, in which an included file is looked for first.
+        source_folders: Is filled with the folder of the file that each element comes from.
+    """
+    # MuJoCo accepts comments with -- in them, which XML forbids.
+    content = re.sub(rb"<!--.*?(-->|\Z)", b"", read_bytes(path, MAX_BYTES), flags=re.S)
+    tree = parse_xml(content, path)
     for parent in list(tree.iter()):
         if parent.tag != "include":
-            homes[parent] = path.parent
+            source_folders[parent] = path.parent
         for include in parent.findall("include"):
             name = include.get("file", "")
-            found = top / name if (top / name).is_file() else path.parent / name
-            place = list(parent).index(include)
-            parent[place : place + 1] = read_mjcf_tree(found, top, homes)
+            included = top / name if (top / name).is_file() else path.parent / name
+            index = list(parent).index(include)
+            parent[index : index + 1] = read_mjcf_tree(included, top, source_folders)
     return tree

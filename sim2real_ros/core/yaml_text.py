@@ -1,4 +1,4 @@
-"""YAML as plain data, with the line of every key.
+"""Reading YAML as plain data, with the line of every key and limits on its size.
 
 Scalars follow YAML 1.2, so `1e-3` is a number and `off` is a word that the schema interprets.
 """
@@ -22,7 +22,7 @@ KeyPath = tuple[str | int, ...]
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 FLOAT_PATTERN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _CORE_TAG = "tag:yaml.org,2002:"
 _SLICE_TAG = _CORE_TAG + "python/object/apply:builtins.slice"
 _PLAIN_TAGS = {_CORE_TAG + name for name in ("map", "seq", "str", "int", "float", "bool", "null")}
@@ -30,19 +30,24 @@ _PLAIN_TAGS = {_CORE_TAG + name for name in ("map", "seq", "str", "int", "float"
 
 @dataclass
 class YamlDocument:
+    """A YAML file's data, and the line (from 1) of each key or list item, by its path."""
+
     path: Path
     data: Any = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
 
     def where(self, location: KeyPath) -> str:
-        """`file:line` of a key, or of its nearest parent that the file holds."""
+        """Return `file:line` of a key, or of its nearest parent that the file holds."""
         while location and not self.lines.get(location):
             location = location[:-1]
         return f"{self.path}:{self.lines[location]}" if location else str(self.path)
 
 
 def read_yaml(path: Path, exported: bool = False) -> YamlDocument:
-    """An `exported` file may carry Python's tags. What they wrap is read as plain data."""
+    """Read a YAML file, or raise an InputError that names the line.
+
+    A file that a trainer `exported` may carry Python tags. Their content is read as plain data.
+    """
     text = _decode(path, read_bytes(path, MAX_BYTES))
     document = YamlDocument(path)
     try:
@@ -85,6 +90,8 @@ def _refuse_deep_nesting(path: Path, text: str) -> None:
 
 
 class _Converter:
+    """Turns PyYAML's nodes into plain values, and notes their lines in the document."""
+
     def __init__(self, document: YamlDocument, exported: bool) -> None:
         self._document = document
         self._exported = exported
@@ -112,29 +119,29 @@ class _Converter:
         return self.convert(node, location, depth + 1)
 
     def _mapping(self, node: yaml.Node, location: KeyPath, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        stated: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a name, not a list or a mapping.")
-            if key.value in own:
+            if key.value in stated:
                 raise self._error(key, f"'{key.value}' is given twice. Keep one.")
             if key.value != "<<":
-                own[key.value] = self._child(key, value, (*location, key.value), depth)
+                stated[key.value] = self._child(key, value, (*location, key.value), depth)
                 continue
             for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 if not isinstance(source, yaml.MappingNode):
                     raise self._error(key, "'<<' merges mappings only. Point it at one.")
                 merged = self.convert(source, location, depth + 1) | merged
-        return merged | own
+        return merged | stated
 
     def _error(self, node: yaml.Node, problem: str) -> InputError:
         return InputError(f"{self._document.path}:{node.start_mark.line + 1}: {problem}")
 
 
 def _scalar(text: str) -> Any:
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if text.lower() in _KEYWORDS:
+        return _KEYWORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
     return float(text) if FLOAT_PATTERN.fullmatch(text) else text

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import suggest
 from sim2real_ros.tasks.episode import EpisodeSection
-from sim2real_ros.tasks.episodic import EpisodicSection
 from sim2real_ros.tasks.insertion.task import InsertionSection
 from sim2real_ros.tasks.reach import ReachSection
 from sim2real_ros.tasks.section import TaskSection
@@ -20,6 +19,8 @@ BUILT_IN_TASKS: dict[str, type[TaskSection]] = {
     "reach": ReachSection,
     "episode": EpisodeSection,
 }
+# The built-in tasks that can run as a series of attempts, as an error message lists them.
+EPISODIC_KINDS_TEXT = "an insertion, reach or episode"
 
 
 def default_task(floating: bool, has_goal: bool) -> TaskSection | None:
@@ -27,11 +28,6 @@ def default_task(floating: bool, has_goal: bool) -> TaskSection | None:
     if floating:
         return WalkSection(kind="walk")
     return ReachSection(kind="reach") if has_goal else None
-
-
-def episodic_kinds() -> list[str]:
-    """Return the built-in kinds of task that can run as a series of attempts."""
-    return [kind for kind, task in BUILT_IN_TASKS.items() if issubclass(task, EpisodicSection)]
 
 
 def _parse_by_kind(data: Any, info: ValidationInfo) -> Any:

@@ -1,22 +1,24 @@
-"""Finding the graph and the exporter's files in what a user points at."""
+"""Finding the ONNX model and the exported description files in the path that a user gives."""
 
 import zipfile
 from pathlib import Path
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.yaml_text import read_yaml
-from sim2real_ros.tools.importing.isaac_env import IsaacEnvReader
+from sim2real_ros.tools.importing.isaac_env import AgentYamlReader, IsaacEnvReader
 from sim2real_ros.tools.importing.isaac_io import IsaacDescriptorReader
 from sim2real_ros.tools.importing.mjlab import MjlabReader
 from sim2real_ros.tools.importing.reader import ExportReader, ImportContext
-from sim2real_ros.tools.importing.trainer import AgentYamlReader
 from sim2real_ros.tools.importing.unitree import UnitreeReader
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".jit")
 
 
 class TorchScriptError(InputError):
-    """`lines` export the model. The user runs them, since loading it here would run its code."""
+    """The model is TorchScript. `lines` is a Python script that converts it to ONNX.
+
+    The user runs the script, since loading the model here would run its code.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(
@@ -34,13 +36,13 @@ class TorchScriptError(InputError):
 
 
 def find_graph(source: Path) -> Path:
+    """Return the ONNX file that `source` is or contains, or raise InputError."""
     if source.is_dir():
         folders = (source, source / "exported")
         graphs = [path for folder in folders for path in sorted(folder.glob("*.onnx"))]
         graphs = [path for path in graphs if path.name == "policy.onnx"][:1] or graphs
-        torch = [
-            p for f in folders[::-1] for p in sorted(f.glob("*")) if p.suffix in _TORCH_SUFFIXES
-        ]
+        files = [path for folder in reversed(folders) for path in sorted(folder.glob("*"))]
+        torch = [path for path in files if path.suffix in _TORCH_SUFFIXES]
         if len(graphs) > 1:
             raise InputError(f"{source}: has several graphs. Name one, such as {graphs[0]}")
         if not graphs + torch:
@@ -57,14 +59,17 @@ def find_graph(source: Path) -> Path:
 
 
 def find_readers(source: Path, graph: Path, context: ImportContext) -> list[ExportReader]:
-    """The most exact first. For a graph by itself, only its own metadata."""
+    """Return a reader for each exported file, the most exact first.
+
+    If `source` is an ONNX file and not a folder, only its own metadata is read.
+    """
     folders = [source, source / "params", source / "io_descriptors"] if source.is_dir() else []
     if folders and source.resolve().name == "exported":
         folders += [source / ".." / name for name in ("params", "io_descriptors")]
 
     def read(kind: type[ExportReader], pattern: str) -> list[ExportReader]:
         paths = [path for folder in folders for path in sorted(folder.glob(pattern))]
-        return [kind(path, _mapping(path), context) for path in paths[:1]]
+        return [kind(path, _read_mapping(path), context) for path in paths[:1]]
 
     metadata = context.metadata
     return [
@@ -76,7 +81,7 @@ def find_readers(source: Path, graph: Path, context: ImportContext) -> list[Expo
     ]
 
 
-def _mapping(path: Path) -> dict[str, object]:
+def _read_mapping(path: Path) -> dict[str, object]:
     data = read_yaml(path, exported=True).data
     if not isinstance(data, dict):
         raise InputError(f"{path}: is empty or holds no keys. Copy it again, or remove it.")

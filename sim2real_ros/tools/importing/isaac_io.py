@@ -1,4 +1,4 @@
-"""Isaac Lab's IO descriptors, which state the joints' order."""
+"""The reader of Isaac Lab's IO descriptors."""
 
 from typing import Any
 
@@ -19,41 +19,49 @@ from sim2real_ros.tools.importing.reader import (
 
 
 class IsaacDescriptorReader(ExportReader):
+    """Reads an `*IO_descriptors.yaml`, which unlike env.yaml states the joints' order."""
+
     @property
     def _robot(self) -> Data:
         return self.data["articulations"]["robot"]
 
     def rate(self) -> float:
+        """Return the control rate, in Hz."""
         return round(1 / self.data["scene"]["dt"], 6)
 
     def joints(self) -> list[str]:
+        """Return the joint names, in the policy's order."""
         return self._robot["joint_names"]
 
     def default_position(self) -> Data:
+        """Return the default joint positions, by name."""
         return self._by_name("default_joint_pos")
 
     def gains(self) -> Data:
+        """Return the stiffness and damping, by joint name."""
         gains = {key: self._by_name(f"default_joint_{key}") for key in ("stiffness", "damping")}
-        if not any(value for each in gains.values() for value in each.values()):
+        if not any(value for by_joint in gains.values() for value in by_joint.values()):
             raise UnstatedError("its gains are all zero, as they are for an explicit actuator")
         return gains
 
     def action(self) -> list[Data]:
+        """Return the action terms, in the order of the network's outputs."""
         actions = []
         for stated in self.data["actions"]:
             action = action_for(stated["full_path"])
             if action["kind"] == "joint_switch":
                 raise UnstatedError("it does not give the poses of its gripper")
-            # A scale that differs by joint is written once for each simulated robot.
+            # A scale that differs by joint is written once for term simulated robot.
             numbers = {key: compact(compact(stated[key])) for key in ("scale", "offset")}
-            own = {"joints": self._subset(stated), "target_clip": target_clip(stated.get("clip"))}
-            actions.append(action | numbers | own)
+            clip = target_clip(stated.get("clip"))
+            actions.append(action | numbers | {"joints": self._subset(stated), "target_clip": clip})
         return actions
 
     def observations(self) -> list[Data]:
+        """Return the terms of the `policy` observation group, in order."""
         terms = self.data["observations"]["policy"]
         return [
-            with_processing(self._term(each), each.get("overloads") or {}, True) for each in terms
+            with_processing(self._term(term), term.get("overloads") or {}, True) for term in terms
         ]
 
     def _term(self, stated: Data) -> Data:

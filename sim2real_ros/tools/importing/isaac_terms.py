@@ -1,4 +1,4 @@
-"""Isaac Lab's own observation functions and action classes, by name."""
+"""The bundle's equivalents of Isaac Lab's built-in observation functions and action classes."""
 
 import re
 
@@ -28,13 +28,17 @@ _ACTIONS: dict[str, Data] = {
 
 
 def builtin_name(path: str) -> str:
-    """The last word of a path. A user's function of the same name could do anything."""
+    """Return the last name in the Python path of one of Isaac Lab's own functions or classes.
+
+    Any other path raises UnstatedError, since a user's function of that name could do anything.
+    """
     if not re.match(r"(isaaclab|omni\.isaac\.lab)\.envs\.mdp\.", path):
         raise UnstatedError(f"it uses {path}, which is the task's own code")
     return re.split(r"[:.]", path)[-1]
 
 
 def term_for(name: str, joints: list[str] | None) -> Data:
+    """Return the observation term for a function's name. `joints` of None means all."""
     if name in _BODY_TERMS:
         return {"term": _BODY_TERMS[name], "frame": BASE_LINK}
     if name in _JOINT_TERMS:
@@ -45,6 +49,7 @@ def term_for(name: str, joints: list[str] | None) -> Data:
 
 
 def action_for(path: str) -> Data:
+    """Return the action term for the Python path of an action class."""
     if builtin_name(path) not in _ACTIONS:
         raise UnstatedError(f"its action {builtin_name(path)} is not understood")
     return dict(_ACTIONS[builtin_name(path)])

@@ -1,4 +1,4 @@
-"""The metadata that mjlab puts in its ONNX files: lists of values with commas between them."""
+"""The reader of the metadata that mjlab puts in its ONNX files."""
 
 from typing import Any
 
@@ -20,24 +20,31 @@ _TERMS = {
     "actions": "last_action",
 }
 _VELOCITY_COMMANDS = ("twist", "base_velocity")
-_CLOCK = "time_step"
+_STEP_INPUT = "time_step"
 
 
 class MjlabReader(ExportReader):
+    """Reads an ONNX model's metadata, whose values are comma-separated lists."""
+
     def joints(self) -> list[str]:
-        return self._words("joint_names")
+        """Return the joint names, in the policy's order."""
+        return self._items("joint_names")
 
     def default_position(self) -> Any:
+        """Return the default joint positions."""
         return self._numbers("default_joint_pos")
 
     def gains(self) -> Data:
+        """Return the joints' stiffness and damping."""
         return {key: self._numbers(f"joint_{key}") for key in ("stiffness", "damping")}
 
     def action(self) -> Data:
+        """Return the action, which in mjlab is always scaled joint positions."""
         return {"kind": "joint_position", "scale": self._numbers("action_scale")}
 
     def observations(self) -> list[Data]:
-        names = self._words("observation_names")
+        """Return the observation terms, in order."""
+        names = self._items("observation_names")
         if "observation_terms_scale" not in self.data:
             self.context.notes.append(
                 "The metadata states no scale, clip or history for any term, so none has one. "
@@ -48,20 +55,26 @@ class MjlabReader(ExportReader):
         }
         return [
             with_processing(
-                self._term(name), {key: each[index] for key, each in stated.items()}, True
+                self._term(name), {key: values[index] for key, values in stated.items()}, True
             )
             for index, name in enumerate(names)
         ]
 
     def inputs(self) -> Data | None:
-        return {_CLOCK: {"observations": ["step_count"]}} if _CLOCK in self.context.inputs else None
+        """Return the step counter that a motion-tracking graph takes as a second input."""
+        return (
+            {_STEP_INPUT: {"observations": ["step_count"]}}
+            if _STEP_INPUT in self.context.inputs
+            else None
+        )
 
     def reference(self) -> str | None:
-        plays = _CLOCK in self.context.inputs and "joint_pos" in self.context.outputs
-        return "joint_pos" if plays else None
+        """Return the output with the joint positions of the motion clip, if there is one."""
+        has_clip = _STEP_INPUT in self.context.inputs and "joint_pos" in self.context.outputs
+        return "joint_pos" if has_clip else None
 
     def motion_term(self, name: str) -> Data:
-        """One of a policy that copies a clip, which its graph must hold."""
+        """Return an observation term of a motion-tracking policy, whose graph must hold the clip."""
         if not self.reference():
             raise UnstatedError(f"its term '{name}' needs a motion clip, and the graph holds none")
         if name in ("command", "motion_command"):
@@ -71,35 +84,35 @@ class MjlabReader(ExportReader):
                 f"its term '{name}' needs the base's position, which nothing measures"
             )
         anchor = self.data["anchor_body_name"]
-        row = self._words("body_names").index(anchor)
+        row = self._items("body_names").index(anchor)
         term = {"term": "reference_rotation", "form": "6d_rows"}
         return term | {"output": "body_quat_w", "row": row, "frame": anchor}
 
     def _term(self, name: str) -> Data:
         if name in _TERMS:
             return {"term": _TERMS[name]}
-        commands = self._words("command_names")
+        commands = self._items("command_names")
         if name == "command" and len(commands) == 1 and commands[0] in _VELOCITY_COMMANDS:
             return {"term": "velocity_command"}
         if name.startswith("motion_") or (name == "command" and commands == ["motion"]):
             return self.motion_term(name)
         raise UnstatedError(f"its term '{name}' is not understood")
 
-    def _words(self, key: str) -> list[str]:
+    def _items(self, key: str) -> list[str]:
         return [word.strip() for word in self.data[key].split(",")]
 
     def _numbers(self, key: str) -> Any:
-        own, given = self.joints(), self.context.joints
-        if own != given and sorted(own) == sorted(given):
+        exported, given = self.joints(), self.context.joints
+        if exported != given and sorted(exported) == sorted(given):
             raise UnstatedError("the spec's joints are in another order than its own")
-        return compact([float(word) for word in self._words(key)])
+        return compact([float(word) for word in self._items(key)])
 
     def _for_each_term(self, setting: str, count: int) -> list[Any]:
         """A term's entry is a number, or numbers with semicolons between them."""
         key = f"observation_terms_{setting}"
         if key not in self.data:
             return [None] * count
-        entries = [[float(word) for word in entry.split(";")] for entry in self._words(key)]
+        entries = [[float(word) for word in entry.split(";")] for entry in self._items(key)]
         if len(entries) != count:
             raise UnstatedError(f"its {key} does not have one entry a term")
         if setting != "clip":

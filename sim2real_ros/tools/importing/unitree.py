@@ -1,4 +1,4 @@
-"""Unitree's deploy.yaml, as written from Isaac Lab and from mjlab."""
+"""The reader of Unitree's deploy.yaml, as written from Isaac Lab and from mjlab."""
 
 import re
 from typing import Any
@@ -25,28 +25,30 @@ _TERMS = {
     "last_action": "last_action",
 }
 _ACTIONS = {"JointPositionAction": "joint_position", "JointVelocityAction": "joint_velocity"}
-_SWITCHES = ("scale_first", "use_gym_history")
+_GROUP_FLAGS = ("scale_first", "use_gym_history")
 # The motors of Unitree's quadrupeds, in the SDK's order, which their model files do not follow.
 _LEGS = ("FR", "FL", "RR", "RL")
-_QUADRUPED = [f"{leg}_{part}" for leg in _LEGS for part in ("hip", "thigh", "calf")]
-_QUADRUPED += [f"{leg}_foot" for leg in _LEGS]
+_QUADRUPED_MOTORS = [f"{leg}_{part}" for leg in _LEGS for part in ("hip", "thigh", "calf")]
+_QUADRUPED_MOTORS += [f"{leg}_foot" for leg in _LEGS]
 
 
 class UnitreeReader(ExportReader):
-    """Gains are listed by motor number, and everything else in the policy's order."""
+    """Reads deploy.yaml, which lists gains by motor number and all else in the policy's order."""
 
     def rate(self) -> float:
+        """Return the control rate, in Hz."""
         return round(1 / self.data["step_dt"], 6)
 
     def joints(self) -> list[str]:
+        """Return the joint names in the policy's order, from the metadata or the motor numbers."""
         motors = self.data["joint_ids_map"]
         named = self.context.metadata.get("joint_names", "").split(",")
         if len(named) == len(motors) > 1:
             return named
         by_motor = self.context.robot.joints
         stems = {re.sub(r"_joint$", "", name): name for name in by_motor}
-        if stems.keys() <= set(_QUADRUPED):
-            by_motor = [stems[stem] for stem in _QUADRUPED if stem in stems]
+        if stems.keys() <= set(_QUADRUPED_MOTORS):
+            by_motor = [stems[stem] for stem in _QUADRUPED_MOTORS if stem in stems]
         elif len(by_motor) == len(motors):
             self.context.notes.append(
                 f"{self.path.name} numbers the motors and does not name them. They are taken to "
@@ -61,17 +63,20 @@ class UnitreeReader(ExportReader):
         return [by_motor[sorted(motors).index(motor)] for motor in motors]
 
     def default_position(self) -> Any:
+        """Return the default joint positions."""
         return self.data["default_joint_pos"]
 
     def gains(self) -> Data:
+        """Return the stiffness and damping, in the policy's joint order."""
         motors, gains = self.data["joint_ids_map"], {}
         for key in ("stiffness", "damping"):
             listed = self.data[key]
-            places = motors if len(listed) > max(motors) else map(sorted(motors).index, motors)
-            gains[key] = compact([listed[place] for place in places])
+            indices = motors if len(listed) > max(motors) else map(sorted(motors).index, motors)
+            gains[key] = compact([listed[index] for index in indices])
         return gains
 
     def action(self) -> list[Data]:
+        """Return the action terms, in the order of the network's outputs."""
         actions = []
         for name, stated in self.data["actions"].items():
             if name not in _ACTIONS:
@@ -89,31 +94,37 @@ class UnitreeReader(ExportReader):
         return actions
 
     def commands(self) -> Data | None:
+        """Return the ranges of the velocity command, if they are stated."""
         stated = (self.data.get("commands") or {}).get("base_velocity")
         return {"velocity": velocity_ranges(stated["ranges"])} if stated else None
 
     def observations(self) -> list[Data]:
+        """Return the observation terms of the graph's first input."""
         return next(iter(self._groups().values()))["observations"]
 
     def history(self) -> Data | None:
+        """Return the history that all terms of the first input share, if they do."""
         return next(iter(self._groups().values())).get("history")
 
     def inputs(self) -> Data | None:
+        """Return the observation groups of the graph's other inputs, by input name."""
         return dict(list(self._groups().items())[1:]) or None
 
     def _groups(self) -> dict[str, Data]:
         """The terms are listed directly, or under the name of each input of the graph."""
         stated = self.data["observations"]
-        grouped = all(name in self.context.inputs for name in stated if name not in _SWITCHES)
+        grouped = all(name in self.context.inputs for name in stated if name not in _GROUP_FLAGS)
         groups = stated if grouped else {"": stated}
-        return {name: self._group(group) for name, group in groups.items() if name not in _SWITCHES}
+        return {
+            name: self._group(group) for name, group in groups.items() if name not in _GROUP_FLAGS
+        }
 
     def _group(self, stated: Data) -> Data:
         clip_first = not stated.get("scale_first")
         terms = [
             with_processing(self._term(name, settings), settings, clip_first)
             for name, settings in stated.items()
-            if name not in _SWITCHES
+            if name not in _GROUP_FLAGS
         ]
         by_frame = stated.get("use_gym_history")
         lengths = {term.get("history", 1) for term in terms}

@@ -1,4 +1,4 @@
-"""Small robots and policies for tests, and the way to other people's."""
+"""Small robots, policies and lock-step runs for tests, and access to third-party policies."""
 
 import os
 from pathlib import Path
@@ -11,11 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.disk import sha256
+from sim2real_ros.inputs.built_in import JOINTS
 from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.policy.loaded_policy import LoadedPolicy
 from sim2real_ros.policy.session import serialise_graph
 from sim2real_ros.robot.description import read_robot
-from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
 
@@ -38,17 +38,19 @@ FINGER = """
 
 
 def write(path, data):
+    """Write text, or other data as YAML, and return the path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(data if isinstance(data, str) else yaml.safe_dump(data, sort_keys=False))
     return path
 
 
 def arm_with_finger(folder):
+    """Write the shipped arm's URDF with a prismatic finger added."""
     return write(folder / "gripping.urdf", COBOT.read_text().replace("</robot>", FINGER))
 
 
 def dog(folder):
-    """A four-legged MJCF robot with a turned, off-centre IMU and a mesh whose file is absent."""
+    """Write a quadruped's MJCF, with a turned, off-centre IMU and a mesh whose file is absent."""
     legs = "".join(
         f"""<body name="{leg}_thigh" pos="{x} {y} 0"><joint name="{leg}_thigh_joint"/>
         <geom fromto="0 0 0 0 0 -.15"/>
@@ -78,7 +80,7 @@ def tensor(name, shape, kind=TensorProto.FLOAT):
 
 
 def linear(weights, bias=0.0, batch=1):
-    """The graph of actions = weights @ obs + bias."""
+    """Return the ONNX graph of actions = weights @ obs + bias."""
     weights = np.asarray(weights, np.float32)
     arrays = {"w": weights, "b": np.broadcast_to(np.float32(bias), len(weights))}
     node = helper.make_node("Gemm", ["obs", "w", "b"], ["actions"], transB=1)
@@ -92,6 +94,7 @@ def random_linear(actions, observations):
 
 
 def arm_spec(**changes):
+    """Return a bundle's description for the shipped arm, with some keys changed."""
     spec = {
         "format": 1,
         "rate": 50,
@@ -105,6 +108,7 @@ def arm_spec(**changes):
 
 
 def dog_spec(**changes):
+    """Return a bundle's description for the `dog` quadruped, with some keys changed."""
     legs = {"joints": LEGS, "default_position": [0.5, -1.0] * 4}
     gains = {"stiffness": 40, "damping": 1, "gravity_compensation": False}
     return merged(arm_spec(**legs, gains=gains), changes)
@@ -130,6 +134,7 @@ def write_deployment(folder, model=COBOT, **keys):
 
 
 def standing_dog(folder, model=None, lean=0.0, **keys):
+    """Write a quadruped's deployment, whose policy always outputs `lean`."""
     write_bundle(folder / "bundle", dog_spec(observations=SENSED), linear(np.zeros((8, 12)), lean))
     return write_deployment(folder, model or dog(folder), **keys)
 
@@ -139,34 +144,40 @@ def shared_spec(name):
 
 
 def shared_bundle(folder, name, spec=None):
+    """Write the bundle of a third-party policy."""
     graph, robot = (SHARED / name / "policy.onnx").read_bytes(), SHARED / name / "robot.xml"
     return write_bundle(folder / "bundle", spec or shared_spec(name), graph, robot)
 
 
 class Run(LockstepRunner):
-    def __init__(self, deployment, **faults):
+    """A lock-step run that keeps every tick in `ticks`. The keywords are the keys of its site."""
+
+    def __init__(self, deployment, **conditions):
         super().__init__(
-            load_deployment(deployment), site(**faults), SeedPurpose.EVALUATION.seed(0), False
+            load_deployment(deployment), site(**conditions), SeedPurpose.EVALUATION.seed(0), False
         )
         self.ticks = []
         self.on_tick = self.ticks.append
 
     def go(self, seconds):
-        end = self.robot.time + seconds
-        while self.robot.time < end:
-            self.step()
+        """Step for this long, and return the policy's last observation."""
+        self.run_until(self.robot.time + seconds)
         return self.ticks[-1].observation
 
 
 def still_arm(folder, spec=None, **keys):
+    """Write an arm's deployment, whose policy always outputs zero."""
     write_bundle(folder / "bundle", spec or arm_spec(), linear(np.zeros((6, 6))))
     return write_deployment(folder, **keys)
 
 
 def altered(run, change):
-    """As if the driver gave each joint state so. None loses it."""
+    """Pass each joint state of a run through `change`, which returns None to drop it."""
     step = run.robot.step
-    run.robot.step = lambda: list(
-        filter(None, (change(x) if isinstance(x, JointSample) else x for x in step()))
-    )
+
+    def altered_step():
+        readings = [(name, change(value) if name == JOINTS else value) for name, value in step()]
+        return [(name, value) for name, value in readings if value is not None]
+
+    run.robot.step = altered_step
     return run

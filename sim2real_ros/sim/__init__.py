@@ -1,1 +1,1 @@
-"""The MuJoCo stand-in for a robot. Nothing on the robot's side imports it."""
+"""The simulator: physics, a simulated robot, task scenes, and lock-step evaluation and learning."""

@@ -1,18 +1,25 @@
-"""Lock-step trials of a deployment on a site."""
+"""Runs a deployment's trials in lock-step, as `sim2real eval` does."""
 
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import CAMERA
+from sim2real_ros.runtime.events import SettingsChanged
 from sim2real_ros.runtime.tick_result import TickResult
-from sim2real_ros.sim import trials as series
 from sim2real_ros.sim.lockstep import LockstepRunner
+from sim2real_ros.sim.scenes.base import Scene
+from sim2real_ros.sim.scenes.registry import scene_class
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial, summarise
+from sim2real_ros.tasks.episodic import EpisodicTask
+from sim2real_ros.tasks.success import ENCODERS
 
 if TYPE_CHECKING:
     from sim2real_ros.sim.sim_recorder import SimRecorder
@@ -26,15 +33,18 @@ def evaluate(
     search: bool = False,
     corrected: bool = False,
     report: Callable[[list[Trial]], None] = lambda trials: None,
-    tape: "SimRecorder | None" = None,
+    recorder: "SimRecorder | None" = None,
 ) -> dict[str, Any]:
+    """Run that many `frozen_trials`, and return the JSON object of `eval`.
+
+    `report` is called after each trial, with all trials so far.
+    """
     if loaded.deployment.task is None:
         kind = "walk" if loaded.limits.floating else "reach"
         raise InputError(f"{loaded.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
     trials: list[Trial] = []
-    for trial in itertools.islice(
-        frozen_trials(loaded, site, seed, search, corrected, tape), episodes
-    ):
+    endless = frozen_trials(loaded, site, seed, search, corrected, recorder)
+    for trial in itertools.islice(endless, episodes):
         trials.append(trial)
         report(trials)
     return summarise(trials)
@@ -46,37 +56,87 @@ def frozen_trials(
     seed: int,
     search: bool,
     corrected: bool,
-    tape: "SimRecorder | None" = None,
+    recorder: "SimRecorder | None" = None,
     on_tick: Callable[[TickResult], None] = lambda tick: None,
     first: int = 0,
 ) -> Iterator[Trial]:
-    """The residual is the deployment's weights, frozen, if `corrected`; and else there is none.
+    """Yield trials in which nothing learns, without end. Each includes the measured delays.
 
-    They begin with the task's goal or start that has the number `first`.
+    `search` switches the task's search on. The residual has the deployment's weights if
+    `corrected`, and else is off. `first` is the index of the task's goal or start to begin with.
     """
+    mode = "frozen" if corrected else "off"
 
     def prepare(run: LockstepRunner, elapsed: float) -> None:
-        run.send_to_policy("settings", {"search": search, "mode": mode})
+        run.send_to_policy(SettingsChanged({"search": search, "mode": mode}))
         run.on_tick = on_tick
 
-    mode = "frozen" if corrected else "off"
     loaded = loaded.with_residual(mode=mode)
-    for judged, run in series.run_trials(
-        loaded, site, SeedPurpose.EVALUATION.seed(seed), prepare, tape, first
-    ):
-        trial = replace(judged, measures={**judged.measures, **run.timing})
-        if tape:
-            tape.write_trial(trial)
-            _end_recording(run, trial, tape)
+    seeds = SeedPurpose.EVALUATION.seed(seed)
+    for result, run in run_trials(loaded, site, seeds, prepare, recorder, first):
+        trial = replace(result, measures={**result.measures, **_latency_measures(run)})
+        if recorder:
+            _record_trial(run, trial, recorder)
         yield trial
 
 
-def _end_recording(run: LockstepRunner, trial: Trial, tape: "SimRecorder") -> None:
-    """A failed episode runs on, so that its incident has the time after it, and its fault."""
-    if not (trial.success or run.loaded.deployment.insertion):
-        end = run.now + run.loaded.deployment.record.after
-        while run.now < end:
-            run.step()
+def run_trials(
+    loaded: LoadedDeployment,
+    site: Site,
+    seeds: np.random.SeedSequence,
+    prepare: Callable[[LockstepRunner, float], None],
+    recorder: "SimRecorder | None" = None,
+    first: int = 0,
+) -> Iterator[tuple[Trial, LockstepRunner]]:
+    """Yield each trial with its runner, without end.
+
+    A continuous scene has one runner. Any other gets a new runner for each trial, while the site's
+    clock runs on. `prepare` is called with each new runner and the simulated time (s) before it.
+    """
+    scene, episodic_task = scene_class(loaded.task.kind), loaded.deployment.episodic_task
+    if scene is Scene and episodic_task and episodic_task.success != ENCODERS:
+        raise InputError(
+            f"{loaded.path}: the simulator cannot judge the task '{loaded.task.kind}'. "
+            "Run it on the robot with 'up'."
+        )
+    residual = loaded.deployment.residual
+    residual_acts = residual and residual.task_learner and residual.mode != "off"
+    with_camera = bool(residual_acts) and CAMERA in loaded.sources
+    if scene.continuous:
+        run = LockstepRunner(loaded, site, seeds, with_camera, recorder)
+        if isinstance(run.policy.task, EpisodicTask):
+            run.policy.task.number = first
+        prepare(run, 0.0)
+        while trial := run.trial():
+            yield trial, run
+    elapsed = 0.0
+    for number in itertools.count(first):
+        (seed,) = seeds.spawn(1)
+        run = LockstepRunner(loaded, site.from_second(elapsed), seed, with_camera, recorder)
+        run.scene.first_trial = number
+        prepare(run, elapsed)
+        if trial := run.trial():
+            elapsed += run.robot.time
+            yield trial, run
+
+
+def _latency_measures(run: LockstepRunner) -> dict[str, float | None]:
+    """Return the policy runtime's current estimates of the delays."""
+    latency = run.policy.latency
+    return {
+        "delay_s": latency.delay,
+        "jitter_s": latency.clock.jitter,
+        "confidence": latency.estimate.confidence(run.now),
+        "camera_delay_s": run.policy.image_sync.delay,
+        "predictor_off": latency.prediction == "off",
+    }
+
+
+def _record_trial(run: LockstepRunner, trial: Trial, recorder: "SimRecorder") -> None:
+    recorder.write_trial(trial)
+    if not (trial.success or run.scene.continuous):
+        # Run on, so that the incident has the time after the failure, and any fault in it.
+        run.run_until(run.robot.time + run.loaded.deployment.record.after)
     run.flush_journals(after=0)
     if not (trial.success or trial.fault or run.guard.fault):
-        tape.mark_failed_attempt()
+        recorder.mark_failed_attempt()

@@ -1,9 +1,8 @@
-"""Lock-step learning, at the pace of the live residual node."""
+"""Learns a residual in lock-step, as `sim2real learn` does, at the live residual node's pace."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,49 +10,63 @@ import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.learning.learner import load_learner_class
 from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager
 from sim2real_ros.residual.promotion import WeightPromotion
 from sim2real_ros.residual.storage import load_residual, save_residual
+from sim2real_ros.residual.weights import Weights
 from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.sim.evaluation import run_trials
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.progress import LearningProgress
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
-from sim2real_ros.sim.trials import run_trials
-from sim2real_ros.tasks.sections import ReachSection, WalkSection
+from sim2real_ros.tasks.registry import default_task
 
 
 class _TimeUpError(Exception):
-    pass
+    """Ends the learning in the middle of a trial, once the robot time is used up."""
 
 
-class _Lesson:
-    """What outlasts a run: the learners, and which weights are live and on trial."""
+class _LearningSession:
+    """What outlasts each lock-step runner: the learners, and the live and candidate weights.
 
-    def __init__(self, school: LearnerManager, seconds: float, start: float) -> None:
-        self.school, self._until, self.seconds, self._start = school, seconds, start, start
-        self.ladders: dict[str, WeightPromotion] = {}
+    `seconds` is the robot time so far. It counts from `start`, and the learning ends at `end`.
+    """
+
+    def __init__(self, learners: LearnerManager, start: float, end: float) -> None:
+        self._learners = learners
+        self.seconds = self._start = start
+        self._end = end
+        self.promotions: dict[str, WeightPromotion] = {}
         self._run: LockstepRunner | None = None
 
-    def join(self, run: LockstepRunner, elapsed: float) -> None:
+    @property
+    def live_weights(self) -> dict[str, Weights | None]:
+        """The live weights of each residual layer, by the layer's name."""
+        return {layer: promotion.live for layer, promotion in self.promotions.items()}
+
+    def attach(self, run: LockstepRunner, elapsed: float) -> None:
+        """Continue in a new runner, which starts `elapsed` s after the first."""
         if self._run:
             self._run.policy.residuals.stop(fault=bool(self._run.fault))
         for layer in run.policy.residuals.layers:
-            layer.promotion = self.ladders.setdefault(layer.name, layer.promotion)
-        self._run, began = run, self._start + elapsed
-        run.on_tick = lambda tick: self._teach(run, tick, began + run.robot.time)
+            layer.promotion = self.promotions.setdefault(layer.name, layer.promotion)
+        self._run = run
+        began = self._start + elapsed
+        run.on_tick = lambda tick: self._train(run, tick, began + run.robot.time)
 
-    def _teach(self, run: LockstepRunner, tick: TickResult, seconds: float) -> None:
+    def _train(self, run: LockstepRunner, tick: TickResult, seconds: float) -> None:
         for experience in tick.experience:
-            if candidate := self.school.on_experience(experience):
+            if candidate := self._learners.on_experience(experience):
                 run.offer_weights(candidate)
-        self.school.advance(seconds - self.seconds)
-        while self.school.run_due_updates():
+        self._learners.advance(seconds - self.seconds)
+        while self._learners.run_due_updates():
             pass
         self.seconds = seconds
-        if seconds >= self._until - 1e-9:
+        if seconds >= self._end - 1e-9:
             raise _TimeUpError
 
 
@@ -65,55 +78,47 @@ def learn(
     output: Path,
     report: Callable[[float, list[Trial]], None] = lambda robot_seconds, trials: None,
 ) -> dict[str, Any]:
-    """Leaves in `output` what was live when the time ran out. It goes on from a run that was
-    cut short there.
+    """Learn for `seconds` of robot time, and return the JSON object of `learn`.
+
+    The weights that are live at the end are saved in `output`. An interrupted run in that folder
+    is resumed. `report` is called after each trial, with the robot time and all trials so far.
     """
-    keys, base = loaded.deployment.residual, loaded.bundle.sha256
-    if keys is None:
+    section, base_sha256 = loaded.deployment.residual, loaded.bundle.sha256
+    if section is None:
         raise InputError(f"{loaded.path}: has no residual to learn. Choose one with --learner.")
-    for name in keys.learners:
+    for name in section.learners:
         load_learner_class(name)
-    progress = LearningProgress(output, base, keys.learners)
-    school = LearnerManager(output / CHECKPOINTS_FOLDER, lambda _: output, seed, keys.weights)
-    lesson, resumed = _Lesson(school, seconds, progress.seconds), progress.seconds
-    if stored := output if resumed else keys.weights:
-        lesson.ladders = {
-            layer: WeightPromotion(x) for layer, x in load_residual(stored, base).items()
-        }
-    save_residual(output, {layer: ladder.live for layer, ladder in lesson.ladders.items()})
-    # After a break it meets new parts, and not the first ones again.
+    progress = LearningProgress(output, base_sha256, section.learners)
+    learners = LearnerManager(output / CHECKPOINTS_FOLDER, lambda _: output, seed, section.weights)
+    resumed_at = progress.seconds
+    session = _LearningSession(learners, resumed_at, seconds)
+    if weights_folder := output if resumed_at else section.weights:
+        for layer, weights in load_residual(weights_folder, base_sha256).items():
+            session.promotions[layer] = WeightPromotion(weights)
+    save_residual(output, session.live_weights)
     seeds = SeedPurpose.LEARNING.seed(seed)
-    seeds = (
-        np.random.SeedSequence(seeds.entropy, spawn_key=(math.ceil(resumed),)) if resumed else seeds
-    )
-    done: list[Trial] = []
+    if resumed_at:
+        # So that the first goals are not repeated.
+        seeds = np.random.SeedSequence(seeds.entropy, spawn_key=(math.ceil(resumed_at),))
+    task = loaded.deployment.task or default_task(loaded.limits.floating, GOAL in loaded.sources)
+    loaded = loaded.with_task(task).with_residual(mode="learn")
+    trials: list[Trial] = []
     with suppress(_TimeUpError):
-        for trial, _ in run_trials(_busy(loaded), site.from_second(resumed), seeds, lesson.join):
-            done.append(trial)
-            progress.add(lesson.seconds, trial, {k: x.live for k, x in lesson.ladders.items()})
-            report(lesson.seconds, done)
-    live = {layer: ladder.live for layer, ladder in lesson.ladders.items()}
+        for trial, _ in run_trials(loaded, site.from_second(resumed_at), seeds, session.attach):
+            trials.append(trial)
+            progress.add(session.seconds, trial, session.live_weights)
+            report(session.seconds, trials)
+    live = session.live_weights
     save_residual(output, live)
-    school.save()
-    progress.finish(lesson.seconds)
-    first = next((school.trainers[x] for x in live if x in school.trainers), None)
+    learners.save()
+    progress.finish(session.seconds)
+    trainer = next((learners.trainers[layer] for layer in live if layer in learners.trainers), None)
     return {
         "episodes": progress.episodes,
         "successes": progress.successes,
-        "robot_minutes": round(lesson.seconds / 60, 4),
-        "resumed_at_minutes": round(resumed / 60, 4),
-        "updates": first.updates if first else 0,
-        "live": {x.provenance.learner: x.version for x in live.values() if x},
-        "held_out_error": first.held_out_errors[0] if first and first.held_out_errors else None,
+        "robot_minutes": round(session.seconds / 60, 4),
+        "resumed_at_minutes": round(resumed_at / 60, 4),
+        "updates": trainer.updates if trainer else 0,
+        "live": {w.provenance.learner: w.version for w in live.values() if w},
+        "held_out_error": next(iter(trainer.held_out_errors), None) if trainer else None,
     }
-
-
-def _busy(loaded: LoadedDeployment) -> LoadedDeployment:
-    """With no task of its own, a walker walks, and an arm that needs goals reaches."""
-    task = loaded.deployment.task
-    if task is None and loaded.limits.floating:
-        task = WalkSection(kind="walk")
-    elif task is None and "goal" in loaded.sources:
-        task = ReachSection(kind="reach")
-    tasked = replace(loaded, deployment=loaded.deployment.model_copy(update={"task": task}))
-    return tasked.with_residual(mode="learn")

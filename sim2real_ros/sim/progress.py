@@ -1,4 +1,4 @@
-"""How far a lock-step learning has come: its curve, and what it takes to go on after a break."""
+"""The progress of `sim2real learn`: its learning curve, and the counts from which it resumes."""
 
 import csv
 from collections.abc import Mapping
@@ -11,19 +11,12 @@ from sim2real_ros.core.schema import Count, NonNegative, Sha256
 from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER, Weights
 from sim2real_ros.sim.statistics import Trial
 
-CURVE_FILE, _FILE = "curve.csv", "learning.yaml"
-_COLUMNS = (
-    "robot_s",
-    "success",
-    "cycle_s",
-    "error",
-    "fault",
-    "residual_version",
-    "tracking_version",
-)
+CURVE_FILE = "curve.csv"
+_PROGRESS_FILE = "learning.yaml"
+_CURVE_HEADER = "robot_s,success,cycle_s,error,fault,residual_version,tracking_version"
 
 
-class _Stored(schema.FileSchema):
+class _ProgressFile(schema.FileSchema):
     base: Sha256
     learners: list[str]
     seconds: NonNegative = 0.0
@@ -33,40 +26,45 @@ class _Stored(schema.FileSchema):
 
 
 class LearningProgress:
+    """Counts the robot time (s), episodes and successes of a learning run, and keeps them on disk.
+
+    The folder must be empty, unless it holds an interrupted run with the same base policy (a
+    SHA-256) and learners. The counts then go on from that run's.
+    """
+
     def __init__(self, folder: Path, base: str, learners: list[str]) -> None:
-        """The `folder` must be empty, unless the same learning was cut short in it."""
-        self._path, self._curve = folder / _FILE, folder / CURVE_FILE
-        self._stored = fresh = _Stored(format=1, base=base, learners=learners)
-        found = schema.load(self._path, _Stored) if self._path.exists() else None
-        if found is None or found.finished:
+        self._path = folder / _PROGRESS_FILE
+        self._curve = folder / CURVE_FILE
+        stored = schema.load(self._path, _ProgressFile) if self._path.exists() else None
+        if stored is None or stored.finished:
             make_empty_folder(folder)
-        elif (found.base, found.learners) != (base, learners):
+        elif (stored.base, stored.learners) != (base, learners):
             raise InputError(
                 f"{folder}: holds an unfinished learning of another policy or learner. "
                 "Choose a new folder."
             )
-        self._stored = stored = found or fresh
-        self.seconds, self.episodes, self.successes = (
-            stored.seconds,
-            stored.episodes,
-            stored.successes,
-        )
+        self._stored = stored or _ProgressFile(format=1, base=base, learners=learners)
+        self.seconds = self._stored.seconds
+        self.episodes = self._stored.episodes
+        self.successes = self._stored.successes
         self._save()
         if not self._curve.exists():
-            self._append(_COLUMNS)
+            self._append_row(*_CURVE_HEADER.split(","))
 
     def add(self, seconds: float, trial: Trial, live: Mapping[str, Weights | None]) -> None:
-        self.seconds, self.episodes = seconds, self.episodes + 1
+        """Count a trial that ended at this robot time, with these weights live in each layer."""
+        self.seconds = seconds
+        self.episodes += 1
         self.successes += trial.success
         error = trial.measures.get("error_m", trial.measures.get("velocity_rmse"))
-        versions = [
-            each.version if (each := live.get(layer)) else 0 for layer in (TASK_LAYER, JOINTS_LAYER)
-        ]
-        times = round(seconds, 3), int(trial.success), round(trial.seconds, 3)
-        self._append((*times, error, trial.fault, *versions))
+        layers = live.get(TASK_LAYER), live.get(JOINTS_LAYER)
+        versions = [weights.version if weights else 0 for weights in layers]
+        result = int(trial.success), round(trial.seconds, 3), error, trial.fault
+        self._append_row(round(seconds, 3), *result, *versions)
         self._save()
 
     def finish(self, seconds: float) -> None:
+        """Mark the run as complete at this robot time, so that it is never resumed."""
         self.seconds = seconds
         self._save(finished=True)
 
@@ -75,6 +73,6 @@ class LearningProgress:
         update = counts | {"seconds": self.seconds, "finished": finished}
         schema.save(self._path, self._stored.model_copy(update=update))
 
-    def _append(self, row: tuple[object, ...]) -> None:
+    def _append_row(self, *values: object) -> None:
         with self._curve.open("a", newline="") as stream:
-            csv.writer(stream).writerow(row)
+            csv.writer(stream).writerow(values)

@@ -1,197 +1,211 @@
-"""The stand-in as the runtime meets it: commands in, sensor signals out, with a site's faults."""
+"""The simulated robot as a driver presents it: commands in, and noisy, late sensor readings out."""
 
 import math
+from collections import deque
+from collections.abc import Iterator
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.robot.base_motion import motion_at_frame
-from sim2real_ros.robot.model import as_goal, displacement
-from sim2real_ros.robot.mujoco_scene import build_open_scene
+from sim2real_ros.inputs.built_in import CAMERA, IMU, JOINTS, ODOMETRY
+from sim2real_ros.robot.base_motion import BaseMotion
+from sim2real_ros.robot.poses import as_goal, displacement
 from sim2real_ros.robot.servo import JointCommand
-from sim2real_ros.robot.signals import (
-    Goal,
-    Image,
-    Imu,
-    JointSample,
-    Odometry,
-    Signal,
-    Vector,
-    Wrench,
-)
-from sim2real_ros.sim import camera
-from sim2real_ros.sim.floating_base import FloatingBase
-from sim2real_ros.sim.link import DelayLine, Message
-from sim2real_ros.sim.mujoco_physics import MujocoPhysics, add_site_parts
-from sim2real_ros.sim.scenes.insertion_model import TIMESTEP
-from sim2real_ros.sim.scenes.peg_in_hole import PegInHole
+from sim2real_ros.robot.signals import Goal, JointSample, Pixels, Vector, Wrench
+from sim2real_ros.sim.camera import FRAME_RATE_HZ, Camera
+from sim2real_ros.sim.physics import Physics
 from sim2real_ros.sim.site import Site
 
-_SLOWEST_SENSOR_RATE = 100.0
-# Standard deviations at `sensor_noise: 1`, in SI units. The first two are of position and velocity.
-_ARM_NOISE, _LEG_NOISE = (1e-4, 0.005), (0.003, 0.1)
-_FORCE_NOISE, _TORQUE_NOISE = 0.2, 0.005
-_ORIENTATION_NOISE, _GYRO_NOISE, _ODOMETRY_NOISE = 0.005, 0.02, 0.02
+_MIN_SENSOR_RATE_HZ = 100.0
+_ROUNDING_S = 1e-9
+# The rotation of a level floor, with z pointing into it.
+_FLOOR = np.diag([1.0, -1, -1])
 
 
 class SeedPurpose(IntEnum):
-    """Part of every seed, so that no trial meets a part that was learned from."""
+    """What a simulation is for. It is part of the seed, so evaluation never repeats training."""
 
     EVALUATION = 0
     LEARNING = 1
     LIVE = 2
 
     def seed(self, number: int) -> np.random.SeedSequence:
+        """Return the seed for this purpose and the user's `--seed`."""
         return np.random.SeedSequence([number, int(self)])
 
 
-def _sensor_period(loaded: LoadedDeployment) -> float:
-    rate = loaded.bundle.layout.rate
-    return 1 / (rate * math.ceil(_SLOWEST_SENSOR_RATE / rate))
-
-
-def build_plant(loaded: LoadedDeployment, clutter: int = 0) -> MujocoPhysics:
-    robot, servo, floating = loaded.model, loaded.bundle.servo, loaded.limits.floating
-    if task := loaded.deployment.insertion:
-        return PegInHole(robot, servo, task, clutter)
-    period = _sensor_period(loaded)
-    timestep = period / math.ceil(period / TIMESTEP - 1e-6)
-    model, substeps = build_open_scene(robot, servo, floating, timestep, add_site_parts)
-    plant = (FloatingBase if floating else MujocoPhysics)(model, robot, servo, substeps)
-    plant.place(servo.home)
-    return plant
-
-
-def noise_levels(loaded: LoadedDeployment) -> tuple[float, float]:
-    """Of a joint's position and velocity, at `sensor_noise: 1`."""
-    return _LEG_NOISE if loaded.limits.floating else _ARM_NOISE
+def sensor_period(policy_rate: float) -> float:
+    """Return the time (s) between sensor samples: at most 10 ms, and a divisor of the tick."""
+    return 1 / (policy_rate * math.ceil(_MIN_SENSOR_RATE_HZ / policy_rate))
 
 
 class SimRobot:
+    """Steps a `Physics` world, and adds a site's sensor noise, delays and lost messages.
+
+    Each sensor's kind simulates its own readings, from this object as its `SimulatedWorld`.
+
+    Args:
+        loaded: The deployment, which says which sensors there are.
+        physics: The world to step.
+        site: The conditions, and their changes over time.
+        seed: The seed of every random draw.
+        with_camera: Whether to render the camera's images, which is slow.
+        scene_sets_light: Whether the scene relights the camera, and not each change of conditions.
+
+    Attributes:
+        conditions: The site's conditions at the current time.
+        rng: The random stream for goals and start states.
+        clutter_rng: The random stream for visual distractors.
+        epoch: The stamp (ns) of time zero.
+    """
+
     def __init__(
-        self, loaded: LoadedDeployment, site: Site, seed: np.random.SeedSequence, with_camera: bool
+        self,
+        loaded: LoadedDeployment,
+        physics: Physics,
+        site: Site,
+        seed: np.random.SeedSequence,
+        with_camera: bool,
+        scene_sets_light: bool,
     ) -> None:
-        self._loaded = loaded
-        self._sensor_period = _sensor_period(loaded)
-        self.physics = build_plant(loaded, max(each.clutter for _, each in site.timeline()))
-        # Separate streams, so that every method meets the same parts under the same seed.
+        self.physics = physics
+        self.model = loaded.model
+        self.floating = loaded.limits.floating
+        # Separate streams, so that every method gets the same goals under the same seed.
         streams = map(np.random.default_rng, seed.spawn(5))
-        self.draws, self._noise, optics, network, self._litter = streams
-        self._camera = camera.Camera(self.physics, optics) if with_camera else None
-        self._commands: DelayLine[JointCommand] = DelayLine(network)
-        # The joints come last, since it is they that start a tick.
-        sources = ("camera", "wrench", "imu", "odometry", "joints")
-        self._links: dict[str, DelayLine[Signal]] = {
-            source: DelayLine(network) for source in sources
+        self.rng, self._noise_rng, camera_rng, self._network_rng, self.clutter_rng = streams
+        self.camera = Camera(physics, camera_rng)
+        self._camera_kind = loaded.sensors[CAMERA] if with_camera else None
+        self._scene_sets_light = scene_sets_light
+        sampled = {JOINTS, *loaded.sources} - {CAMERA}
+        if IMU in sampled and loaded.deployment.robot.odometry:
+            sampled.add(ODOMETRY)
+        self._sampled = {
+            name: kind for name, kind in loaded.sensors.items() if name in sampled and kind.periodic
         }
+        self._sensor_period = sensor_period(loaded.bundle.layout.rate)
+        self._commands = _DelayLine()
+        # The joint states are delivered last, because they start a tick.
+        others = [name for name in self._sampled if name != JOINTS]
+        self._readings = {name: _DelayLine() for name in (CAMERA, *others, JOINTS)}
         self._timeline = site.timeline()
-        # What stamps read at its beginning, in ns.
         self.epoch = 0
         self._steps = self._samples = self._frames = 0
-        self._part: tuple[int, Goal] | None = None
         self._update_conditions()
 
     @property
+    def sensor_names(self) -> list[str]:
+        """The sensors whose readings `step` returns."""
+        return [*self._sampled, CAMERA] if self._camera_kind else list(self._sampled)
+
+    @property
     def time(self) -> float:
+        """The simulated time, in s."""
         return self._steps * self.physics.timestep
 
     @property
     def stamp(self) -> int:
+        """The simulated time as a message's stamp, in ns."""
         return self.epoch + round(self.time * 1e9)
 
-    @property
-    def peg_in_hole(self) -> PegInHole:
-        """The plant of an insertion."""
-        if not isinstance(self.physics, PegInHole):
-            raise TypeError("this cell has no peg and no part")
-        return self.physics
-
     def command(self, command: JointCommand, age: float = 0.0) -> None:
-        """Like a careful driver, it ignores a command that is not finite. `age` is in s."""
+        """Send a command that has already been under way for `age` s. Ignore it if not finite."""
         if command.finite:
-            self._send(self._commands, command, self._conditions.delay.command - age)
+            self._send(self._commands, command, self.conditions.delay.command - age)
 
-    def present_part(self, number: int) -> Goal:
-        """The estimated pose of that part. A new number moves the part, unless the peg is in it."""
-        physics = self.peg_in_hole
-        if self._part is None or (self._part[0] != number and physics.peg_depth() == 0):
-            physics.place_part(physics.draw_hole_pose(self.draws))
-            physics.clutter.scatter(self._conditions.clutter, physics.hole_pose, self._litter)
-            if self._camera:
-                self._camera.relight(*self._conditions.light, physics.hole_pose.rotation)
-            self._part = (number, self.estimate(physics.hole_pose))
-        return self._part[1]
+    def step(self) -> list[tuple[str, Any]]:
+        """Advance one physics step. Return the sensor name and value of each reading that arrives.
 
-    def estimate(self, truth: pin.SE3) -> Goal:
-        """A goal as the cell's calibration and perception would give it."""
-        conditions = self._conditions
-        sideways = np.r_[conditions.goal_noise * self.draws.standard_normal(2), 0]
-        turn = np.array([0, 0, conditions.goal_yaw_noise * self.draws.standard_normal()])
-        seen = as_goal(truth * displacement(sideways, turn))
-        return Goal(
-            seen.position + conditions.goal_bias, seen.quaternion_xyzw, self._loaded.model.root
-        )
-
-    def step(self) -> list[Signal]:
-        """Advance one physics step, and give what reaches the runtime at its end."""
+        The joints' reading is a `JointSample`, in the model's convention.
+        """
         if self._timeline and self._timeline[0][0] <= self.time:
             self._update_conditions()
         for command in self._commands.receive(self.time):
             self.physics.command(command)
         self.physics.step(1)
         self._steps += 1
-        now, midway = self.time, self.time + self.physics.timestep / 2
-        if self._camera and midway >= self._frames / camera.RATE:
+        now, delay = self.time, self.conditions.delay
+        # Whatever is due before the middle of the next step is sampled now.
+        horizon = now + self.physics.timestep / 2
+        if self._camera_kind and horizon >= self._frames / FRAME_RATE_HZ:
             self._frames += 1
-            pixels = self._camera.capture(
-                np.array(self._conditions.camera_offset), self._conditions.camera_size
-            )
-            frame = Image(self.stamp, pixels)
-            self._send(self._links["camera"], frame, self._conditions.delay.camera)
-        if midway >= self._samples * self._sensor_period:
+            self._send(self._readings[CAMERA], self._camera_kind.simulate(self), delay.camera)
+        if horizon >= self._samples * self._sensor_period:
             self._samples += 1
-            for source, signal in self._sample().items():
-                self._send(self._links[source], signal, self._conditions.delay.state)
-        return [signal for link in self._links.values() for signal in link.receive(now)]
+            for name, kind in self._sampled.items():
+                self._send(self._readings[name], kind.simulate(self), delay.state)
+        lines = self._readings.items()
+        return [(name, reading) for name, line in lines for reading in line.receive(now)]
+
+    def estimate_pose(self, truth: pin.SE3) -> Goal:
+        """Return a pose (root frame) as perception reports it, with the site's bias and noise."""
+        conditions = self.conditions
+        shift = np.r_[conditions.goal_noise * self.rng.standard_normal(2), 0]
+        turn = np.array([0, 0, conditions.goal_yaw_noise * self.rng.standard_normal()])
+        noisy = as_goal(truth * displacement(shift, turn))
+        return Goal(noisy.position + conditions.goal_bias, noisy.quaternion_xyzw, self.model.root)
+
+    @property
+    def joints(self) -> JointSample:
+        """The exact joint state."""
+        physics = self.physics
+        return JointSample(self.stamp, physics.position, physics.velocity, physics.effort)
+
+    @property
+    def base(self) -> BaseMotion:
+        """The exact orientation and velocity of the base."""
+        return self.physics.base
+
+    @property
+    def wrench(self) -> Wrench:
+        """The exact force and torque at the wrist."""
+        return self.physics.wrench
+
+    @property
+    def odometry_bias(self) -> Vector:
+        """The site's error (3,) of the odometry's velocity, in m/s in the base's axes."""
+        return np.array(self.conditions.odometry_bias)
+
+    def body_pose(self, name: str) -> pin.SE3:
+        """Return the exact pose of a body in the world frame."""
+        return self.physics.body_pose(name)
+
+    def render(self) -> Pixels:
+        """Return the camera's image, with the site's mounting error and image size."""
+        conditions = self.conditions
+        return self.camera.capture(np.array(conditions.camera_offset), conditions.camera_size)
+
+    def add_noise(self, exact: Vector, std: float) -> Vector:
+        """Add Gaussian noise, whose standard deviation is `std` times the site's `sensor_noise`."""
+        scaled = std * self.conditions.sensor_noise
+        return exact + self._noise_rng.normal(0, scaled, np.shape(exact)) if scaled else exact
 
     def _update_conditions(self) -> None:
         while self._timeline and self._timeline[0][0] <= self.time:
-            _, self._conditions = self._timeline.pop(0)
-        self.physics.set_conditions(self._conditions)
-        if self._camera and not isinstance(self.physics, PegInHole):
-            self._camera.relight(*self._conditions.light, np.diag([1.0, -1, -1]))
+            _, self.conditions = self._timeline.pop(0)
+        self.physics.set_conditions(self.conditions)
+        if not self._scene_sets_light:
+            self.camera.relight(*self.conditions.light, _FLOOR)
 
-    def _sample(self) -> dict[str, Signal]:
-        plant, loaded, noisy = self.physics, self._loaded, self._noisy
-        exact = JointSample(self.stamp, plant.position, plant.velocity)
-        levels = noise_levels(loaded)
-        position, velocity = noisy(exact.position, levels[0]), noisy(exact.velocity, levels[1])
-        signals: dict[str, Signal] = {
-            "joints": JointSample(exact.stamp, position, velocity, plant.effort)
-        }
-        if "wrench" in loaded.sources:
-            felt = plant.wrench
-            signals["wrench"] = Wrench(
-                noisy(felt.force, _FORCE_NOISE), noisy(felt.torque, _TORQUE_NOISE)
-            )
-        if "imu" in loaded.sources:
-            base = plant.base
-            imu = motion_at_frame(loaded.model, loaded.model.imu, base, exact)
-            turn = pin.Quaternion(imu.rotation @ pin.exp3(noisy(np.zeros(3), _ORIENTATION_NOISE)))
-            signals["imu"] = Imu(np.array(turn.coeffs()), noisy(imu.angular, _GYRO_NOISE))
-            if loaded.deployment.robot.odometry:
-                linear = noisy(base.linear + self._conditions.odometry_bias, _ODOMETRY_NOISE)
-                signals["odometry"] = Odometry(linear, loaded.model.root)
-        return signals
+    def _send(self, line: "_DelayLine", message: object, delay: float) -> None:
+        """Lose a message, or queue it for `delay` s plus the site's jitter."""
+        drop_rate, jitter = self.conditions.drop_rate, self.conditions.delay.jitter
+        if drop_rate and self._network_rng.random() < drop_rate:
+            return
+        # So that the message arrives at the nearest step, and not at the next.
+        delay -= min(0.499 * self.physics.timestep, max(delay - jitter, 0))
+        if jitter:
+            delay += self._network_rng.uniform(-jitter, jitter)
+        line.append((self.time + delay, message))
 
-    def _noisy(self, exact: Vector, level: float) -> Vector:
-        spread = level * self._conditions.sensor_noise
-        return exact + self._noise.normal(0, spread, len(exact)) if spread else exact
 
-    def _send(self, link: DelayLine[Message], message: Message, delay: float) -> None:
-        conditions = self._conditions
-        # So that it arrives at the nearest step, and not at the next.
-        delay -= min(0.499 * self.physics.timestep, max(delay - conditions.delay.jitter, 0))
-        link.send(message, self.time, delay, conditions.delay.jitter, conditions.drop_rate)
+class _DelayLine(deque[tuple[float, Any]]):
+    """Messages in transit, each with its arrival time (s). None overtakes an earlier one."""
+
+    def receive(self, now: float) -> Iterator[Any]:
+        """Remove and yield the messages that have arrived."""
+        while self and self[0][0] <= now + _ROUNDING_S:
+            yield self.popleft()[1]

@@ -1,4 +1,4 @@
-"""A site: what the stand-in gets wrong compared with the model. See docs/simulator.md."""
+"""A site: how the simulated robot differs from its model. See docs/simulator.md."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,14 +19,14 @@ from sim2real_ros.core.schema import (
 
 Seconds = Annotated[Number, Field(ge=0, le=1)]
 Offset = Annotated[Number, Field(ge=-0.05, le=0.05)]
-Added = Annotated[Number, Field(ge=0, le=1000)]
+Amount = Annotated[Number, Field(ge=0, le=1000)]
 Strength = Annotated[Number, Field(gt=0, le=2)]
-Pixels = Annotated[Count, Field(ge=48, le=1920)]
-Play = Annotated[Number, Field(ge=0, le=0.1)]
+ImageSide = Annotated[Count, Field(ge=48, le=1920)]
+Backlash = Annotated[Number, Field(ge=0, le=0.1)]
 PER_JOINT_KEYS = ("joint_friction", "joint_damping", "armature", "motor_strength", "backlash")
-# A folder that `identify` wrote stands for this file in it.
+# The site in a folder that `identify` wrote.
 SITE_FILE = "site.yaml"
-# The share by which each value is taken to vary between units and days.
+# The fraction by which each value is assumed to vary between units and days.
 RELATIVE_SPREADS = dict.fromkeys(PER_JOINT_KEYS, 0.3) | {
     "delay": 0.2,
     "payload": 0.2,
@@ -35,6 +35,8 @@ RELATIVE_SPREADS = dict.fromkeys(PER_JOINT_KEYS, 0.3) | {
 
 
 class Delays(Section):
+    """The one-way delays of commands, sensor readings and images, and their jitter, in s."""
+
     command: Seconds = 0.0
     state: Seconds = 0.0
     camera: Seconds = 0.0
@@ -42,48 +44,57 @@ class Delays(Section):
 
 
 class Conditions(Section):
+    """The simulated robot's differences from its model at one time, in SI units.
+
+    A per-joint key takes one value for all joints, or a value for each joint by name.
+    """
+
     delay: Delays = Delays()
     drop_rate: Annotated[Number, Field(ge=0, le=1)] = 0.0
-    payload: Added = 0.0
-    joint_friction: Added | dict[str, Added] = 0.0
-    joint_damping: Added | dict[str, Added] = 0.0
-    armature: Added | dict[str, Added] = 0.0
+    payload: Amount = 0.0
+    joint_friction: Amount | dict[str, Amount] = 0.0
+    joint_damping: Amount | dict[str, Amount] = 0.0
+    armature: Amount | dict[str, Amount] = 0.0
     motor_strength: Strength | dict[str, Strength] = 1.0
-    backlash: Play | dict[str, Play] = 0.0
+    backlash: Backlash | dict[str, Backlash] = 0.0
     actuator_lag: Seconds = 0.0
     floor_friction: Annotated[Number, Field(gt=0, le=10)] | None = None
     odometry_bias: Triple = (0.0, 0.0, 0.0)
-    sensor_noise: Added = 0.0
+    sensor_noise: Amount = 0.0
     goal_bias: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)
     goal_noise: Annotated[Offset, Field(ge=0)] = 0.0
     goal_yaw_noise: Annotated[Number, Field(ge=0, le=1)] = 0.0
-    light: tuple[Added, Added] = (1.0, 1.0)
+    light: tuple[Amount, Amount] = (1.0, 1.0)
     camera_offset: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)
-    camera_size: tuple[Pixels, Pixels] | None = None
+    camera_size: tuple[ImageSide, ImageSide] | None = None
     clutter: Annotated[Count, Field(le=20)] = 0
 
     @field_validator("light")
     @classmethod
-    def _a_range(cls, light: tuple[float, float]) -> tuple[float, float]:
+    def _check_order(cls, light: tuple[float, float]) -> tuple[float, float]:
         if light[0] > light[1]:
             raise ValueError("should give the dimmest light first")
         return light
 
 
 class Change(Conditions):
+    """New values for some conditions, from `at` s of simulated time on."""
+
     at: NonNegative
 
 
 class Site(Conditions, FileSchema):
+    """A site file: the conditions at the start, and their later changes."""
+
     changes: list[Change] = Field(default_factory=list)
 
     def from_second(self, start: float) -> "Site":
-        """The same site, on a clock that begins then."""
-        changes = [each.model_copy(update={"at": each.at - start}) for each in self.changes]
+        """Return this site with its clock shifted, so that time `start` (s) becomes zero."""
+        changes = [change.model_copy(update={"at": change.at - start}) for change in self.changes]
         return self.model_copy(update={"changes": changes})
 
     def timeline(self) -> list[tuple[float, Conditions]]:
-        """The conditions in force from each second on; a change keeps what it does not name."""
+        """Return each time (s) of change, with all the conditions in force from then on."""
         current: Conditions = self
         timeline = [(0.0, current)]
         for change in sorted(self.changes, key=lambda change: change.at):
@@ -96,12 +107,12 @@ class Site(Conditions, FileSchema):
 
 
 def site_file(path: Path) -> Path:
-    """A folder that `identify` wrote stands for its site."""
+    """Return the path itself, or the site file in it if it is a folder that `identify` wrote."""
     return path / SITE_FILE if (path / SITE_FILE).is_file() else path
 
 
 def load_site(path: Path | None, joints: Sequence[str]) -> Site:
-    """With no path, the site is the training simulator."""
+    """Read a site, and check its joint names. With no path, return the nominal site."""
     if path is None:
         return Site(format=1)
     site = schema.load(site_file(path), Site)

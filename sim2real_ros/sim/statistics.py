@@ -1,4 +1,4 @@
-"""What a set of trials shows."""
+"""The result of a trial, and the statistics that `eval` reports over many."""
 
 import statistics
 from collections import Counter
@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 
-# Each figure, with the measure of a trial that it comes from.
+# For each reported statistic: the trials' measure that it comes from, and how they are combined.
 _Table = dict[str, tuple[str, Callable[[list[float]], float]]]
 _METRICS: _Table = {
     "peak_force_n": ("peak_force_n", max),
@@ -29,9 +28,14 @@ _LATENCY: _Table = {
 
 @dataclass(frozen=True)
 class Trial:
-    """A measure is None where the trial gives it no meaning, as a fall does to a velocity error.
+    """The result of one episode, simulated or recorded.
 
-    `end` is where the tool ended less where it should have, in m and in the root frame.
+    Attributes:
+        success: Whether it succeeded.
+        seconds: Its cycle time.
+        measures: Numbers by name. One is None if it has no meaning, as a velocity error in a fall.
+        fault: The name of the fault that ended it, if any.
+        end: The tool's final position less the goal's, in m in the root frame, if known.
     """
 
     success: bool
@@ -42,7 +46,10 @@ class Trial:
 
 
 def exact_interval(successes: int, trials: int) -> tuple[float, float]:
-    """The two-sided 95% Clopper-Pearson interval."""
+    """Return the two-sided 95% Clopper-Pearson interval of a success rate."""
+    # Slow to import, and a plug-in's scene needs only `Trial`.
+    from scipy.stats import binomtest
+
     if trials == 0:
         return 0.0, 1.0
     low, high = binomtest(successes, trials).proportion_ci(method="exact")
@@ -50,7 +57,7 @@ def exact_interval(successes: int, trials: int) -> tuple[float, float]:
 
 
 def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
-    """The JSON object of `eval`."""
+    """Return the JSON object of `eval` for these trials."""
     cycles = [trial.seconds for trial in trials if trial.success]
     latency = _combined(trials, _LATENCY)
     return {
@@ -66,9 +73,10 @@ def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
 
 
 def _combined(trials: Sequence[Trial], table: _Table) -> dict[str, float | None]:
-    figures = {}
+    """Compute those statistics of a table whose measure some trial has."""
+    results = {}
     for name, (measure, combine) in table.items():
-        if taken := [trial.measures[measure] for trial in trials if measure in trial.measures]:
-            values = [value for value in taken if value is not None]
-            figures[name] = round(combine(values), 6) if values else None
-    return figures
+        if measured := [trial.measures[measure] for trial in trials if measure in trial.measures]:
+            values = [value for value in measured if value is not None]
+            results[name] = round(combine(values), 6) if values else None
+    return results

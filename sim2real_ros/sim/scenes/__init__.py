@@ -1,1 +1,1 @@
-"""One trial of each task, judged against the simulator's truth."""
+"""Scenes: for each kind of task, the world around the robot, its ground truth and its trial."""

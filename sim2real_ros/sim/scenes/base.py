@@ -1,93 +1,188 @@
-"""What a real cell's feeder, perception and success sensor do, for the stand-in."""
+"""The base class of scenes, which is also the scene of any task that has none of its own."""
 
+import math
 from dataclasses import replace
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+import pinocchio as pin
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.robot.model import as_goal, as_pose
+from sim2real_ros.inputs.built_in import GOAL
+from sim2real_ros.robot.poses import as_goal, as_pose
 from sim2real_ros.robot.signals import Goal, Vector
-from sim2real_ros.sim.sim_robot import SimRobot
-from sim2real_ros.tasks.insertion.changeover import SEATED_SHARE
-from sim2real_ros.tasks.sections import ARRIVAL_DISTANCE, ReachSection
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.safety.guard import Guard
+from sim2real_ros.sim.physics import MAX_TIMESTEP_S, Physics
+from sim2real_ros.sim.sim_robot import SimRobot, sensor_period
+from sim2real_ros.sim.site import Site
+from sim2real_ros.sim.statistics import Trial
+from sim2real_ros.tasks.episode import ARRIVAL_DISTANCE
 
-# With no ranges to draw from, a goal is the tool's pose with each joint this near (rad) home.
-_NEARBY = 0.4
-_DRAWS = 200
+# A trial fails, with this as its fault, if the reset before an attempt takes too long.
+NO_ATTEMPT = "no_attempt"
+RESET_TIMEOUT_S = 120.0
+# The length of a trial whose task has neither attempts nor `seconds`.
+_DEFAULT_TRIAL_S = 20.0
+# With no ranges to draw from, a goal is the tool's pose with each joint this near its default.
+_GOAL_SPREAD_RAD = 0.4
+_MAX_GOAL_DRAWS = 200
+
+
+class Simulation(Protocol):
+    """What a scene's trial may do with the lock-step runner that runs it."""
+
+    policy: PolicyRuntime
+    guard: Guard
+
+    @property
+    def fault(self) -> str | None:
+        """The name of the fault that stopped the robot or the physics, if any."""
+
+    def start(self) -> str | None:
+        """Enable the robot, and step until the policy drives. Else return the fault's name."""
+
+    def step(self) -> TickResult | None:
+        """Advance one physics step. Return the result of the policy's tick, if there was one."""
+
+    def offer(self, name: str, reading: Any) -> TickResult | None:
+        """Deliver a reading of the named sensor to the runtimes now."""
+
+    def recover(self) -> None:
+        """Stop the robot, put it in its default pose and restart the guard, to clear a fault."""
 
 
 class Scene:
-    """`skipped` is the number of the task's goals that earlier runs have had."""
+    """The simulated world of one kind of task: its objects, goals, ground truth and trial.
 
-    def __init__(self, loaded: LoadedDeployment, cell: SimRobot) -> None:
-        self._loaded, self._cell = loaded, cell
+    A scene replaces a real cell's part feeder, perception and success sensor. This class has only
+    the robot, draws random goal poses, and trusts the task's own outcome. A package offers a
+    subclass under the entry point group `sim2real_ros.scenes`, named as its task's `kind`.
+
+    Attributes:
+        continuous: Whether trials follow each other in one simulation. Else each gets a new one.
+        sets_light: Whether the scene itself calls `robot.camera.relight`.
+        first_trial: How many of the task's goals earlier simulations have used.
+    """
+
+    continuous: ClassVar[bool] = False
+    sets_light: ClassVar[bool] = False
+
+    def __init__(self, loaded: LoadedDeployment, robot: SimRobot) -> None:
+        self.loaded = loaded
+        self.robot = robot
+        self.physics = robot.physics
         self.first_trial = 0
-        self._reach: tuple[int, Goal, Goal] | None = None
+        self._attempt = 0
+        self._true_goal: Goal | None = None
+        self._reported_goal: Goal | None = None
+
+    @classmethod
+    def load_physics(cls, loaded: LoadedDeployment, site: Site) -> Physics:
+        """Build the world: here the robot alone, on a floor if its base floats."""
+        # Imported late, so that a plug-in which defines a scene also loads on a robot's computer.
+        from sim2real_ros.sim.mujoco_backend.loading import load_robot
+
+        period = sensor_period(loaded.bundle.layout.rate)
+        timestep = period / math.ceil(period / MAX_TIMESTEP_S - 1e-6)
+        return load_robot(loaded.model, loaded.bundle.servo, loaded.limits.floating, timestep)
+
+    def check(self) -> None:
+        """Raise InputError if the task cannot be simulated. The scene is discarded afterwards."""
 
     def goal(self, number: int) -> Goal:
-        """The goal of that attempt, from 1, as the cell sees it."""
-        task = self._loaded.deployment.task
-        if self._loaded.deployment.insertion:
-            return self._cell.present_part(number)
-        if self._reach is None or self._reach[0] != number:
-            own = task if isinstance(task, ReachSection) else ReachSection(kind="reach")
-            self._reach = number, *self._draw(own, self.first_trial + number - 1)
-        return self._reach[2]
+        """Reset the scene for that attempt (from 1), and return its goal as perception reports it.
+
+        A task asks until it gets an answer, so the same number must give the same goal.
+        """
+        if self._reported_goal is None or self._attempt != number:
+            self._attempt = number
+            self._true_goal, self._reported_goal = self._draw_goal(self.first_trial + number - 1)
+        return self._reported_goal
+
+    @property
+    def goal_period(self) -> float | None:
+        """The time (s) between goals that the live simulator publishes unasked, if it does."""
+        return None
+
+    def restore_part(self, estimate: pin.SE3) -> None:
+        """Put the task's part, if it has one, where perception would report this pose of it."""
+
+    @property
+    def tool_offset(self) -> Vector:
+        """The tool's true position (3,) less the goal's, in m. Infinite before the first goal."""
+        if self._true_goal is None:
+            return np.full(3, np.inf)
+        return self.physics.tool_position - self._true_goal.position
 
     @property
     def error(self) -> float:
-        """How far the tool truly is from the goal of a reach, in m."""
-        return float(np.linalg.norm(self.miss))
-
-    @property
-    def miss(self) -> Vector:
-        if self._reach is None:
-            return np.full(3, np.inf)
-        return self._cell.physics.tool_position - self._reach[1].position
+        """The tool's true distance from the goal, in m."""
+        return float(np.linalg.norm(self.tool_offset))
 
     @property
     def succeeded(self) -> bool:
-        if task := self._loaded.deployment.insertion:
-            return bool(self._cell.peg_in_hole.peg_depth() >= SEATED_SHARE * task.depth)
+        """What a perfect success sensor, or an operator, would report now."""
         return self.error <= ARRIVAL_DISTANCE
 
-    def _draw(self, task: ReachSection, number: int) -> tuple[Goal, Goal]:
-        """The true goal in the root frame, and the one that the cell gives the runtime."""
-        loaded, cell = self._loaded, self._cell
-        if "goal" not in loaded.sources:
+    def run_trial(self, run: Simulation, until: float = math.inf) -> Trial | None:
+        """Enable the robot and run one trial. A continuous scene gives None at time `until` (s).
+
+        Here a trial ends with the task's first outcome, or with a fault. A task that has no
+        attempts runs for its `seconds`, and succeeds if nothing faults.
+        """
+        loaded, robot, episodic = self.loaded, self.robot, run.policy.task.episodic
+        seconds = loaded.task.seconds or _DEFAULT_TRIAL_S
+        end = robot.time + (RESET_TIMEOUT_S + loaded.attempt_seconds if episodic else seconds)
+        fault = run.start()
+        if loaded.deployment.task and GOAL in loaded.sources and not episodic:
+            run.offer(GOAL, self.goal(1))
+        while not fault and robot.time < end:
+            if (tick := run.step()) and tick.outcome:
+                return self.score(tick.outcome.success, tick.outcome.seconds)
+            fault = run.fault
+        if fault or episodic:
+            return Trial(False, robot.time, fault=fault or NO_ATTEMPT)
+        return self.score(True, robot.time)
+
+    def score(self, success: bool, seconds: float) -> Trial:
+        """Turn the task's own verdict into a trial. Override it to check the ground truth."""
+        return Trial(success, seconds)
+
+    def sample_goal(self, index: int) -> Goal:
+        """Return a true goal for the trial with this index (from 0), in any frame of the model.
+
+        Here it comes from the ranges that the policy was trained on, or lies near the default pose.
+        """
+        loaded, rng = self.loaded, self.robot.rng
+        trained, home = loaded.bundle.layout.commands.pose, loaded.bundle.servo.home
+        if trained and (goal := trained.sample(rng)):
+            return goal
+        position = home + rng.uniform(-_GOAL_SPREAD_RAD, _GOAL_SPREAD_RAD, len(home))
+        position = np.clip(position, loaded.limits.lower, loaded.limits.upper)
+        return as_goal(loaded.model.tool_pose(position), loaded.model.root)
+
+    def _draw_goal(self, index: int) -> tuple[Goal, Goal]:
+        """Return a true goal, and its estimate within the workspace, both in the root frame."""
+        loaded = self.loaded
+        if GOAL not in loaded.sources:
             raise InputError(
                 f"{loaded.path}: its policy observes no goal, so it cannot reach for one."
             )
-        for _ in range(_DRAWS):
+        for _ in range(_MAX_GOAL_DRAWS):
             try:
-                truth = loaded.model.to_root_frame(_candidate(loaded, task, cell.draws, number))
+                truth = loaded.model.to_root_frame(self.sample_goal(index))
             except InputError as error:
                 raise InputError(
                     f"{loaded.path}: a goal of its task is refused, as {error}"
                 ) from None
-            seen = cell.estimate(as_pose(truth))
-            if loaded.limits.beyond_workspace(seen.position) == 0:
-                side = np.copysign(1, seen.quaternion_xyzw @ truth.quaternion_xyzw)
-                return truth, replace(seen, quaternion_xyzw=side * seen.quaternion_xyzw)
+            estimate = self.robot.estimate_pose(as_pose(truth))
+            if loaded.limits.beyond_workspace(estimate.position) == 0:
+                # A policy may observe the quaternion's sign, so keep that of the true goal.
+                sign = np.copysign(1, estimate.quaternion_xyzw @ truth.quaternion_xyzw)
+                return truth, replace(estimate, quaternion_xyzw=sign * estimate.quaternion_xyzw)
         raise InputError(
             f"{loaded.path}: its goals lie outside limits.workspace. Give task.goals in it."
         )
-
-
-def _candidate(
-    loaded: LoadedDeployment, task: ReachSection, rng: np.random.Generator, number: int
-) -> Goal:
-    trained, home = loaded.bundle.layout.commands.pose, loaded.bundle.servo.home
-    if task.goals:
-        pose = np.array(task.goals[number % len(task.goals)])
-        return Goal(
-            pose[:3], np.roll(pose[3:], -1), task.frame or (trained.frame if trained else "")
-        )
-    if trained and (drawn := trained.sample(rng)):
-        return drawn
-    nearby = home + rng.uniform(-_NEARBY, _NEARBY, len(home))
-    return as_goal(
-        loaded.model.tool_pose(np.clip(nearby, loaded.limits.lower, loaded.limits.upper)),
-        loaded.model.root,
-    )

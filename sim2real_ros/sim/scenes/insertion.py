@@ -1,54 +1,87 @@
-"""Attempts at an insertion, one after another in one cell."""
+"""The scene of the `insertion` task."""
 
 import math
+from typing import cast
 
-from sim2real_ros.runtime.guard_runtime import GuardRuntime
-from sim2real_ros.sim.lockstep import RESET_TIMEOUT_S, START_TIMEOUT_S, LockstepRunner
+import pinocchio as pin
+from typing_extensions import override
+
+from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.robot.signals import Goal
+from sim2real_ros.sim.mujoco_backend.peg_in_hole import PegInHole
+from sim2real_ros.sim.scenes.base import NO_ATTEMPT, RESET_TIMEOUT_S, Scene, Simulation
+from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
-from sim2real_ros.tasks.insertion.changeover import SEATED_SHARE
-from sim2real_ros.tasks.success import Outcome
+from sim2real_ros.tasks.insertion.task import SEATED_FRACTION, InsertionSection
 
-# Truly seated: the encoders' margin for a height error, once more.
-_TRULY_SEATED_SHARE = 2 * SEATED_SHARE - 1
+# A trial counts the peg as seated with twice the margin that the encoders allow for a height error.
+_TRULY_SEATED_FRACTION = 2 * SEATED_FRACTION - 1
 
 
-class InsertionRun(LockstepRunner):
-    def trial(self, until: float = math.inf) -> Trial | None:
-        """Run to the end of the next attempt; None if the clock reaches `until` first."""
-        cell = self.robot
-        began = cell.time
-        patience = RESET_TIMEOUT_S + self.loaded.attempt_seconds
-        cell.peg_in_hole.peak_force = 0.0
-        if cell.time < until and (refusal := self.start()):
-            return self._failure(refusal, began)
-        while cell.time < until:
-            if (tick := self.step()) and tick.outcome:
-                return self._checked(tick.outcome)
-            if self.guard.fault:
-                return self._failure(self.guard.fault.reason.name, began)
-            if cell.time - began > patience:
-                return self._failure("no_attempt", began)
-        return None
+class InsertionScene(Scene):
+    """An arm with a peg, and a feeder that presents a new part for each attempt.
 
-    def _checked(self, outcome: Outcome) -> Trial:
-        physics, task = self.robot.peg_in_hole, self.loaded.deployment.insertion
-        seated = task is not None and physics.peg_depth() >= _TRULY_SEATED_SHARE * task.depth
-        measures = {"peak_force_n": physics.peak_force, "misjudged": outcome.success and not seated}
-        return Trial(outcome.success and seated, outcome.seconds, measures)
+    A trial is one attempt. It succeeds if the task reports success and the peg truly is seated.
+    """
 
-    def _failure(self, reason: str, began: float) -> Trial:
-        """Then do as an operator would: wait for the arm to rest, put it home, start again."""
-        cell = self.robot
-        trial = Trial(
-            False, cell.time - began, {"peak_force_n": cell.peg_in_hole.peak_force}, reason
-        )
-        self.send_to_guard("stop")
-        rested = cell.time + START_TIMEOUT_S
-        while cell.time < rested:
-            self.step()
-        cell.peg_in_hole.place(self.loaded.bundle.servo.home)
-        self.flush_journals(after=0)
-        self.replace_guard(GuardRuntime(self.loaded))
-        while cell.time < rested + 1:
-            self.step()
+    continuous = True
+    sets_light = True
+    physics: PegInHole
+
+    @classmethod
+    @override
+    def load_physics(cls, loaded: LoadedDeployment, site: Site) -> PegInHole:
+        clutter = max(conditions.clutter for _, conditions in site.timeline())
+        task = cast(InsertionSection, loaded.task)
+        return PegInHole(loaded.model, loaded.bundle.servo, task, clutter)
+
+    @override
+    def goal(self, number: int) -> Goal:
+        physics, robot = self.physics, self.robot
+        # A part cannot be changed while the peg is in it.
+        if self._reported_goal is None or (self._attempt != number and physics.peg_depth() == 0):
+            physics.place_part(physics.draw_hole_pose(robot.rng))
+            physics.clutter.scatter(robot.conditions.clutter, physics.hole_pose, robot.clutter_rng)
+            robot.camera.relight(*robot.conditions.light, physics.hole_pose.rotation)
+            self._attempt = number
+            self._reported_goal = robot.estimate_pose(physics.hole_pose)
+        return self._reported_goal
+
+    @override
+    def restore_part(self, estimate: pin.SE3) -> None:
+        position = estimate.translation - self.robot.conditions.goal_bias
+        self.physics.place_part(pin.SE3(estimate.rotation, position))
+
+    @property
+    @override
+    def succeeded(self) -> bool:
+        return self._is_seated(SEATED_FRACTION)
+
+    @override
+    def run_trial(self, run: Simulation, until: float = math.inf) -> Trial | None:
+        robot = self.robot
+        began = robot.time
+        self.physics.peak_force = 0.0
+        fault = run.start() if robot.time < until else None
+        while not fault:
+            if robot.time >= until:
+                return None
+            if (tick := run.step()) and tick.outcome:
+                return self.score(tick.outcome.success, tick.outcome.seconds)
+            if run.guard.fault:
+                fault = run.guard.fault.reason.name
+            elif robot.time - began > RESET_TIMEOUT_S + self.loaded.attempt_seconds:
+                fault = NO_ATTEMPT
+        trial = Trial(False, robot.time - began, {"peak_force_n": self.physics.peak_force}, fault)
+        run.recover()
         return trial
+
+    @override
+    def score(self, success: bool, seconds: float) -> Trial:
+        seated = self._is_seated(_TRULY_SEATED_FRACTION)
+        measures = {"peak_force_n": self.physics.peak_force, "misjudged": success and not seated}
+        return Trial(success and seated, seconds, measures)
+
+    def _is_seated(self, fraction_of_depth: float) -> bool:
+        depth = cast(InsertionSection, self.loaded.task).depth
+        return self.physics.peg_depth() >= fraction_of_depth * depth

@@ -1,33 +1,70 @@
-"""One reach, from the default pose: the tool must end at its goal."""
+"""The scene of the `reach` task."""
+
+import math
+from typing import cast
 
 import numpy as np
+from typing_extensions import override
 
-from sim2real_ros.sim.lockstep import RESET_TIMEOUT_S, LockstepRunner
+from sim2real_ros.inputs.built_in import GOAL
+from sim2real_ros.robot.signals import Goal
+from sim2real_ros.sim.scenes.base import NO_ATTEMPT, RESET_TIMEOUT_S, Scene, Simulation
 from sim2real_ros.sim.statistics import Trial
-from sim2real_ros.tasks.sections import ARRIVAL_DISTANCE
+from sim2real_ros.tasks.episode import ARRIVAL_DISTANCE
+from sim2real_ros.tasks.reach import ReachSection
 
-# The error is the mean over this long (s) at the end, or over the last quarter of a shorter reach.
-_ENDING = 1.0
+# The final error is the mean over this long, or over the last quarter of a shorter trial.
+_FINAL_WINDOW_S = 1.0
 
 
-def reach(run: LockstepRunner, number: int) -> Trial:
-    """Its cycle is the time from which the tool stays at the goal."""
-    cell, attendant, routine = run.robot, run.scene, run.policy.task
-    attendant.first_trial, seconds = number, run.loaded.attempt_seconds
-    seen, fault = attendant.goal(1), run.start()
-    deadline = cell.time + RESET_TIMEOUT_S
-    while routine and not (routine.busy or fault):
-        run.step()
-        fault = run.fault or ("no_attempt" if cell.time > deadline else None)
-    if routine is None:
-        run.offer(seen)
-    began, errors = cell.time, {0.0: attendant.error}
-    while not fault and (routine.busy if routine else cell.time - began < seconds):
-        if run.step():
-            errors[cell.time - began] = attendant.error
-        fault = run.fault
-    ending = [each for time, each in errors.items() if time >= seconds - min(_ENDING, seconds / 4)]
-    final = float(np.mean(ending)) if ending and not fault else attendant.error
-    cycle = max((time for time, each in errors.items() if each > ARRIVAL_DISTANCE), default=0.0)
-    end = None if fault else attendant.miss.tolist()
-    return Trial(final <= ARRIVAL_DISTANCE and not fault, cycle, {"error_m": final}, fault, end)
+class ReachScene(Scene):
+    """An arm in free space, whose tool must move from the default pose to a goal and end there.
+
+    A trial's `seconds` is the time from which the tool stays at the goal.
+    """
+
+    @override
+    def check(self) -> None:
+        self.goal(1)
+
+    @property
+    @override
+    def goal_period(self) -> float | None:
+        return None if self.loaded.deployment.episodic_task else self.loaded.attempt_seconds
+
+    @override
+    def sample_goal(self, index: int) -> Goal:
+        task = cast(ReachSection, self.loaded.task)
+        if not task.goals:
+            return super().sample_goal(index)
+        trained = self.loaded.bundle.layout.commands.pose
+        pose = np.array(task.goals[index % len(task.goals)])
+        frame = task.frame or (trained.frame if trained else "")
+        return Goal(pose[:3], np.roll(pose[3:], -1), frame)
+
+    @override
+    def run_trial(self, run: Simulation, until: float = math.inf) -> Trial:
+        robot, task, seconds = self.robot, run.policy.task, self.loaded.attempt_seconds
+        goal = self.goal(1)
+        fault = run.start()
+        deadline = robot.time + RESET_TIMEOUT_S
+        while task.episodic and not (task.busy or fault):
+            run.step()
+            fault = run.fault or (NO_ATTEMPT if robot.time > deadline else None)
+        if not task.episodic:
+            run.offer(GOAL, goal)
+        began = robot.time
+        error_by_time = {0.0: self.error}
+        while not fault and (task.busy if task.episodic else robot.time - began < seconds):
+            if run.step():
+                error_by_time[robot.time - began] = self.error
+            fault = run.fault
+        errors = error_by_time.items()
+        settled_at = max((time for time, error in errors if error > ARRIVAL_DISTANCE), default=0.0)
+        if fault:
+            return Trial(False, settled_at, {"error_m": self.error}, fault)
+        window_start = seconds - min(_FINAL_WINDOW_S, seconds / 4)
+        last_errors = [error for time, error in errors if time >= window_start]
+        final = float(np.mean(last_errors)) if last_errors else self.error
+        end = self.tool_offset.tolist()
+        return Trial(final <= ARRIVAL_DISTANCE, settled_at, {"error_m": final}, end=end)

@@ -1,0 +1,1 @@
+"""The MuJoCo implementations of `Physics`. No other part of the simulator calls MuJoCo."""

@@ -1,4 +1,4 @@
-"""The guard's limits, from what the deployment states and what the model and the bundle imply."""
+"""Derives the guard's limits from the deployment, the robot's model and the policy's profile."""
 
 import math
 from collections.abc import Collection
@@ -16,80 +16,96 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.robot.urdf import UNLIMITED_RANGE
-from sim2real_ros.safety.limits import SafetyLimits
-from sim2real_ros.safety.tracking import VELOCITY_MEMORY
+from sim2real_ros.safety.limits import CHECKED_SENSORS, SafetyLimits
+from sim2real_ros.safety.tracking import VELOCITY_MEMORY_SECONDS
 
-_SILENT_PERIODS = 3
-_SHORTEST_SILENCE = 0.06
-# How far (rad) a command may lead a leg that bears the body, or an arm beyond twice its sag at
-# rest; and how far at most a stiff arm, however weak its servo.
-_LEG_LAG, _ARM_LAG, _STIFF_LAG = 1.0, 0.15, 0.5
+_SILENCE_PERIODS = 3
+_MIN_SILENCE_SECONDS = 0.06
+_LEG_LAG_RAD = 1.0  # how far a command may lead a leg that bears the body
+_ARM_LAG_RAD = 0.15  # how far it may lead an arm, beyond twice the arm's sag at rest
+_STIFF_LAG_RAD = 0.5  # how far at most it may lead a stiff arm, however weak the servo
 _TRACKING_SECONDS = 0.5
-# Braking counts on this share of the effort, and on taking this long (s) from full speed.
-_BRAKING_SHARE, _BRAKING_SECONDS = 0.5, 0.1
-# Of a leg and of an arm: a change of position (rad) that no speed need explain.
-_LEG_JUMP, _ARM_JUMP = 0.25, 0.1
-# A speed reading may be this far (rad/s) off.
-_SPEED_NOISE = 0.1
-# The probe of a leg and of an arm (rad), and the most of a motor's effort that it asks for.
-_LEG_PROBE, _ARM_PROBE, _PROBE_EFFORT = 0.03, 0.008, 0.15
-# An arm's is no larger than the way that `start_speed` covers in this time, in s.
-_PROBE_TRAVEL = 0.015
-# In s: how long it may last, and how long for a biped, which may be standing unsupported.
-_PROBE_SECONDS, _BIPED_PROBE_SECONDS = 1.5, 0.3
-# The longest delay (s) unless one is configured, and its multiple of a stated delay.
-_MAX_DELAY, _STATED_MARGIN = 0.2, 1.5
-_LIGHTEST = 1e-9
+_BRAKING_EFFORT_SHARE = 0.5  # braking relies on this share of the effort limit,
+_BRAKING_SECONDS = 0.1  # and on taking at least this long from full speed
+_LEG_JUMP_RAD = 0.25  # a change of position that no speed need explain
+_ARM_JUMP_RAD = 0.1
+_SPEED_NOISE = 0.1  # rad/s by which a speed reading may be wrong
+_LEG_PROBE_RAD = 0.03
+_ARM_PROBE_RAD = 0.008
+_PROBE_EFFORT_SHARE = 0.15  # the most of a motor's effort that the probe asks for
+_PROBE_TRAVEL_SECONDS = 0.015  # an arm's probe is no larger than `start_speed` covers in this time
+_PROBE_SECONDS = 1.5
+_BIPED_PROBE_SECONDS = 0.3  # a biped may be standing unsupported
+_MAX_DELAY_SECONDS = 0.2  # the default of `latency.max_delay`,
+_STATED_DELAY_FACTOR = 1.5  # unless this multiple of a stated delay is more
+_TINY = 1e-9  # keeps a division, or the inverse of the mass matrix, finite
+_TOOL_LIMITS = ("workspace", "tool_speed", "force")
 
 
 def derive_safety_limits(
     path: Path,
     deployment: Deployment,
-    traits: ControlProfile,
+    profile: ControlProfile,
     model: RobotModel,
-    outlets: list[CommandChannel],
+    channels: list[CommandChannel],
     floating: bool,
     biped: bool,
     sources: Collection[str],
 ) -> SafetyLimits:
-    stated, servo, period = deployment.limits, traits.servo, traits.period
+    """Combine the stated limits with the model's, and fill in the defaults of docs/safety.md.
 
-    def own(key: str, unstated: Vector | float = math.inf) -> Vector:
-        return expand_per_joint(
-            getattr(stated, key), model.joints, f"{path}: limits.{key}", unstated
-        )
+    Args:
+        path: The deployment's file, for error messages.
+        deployment: Its content.
+        profile: The gains and rate of the policy that the limits are for.
+        model: The robot.
+        channels: The interfaces by which the robot is commanded.
+        floating: Whether the base is free, as a walker's is.
+        biped: Whether the robot falls over without its policy.
+        sources: The names of the sensors in use.
 
-    own_lower, own_upper = own("lower", -math.inf), own("upper")
-    lower, upper = np.maximum(own_lower, model.lower), np.minimum(own_upper, model.upper)
-    velocity = np.minimum(own("velocity"), model.velocity_limit)
-    effort = np.minimum(own("effort"), model.effort_limit)
-    grips = (model.fingers | traits.switched) & (not floating)
+    Raises:
+        InputError: A limit cannot be kept, or would stop a healthy robot.
+    """
+    stated, servo, period = deployment.limits, profile.servo, profile.period
+    modes = servo.mode_masks
+
+    def per_joint(key: str, default: Vector | float = math.inf) -> Vector:
+        where = f"{path}: limits.{key}"
+        return expand_per_joint(getattr(stated, key), model.joints, where, default)
+
+    stated_lower, stated_upper = per_joint("lower", -math.inf), per_joint("upper")
+    lower, upper = np.maximum(stated_lower, model.lower), np.minimum(stated_upper, model.upper)
+    velocity = np.minimum(per_joint("velocity"), model.velocity_limit)
+    effort = np.minimum(per_joint("effort"), model.effort_limit)
+    grips = (model.fingers | profile.switched) & (not floating)
     # A soft servo is asked for torque by a target beyond the range; a stiff arm's driver faults.
-    soft = floating or all(each.interface == "impedance" for each in deployment.robot.command)
-    full_lead = servo.offset_at_effort_limit(effort) * servo.mode_masks["position"]
-    mass = model.mass_matrix(servo.home) + _LIGHTEST * np.eye(len(lower))
+    soft = floating or all(entry.interface == "impedance" for entry in deployment.robot.command)
+    # How far a target must lead its joint to ask for the whole effort limit.
+    full_lead = servo.offset_at_effort_limit(effort) * modes["position"]
+    mass = model.mass_matrix(servo.home) + _TINY * np.eye(len(lower))
     inertia = 1 / np.diag(np.linalg.inv(mass))
-    strongest = effort / np.diag(mass)
-    acceleration = own("acceleration", np.where(servo.mode_masks["velocity"], strongest, math.inf))
-    braking = np.minimum(_BRAKING_SHARE * strongest, velocity / _BRAKING_SECONDS)
-    # A walker's legs trained against their stops, and a gripper closes on its own.
-    meets_stops = grips | (floating & np.isinf(own_lower) & np.isinf(own_upper))
-    braking = np.where(meets_stops | np.isinf(velocity), math.inf, braking)
-    weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
-    lag = _ARM_LAG + 2 * weight / np.maximum(servo.stiffness, 1.0)
-    lag = np.full_like(lag, _LEG_LAG) if floating else lag
-    # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
-    unwatched = (
-        grips
-        | ((model.upper >= UNLIMITED_RANGE) & ~servo.mode_masks["position"])
-        | servo.mode_masks["passive"]
+    max_acceleration = effort / np.diag(mass)
+    acceleration = per_joint(
+        "acceleration", np.where(modes["velocity"], max_acceleration, math.inf)
     )
-    jump = _LEG_JUMP if floating else _ARM_JUMP
-    tracking = _usual_tracking_error(servo, full_lead, lag, weight, soft, floating)
+    braking = np.minimum(_BRAKING_EFFORT_SHARE * max_acceleration, velocity / _BRAKING_SECONDS)
+    # A walker's legs were trained against their end stops, and a gripper closes against its own.
+    uses_end_stops = grips | (floating & np.isinf(stated_lower) & np.isinf(stated_upper))
+    braking = np.where(uses_end_stops | np.isinf(velocity), math.inf, braking)
+    weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
+    lag = _ARM_LAG_RAD + 2 * weight / np.maximum(servo.stiffness, 1.0)
+    lag = np.full_like(lag, _LEG_LAG_RAD) if floating else lag
+    # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
+    wheels = (model.upper >= UNLIMITED_RANGE) & ~modes["position"]
+    unwatched = grips | wheels | modes["passive"]
+    jump = _LEG_JUMP_RAD if floating else _ARM_JUMP_RAD
+    tracking = _default_tracking_error(servo, full_lead, lag, weight, soft, floating)
     if not (floating or servo.gravity_compensation):
         # A motor too weak for the arm's own weight lags by any amount, in training too.
         tracking = np.where(model.max_gravity_torque > model.effort_limit, math.inf, tracking)
-    tracked = ~unwatched & ~servo.mode_masks["effort"]
+    tracked = ~unwatched & ~modes["effort"]
+    overspeed = velocity * _overspeed_factor(servo, period, floating) + _SPEED_NOISE
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
     limits = SafetyLimits(
         joints=model.joints,
@@ -98,97 +114,91 @@ def derive_safety_limits(
         grips=grips,
         lower=lower,
         upper=upper,
-        target_lower=np.maximum(own_lower, model.lower - soft * full_lead),
-        target_upper=np.minimum(own_upper, model.upper + soft * full_lead),
+        target_lower=np.maximum(stated_lower, model.lower - soft * full_lead),
+        target_upper=np.minimum(stated_upper, model.upper + soft * full_lead),
         velocity=velocity,
         acceleration=acceleration,
-        braking=np.minimum(own("acceleration", braking), acceleration),
+        braking=np.minimum(per_joint("acceleration", braking), acceleration),
         inertia=inertia,
         effort=effort,
-        torque_capped=np.isfinite(own("effort")),
+        torque_capped=np.isfinite(per_joint("effort")),
         workspace=(np.array(workspace.lower), np.array(workspace.upper)) if workspace else None,
         tool_speed=stated.tool_speed,
         clamp_seconds=stated.clamp_seconds,
-        ramped=servo.mode_masks["position"] & ~traits.starting_anywhere,
+        ramped=modes["position"] & ~profile.starting_anywhere,
         start_speed=stated.start_speed,
         start_lag=lag,
-        overspeed=own(
-            "overspeed",
-            np.where(
-                grips | servo.mode_masks["passive"],
-                math.inf,
-                velocity * _speed_ripple(servo, period, floating) + _SPEED_NOISE,
-            ),
-        ),
-        jump=own("jump", np.where(unwatched, math.inf, jump)),
-        tracking_error=np.where(tracked, own("tracking_error", tracking), math.inf),
-        tracking_seconds=np.where(np.isfinite(own("tracking_error")), 0.0, _TRACKING_SECONDS),
+        overspeed=per_joint("overspeed", np.where(grips | modes["passive"], math.inf, overspeed)),
+        jump=per_joint("jump", np.where(unwatched, math.inf, jump)),
+        tracking_error=np.where(tracked, per_joint("tracking_error", tracking), math.inf),
+        tracking_seconds=np.where(np.isfinite(per_joint("tracking_error")), 0.0, _TRACKING_SECONDS),
         tilt=stated.tilt,
         force=stated.force,
-        sensors=frozenset(sources) & {"wrench", "imu", "odometry"},
+        sensors=CHECKED_SENSORS.intersection(sources),
         period=period,
         command_period=min(1 / control.rate, period) if control.rate else period,
         interpolate=control.between == "interpolate",
         max_delay=latency.max_delay
-        or max(_MAX_DELAY, _STATED_MARGIN * (latency.stated_delay or 0.0)),
-        probe=_probe(deployment, servo, effort, floating) * ~grips,
+        or max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0.0)),
+        probe=_probe_size(deployment, servo, effort, floating) * ~grips,
         probe_seconds=_BIPED_PROBE_SECONDS if biped else _PROBE_SECONDS,
-        silence=stated.silence or max(_SILENT_PERIODS * period, _SHORTEST_SILENCE),
+        silence=stated.silence or max(_SILENCE_PERIODS * period, _MIN_SILENCE_SECONDS),
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
         stops=choose_stops(
-            path, deployment, traits, model, outlets, floating, biped, grips, inertia
+            path, deployment, profile, model.joints, channels, floating, biped, grips, inertia
         ),
     )
-    check_limits(path, deployment, model, limits)
+    _check_limits(path, deployment, model, limits)
     return limits
 
 
-def _probe(deployment: Deployment, servo: Servo, effort: Vector, floating: bool) -> Vector:
-    """An effort is never probed: nothing would bring its joint back."""
-    latency, gentle = deployment.latency, _PROBE_TRAVEL * deployment.limits.start_speed
-    largest = _LEG_PROBE if floating else min(_ARM_PROBE, gentle)
-    usual = np.minimum(largest, _PROBE_EFFORT * servo.offset_for_torque(effort))
-    size = usual if latency.probe is None else latency.probe
-    return (
-        size
-        * (servo.mode_masks["position"] | servo.mode_masks["velocity"])
-        * (latency.stated_delay is None)
-    )
+def _probe_size(deployment: Deployment, servo: Servo, effort: Vector, floating: bool) -> Vector:
+    """Return how far (rad) the delay probe moves each joint. With a stated delay it is zero."""
+    latency = deployment.latency
+    gentle = _PROBE_TRAVEL_SECONDS * deployment.limits.start_speed
+    largest = _LEG_PROBE_RAD if floating else min(_ARM_PROBE_RAD, gentle)
+    default = np.minimum(largest, _PROBE_EFFORT_SHARE * servo.offset_for_torque(effort))
+    size = default if latency.probe is None else latency.probe
+    # A joint that takes an effort is never probed, since nothing would bring it back.
+    probed = servo.mode_masks["position"] | servo.mode_masks["velocity"]
+    return size * probed * (latency.stated_delay is None)
 
 
-def _usual_tracking_error(
+def _default_tracking_error(
     servo: Servo, full_lead: Vector, lag: Vector, weight: Vector, soft: bool, floating: bool
 ) -> Vector:
-    """A policy may ask its servo for any torque that it has; past that, the joint is stalled."""
+    """Return the error (rad) past which a joint is stalled, as its servo has no more torque."""
     if floating:
         return np.where(
-            full_lead > 0, full_lead + _ARM_LAG, np.where(servo.mode_masks["position"], lag, np.inf)
+            full_lead > 0,
+            full_lead + _ARM_LAG_RAD,
+            np.where(servo.mode_masks["position"], lag, np.inf),
         )
     # A velocity servo bears its load by a steady error.
     creep = weight * (not servo.gravity_compensation) / np.maximum(servo.damping, 1.0)
-    leading = np.maximum(lag, full_lead if soft else np.minimum(full_lead, _STIFF_LAG))
-    return np.where(servo.mode_masks["velocity"], _ARM_LAG + 2 * creep * VELOCITY_MEMORY, leading)
+    leading = np.maximum(lag, full_lead if soft else np.minimum(full_lead, _STIFF_LAG_RAD))
+    return np.where(
+        servo.mode_masks["velocity"], _ARM_LAG_RAD + 2 * creep * VELOCITY_MEMORY_SECONDS, leading
+    )
 
 
-def _speed_ripple(servo: Servo, period: float, floating: bool) -> Vector | float:
-    """How much faster than its targets a healthy joint may go for a moment.
+def _overspeed_factor(servo: Servo, period: float, floating: bool) -> Vector | float:
+    """Return how many times faster than its targets a healthy joint may briefly move.
 
-    An arm's may run at their limit, where an undamped joint overshoots to twice their speed, and a
-    quick servo takes each step in a fraction of its tick.
+    An arm's targets may run at the speed limit. An undamped joint then overshoots to twice their
+    speed, and a quick servo makes each step in a fraction of its tick.
     """
     if floating:
         return 1.5
-    quickness = period * servo.stiffness / np.maximum(servo.damping, _LIGHTEST)
+    quickness = period * servo.stiffness / np.maximum(servo.damping, _TINY)
     quickness = np.clip(quickness * servo.mode_masks["position"], 1e-3, 4.0)
     return np.maximum(2.0, 1.25 * quickness / -np.expm1(-quickness))
 
 
-# Refusing limits that cannot be kept, or that would stop a healthy robot.
-
-
-def check_limits(
+def _check_limits(
     path: Path, deployment: Deployment, model: RobotModel, limits: SafetyLimits
 ) -> None:
+    """Raise InputError for limits that cannot be kept, or that would stop a healthy robot."""
     stated = deployment.limits
     for index, name in enumerate(model.joints):
         lower, upper, velocity = limits.lower[index], limits.upper[index], limits.velocity[index]
@@ -218,9 +228,7 @@ def check_limits(
         )
     if limits.floating and stated.force and not deployment.robot.wrench:
         raise InputError(f"{path}: on a floating base, limits.force needs robot.wrench. Add that.")
-    of_tool = {
-        f"limits.{key}": getattr(stated, key) for key in ("workspace", "tool_speed", "force")
-    }
-    for key, value in (of_tool | {"robot.wrench": deployment.robot.wrench}).items():
+    need_tool = {f"limits.{key}": getattr(stated, key) for key in _TOOL_LIMITS}
+    for key, value in (need_tool | {"robot.wrench": deployment.robot.wrench}).items():
         if value and len(model.tool_candidates) != 1:
             raise InputError(f"{path}: has {key}, which needs a tool. Name one as robot.tool.")

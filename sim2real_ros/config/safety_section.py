@@ -1,4 +1,4 @@
-"""The `limits` and `stop` of a deployment. docs/safety.md explains each key."""
+"""The schema of a deployment's `limits` and `stop`. docs/safety.md explains each key."""
 
 from typing import Annotated, Literal
 
@@ -11,6 +11,8 @@ PositivePerJoint = Positive | dict[str, Positive]
 
 
 class WorkspaceSection(Section):
+    """Two corners (m, in the root frame) of the box in which the tool's origin must stay."""
+
     lower: Triple
     upper: Triple
 
@@ -22,6 +24,8 @@ class WorkspaceSection(Section):
 
 
 class LimitsSection(Section):
+    """The guard's limits, in SI units. Those left out are derived from the robot's model."""
+
     lower: Number | dict[str, Number] = Field(default_factory=dict)
     upper: Number | dict[str, Number] = Field(default_factory=dict)
     velocity: PositivePerJoint = Field(default_factory=dict)
@@ -40,7 +44,7 @@ class LimitsSection(Section):
 
 
 class StopSection(Section):
-    """What is left out is chosen to suit the robot and its interface."""
+    """How the robot is stopped. What is left out is chosen to suit the robot and its interface."""
 
     ordinary: Literal[StopKind, "balance"] | None = None
     fault: StopKind | None = None

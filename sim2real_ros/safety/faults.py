@@ -6,11 +6,13 @@ from enum import Enum
 
 import numpy as np
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import Vector
 
 
+@snapshot_state("fault_reason")
 class Reason(Enum):
-    """The member's name is the reason's stable identifier; its value says what to do."""
+    """Why the guard stopped or refused. The name is public and stable; the value is advice."""
 
     estop = "The e-stop topic said true. Release it, so that it says false."
     deadman = "The dead-man signal is false or silent. Hold it down, and check inputs.deadman."
@@ -57,14 +59,15 @@ class Reason(Enum):
     unreleased = "It differs from the release manifest. Put it back, or pass 'sim2real gate' again."
 
 
+@snapshot_state("fault")
 @dataclass(frozen=True)
 class Fault:
-    """`value` and `limit` are in SI units. `where` is the joint or the topic, if there is one."""
+    """A failed check, with the measured value and its limit in SI units where it has them."""
 
     reason: Reason
     value: float | None = None
     limit: float | None = None
-    where: str | None = None
+    where: str | None = None  # the joint or the topic
 
     def __str__(self) -> str:
         facts = [self.where] if self.where else []
@@ -77,14 +80,14 @@ class Fault:
 def fault_above(
     reason: Reason, value: float, limit: float, where: str | None = None
 ) -> Fault | None:
-    """The fault, unless the value is within its limit. NaN is within none."""
+    """Return the fault if the value is above its limit or is NaN."""
     return None if value <= limit else Fault(reason, float(value), float(limit), where)
 
 
 def worst_joint_fault(
     reason: Reason, values: Vector, limits: Vector | float, joints: Sequence[str]
 ) -> Fault | None:
-    """The same for the joint that is furthest past its own limit."""
+    """Return the fault of the joint whose value is furthest above its limit, if any is."""
     within = values <= limits
     if np.count_nonzero(within) == within.size:
         return None

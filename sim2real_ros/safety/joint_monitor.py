@@ -1,85 +1,93 @@
-"""Detection: what is wrong with a joint state."""
+"""Finds what is wrong with a joint state."""
 
 import math
 
 import numpy as np
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import JointSample, Vector, all_zero
 from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
-from sim2real_ros.safety.frozen_sensor import MOVING_SPEED, FrozenSensorDetector
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
+from sim2real_ros.safety.sensor_monitors import MOVING_SPEED, FrozenSensorDetector
 
-# One joint alone is frozen if it claims this speed (rad/s): even a coarse encoder would count.
-_CLEARLY_MOVING = 0.2
-# A speed is also taken from the positions, over up to this many silences.
-_SPEED_WINDOW = 8
-_MISSED_STAMPS = 3
+# At this speed even a coarse encoder would count, so one joint alone can be found frozen.
+_CLEARLY_MOVING_SPEED = 0.2  # rad/s
+_SPEED_WINDOW_SILENCES = 8  # the longest time over which a speed is derived from positions
+_MISSED_STAMPS = 3  # a stamp that stays for this many of its usual steps is being resent
 
 
+@snapshot_state("joint_monitor")
 class JointMonitor(HasLimits):
-    """`last` is the last sample that was whole and finite, and `fault` that of the newest."""
+    """Checks joint states for broken values, jumps, overspeed and freezing."""
+
+    last: JointSample | None = None  # the newest sample that was complete and finite
+    fault: Fault | None = None  # of the newest sample
+    _last_at: float = 0.0
+    _frozen: FrozenSensorDetector
+    _changed_at: Vector  # when each joint last changed, or was too slow to have to
+    _stamp_changed_at: float = math.inf
+    _stamp_step: float = math.inf  # s between the last two changes of the stamp
+    _window_start: tuple[Vector, float] | None = None  # positions and time, to derive a speed
 
     def __init__(self, limits: SafetyLimits) -> None:
         self.limits = limits
-        self._repeats = FrozenSensorDetector(3 * len(limits.joints), limits.silence)
-        self._changed_at: Vector = np.zeros_like(limits.lower)
-        self._heard_at = 0.0
-        # When the stamp last changed, and how long it had stood before that.
-        self._stamped_at = self._stamp_step = math.inf
-        self._passed: tuple[Vector, float] | None = None
-        self.last: JointSample | None = None
-        self.fault: Fault | None = None
+        self._frozen = FrozenSensorDetector(3 * len(limits.joints), limits.silence)
+        self._changed_at = np.zeros_like(limits.lower)
 
     @property
     def repeating(self) -> bool:
-        return self._repeats.repeating
+        """Whether all values of the newest sample equal those of the one before."""
+        return self._frozen.repeating
 
     def update(self, sample: JointSample, now: float) -> None:
+        """Examine a joint state, and set `fault` and `last`."""
         limits = self.limits
         effort = np.zeros(limits.lower.shape) if sample.effort is None else sample.effort
         fields = (sample.position, sample.velocity, effort)
-        if not (all(each.shape == limits.lower.shape for each in fields) and sample.finite):
+        if not (all(field.shape == limits.lower.shape for field in fields) and sample.finite):
             self.fault = Fault(Reason.non_finite_joint_state)
             return
-        self._repeats.update(np.concatenate(fields), now)
-        speed, before = self._speed(sample, now), self.last or sample
-        frozen = self._frozen(sample, before, now)
+        self._frozen.update(np.concatenate(fields), now)
+        previous = self.last or sample
+        speed = self._speed(sample, now)
+        frozen = self._frozen_fault(sample, previous, now)
         too_fast = worst_joint_fault(Reason.overspeed, speed, limits.overspeed, limits.joints)
-        jumped = self._jump(sample, before, now)
+        jumped = self._jump_fault(sample, previous, now)
         self.fault = jumped or too_fast or frozen
         if jumped:
-            self._passed = None
-        self.last, self._heard_at = sample, now
+            self._window_start = None
+        self.last, self._last_at = sample, now
 
     def _speed(self, sample: JointSample, now: float) -> Vector:
-        """As reported; or, from a driver that reports none, the least that the positions imply."""
+        """Return the reported speeds or, if there are none, the least that the positions imply."""
         limits = self.limits
-        position, then = self._passed or (sample.position, now)
-        if self._passed is None or now - then > _SPEED_WINDOW * limits.silence:
-            self._passed = (sample.position, now)
+        start, since = self._window_start or (sample.position, now)
+        if self._window_start is None or now - since > _SPEED_WINDOW_SILENCES * limits.silence:
+            self._window_start = (sample.position, now)
         if not all_zero(sample.velocity):
             return np.abs(sample.velocity)
-        return (np.abs(sample.position - position) - limits.jump) / (now - then + limits.silence)
+        return (np.abs(sample.position - start) - limits.jump) / (now - since + limits.silence)
 
-    def _jump(self, sample: JointSample, before: JointSample, now: float) -> Fault | None:
+    def _jump_fault(self, sample: JointSample, previous: JointSample, now: float) -> Fault | None:
         limits = self.limits
-        speed = np.maximum(np.abs(sample.velocity), np.abs(before.velocity))
-        # The last message may have been late by all of `silence`. Stamps are not trusted.
-        seconds = now - self._heard_at + limits.silence
+        speed = np.maximum(np.abs(sample.velocity), np.abs(previous.velocity))
+        # The previous message may have been late by all of `silence`. Stamps are not trusted.
+        seconds = now - self._last_at + limits.silence
         allowed = limits.jump + (limits.velocity if all_zero(speed) else speed) * seconds
-        moved = np.abs(sample.position - before.position)
+        moved = np.abs(sample.position - previous.position)
         return worst_joint_fault(Reason.jumping_joint_state, moved, allowed, limits.joints)
 
-    def _frozen(self, sample: JointSample, before: JointSample, now: float) -> Fault | None:
-        limits, speed = self.limits, np.abs(sample.velocity) * ~self.limits.grips
-        changed = (sample.position != before.position) | (sample.velocity != before.velocity)
-        self._changed_at[changed | (speed <= _CLEARLY_MOVING) | (self.last is None)] = now
-        if sample.stamp != before.stamp:
-            self._stamp_step, self._stamped_at = abs(now - self._stamped_at), now
-        resent = now - self._stamped_at > max(_MISSED_STAMPS * self._stamp_step, limits.silence)
-        whole = self._repeats.frozen_for(
-            now, resent or max(speed.tolist()) > MOVING_SPEED, all_zero(speed)
-        )
-        return fault_above(Reason.frozen_joint_state, whole, limits.silence) or worst_joint_fault(
-            Reason.frozen_joint_state, now - self._changed_at, limits.silence, limits.joints
+    def _frozen_fault(self, sample: JointSample, previous: JointSample, now: float) -> Fault | None:
+        """Return the fault if the whole message is frozen, or else if a single joint is."""
+        limits, silence = self.limits, self.limits.silence
+        speed = np.abs(sample.velocity) * ~limits.grips
+        changed = (sample.position != previous.position) | (sample.velocity != previous.velocity)
+        self._changed_at[changed | (speed <= _CLEARLY_MOVING_SPEED) | (self.last is None)] = now
+        if sample.stamp != previous.stamp:
+            self._stamp_step, self._stamp_changed_at = abs(now - self._stamp_changed_at), now
+        resent = now - self._stamp_changed_at > max(_MISSED_STAMPS * self._stamp_step, silence)
+        must_change = resent or max(speed.tolist()) > MOVING_SPEED
+        frozen = self._frozen.frozen_for(now, must_change, may_rest=all_zero(speed))
+        return fault_above(Reason.frozen_joint_state, frozen, silence) or worst_joint_fault(
+            Reason.frozen_joint_state, now - self._changed_at, silence, limits.joints
         )

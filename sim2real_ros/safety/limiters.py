@@ -1,7 +1,8 @@
-"""Shaping position setpoints into targets that keep to the limits."""
+"""Limits the positions, velocities and efforts that a setpoint asks for."""
 
 import numpy as np
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector, clipped
 from sim2real_ros.safety.clamps import ClampCounts
@@ -9,23 +10,34 @@ from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 from sim2real_ros.safety.step_limits import limit_tool_step, stoppable_step
 
 
+@snapshot_state("command_limiter")
 class CommandLimiter(HasLimits):
-    """`position` is the last target, and `velocity` how fast it moved to get there."""
+    """Turns position setpoints into targets that keep to every limit, beginning at `start`.
+
+    Where limits conflict, the range and the workspace come first, then speed, then acceleration,
+    and torque last. Each limit that acts is counted in `clamps`.
+    """
+
+    position: Vector  # rad, the last target
+    velocity: Vector  # rad/s, of the step to it
+    _model: RobotModel
+    _clamps: ClampCounts
 
     def __init__(
         self, limits: SafetyLimits, model: RobotModel, clamps: ClampCounts, start: Vector
     ) -> None:
-        self.limits, self._model, self._clamps = limits, model, clamps
+        self.limits = limits
+        self._model = model
+        self._clamps = clamps
         self.position = start
-        self.velocity: Vector = np.zeros_like(start)
+        self.velocity = np.zeros_like(start)
 
     def limit(self, wanted: Vector, joints: JointSample, seconds: float) -> Vector:
-        """The next target on the way to a finite one. Where limits disagree, the range and the
-        workspace come first, then speed, then acceleration, and torque last.
-        """
-        limits, by_position = self.limits, self.limits.servo.mode_masks["position"]
+        """Return the target (rad) after a step of `seconds` toward `wanted`, which is finite."""
+        limits = self.limits
+        by_position = limits.servo.mode_masks["position"]
         lower, upper = limits.target_lower, limits.target_upper
-        # A joint that takes no position is given its measured one, which means nothing to it.
+        # A joint that takes no position is given its measured one, which its servo ignores.
         start = np.where(by_position, self.position, clipped(joints.position, lower, upper))
         wanted = np.where(by_position, self._limit_torque(wanted, joints), start)
         step = self._clamps.clip("position", wanted, lower, upper) - start
@@ -40,14 +52,14 @@ class CommandLimiter(HasLimits):
         return self.position
 
     def _limit_torque(self, wanted: Vector, joints: JointSample) -> Vector:
-        """The servo's torque grows with its target's lead, so that is what is bounded."""
+        """Bound how far each target leads its joint, since the servo's torque grows with that."""
         limits, servo = self.limits, self.limits.servo
         drag = servo.damping * joints.velocity
         least = joints.position + servo.offset_for_torque(drag - limits.effort)
         most = joints.position + servo.offset_for_torque(drag + limits.effort)
         least = np.where(limits.torque_capped, least, np.minimum(least, limits.lower))
         most = np.where(limits.torque_capped, most, np.maximum(most, limits.upper))
-        # So that a joint with no target is not counted.
+        # A joint that takes no position must not count as clamped.
         wanted = np.where(servo.mode_masks["position"], wanted, least)
         return self._clamps.clip("effort", wanted, least, most)
 
@@ -56,7 +68,7 @@ class CommandLimiter(HasLimits):
     ) -> Vector:
         limits = self.limits
         distance = np.abs(np.clip(wanted, limits.target_lower, limits.target_upper) - start)
-        # So that it does not overshoot where it is going.
+        # Slow down in time not to overshoot the setpoint.
         arriving = stoppable_step(distance, limits.acceleration, seconds)
         step = self._shorten("arrival", step, arriving)
         coasting, change = self.velocity * seconds, limits.acceleration * seconds**2
@@ -64,7 +76,7 @@ class CommandLimiter(HasLimits):
         return self._limit_tool(start, step, seconds)
 
     def _shorten(self, limit: str, step: Vector, longest: Vector) -> Vector:
-        """An arm's step keeps its direction, so that its tool keeps to its path."""
+        """Clip a step. An arm's is scaled as a whole, so that its tool stays on its path."""
         within = self._clamps.clip(limit, step, -longest, longest)
         if self.limits.floating or not (cut := within != step).any():
             return within
@@ -77,37 +89,48 @@ class CommandLimiter(HasLimits):
         return step
 
 
-# Shaping the velocities and efforts of the joints that take those.
-
-
+@snapshot_state("drive_limiter")
 class DriveLimiter(HasLimits):
-    """No target holds these joints, so each command must be safe for the whole `horizon`."""
+    """Limits the commands of the joints that take a velocity or an effort.
+
+    No position target holds these joints, so a command must be safe for all of `limits.horizon`.
+    """
+
+    _velocity: Vector  # rad/s, as last commanded
+    _model: RobotModel
+    _clamps: ClampCounts
 
     def __init__(self, limits: SafetyLimits, model: RobotModel, clamps: ClampCounts) -> None:
-        self.limits, self._model, self._clamps = limits, model, clamps
-        self._velocity: Vector = np.zeros_like(limits.lower)
+        self.limits = limits
+        self._model = model
+        self._clamps = clamps
+        self._velocity = np.zeros_like(limits.lower)
 
     def limit(self, wanted: Vector, joints: JointSample, seconds: float) -> Vector:
-        limits, by = self.limits, self.limits.servo.mode_masks
+        """Return each joint's velocity (rad/s) or effort (N m), `seconds` after the last."""
+        limits, clip = self.limits, self._clamps.clip
+        by_velocity = limits.servo.mode_masks["velocity"]
+        by_effort = limits.servo.mode_masks["effort"]
         room = np.maximum([joints.position - limits.lower, limits.upper - joints.position], 0)
         down, up = stoppable_step(room, limits.braking, limits.horizon) / limits.horizon
-        clip, change = self._clamps.clip, limits.acceleration * seconds
-        velocity = clip("velocity", wanted * by["velocity"], -limits.velocity, limits.velocity)
+        change = limits.acceleration * seconds
+        velocity = clip("velocity", wanted * by_velocity, -limits.velocity, limits.velocity)
         velocity = clip("acceleration", velocity, self._velocity - change, self._velocity + change)
         step = clip("braking", velocity, -down, up) * limits.horizon
         step, limit = limit_tool_step(limits, self._model, joints.position, step, limits.horizon)
         if limit:
             self._clamps[limit] += 1
         self._velocity = np.clip(step / limits.horizon, -limits.velocity, limits.velocity)
-        least = -self._most_effort(room[0], down, -joints.velocity)
-        most = self._most_effort(room[1], up, joints.velocity)
-        effort = clip("effort", wanted * by["effort"], least * by["effort"], most * by["effort"])
+        least = -self._max_effort(room[0], down, -joints.velocity)
+        most = self._max_effort(room[1], up, joints.velocity)
+        effort = clip("effort", wanted * by_effort, least * by_effort, most * by_effort)
         return self._velocity + effort
 
-    def _most_effort(self, room: Vector, safe: Vector, speed: Vector) -> Vector:
-        """Toward one end of the range: all of it, or none, or a push back in order to brake."""
+    def _max_effort(self, room: Vector, safe_speed: Vector, speed: Vector) -> Vector:
+        """Return the most effort allowed toward one end of the range, negative if it must brake."""
         limits = self.limits
         most = np.where((room > 0) & (speed < limits.velocity), limits.effort, 0.0)
         # Shedding the excess over one period would overshoot on a late measurement.
-        push = np.minimum(limits.inertia * (speed - safe) / (limits.horizon / 2), limits.effort)
-        return np.where((speed > safe) & np.isfinite(limits.braking), -push, most)
+        needed = limits.inertia * (speed - safe_speed) / (limits.horizon / 2)
+        must_brake = (speed > safe_speed) & np.isfinite(limits.braking)
+        return np.where(must_brake, -np.minimum(needed, limits.effort), most)

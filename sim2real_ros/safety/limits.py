@@ -5,90 +5,91 @@ from typing import Literal
 
 import numpy as np
 
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import IMU, ODOMETRY, WRENCH
 from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
 
 StopKind = Literal["hold", "brake", "zero_velocity", "damping", "stand"]
-# Odometry is often slower than the policy; it may be silent for up to this long, in s.
-ODOMETRY_TIMEOUT = 0.25
+# The sensors besides the joints that the guard checks, if the robot has them.
+CHECKED_SENSORS = frozenset({WRENCH, IMU, ODOMETRY})
 
 
+@snapshot_state("stop_settings", immutable=True)
 @dataclass(frozen=True)
 class StopSettings:
-    """A walker is told to stand for `stand_seconds` first; with `balance` it then stays so."""
+    """The kind of stop for each occasion, and its parameters."""
 
-    ordinary: StopKind
+    ordinary: StopKind  # on `stop`, `halt` or a signal
     fault: StopKind
-    fallen: StopKind
-    damping: Vector
-    stand_seconds: float
-    balance: bool
-    keep_sending: bool
+    fallen: StopKind  # on the fault `tilt`
+    damping: Vector  # N m s/rad
+    stand_seconds: float  # a walker's policy first gets a velocity command of zero for this long
+    balance: bool  # the policy then stays in control, to keep the walker up
+    keep_sending: bool  # repeat the stop for good, for a driver that times out
 
 
+@snapshot_state("safety_limits", immutable=True)
 @dataclass(frozen=True)
 class SafetyLimits:
-    """SI units, and infinity for no limit. docs/safety.md gives each one's meaning and default."""
+    """Every limit that the guard enforces, in SI units, with infinity or None for no limit.
+
+    Vectors and masks have one entry for each of `joints`. docs/safety.md gives the defaults.
+    """
 
     joints: tuple[str, ...]
     servo: Servo
-    floating: bool
-    grips: Mask
-    # Where the joints belong, and their targets: a soft servo's may lie beyond the range.
-    lower: Vector
+    floating: bool  # the base is free, as a walker's is
+    grips: Mask  # the gripper's joints
+    lower: Vector  # rad, the range of the joints
     upper: Vector
-    target_lower: Vector
+    target_lower: Vector  # rad, the range of their targets, which is wider for a soft servo
     target_upper: Vector
-    velocity: Vector
-    acceleration: Vector
-    # The deceleration that is counted on before a limit, and the inertia that it acts on.
-    braking: Vector
-    inertia: Vector
-    effort: Vector
-    # Joints whose servo is kept to `effort` inside the range too.
-    torque_capped: Mask
-    # A box for the tool's origin, in the root frame.
-    workspace: tuple[Vector, Vector] | None
-    tool_speed: float | None
-    clamp_seconds: float
-    # Joints that are brought to the servo's rest pose before the policy takes over.
-    ramped: Mask
-    start_speed: float
-    start_lag: Vector
-    overspeed: Vector
-    jump: Vector
-    tracking_error: Vector
-    tracking_seconds: Vector
-    tilt: float
-    force: float | None
-    sensors: frozenset[str]
-    period: float
-    # The time between commands, and whether they move evenly between two setpoints.
-    command_period: float
-    interpolate: bool
-    max_delay: float
-    # How far the probe moves each joint, and for how long at most.
-    probe: Vector
-    probe_seconds: float
-    silence: float
-    deadman: float | None
+    velocity: Vector  # rad/s
+    acceleration: Vector  # rad/s^2
+    braking: Vector  # rad/s^2, the deceleration that is relied on before a limit
+    inertia: Vector  # kg m^2, at the default pose
+    effort: Vector  # N m
+    torque_capped: Mask  # the joints whose servo is kept to `effort` inside the range too
+    workspace: tuple[Vector, Vector] | None  # m, corners of a box for the tool, in the root frame
+    tool_speed: float | None  # m/s
+    clamp_seconds: float  # how long a limit may hold a command back
+    ramped: Mask  # the joints that are moved to the default pose before the policy takes over
+    start_speed: float  # rad/s, the top speed of that ramp
+    start_lag: Vector  # rad by which the robot may lag the ramp
+    overspeed: Vector  # rad/s, of the measured speed
+    jump: Vector  # rad that a position may change beyond what its speed explains
+    tracking_error: Vector  # rad
+    tracking_seconds: Vector  # how long a larger error may last
+    tilt: float  # rad, of a floating base
+    force: float | None  # N, on the tool
+    sensors: frozenset[str]  # those of `CHECKED_SENSORS` that are in use
+    period: float  # s between the policy's ticks
+    command_period: float  # s between commands
+    interpolate: bool  # commands between two setpoints move evenly, and do not just repeat
+    max_delay: float  # s, of the round trip
+    probe: Vector  # rad by which the delay probe moves each joint
+    probe_seconds: float  # the longest that it lasts
+    silence: float  # s for which an input may be silent
+    deadman: float | None  # s for which the dead-man switch may be silent; None if there is none
     stops: StopSettings
 
     @property
     def followed(self) -> Mask:
-        """Joints that stay near their target; a gripper on a part does not."""
+        """The joints that stay near a position target. A gripper that holds a part does not."""
         return self.servo.mode_masks["position"] & ~self.grips
 
     @property
     def horizon(self) -> float:
-        """The longest that a command acts before another, or a stop, replaces it."""
+        """The longest time (s) that a command acts before another, or a stop, replaces it."""
         return self.silence + self.period
 
     def beyond_range(self, position: Vector) -> Vector:
-        """How far each joint is outside its range; zero inside."""
+        """Return how far (rad) each joint is outside its range, with zero for inside."""
         return _excess(position, self.lower, self.upper)
 
     def beyond_workspace(self, point: Vector) -> float:
+        """Return how far (m) a point in the root frame is outside the box, on its worst axis."""
         return float(_excess(point, *self.workspace).max()) if self.workspace else 0.0
 
 
@@ -98,7 +99,7 @@ class HasLimits:
     limits: SafetyLimits
 
     def set_limits(self, limits: SafetyLimits) -> None:
-        """Its own parts too. It keeps its state, and a second call changes nothing."""
+        """Replace the limits of this part and of all the parts in it, and keep their state."""
         self.limits = limits
         for part in vars(self).values():
             if isinstance(part, HasLimits):

@@ -1,10 +1,12 @@
-"""Detection: all that the guard has heard, and what in it forbids motion."""
+"""The guard's record of its inputs: when each last arrived, and what was wrong with it."""
 
 import math
-from collections.abc import Iterator
+import statistics
+from collections import deque
+from itertools import pairwise
 
-import numpy as np
-
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import IMU, ODOMETRY, ODOMETRY_TIMEOUT_S, WRENCH
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import (
     Feedback,
@@ -15,118 +17,212 @@ from sim2real_ros.robot.signals import (
     Wrench,
     all_finite,
 )
-from sim2real_ros.safety.arrivals import ArrivalTimes
-from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
-from sim2real_ros.safety.interlocks import Interlocks
+from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.joint_monitor import JointMonitor
-from sim2real_ros.safety.limits import ODOMETRY_TIMEOUT, HasLimits, SafetyLimits
+from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 from sim2real_ros.safety.sensor_monitors import ImuMonitor, OdometryMonitor, WrenchMonitor
 
-# A robot resting on a limit reads a little beyond it, and a folded leg more: in rad, rad and m.
-_RANGE_MARGIN, _LEG_MARGIN, _WORKSPACE_MARGIN = 0.02, 0.2, 0.01
-_SILENT_MESSAGES = 3
-# After a pause of this share of `silence`, the guard has this long (s) to read what has queued.
-_PAUSE, _CATCHING_UP = 0.3, 0.01
-_STALE = {
-    "joint_state": Reason.stale_joint_state,
-    "wrench": Reason.stale_wrench,
-    "imu": Reason.stale_imu,
-    "odometry": Reason.stale_odometry,
+# The names of these two sources, as /diagnostics shows them.
+JOINT_STATE = "joint_state"
+SETPOINT = "setpoint"
+# The sensors that the guard can check, in the order in which it checks them.
+STALE_REASONS = {
+    JOINT_STATE: Reason.stale_joint_state,
+    WRENCH: Reason.stale_wrench,
+    IMU: Reason.stale_imu,
+    ODOMETRY: Reason.stale_odometry,
 }
 
+_KEPT_ARRIVALS = 32  # for each source
+_KEPT_STAMP_SECONDS = 2.0  # no setpoint may be older
+_SECOND_WRITER_SECONDS = 0.5  # it counts as present for this long after its last message
+_ODOMETRY_INTERVALS = 3  # odometry may be silent for this many of its own intervals
+_STALL_SHARE = 0.3  # of `limits.silence`; a shorter stall of the guard is ignored
+_CATCH_UP_SECONDS = 0.01  # the time to read the messages that queued during a stall
 
+
+@snapshot_state("arrival_times")
+class ArrivalTimes:
+    """When the latest messages of each source arrived.
+
+    The sender's clock is not trusted: a stamp only identifies the joint state behind a setpoint.
+    """
+
+    _times: dict[str, deque[float]]
+    _stamps: deque[tuple[int, float]]  # (stamp in ns, arrival time), newest first
+
+    def __init__(self, sources: list[str]) -> None:
+        self._times = {name: deque(maxlen=_KEPT_ARRIVALS) for name in sources}
+        self._stamps = deque()
+
+    def record(self, source: str, at: float) -> None:
+        """Note an arrival, unless the source is unknown or already has a later one."""
+        if source in self._times and self.age(source, at) >= 0:
+            self._times[source].append(at)
+
+    def record_stamp(self, stamp: int, now: float) -> None:
+        """Note that the joint state with this stamp (ns) has arrived."""
+        self._stamps.appendleft((stamp, now))
+        while now - self._stamps[-1][1] > _KEPT_STAMP_SECONDS:
+            self._stamps.pop()
+
+    def arrival_of_stamp(self, stamp: int | None) -> float:
+        """Return when the newest joint state with no later stamp arrived, or minus infinity.
+
+        With queues of depth 1, the policy may have used a joint state that the guard missed.
+        """
+        if stamp is None:
+            return -math.inf
+        return next((arrival for known, arrival in self._stamps if known <= stamp), -math.inf)
+
+    def age(self, source: str, now: float) -> float:
+        """Return the time (s) since the source's last message, or infinity before its first."""
+        times = self._times[source]
+        return now - times[-1] if times else math.inf
+
+    def ages(self, now: float) -> dict[str, float]:
+        """Return the `age` of every source."""
+        return {source: self.age(source, now) for source in self._times}
+
+    def median_interval(self, source: str) -> float:
+        """Return the median time (s) between the source's messages, or zero while unknown."""
+        gaps = [later - earlier for earlier, later in pairwise(self._times.get(source, ()))]
+        return statistics.median(gaps) if gaps else 0.0
+
+
+@snapshot_state("interlocks")
+class Interlocks(HasLimits):
+    """The last signals of the e-stops, the dead-man switch, the watchdog and any second writer."""
+
+    pressed_estops: set[str]  # their topics
+    deadman_released: bool = False
+    deadman_at: float = -math.inf
+    watchdog_stopping: bool = False
+    watchdog_at: float = -math.inf
+    _stopping_at: float = -math.inf
+    _writer_topic: str | None = None
+    _written_at: float = -math.inf
+
+    def __init__(self, limits: SafetyLimits) -> None:
+        self.limits = limits
+        self.pressed_estops = set()
+
+    def on_estop(self, topic: str, pressed: bool) -> None:
+        """Note an e-stop message. Only its own topic can release an e-stop."""
+        if pressed:
+            self.pressed_estops.add(topic)
+        else:
+            self.pressed_estops.discard(topic)
+
+    def on_deadman(self, held: bool, now: float) -> None:
+        """Note a message of the dead-man switch."""
+        self.deadman_released, self.deadman_at = not held, now
+
+    def on_watchdog(self, stopping: bool, now: float) -> None:
+        """Note a heartbeat of the watchdog, which says whether it is stopping the robot."""
+        self.watchdog_stopping, self.watchdog_at = stopping, now
+        if stopping:
+            self._stopping_at = now
+            self._written_at = -math.inf
+
+    def on_second_writer(self, topic: str, now: float) -> None:
+        """Note a command that the guard did not send.
+
+        The watchdog's commands do not count, and may arrive before or after its heartbeat.
+        """
+        if now - self._stopping_at > self.limits.silence:
+            self._writer_topic, self._written_at = topic, now
+
+    def second_writer(self, now: float) -> Fault | None:
+        """Return the fault if another program has recently commanded the robot."""
+        present = now - self._written_at < _SECOND_WRITER_SECONDS
+        return Fault(Reason.second_writer, where=self._writer_topic) if present else None
+
+
+@snapshot_state("input_monitor")
 class InputMonitor(HasLimits):
+    """Examines each message as it arrives, and holds all the state that the checks read."""
+
+    joints: JointMonitor
+    arrivals: ArrivalTimes
+    interlocks: Interlocks
+    message_faults: dict[str, Fault | None]  # of the newest message of each source
+    delay: float | None = None  # s, the round trip that the policy node reports
+    _wrench: WrenchMonitor
+    _imu: ImuMonitor
+    _odometry: OdometryMonitor
+    _odometry_timeout: float = ODOMETRY_TIMEOUT_S
+    _force: Vector | None = None
+    _stalled_at: float = -math.inf
+    _caught_up_at: float = -math.inf
+
     def __init__(self, limits: SafetyLimits, model: RobotModel) -> None:
-        self.limits, self._model = limits, model
-        self._sensors = [name for name in _STALE if name in {"joint_state", *limits.sensors}]
-        self._odometry_silence = ODOMETRY_TIMEOUT
-        self._wrong: dict[str, Fault | None] = {}
-        self._wrench, self._imu = WrenchMonitor(limits), ImuMonitor(limits, model)
-        self._odometry = OdometryMonitor(limits)
-        self._force: Vector | None = None
-        self._paused_at = self._caught_up_at = -math.inf
-        # The policy node's word, in s; None while it does not know.
-        self.delay: float | None = None
+        self.limits = limits
+        self.model = model
+        self.sensors = [name for name in STALE_REASONS if name in {JOINT_STATE, *limits.sensors}]
         self.joints = JointMonitor(limits)
-        self.arrivals = ArrivalTimes([*self._sensors, "setpoint"])
+        self.arrivals = ArrivalTimes([*self.sensors, SETPOINT])
         self.interlocks = Interlocks(limits)
+        self.message_faults = {}
+        self._wrench = WrenchMonitor(limits)
+        self._imu = ImuMonitor(limits, model)
+        self._odometry = OdometryMonitor(limits)
 
     def on_feedback(self, signal: Feedback, now: float) -> None:
+        """Examine a joint state, or a reading of the wrist sensor, the IMU or the odometry."""
         if isinstance(signal, JointSample):
             self.joints.update(signal, now)
             self.arrivals.record_stamp(signal.stamp, now)
-            source, wrong = "joint_state", self.joints.fault
+            source, fault = JOINT_STATE, self.joints.fault
             now -= signal.age
         elif isinstance(signal, Wrench):
-            source, wrong = "wrench", self._wrench.check(signal, now)
-            trusted = wrong is None or wrong.reason is Reason.contact_force
+            source, fault = WRENCH, self._wrench.check(signal, now)
+            trusted = fault is None or fault.reason is Reason.contact_force
             self._force = signal.force if trusted else None
         elif isinstance(signal, Imu):
-            source, wrong = "imu", self._imu.check(signal, self.joints.last, now)
+            source, fault = IMU, self._imu.check(signal, self.joints.last, now)
         else:
-            source, wrong = "odometry", self._odometry.check(signal, now)
-        self._wrong[source] = wrong
+            source, fault = ODOMETRY, self._odometry.check(signal, now)
+        self.message_faults[source] = fault
         self.arrivals.record(source, now)
 
     def on_setpoint(self, setpoint: JointTargets, now: float) -> bool:
-        """Whether it may be used. A setpoint is as old as the joint state behind it."""
+        """Return whether a setpoint may be followed. It is as old as the joint state behind it."""
         valid = all(
             values.shape == self.limits.lower.shape and all_finite(values)
             for values in (setpoint.position, setpoint.drive_or_zero)
         )
-        self._wrong["setpoint"] = None if valid else Fault(Reason.invalid_setpoint)
-        born = self.arrivals.arrival_of_stamp(setpoint.stamp)
-        self.arrivals.record("setpoint", born)
-        return valid and now - born <= self.limits.silence
+        self.message_faults[SETPOINT] = None if valid else Fault(Reason.invalid_setpoint)
+        measured_at = self.arrivals.arrival_of_stamp(setpoint.stamp)
+        self.arrivals.record(SETPOINT, measured_at)
+        return valid and now - measured_at <= self.limits.silence
 
     def on_stall(self, since: float, now: float) -> None:
-        """The guard did not run in that time, so it cannot tell yet who else was silent."""
-        if now - since > _PAUSE * self.limits.silence:
-            self._paused_at, self._caught_up_at = since, now + _CATCHING_UP
+        """Note that the guard did not run from `since` until `now`."""
+        if now - since > _STALL_SHARE * self.limits.silence:
+            self._stalled_at = since
+            self._caught_up_at = now + _CATCH_UP_SECONDS
+
+    def check_time(self, now: float) -> float:
+        """Return the time as of which to run the checks.
+
+        Just after a stall this is the stall's start, since fresh messages may still be queued.
+        """
+        return self._stalled_at if now < self._caught_up_at else now
 
     def fit_odometry_timeout(self) -> None:
-        """Odometry is allowed three of its own intervals, as they are now."""
-        own = min(_SILENT_MESSAGES * self.arrivals.median_interval("odometry"), ODOMETRY_TIMEOUT)
-        self._odometry_silence = own or ODOMETRY_TIMEOUT
+        """Shorten the odometry's timeout to suit the rate at which it arrives now."""
+        allowed = _ODOMETRY_INTERVALS * self.arrivals.median_interval(ODOMETRY)
+        self._odometry_timeout = min(allowed, ODOMETRY_TIMEOUT_S) or ODOMETRY_TIMEOUT_S
 
-    def _silence(self, source: str) -> float:
-        return max(self.limits.silence, self._odometry_silence * (source == "odometry"))
+    def timeout(self, sensor: str) -> float:
+        """Return how long (s) a sensor may be silent."""
+        return max(self.limits.silence, self._odometry_timeout * (sensor == ODOMETRY))
 
-    def is_fresh(self, source: str, now: float) -> bool:
-        return source in self._sensors and self.arrivals.age(source, now) <= self._silence(source)
+    def is_fresh(self, sensor: str, now: float) -> bool:
+        """Return whether the robot has this sensor, and its last message is within its timeout."""
+        return sensor in self.sensors and self.arrivals.age(sensor, now) <= self.timeout(sensor)
 
     def force(self, now: float) -> Vector | None:
-        """What the wrist sensor feels, if it can be trusted."""
-        return self._force if self.is_fresh("wrench", now) else None
-
-    def faults(self, now: float) -> Iterator[Fault]:
-        """Everything that forbids motion now, causes before their effects."""
-        return filter(None, self._findings(self._paused_at if now < self._caught_up_at else now))
-
-    def _findings(self, now: float) -> Iterator[Fault | None]:
-        limits, age = self.limits, self.arrivals.age
-        yield from self.interlocks.findings(now)
-        for sensor in self._sensors:
-            stale = fault_above(_STALE[sensor], age(sensor, now), self._silence(sensor))
-            yield stale or self._wrong.get(sensor)
-        # No target holds these joints inside their limits, so they are watched.
-        yield self.pose_fault() if limits.servo.has_drive else None
-        yield fault_above(Reason.long_delay, self.delay or 0.0, limits.max_delay)
-        yield self._wrong.get("setpoint")
-        # A silent driver silences the policy too: wait a period, so that the driver is blamed.
-        patience = limits.horizon if age("joint_state", now) > limits.period else limits.silence
-        yield fault_above(Reason.stale_setpoint, age("setpoint", now), patience)
-
-    def pose_fault(self) -> Fault | None:
-        """A joint outside its range, or the tool outside the workspace."""
-        if self.joints.last is None:
-            return None
-        limits, position = self.limits, self.joints.last.position
-        margin = _LEG_MARGIN if limits.floating else _RANGE_MARGIN
-        margins = np.where(limits.servo.mode_masks["passive"], math.inf, margin)
-        beyond = limits.beyond_range(position)
-        fault = worst_joint_fault(Reason.joint_out_of_range, beyond, margins, limits.joints)
-        if fault or limits.workspace is None:
-            return fault
-        excess = limits.beyond_workspace(self._model.tool_pose(position).translation)
-        return fault_above(Reason.outside_workspace, excess, _WORKSPACE_MARGIN)
+        """Return the wrist sensor's force, (3,) in N in the tool's axes, if it can be trusted."""
+        return self._force if self.is_fresh(WRENCH, now) else None

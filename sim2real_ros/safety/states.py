@@ -1,35 +1,39 @@
-"""The guard's states, and the only ways between them."""
+"""The guard's states, and the transitions between them."""
 
 from enum import Enum, auto
 
+from sim2real_ros.core.state import snapshot_state
 
+
+@snapshot_state("guard_state")
 class GuardState(Enum):
-    """A walker is `standing` on its way to a stop. A stopped biped is still `balancing`."""
+    """The state of the guard, which decides who commands the robot."""
 
     STOPPED = "stopped"
-    STARTING = "starting"
-    ACTIVE = "active"
-    STANDING = "standing"
-    BALANCING = "balancing"
+    STARTING = "starting"  # the ramp to the default pose, and the delay probe
+    ACTIVE = "active"  # the policy runs
+    STANDING = "standing"  # a walker's policy brings it to a stand before the stop
+    BALANCING = "balancing"  # a stopped biped's policy keeps it up
     FAULT = "fault"
 
     @staticmethod
     def from_name(name: str) -> "GuardState":
-        """A name that is not known is a fault."""
+        """Return the state with this value, or `FAULT` if there is none."""
         return next((state for state in GuardState if state.value == name), GuardState.FAULT)
 
     @property
     def enabled(self) -> bool:
+        """Whether the start ramp or the policy commands the robot."""
         return self not in (GuardState.STOPPED, GuardState.FAULT)
 
     @property
     def policy_in_control(self) -> bool:
-        """Whether the policy has the robot."""
+        """Whether the policy's setpoints are followed."""
         return self in (GuardState.ACTIVE, GuardState.STANDING, GuardState.BALANCING)
 
     @property
     def public_name(self) -> str:
-        """One of the four names that other programs know."""
+        """The name on the public state topic: stopped, starting, active or fault."""
         return {
             GuardState.STANDING: GuardState.ACTIVE,
             GuardState.BALANCING: GuardState.STOPPED,
@@ -37,6 +41,8 @@ class GuardState(Enum):
 
 
 class Trigger(Enum):
+    """A cause for the guard to change its state."""
+
     ENABLE = auto()
     STARTED = auto()
     STAND = auto()
@@ -60,6 +66,6 @@ _TRANSITIONS = {
 }
 
 
-def next_state(state: GuardState, event: Trigger) -> GuardState:
-    """An event that the table does not list changes nothing."""
-    return _TRANSITIONS.get((state, event), state)
+def next_state(state: GuardState, trigger: Trigger) -> GuardState:
+    """Return the state after a trigger. A pair that the table does not list changes nothing."""
+    return _TRANSITIONS.get((state, trigger), state)

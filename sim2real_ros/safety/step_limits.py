@@ -1,4 +1,4 @@
-"""How far one step may go, so that what follows can still stop inside the limits."""
+"""How far one step of the joints may go, so that the robot can still stop inside its limits."""
 
 import math
 
@@ -12,14 +12,21 @@ _BISECTIONS = 10
 
 
 def stoppable_step(room: Vector, braking: Vector, seconds: float) -> Vector:
-    """The longest step, taken in `seconds`, from whose speed `braking` stops within `room`."""
+    """Return the longest step (rad) in `seconds` after which each joint can still stop in time.
+
+    The step and the stop, at a deceleration of `braking` (rad/s^2), together fill `room` (rad).
+    """
     return 2 * room / (1 + np.sqrt(1 + 2 * room / (braking * seconds**2)))
 
 
 def limit_tool_step(
     limits: SafetyLimits, model: RobotModel, start: Vector, step: Vector, seconds: float
 ) -> tuple[Vector, str | None]:
-    """As much of a step of the joints as the tool's limits allow, and the limit that cut it."""
+    """Shorten a step of the joints (rad) to keep the tool within its workspace and its speed.
+
+    Returns:
+        The step, and the name of the limit that shortened it, if one did.
+    """
     if limits.workspace is None and limits.tool_speed is None:
         return step, None
     origin = model.tool_pose(start).translation
@@ -27,7 +34,7 @@ def limit_tool_step(
     # The braking distance, in steps of this length.
     overrun = np.max(np.abs(step) / limits.braking) / (2 * seconds**2)
 
-    def broken(share: float) -> str | None:
+    def violated_limit(share: float) -> str | None:
         point = model.tool_pose(start + share * step).translation
         rest = model.tool_pose(start + share * (1 + share * overrun) * step).translation
         if max(map(limits.beyond_workspace, (point, rest))) > already_outside:
@@ -36,20 +43,20 @@ def limit_tool_step(
             return "tool_speed"
         return None
 
-    limit = broken(1.0)
+    limit = violated_limit(1.0)
     if limit is None:
         return step, None
-    good, bad = 0.0, 1.0
+    allowed, refused = 0.0, 1.0
     for _ in range(_BISECTIONS):
-        middle = (good + bad) / 2
-        good, bad = (good, middle) if broken(middle) else (middle, bad)
-    return good * step, limit
+        middle = (allowed + refused) / 2
+        allowed, refused = (allowed, middle) if violated_limit(middle) else (middle, refused)
+    return allowed * step, limit
 
 
 def furthest_allowed_target(
     limits: SafetyLimits, model: RobotModel, start: Vector, wanted: Vector
 ) -> Vector:
-    """The furthest target on the way to `wanted` that is inside the range and the workspace."""
+    """Return the furthest target (rad) toward `wanted` that is in the range and the workspace."""
     step = np.clip(wanted, limits.target_lower, limits.target_upper) - start
     reached = start + limit_tool_step(limits, model, start, step, math.inf)[0]
     return np.clip(reached, limits.target_lower, limits.target_upper)

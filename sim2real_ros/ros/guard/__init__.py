@@ -1,1 +1,1 @@
-"""The parts of the guard's node."""
+"""The ROS parts of the guard node: its switches, its parameters and its diagnostics."""

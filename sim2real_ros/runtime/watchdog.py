@@ -1,0 +1,151 @@
+"""The watchdog's logic: stop the robot when the guard's heartbeat ends, and hand it back later."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs import built_in
+from sim2real_ros.robot.signals import JointTargets, Vector
+from sim2real_ros.runtime import events
+from sim2real_ros.runtime.guard_events import Poll
+from sim2real_ros.runtime.profiles import ProfileRegistry
+from sim2real_ros.safety.faults import Reason
+from sim2real_ros.safety.stops import RunningStop, StopContext, plan_stop
+
+# After a stall of the watchdog a heartbeat may be unread, so an expired lease waits this long.
+_GRACE_SECONDS = 0.002
+_MIN_STOP_SECONDS = 0.2  # a stop is sent for this long, even if the guard is back
+# The interval between its own heartbeats and stop commands, while it has no heartbeat to answer.
+_SEND_SHARE = 0.4  # of `limits.silence`
+_MAX_SEND_SECONDS = 0.05
+
+
+class WatchdogOutput(NamedTuple):
+    """What the watchdog sends after one event: first the command, then the events in order."""
+
+    command: JointTargets | None  # for the robot
+    to_guard: list[events.Event]
+
+
+class WatchdogRuntime:
+    """Stops the robot when the lease of the guard's last heartbeat runs out.
+
+    It follows the guard's commands and the joint states, so that it can plan the same fault stop
+    as the guard. It returns the robot once the guard reports that it is at rest. Send it a `Poll`
+    whenever `deadline` has passed. All times are monotonic wall times (s).
+    """
+
+    def __init__(self, loaded: LoadedDeployment, now: float) -> None:
+        self._model = loaded.model
+        self.assembler = loaded.make_assembler()
+        self.profiles = ProfileRegistry(loaded)
+        self.limits = loaded.limits  # those of its last stop
+        self._profile = ""  # that of its last stop
+        self._last_command: JointTargets | None = None
+        self._position: Vector | None = None
+        self._position_at = self.heartbeat_at = -math.inf
+        self._guard_at_rest = True
+        self._policy_in_control = self._exiting = False
+        self._stop: RunningStop | None = None
+        self._send_period = min(self.limits.silence * _SEND_SHARE, _MAX_SEND_SECONDS)
+        self._send_at = now + self._send_period
+        self._lease_ends_at = self._grace_ends_at = math.inf
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the watchdog has taken the robot over."""
+        return self._stop is not None
+
+    @property
+    def deadline(self) -> float:
+        """The time at which the next `Poll` is due."""
+        return min(self._send_at, self._lease_ends_at, self._grace_ends_at)
+
+    def handle(self, event: events.Event, now: float) -> WatchdogOutput | None:
+        """Process an event that arrived at `now`, and return what must be sent."""
+        match event:
+            case events.SensorReading(source=built_in.JOINTS):
+                sample = self.assembler.add(event.value, now)
+                if sample and sample.finite:
+                    self._position, self._position_at = sample.position, now
+            case events.CommandSent():
+                self._last_command = event.targets
+            case events.GuardHeartbeat():
+                return self._on_heartbeat(event.lease, now)
+            case Poll():
+                return self._poll(now)
+            case events.GuardStateChanged() if event.state.enabled:
+                self._policy_in_control = event.state.policy_in_control
+            case events.ProfilesAccepted():
+                with suppress(InputError):
+                    if event.limit_changes != self.profiles.limit_changes:
+                        self.profiles = self.profiles.with_limit_changes(event.limit_changes)
+                self.profiles.admit(event.profiles, self._profile)
+        return None
+
+    def request_exit(self, now: float) -> bool:
+        """Return whether the process may end, which it may not while the robot moves.
+
+        From the first call the watchdog sends no heartbeat, so the guard stops the robot. If the
+        guard is silent too, the watchdog still does.
+        """
+        self._exiting = True
+        if self._stop:
+            return self._stop.arrived(now - _MIN_STOP_SECONDS)
+        return self._guard_at_rest or not self._last_command
+
+    def _on_heartbeat(self, lease: float, now: float) -> WatchdogOutput | None:
+        self.heartbeat_at = now
+        self._guard_at_rest = lease == 0
+        self._lease_ends_at = math.inf if self._guard_at_rest else now + lease
+        self._grace_ends_at = math.inf
+        if self._stop:
+            return None
+        # Answering at once saves both processes a wake-up of their own.
+        self._send_at = now + self._send_period
+        return self._output(now)
+
+    def _poll(self, now: float) -> WatchdogOutput | None:
+        send = now >= self._send_at
+        if send:
+            # Like a ROS timer, it keeps its phase and skips the periods that it has missed.
+            self._send_at = now + self._send_period - (now - self._send_at) % self._send_period
+        if now >= self._lease_ends_at:
+            self._lease_ends_at = math.inf
+            self._grace_ends_at = now + _GRACE_SECONDS
+        elif now >= self._grace_ends_at:
+            self._grace_ends_at = math.inf
+            if self._last_command and not self._stop:
+                self._take_over(self._last_command, now)
+                send = True
+        return self._output(now) if send else None
+
+    def _take_over(self, command: JointTargets, now: float) -> None:
+        fresh = self._fresh_position(now) is not None
+        self.limits = self.profiles.limits_or_default(command.profile)
+        self._profile = command.profile
+        context = StopContext(
+            command, self._position, fresh, self._policy_in_control, Reason.silent_guard
+        )
+        trajectory = plan_stop(self.limits, self._model, context)
+        self._stop = RunningStop(self.limits, trajectory, now)
+
+    def _fresh_position(self, now: float) -> Vector | None:
+        return self._position if now - self._position_at <= self.limits.silence else None
+
+    def _output(self, now: float) -> WatchdogOutput:
+        """Continue the stop if there is one, end it if the guard is back, and add a heartbeat."""
+        command = None
+        to_guard: list[events.Event] = []
+        if self._stop:
+            command = self._stop.command(self._fresh_position(now), now)
+            if self._guard_at_rest and self._stop.arrived(now - _MIN_STOP_SECONDS):
+                self._stop = None
+                if command:
+                    to_guard.append(events.Handback(command))
+        if self._stop or not self._exiting:
+            to_guard.append(events.WatchdogHeartbeat(self.stopping))
+        return WatchdogOutput(command and replace(command, profile=self._profile), to_guard)

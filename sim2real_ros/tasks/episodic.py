@@ -7,6 +7,7 @@ import numpy as np
 import pinocchio as pin
 from typing_extensions import override
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import Goal, Vector
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.tasks.continuous import follow_goal
@@ -45,7 +46,12 @@ class EpisodicSection(TaskSection):
         """Return whether these settings call for attempts, and not for one continuous run."""
         return True
 
+    @override
+    def create_task(self, context: TaskContext) -> Task:
+        return EpisodicTask(self, context)
 
+
+@snapshot_state("episodic_task")
 class EpisodicTask(Task):
     """Repeats a cycle: reset, run the policy until there is a verdict, and report the outcome.
 

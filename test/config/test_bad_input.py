@@ -1,3 +1,5 @@
+"""Each mistake in a deployment, or in a file that it names, gets one clear error."""
+
 import hashlib
 import shutil
 
@@ -13,7 +15,7 @@ def bundle(tmp_path):
     return shutil.copytree(CONFIG / "policies" / "insertion", tmp_path / "bundle")
 
 
-def edit(bundle, change):
+def edit_description(bundle, change):
     description = yaml.safe_load((bundle / "policy.yaml").read_text())
     change(description)
     (bundle / "policy.yaml").write_text(yaml.safe_dump(description))
@@ -26,15 +28,17 @@ def test_a_flipped_weight_is_caught_by_the_hash(cli, deployment, bundle):
     assert_refused(cli("eval", deployment(policy=str(bundle))), "policy.onnx", "SHA-256")
 
 
-def test_a_truncated_model_with_a_true_hash(cli, deployment, bundle):
+def test_a_truncated_model_with_a_matching_hash_is_refused(cli, deployment, bundle):
     model = (bundle / "policy.onnx").read_bytes()[:5000]
     (bundle / "policy.onnx").write_bytes(model)
-    edit(bundle, lambda d: d["sha256"].update({"policy.onnx": hashlib.sha256(model).hexdigest()}))
+    edit_description(
+        bundle, lambda d: d["sha256"].update({"policy.onnx": hashlib.sha256(model).hexdigest()})
+    )
     assert_refused(cli("eval", deployment(policy=str(bundle))), "cannot be loaded")
 
 
-def test_a_description_of_the_wrong_size(cli, deployment, bundle):
-    edit(bundle, lambda d: d["observations"].pop())
+def test_a_description_of_the_wrong_size_is_refused(cli, deployment, bundle):
+    edit_description(bundle, lambda d: d["observations"].pop())
     assert_refused(cli("eval", deployment(policy=str(bundle))), "19", "15")
 
 
@@ -51,7 +55,7 @@ def test_a_description_of_the_wrong_size(cli, deployment, bundle):
         ({"limits": {"silence": 0.01}}, ["healthy robot"]),
     ],
 )
-def test_a_deployment_that_does_not_fit(cli, deployment, changes, words):
+def test_a_bad_key_of_a_deployment_is_refused(cli, deployment, changes, words):
     assert_refused(cli("eval", deployment(**changes)), *words)
 
 
@@ -68,12 +72,12 @@ def test_a_deployment_that_does_not_fit(cli, deployment, changes, words):
     ],
     ids=["joint", "cut", "nan", "doctype", "loop", "comma", "deep"],
 )
-def test_a_model_that_does_not_fit(cli, deployment, tmp_path, text, words):
+def test_a_bad_robot_model_is_refused(cli, deployment, tmp_path, text, words):
     (tmp_path / "arm.urdf").write_text(text)
     assert_refused(cli("eval", deployment(robot={"model": "arm.urdf"})), "arm.urdf", *words)
 
 
-def test_a_site_that_names_an_unknown_joint(cli, deployment, tmp_path):
+def test_a_site_that_names_an_unknown_joint_is_refused(cli, deployment, tmp_path):
     (tmp_path / "site.yaml").write_text("format: 1\njoint_friction: {knee: 1}\n")
     assert_refused(cli("eval", deployment(), "--site", tmp_path / "site.yaml"), "site.yaml", "knee")
 
@@ -85,5 +89,5 @@ def test_results_never_replace_earlier_ones(cli, deployment, bundle):
     assert {path: path.read_bytes() for path in bundle.iterdir()} == before
 
 
-def test_a_user_s_text_cannot_steer_the_terminal(cli, deployment):
+def test_control_characters_in_an_error_are_escaped(cli, deployment):
     assert_refused(cli("eval", deployment(robot={"tool": "\x1b[2J"})), "\\x1b[2J")

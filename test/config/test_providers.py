@@ -1,4 +1,4 @@
-"""Where models run, and `doctor`'s view of the machine."""
+"""Choosing the ONNX Runtime provider, and `doctor`'s checks of the machine."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def test_a_provider_that_the_build_lacks_is_refused(cli, deployment, keys):
     assert_refused(cli("eval", deployment(**keys)), "deployment.yaml", "onnxruntime-gpu")
 
 
-def test_only_tensorrt_rounds(cli, deployment):
+def test_fp16_needs_tensorrt(cli, deployment):
     assert_refused(cli("eval", deployment(provider="cpu", fp16=True)), "only TensorRT")
 
 
@@ -39,12 +39,11 @@ def test_only_tensorrt_rounds(cli, deployment):
 )
 @pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
 @pytest.mark.parametrize("provider", ["cuda", "tensorrt", "auto"])
-def test_the_gpus_wheel_never_falls_back_unless_it_is_left_to_choose(
-    deployment, provider, tmp_path
-):
+def test_the_gpu_wheel_falls_back_to_the_cpu_only_with_auto(deployment, provider, tmp_path):
     choose = (
-        "import sys, pathlib; from sim2real_ros.deployment import providers, setup;"
-        "print(providers.with_providers(setup.load_setup(pathlib.Path(sys.argv[1]))).engine.word)"
+        "import sys, pathlib; from sim2real_ros.config import loaded, providers;"
+        "deployment = loaded.load_deployment(pathlib.Path(sys.argv[1]));"
+        "print(providers.choose_providers(deployment).engine.cli_name)"
     )
     line = ["-c", choose] if provider == "auto" else ["-m", "sim2real_ros.cli.main", "eval"]
     done = subprocess.run(
@@ -69,18 +68,18 @@ def test_a_gpu_gives_what_the_cpu_gives(engine, tmp_path, monkeypatch):
         session = open_session(model, ENGINES[engine])
     except ProviderError as error:
         pytest.skip(f"it needs a GPU: {error}")
-    wanted = open_session(model).run(None, feed)[0]
-    assert session.run(None, feed)[0] == pytest.approx(wanted, abs=1e-3)
+    expected = open_session(model).run(None, feed)[0]
+    assert session.run(None, feed)[0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_bound_buffers_follow_the_inputs_and_leave_earlier_arrays_alone():
     model = linear(np.eye(2), batch="n")
     bound, rng = GpuSession(open_session(model), "cpu"), np.random.default_rng(0)
     feeds = [rng.random((rows, 4), np.float32)[:, ::2] for rows in (1, 1, 3, 3, 1)]
-    kept = [each.copy() for each in feeds]
-    outputs = [bound.run(None, {"obs": each})[0] for each in feeds]
-    np.testing.assert_equal(outputs, kept)
-    np.testing.assert_equal(feeds, kept)
+    originals = [feed.copy() for feed in feeds]
+    outputs = [bound.run(None, {"obs": feed})[0] for feed in feeds]
+    np.testing.assert_equal(outputs, originals)
+    np.testing.assert_equal(feeds, originals)
 
 
 @pytest.mark.parametrize(("gpu", "chosen"), [(0.5, "cuda"), (0.9, "cpu"), (3, "cpu")])
@@ -123,9 +122,11 @@ def test_a_jetsons_power_mode_is_read(tmp_path, monkeypatch, mode, slowest, fix)
         write(tmp_path / f"sys/devices/system/cpu/cpu0/cpufreq/scaling_{name}_freq", value)
     write(tmp_path / "nvpmodel", f"#!/bin/sh\necho 'NV Power Mode: {mode}'\necho 0\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    found = machine.check_power(tmp_path)
-    assert mode in found.found
-    assert (found.level, fix in found.fix) == ("warning", True) if fix else found.level == "ok"
+    finding = machine.check_power(tmp_path)
+    assert mode in finding.found
+    assert (
+        (finding.level, fix in finding.fix) == ("warning", True) if fix else finding.level == "ok"
+    )
 
 
 def test_small_socket_buffers_get_their_fix(tmp_path):
@@ -137,4 +138,4 @@ def test_the_doctor_needs_no_deployment(cli):
     status, output, _ = cli("doctor", "--json")
     checks = json.loads(output)["checks"]
     assert (status, len(checks) >= 6) == (0, True)
-    assert all(each["fix"] for each in checks if each["level"] != "ok")
+    assert all(check["fix"] for check in checks if check["level"] != "ok")

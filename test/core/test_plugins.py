@@ -7,7 +7,7 @@ from policies import HOME, arm_spec, linear, open_policy, write, write_bundle, w
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.policy.situation import RobotObservation
+from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.ros.drivers.interfaces import make_interfaces
 
@@ -60,12 +60,12 @@ def test_a_term_with_its_own_key_and_state(tmp_path):
     assert [step.output[0] for step in steps] == pytest.approx([0, 0.4])
 
 
-def test_a_plug_in_that_does_not_load(cli, tmp_path):
+def test_a_plug_in_that_does_not_load_is_refused(cli, tmp_path):
     write_bundle(tmp_path, arm_spec(observations=["broken"]), linear(np.eye(6)))
     assert_refused(cli("check", tmp_path), "own_robot:Absent")
 
 
-def test_a_term_that_needs_what_there_is_not(cli, tmp_path):
+def test_a_term_that_needs_an_unknown_sensor_is_refused(cli, tmp_path):
     write_bundle(tmp_path, arm_spec(observations=["own.blind"]), linear(np.eye(6)))
     assert_refused(cli("check", tmp_path), "camra", "camera")
 

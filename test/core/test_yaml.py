@@ -1,3 +1,5 @@
+"""Reading YAML files, and the errors for their mistakes."""
+
 import contextlib
 
 import pytest
@@ -37,7 +39,7 @@ def load(tmp_path, content, kind=Deployment):
         TEXT.replace("1e-3", "'0.001'").encode(),
     ],
 )
-def test_files_as_people_save_them_mean_the_same(tmp_path, content):
+def test_encodings_and_line_endings_make_no_difference(tmp_path, content):
     loaded = load(tmp_path, content)
     assert loaded.latency.delay == 0.001
     assert loaded.autostart is False
@@ -57,6 +59,10 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, content):
         (TEXT.replace("policy: bundles/a\n", ""), ["lacks the key 'policy'"]),
         (TEXT.replace("format: 1", "format: 2"), ["format 2", "upgrade"]),
         (TEXT + "task: {kind: insertion}\n", ["robot.wrench"]),
+        (TEXT + "task: {seconds: 1}\n", [":7:", "task needs a known 'kind'. Add it."]),
+        (TEXT + "task: {kind: wlak}\n", [":7:", "Did you mean 'walk'"]),
+        (TEXT + "task:\n  kind: walk\n  seconds: -1\n", [":9:", "task.seconds is -1"]),
+        (TEXT + "task: {kind: episode, seconds: 1, success: encoders}\n", ["operator or a topic"]),
         (TEXT + "record: !!python/object/apply:os.getcwd []\n", [":7:", "not allowed"]),
         (TEXT + "record: [\n", ["not valid YAML"]),
         ("", ["format: 1"]),
@@ -70,14 +76,14 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, content):
         ),
     ],
 )
-def test_a_mistake_is_named_with_its_place(tmp_path, content, words):
+def test_a_mistake_is_named_with_its_line(tmp_path, content, words):
     with pytest.raises(InputError) as refusal:
         load(tmp_path, content)
     for word in ["file.yaml", *words]:
         assert word in str(refusal.value)
 
 
-def test_a_merge_key_yields_to_the_mapping_s_own_keys(tmp_path):
+def test_stated_keys_override_merged_ones(tmp_path):
     text = "format: 1\ndelay: &d {command: 0.1, state: 0.2}\n"
     text += "changes: [{at: 1, delay: {state: 0.3, <<: *d}}]"
     delay = load(tmp_path, text, Site).changes[0].delay

@@ -1,3 +1,5 @@
+"""The insertion task, in lock-step simulation."""
+
 import json
 from dataclasses import replace
 
@@ -8,10 +10,12 @@ from helpers import CONFIG, shipped_site, site
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.robot.signals import Goal, Wrench
-from sim2real_ros.runtime.policy_runtime import PolicyLoop
+from sim2real_ros.runtime.events import SensorReading
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.sim.evaluation import evaluate
-from sim2real_ros.sim.scenes.insertion import InsertionRun
+from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.statistics import exact_interval
 
@@ -26,7 +30,7 @@ def test_the_base_policy_succeeds_in_its_own_simulator_and_eval_repeats(cli):
 
 
 def test_on_the_hard_site_the_base_fails_and_the_search_helps(loaded):
-    base, search = (evaluate(loaded, shipped_site("hard"), 16, 0, each) for each in (False, True))
+    base, search = (evaluate(loaded, shipped_site("hard"), 16, 0, on) for on in (False, True))
     assert base["successes"] <= 4
     assert search["successes"] >= 10
     assert base["faults"] == search["faults"] == {}
@@ -40,8 +44,8 @@ def test_a_blocked_peg_presses_within_the_ceiling(deployment, ceiling):
     assert 0.2 * ceiling < result["metrics"]["peak_force_n"] < ceiling
 
 
-def test_eval_sees_through_a_success_that_only_the_encoders_believe(loaded):
-    # With the part thought 9 mm higher, "seated" is 3 mm into the hole.
+def test_eval_fails_an_attempt_that_only_the_encoders_call_a_success(loaded):
+    # With the part estimated 9 mm too high, "seated" is 3 mm into the hole.
     result = evaluate(loaded, site(goal_bias=[0, 0, 0.009]), 3, 0, search=False)
     assert (result["successes"], result["metrics"]["misjudged"]) == (0, 3)
 
@@ -71,14 +75,14 @@ def test_a_policy_that_is_not_finite_faults(loaded, value):
 
 
 def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(loaded):
-    run = InsertionRun(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
-    while run.robot.peg_in_hole.peg_depth() < 0.006:
+    run = LockstepRunner(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
+    while run.robot.physics.peg_depth() < 0.006:
         run.guard.enable(run.robot.time)
         run.step()
     run.guard.stop(run.robot.time)
     for _ in range(300):
         run.step()
-    assert run.robot.peg_in_hole.peg_depth() > 0.004
+    assert run.robot.physics.peg_depth() > 0.004
     trial = run.trial()
     assert trial.success
     assert trial.measures["peak_force_n"] < 10
@@ -96,8 +100,9 @@ def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(loaded):
     ],
 )
 def test_an_unusable_goal_is_refused(loaded, position, quaternion, frame, words):
+    goal = Goal(np.array(position), np.array(quaternion), frame)
     with pytest.raises(InputError, match=words):
-        PolicyLoop(loaded).sense(Goal(np.array(position), np.array(quaternion), frame), 0)
+        PolicyRuntime(loaded).handle(SensorReading(GOAL, goal), 0)
 
 
 @pytest.mark.parametrize(
@@ -108,27 +113,21 @@ def test_intervals_are_clopper_pearson(successes, trials, interval):
     assert exact_interval(successes, trials) == pytest.approx(interval, abs=1e-4)
 
 
-def run_for(run, seconds):
-    end = run.robot.time + seconds
-    while run.robot.time < end:
-        run.step()
-
-
 def test_a_loaded_arm_sinks_no_further_with_each_start_and_stop(loaded):
-    run = InsertionRun(loaded, site(payload=2), SeedPurpose.EVALUATION.seed(0), with_camera=False)
+    run = LockstepRunner(loaded, site(payload=2), SeedPurpose.EVALUATION.seed(0), with_camera=False)
     heights = []
     for _ in range(3):
-        run_for(run, 1.2)
+        run.run_until(run.robot.time + 1.2)
         assert run.start() is None
         run.guard.stop(run.robot.time)
-        heights.append(run.robot.peg_in_hole.peg_pose.translation[2])
+        heights.append(run.robot.physics.peg_pose.translation[2])
     assert np.ptp(heights) < 0.001
 
 
 def test_an_untared_wrist_sensor_begins_no_attempt(loaded, monkeypatch):
-    run = InsertionRun(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
+    run = LockstepRunner(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
     untared = Wrench(np.array([0, 15.0, 0]), np.zeros(3))
-    monkeypatch.setattr(type(run.robot.peg_in_hole), "wrench", untared)
+    monkeypatch.setattr(type(run.robot.physics), "wrench", untared)
     ticks = []
     run.on_tick = ticks.append
     assert run.trial(until=4) is None
@@ -138,12 +137,12 @@ def test_an_untared_wrist_sensor_begins_no_attempt(loaded, monkeypatch):
 
 def test_an_attempt_waits_for_a_slow_arm_to_arrive(deployment):
     loaded = load_deployment(deployment(limits={"tool_speed": 0.02}))
-    run = InsertionRun(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
+    run = LockstepRunner(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
     starts = []
     run.on_tick = lambda tick: (
-        tick.phase == "inserting" and starts.append(run.robot.peg_in_hole.peg_pose)
+        tick.phase == "inserting" and starts.append(run.robot.physics.peg_pose)
     )
     run.trial()
-    x, y, z = run.robot.peg_in_hole.hole_pose.actInv(starts[0].translation)
+    x, y, z = run.robot.physics.hole_pose.actInv(starts[0].translation)
     assert max(abs(x), abs(y)) < 0.009
     assert z == pytest.approx(-0.025, abs=0.001)

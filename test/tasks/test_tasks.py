@@ -1,4 +1,4 @@
-"""Walkers and arms of any model, in lock-step behind the guard."""
+"""Walking and reaching with robots of any model, in lock-step simulation."""
 
 import json
 
@@ -19,11 +19,20 @@ from policies import (
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import GOAL, ODOMETRY, VELOCITY
 from sim2real_ros.policy.commands import VelocityRanges
 from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.signals import Goal, Odometry, VelocityCommand
+from sim2real_ros.runtime.events import SensorReading
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.evaluation import evaluate
+
+REACHABLE_GOAL = Goal(np.array([0.5, 0.2, 0.2]), np.array([1.0, 0, 0, 0]))
+
+
+def send_reading(run, source, value):
+    """Give a reading to the policy runtime, whether or not the deployment has that sensor."""
+    run.policy.handle(SensorReading(source, value), run.robot.time)
 
 
 def test_a_quadruped_rises_gently_and_stays_up_through_a_stop(tmp_path):
@@ -51,13 +60,13 @@ def test_a_urdf_walker_is_simulated_too(tmp_path):
 
 def test_a_turned_imu_and_the_legs_give_what_odometry_would(tmp_path):
     mounted = {"imu_mount": {"frame": "FL_thigh", "rpy": [3.14, 0, 1]}}
-    seen = []
+    observations = []
     for robot in ({"odometry": "/odom"}, mounted):
         limits = {"velocity": 0.5, "overspeed": 20}
         run = Run(standing_dog(tmp_path, lean=[0.3, 0] * 4, robot=robot, limits=limits))
         run.start()
-        seen.append([run.go(0.02) for _ in range(25)][-8:])
-    measured, estimated = np.mean(seen, axis=1)
+        observations.append([run.go(0.02) for _ in range(25)][-8:])
+    measured, estimated = np.mean(observations, axis=1)
     assert np.linalg.norm(measured[:3]) > 0.1
     np.testing.assert_allclose(estimated[:3], measured[:3], atol=0.03)
     np.testing.assert_allclose(estimated[3:], measured[3:], atol=1e-6)
@@ -67,13 +76,13 @@ def test_a_velocity_command_takes_over_from_the_task_and_becomes_zero_in_silence
     run = Run(standing_dog(tmp_path, task={"kind": "walk"}))
     run.start()
     assert run.go(0.1)[-3:].tolist() == [0.5, 0, 0]
-    run.policy.sense(VelocityCommand(np.array([0, 0.2, 0.1])), run.robot.time)
+    send_reading(run, VELOCITY, VelocityCommand(np.array([0, 0.2, 0.1])))
     assert run.go(0.4)[-3:].tolist() == [0, 0.2, 0.1]
     assert run.go(0.2)[-3:].tolist() == [0, 0, 0]
     with pytest.raises(InputError, match="not finite"):
-        run.policy.sense(VelocityCommand(np.full(3, np.nan)), run.robot.time)
+        send_reading(run, VELOCITY, VelocityCommand(np.full(3, np.nan)))
     with pytest.raises(InputError, match="no frame 'base_footprint'"):
-        run.policy.sense(Odometry(np.zeros(3), "base_footprint"), run.robot.time)
+        send_reading(run, ODOMETRY, Odometry(np.zeros(3), "base_footprint"))
 
 
 def driven_arm(folder, kind, bias, **keys):
@@ -86,13 +95,13 @@ def test_a_velocity_is_limited_slows_before_a_limit_and_stops_at_zero(tmp_path):
     run = driven_arm(tmp_path, "joint_velocity", [9, 0, 0, 0, 0, 9], limits=limits)
     run.start()
     run.go(1.5)
-    plant = run.robot.physics
-    assert plant.position[0] == pytest.approx(0.3, abs=0.02)
-    assert plant.velocity[5] == pytest.approx(0.5, abs=0.01)
+    physics = run.robot.physics
+    assert physics.position[0] == pytest.approx(0.3, abs=0.02)
+    assert physics.velocity[5] == pytest.approx(0.5, abs=0.01)
     assert run.guard.state is GuardState.ACTIVE
     run.guard.stop(run.robot.time)
     run.go(0.5)
-    assert np.abs(plant.velocity).max() < 0.01
+    assert np.abs(physics.velocity).max() < 0.01
 
 
 def test_an_effort_is_limited(tmp_path):
@@ -113,7 +122,7 @@ def test_an_arm_ramps_to_its_default_pose_before_the_policy_runs(tmp_path):
 def test_a_goal_does_not_outlive_a_stop():
     run = Run(CONFIG / "examples" / "trajectory.yaml")
     run.start()
-    run.policy.sense(Goal(np.array([0.5, 0.2, 0.2]), np.array([1.0, 0, 0, 0])), 0)
+    run.policy.handle(SensorReading(GOAL, REACHABLE_GOAL), 0)
     assert run.go(0.1) is not None
     run.guard.stop(run.robot.time)
     run.go(0.1)
@@ -123,18 +132,17 @@ def test_a_goal_does_not_outlive_a_stop():
 
 def test_a_goal_from_before_a_stop_or_long_before_an_enable_is_not_acted_on():
     run = Run(CONFIG / "examples" / "trajectory.yaml")
-    goal = Goal(np.array([0.5, 0.2, 0.2]), np.array([1.0, 0, 0, 0]))
     run.go(0.1)
     run.guard.enable(run.robot.time)
     run.go(0.05)
-    run.policy.sense(goal, run.robot.time)
+    send_reading(run, GOAL, REACHABLE_GOAL)
     run.guard.stop(run.robot.time)
     run.go(0.05)
     run.start()
     assert run.go(0.1) is None
     run.guard.stop(run.robot.time)
     run.go(0.05)
-    run.policy.sense(goal, run.robot.time)
+    send_reading(run, GOAL, REACHABLE_GOAL)
     run.go(3.1)
     run.start()
     assert run.go(0.1) is None
@@ -171,7 +179,7 @@ def test_the_reach_example_arrives_and_a_miscalibrated_one_does_not(cli, tmp_pat
     ("task", "words"),
     [(None, "has no task"), ({"kind": "reach"}, "floating"), ({"kind": "run"}, "walk")],
 )
-def test_a_task_that_does_not_fit(cli, tmp_path, task, words):
+def test_a_task_that_does_not_suit_the_robot_is_refused(cli, tmp_path, task, words):
     assert_refused(cli("eval", standing_dog(tmp_path, task=task)), words)
 
 
@@ -187,7 +195,7 @@ LIFT = """<mujoco><worldbody><body pos="0 0 1"><joint name="lift" type="slide"/>
   </actuator></mujoco>"""
 
 
-def test_an_mjcf_s_other_joints_are_locked_and_its_own_actuators_idle(cli, tmp_path):
+def test_other_joints_of_an_mjcf_are_locked_and_its_actuators_are_idle(cli, tmp_path):
     spec = arm_spec(joints=["swing"], default_position=0, observations=["tool_position"])
     model = write(tmp_path / "lift.mjcf", LIFT)
     write_bundle(tmp_path / "bundle", spec, linear(np.zeros((1, 3)), 0.5), model)
@@ -215,6 +223,8 @@ def test_a_walker_stands_on_a_floor_at_any_height(tmp_path):
         ('conaffinity="0"', 'conaffinity="0" contype="0"', "stand on"),
     ],
 )
-def test_a_model_that_cannot_be_simulated_without_its_meshes(cli, tmp_path, old, new, words):
+def test_a_model_that_cannot_be_simulated_without_its_meshes_is_refused(
+    cli, tmp_path, old, new, words
+):
     model = write(tmp_path / "bare.xml", dog(tmp_path).read_text().replace(old, new))
     assert_refused(cli("eval", standing_dog(tmp_path, model, task={"kind": "walk"})), words)

@@ -70,7 +70,7 @@ actions:
 """
 
 
-def export(folder, actions, observations, **files):
+def write_export(folder, actions, observations, **files):
     (folder / "run" / "exported").mkdir(parents=True)
     (folder / "run" / "exported" / "policy.onnx").write_bytes(random_linear(actions, observations))
     for name, content in files.items():
@@ -78,25 +78,25 @@ def export(folder, actions, observations, **files):
     return folder / "run"
 
 
-def imported(cli, source, robot, spec=None):
+def run_import(cli, source, robot, spec=None):
     options = ("--spec", write(source.parent / "spec.yaml", spec)) if spec else ()
     return cli("import", source, "--robot", robot, "-o", source.parent / "bundle", *options)
 
 
-def settings(section):
+def stated_keys(section):
     return section.model_dump(mode="json", exclude_defaults=True)
 
 
-def test_unitree_s_folder_needs_no_spec_and_its_tags_are_not_run(cli, tmp_path, monkeypatch):
+def test_a_unitree_folder_needs_no_spec_and_its_tags_are_not_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    status, table, _ = imported(cli, export(tmp_path, 2, 9, deploy=DEPLOY), dog(tmp_path))
+    status, table, _ = run_import(cli, write_export(tmp_path, 2, 9, deploy=DEPLOY), dog(tmp_path))
     assert (status, (tmp_path / "ran").exists()) == (0, False)
     assert "3 frames by frame, oldest first" in table
     bundle = load_bundle(tmp_path / "bundle")
     # The motors are numbered from the front right leg, and the model starts at the front left.
     assert bundle.layout.joints == LEGS
     assert bundle.servo.stiffness.tolist() == [12, 13, 10, 11, 16, 17, 14, 15]
-    assert settings(bundle.layout.observations[1]) == {
+    assert stated_keys(bundle.layout.observations[1]) == {
         "term": "joint_velocity",
         "joints": ["RR_calf_joint"],
         "scale": 0.05,
@@ -118,14 +118,16 @@ def test_unitree_s_folder_needs_no_spec_and_its_tags_are_not_run(cli, tmp_path, 
     ],
 )
 def test_what_is_not_understood_is_named(cli, tmp_path, old, new, words):
-    source = export(tmp_path, 2, 9, deploy=DEPLOY.replace(old, new))
-    assert_refused(imported(cli, source, dog(tmp_path)), *words, "--spec")
+    source = write_export(tmp_path, 2, 9, deploy=DEPLOY.replace(old, new))
+    assert_refused(run_import(cli, source, dog(tmp_path)), *words, "--spec")
 
 
-def test_isaac_lab_s_env_needs_only_the_joints_order(cli, tmp_path):
-    source = export(tmp_path, 4, 12, env=ENV, agent="params: {env: {clip_actions: 5.0}}")
-    assert_refused(imported(cli, source, COBOT), "joints (env.yaml: it does not state their order")
-    assert imported(cli, source, COBOT, {"joints": ARM})[0] == 0
+def test_an_isaac_lab_env_needs_only_the_joints_order(cli, tmp_path):
+    source = write_export(tmp_path, 4, 12, env=ENV, agent="params: {env: {clip_actions: 5.0}}")
+    assert_refused(
+        run_import(cli, source, COBOT), "joints (env.yaml: it does not state their order"
+    )
+    assert run_import(cli, source, COBOT, {"joints": ARM})[0] == 0
     bundle = load_bundle(tmp_path / "bundle")
     assert (bundle.layout.rate, bundle.servo.gravity_compensation) == (50, True)
     assert bundle.servo.home.tolist() == [0, -1.3, 0, 0.25, 0.25, 0]
@@ -137,14 +139,14 @@ def test_isaac_lab_s_env_needs_only_the_joints_order(cli, tmp_path):
     assert (gripper.negative, gripper.otherwise) == ([0], [0.04])
 
 
-def test_a_task_s_own_function_is_not_taken_for_isaac_lab_s(cli, tmp_path):
-    source = export(
+def test_a_custom_function_is_not_mistaken_for_a_built_in_one(cli, tmp_path):
+    source = write_export(
         tmp_path, 4, 12, env=ENV.replace("isaaclab.envs.mdp.observations:joint", "mine:joint")
     )
-    assert_refused(imported(cli, source, COBOT, {"joints": ARM}), "mine:joint_vel_rel")
+    assert_refused(run_import(cli, source, COBOT, {"joints": ARM}), "mine:joint_vel_rel")
 
 
-def test_isaac_lab_s_io_descriptors_need_no_spec(cli, tmp_path):
+def test_isaac_lab_io_descriptors_need_no_spec(cli, tmp_path):
     order, mdp = ARM[::-1], "isaaclab.envs.mdp"
     robot = {"joint_names": order, "default_joint_pos": HOME[::-1].tolist()}
     robot |= {"default_joint_stiffness": [0] * 6, "default_joint_damping": [0] * 6}
@@ -163,9 +165,9 @@ def test_isaac_lab_s_io_descriptors_need_no_spec(cli, tmp_path):
         "observations": {"policy": terms},
         "actions": [action | {"scale": 0.5, "offset": HOME[::-1].tolist(), "clip": None}],
     }
-    source = export(tmp_path, 6, 13, env=ENV)
+    source = write_export(tmp_path, 6, 13, env=ENV)
     write(source / "io_descriptors" / "IO_descriptors.yaml", descriptors)
-    assert imported(cli, source, COBOT)[0] == 0
+    assert run_import(cli, source, COBOT)[0] == 0
     bundle = load_bundle(tmp_path / "bundle")
     assert (bundle.layout.rate, bundle.layout.joints) == (25, order)
     assert [term.term for term in bundle.layout.observations][1:] == ["goal_pose"]
@@ -173,7 +175,7 @@ def test_isaac_lab_s_io_descriptors_need_no_spec(cli, tmp_path):
     assert bundle.servo.stiffness.tolist() == [50, 100, 100, 800, 800, 800]
 
 
-def test_mjlab_s_metadata_needs_only_the_rate(cli, tmp_path):
+def test_mjlab_metadata_needs_only_the_rate(cli, tmp_path):
     model = onnx.load_from_string(random_linear(8, 22))
     metadata = {
         "joint_names": ",".join(LEGS),
@@ -189,9 +191,9 @@ def test_mjlab_s_metadata_needs_only_the_rate(cli, tmp_path):
     }
     onnx.helper.set_model_props(model, metadata)
     onnx.save(model, tmp_path / "net.onnx")
-    assert_refused(imported(cli, tmp_path / "net.onnx", dog(tmp_path)), "does not state rate.")
-    assert imported(cli, tmp_path / "net.onnx", dog(tmp_path), {"rate": 50})[0] == 0
-    assert list(map(settings, load_bundle(tmp_path / "bundle").layout.observations)) == [
+    assert_refused(run_import(cli, tmp_path / "net.onnx", dog(tmp_path)), "does not state rate.")
+    assert run_import(cli, tmp_path / "net.onnx", dog(tmp_path), {"rate": 50})[0] == 0
+    assert list(map(stated_keys, load_bundle(tmp_path / "bundle").layout.observations)) == [
         {"term": "base_velocity"},
         {"term": "joint_position_relative", "clip": [-3, 3], "clip_first": True, "history": 2},
         {"term": "velocity_command", "scale": [2, 2, 0.25]},
@@ -201,13 +203,15 @@ def test_mjlab_s_metadata_needs_only_the_rate(cli, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_torchscript_gets_lines_that_export_it(cli, tmp_path):
     torch.jit.save(torch.jit.script(torch.nn.Linear(48, 6)), tmp_path / "it's.pt")
-    status, lines, message = imported(cli, tmp_path / "it's.pt", COBOT)
+    status, lines, message = run_import(cli, tmp_path / "it's.pt", COBOT)
     assert status == 2
     assert "TorchScript" in message
     subprocess.run([sys.executable, "-c", lines], cwd=tmp_path, check=True)
-    assert [each.name for each in onnx.load(tmp_path / "policy.onnx").graph.input] == ["obs"]
+    assert [port.name for port in onnx.load(tmp_path / "policy.onnx").graph.input] == ["obs"]
 
 
 def test_a_default_pose_for_joints_of_other_names_is_not_taken_for_zero(cli, tmp_path):
-    source = export(tmp_path, 4, 12, env=ENV.replace("{shoulder_lift:", "{ur_shoulder_lift:"))
-    assert_refused(imported(cli, source, COBOT, {"joints": ARM}), "'ur_shoulder_lift' matches none")
+    source = write_export(tmp_path, 4, 12, env=ENV.replace("{shoulder_lift:", "{ur_shoulder_lift:"))
+    assert_refused(
+        run_import(cli, source, COBOT, {"joints": ARM}), "'ur_shoulder_lift' matches none"
+    )

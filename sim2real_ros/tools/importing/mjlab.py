@@ -74,7 +74,7 @@ class MjlabReader(ExportReader):
         return "joint_pos" if has_clip else None
 
     def motion_term(self, name: str) -> Data:
-        """Return an observation term of a motion-tracking policy, whose graph must hold the clip."""
+        """Return a term of a motion-tracking policy, whose graph must hold the motion clip."""
         if not self.reference():
             raise UnstatedError(f"its term '{name}' needs a motion clip, and the graph holds none")
         if name in ("command", "motion_command"):

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-import pinocchio as pin
-
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, JOINTS, ODOMETRY, VELOCITY
@@ -127,7 +125,7 @@ def resimulate(
     run.robot.epoch = policy.readings[JOINTS].stamp
     run.replace_policy(replacement.take_over(policy.runtime, policy.snapshot, run.origin))
     run.replace_guard(SnapshotCodec(GuardRuntime(loaded)).restore(guard.snapshot))
-    _place_robot(run, recorded, policy, site)
+    _place_robot(run, recorded, policy)
     steps.sort(key=lambda step: step.now)
     outcome = _simulate(run, deque(steps), (end - policy.time) / 1e9)
     return {"from": policy.time, "delay_s": site.delay.command, "delay_guessed": guessed, **outcome}
@@ -143,9 +141,7 @@ def _with_one_way_delay(site: Site | None, round_trip: float) -> Site:
     return site.model_copy(update={"delay": delay.model_copy(update=one_way)})
 
 
-def _place_robot(
-    run: LockstepRunner, recorded: LoadedDeployment, policy: _PausedNode, site: Site
-) -> None:
+def _place_robot(run: LockstepRunner, recorded: LoadedDeployment, policy: _PausedNode) -> None:
     runtime, readings = policy.runtime, policy.readings
     joints = runtime.assembler.add(readings[JOINTS], policy.now)
     if joints is None or not joints.finite:
@@ -157,7 +153,7 @@ def _place_robot(
         base = estimator.estimate(joints, readings[IMU], readings.get(ODOMETRY))
         run.robot.physics.set_down(joints, base, not runtime.guard_state.policy_in_control)
     if part := runtime.task.part_pose:
-        run.scene.restore_part(pin.SE3(part.rotation, part.translation - site.goal_bias))
+        run.scene.restore_part(part)
     # Commands that are older than the delay act at once, in their order.
     for sent_at, command in policy.commands:
         servo = runtime.swaps.profiles.servo(command.profile)

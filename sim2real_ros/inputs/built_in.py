@@ -1,4 +1,4 @@
-"""The sensors that every deployment knows by name, and the parsing of those that it adds.
+"""The sensors that every deployment knows by name: the built-in sensor kinds.
 
 Each `checksum` lists the fields that format 1 covers. Recorded journals hold those checksums, so
 a field that is added to a reading must stay out of them.
@@ -10,14 +10,13 @@ from typing import Annotated, Any
 
 import numpy as np
 import pinocchio as pin
-from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
+from pydantic import AfterValidator
 from typing_extensions import override
 
-from sim2real_ros.core import plugins
-from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.images import to_pixels
 from sim2real_ros.inputs.sensor_kind import (
-    SENSOR_GROUP,
+    AnySensor,
     MessageFields,
     SensorKind,
     SimulatedWorld,
@@ -338,26 +337,11 @@ def _xyzw(quaternion: Any) -> Vector:
     return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
 
 
-def _parse_plugin_sensor(entry: Any) -> SensorKind:
-    if isinstance(entry, SensorKind):
-        return entry
-    if not (isinstance(entry, dict) and entry.get("kind") and entry.get("topic")):
-        raise ValueError("should give a kind and a topic, as in {kind: acme.range, topic: /range}")
-    kind, installed = str(entry["kind"]), plugins.installed_names(SENSOR_GROUP)
-    if kind not in installed:
-        hint = suggest(kind, installed)[:-1] if installed else "Install the package that has it"
-        raise ValueError(f"names an unknown sensor kind '{kind}'. {hint}")
-    return plugins.load_plugin(SENSOR_GROUP, kind, SensorKind).model_validate(entry)
-
-
 def _refuse_built_in_names(sensors: dict[str, SensorKind]) -> dict[str, SensorKind]:
     if taken := [name for name in sensors if name in BUILT_IN_SENSORS]:
         raise ValueError(f"has '{taken[0]}', which is a built-in sensor's name. Choose another")
     return sensors
 
 
-# The type of a deployment's `sensors`: each entry becomes an instance of its plug-in's class.
-PluginSensors = Annotated[
-    dict[str, Annotated[SerializeAsAny[SensorKind], BeforeValidator(_parse_plugin_sensor)]],
-    AfterValidator(_refuse_built_in_names),
-]
+# The type of a deployment's `sensors`.
+PluginSensors = Annotated[dict[str, AnySensor], AfterValidator(_refuse_built_in_names)]

@@ -1,4 +1,4 @@
-"""The pixels of an Image or a CompressedImage message."""
+"""Decoding the pixels of an Image or a CompressedImage message."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.signals import Pixels
 
-# For each encoding: bytes a pixel, and which of them are red, green and blue.
+# For each encoding: the bytes in a pixel, and which of them are red, green and blue.
 _ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
     "rgb8": (3, slice(None)),
     "bgr8": (3, slice(None, None, -1)),
@@ -18,6 +18,7 @@ _ENCODINGS: dict[str, tuple[int, slice | list[int]]] = {
 
 
 def to_pixels(message: Any) -> Pixels:
+    """Return a message's image as (rows, columns, 3) RGB, or raise InputError."""
     return _decompress(message) if hasattr(message, "format") else _unpack(message)
 
 
@@ -33,7 +34,7 @@ def _unpack(message: Any) -> Pixels:
 
 
 def _decompress(message: Any) -> Pixels:
-    # Imported here, so that the guard and the watchdog stay small.
+    # Imported here, so that the guard and the watchdog do not load OpenCV.
     import cv2
 
     try:
@@ -42,5 +43,5 @@ def _decompress(message: Any) -> Pixels:
         pixels = None
     if pixels is None:
         raise InputError("it is not a whole JPEG or PNG image. Check the driver.")
-    # image_transport names the order in which it handed the channels to the encoder.
+    # OpenCV assumes BGR. image_transport's format names the order that it really compressed.
     return np.asarray(pixels if message.format.endswith("compressed rgb8") else pixels[..., ::-1])

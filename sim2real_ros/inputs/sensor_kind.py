@@ -2,13 +2,15 @@
 
 import zlib
 from abc import abstractmethod
-from typing import Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 import pinocchio as pin
 from numpy.typing import ArrayLike
+from pydantic import BeforeValidator, SerializeAsAny
 
-from sim2real_ros.core.errors import InputError
+from sim2real_ros.core import plugins
+from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import Positive, Section
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.model import RobotModel
@@ -133,6 +135,22 @@ class SensorKind(Section):
         raise InputError(
             f"the sensor kind '{self.kind}' cannot be simulated. Give its class a simulate method."
         )
+
+
+def _parse_entry(entry: Any) -> SensorKind:
+    if isinstance(entry, SensorKind):
+        return entry
+    if not (isinstance(entry, dict) and entry.get("kind") and entry.get("topic")):
+        raise ValueError("should give a kind and a topic, as in {kind: acme.range, topic: /range}")
+    kind, installed = str(entry["kind"]), plugins.installed_names(SENSOR_GROUP)
+    if kind not in installed:
+        hint = suggest(kind, installed)[:-1] if installed else "Install the package that has it"
+        raise ValueError(f"names an unknown sensor kind '{kind}'. {hint}")
+    return plugins.load_plugin(SENSOR_GROUP, kind, SensorKind).model_validate(entry)
+
+
+# An entry of a deployment's `sensors`, parsed to an instance of its plug-in's class.
+AnySensor = Annotated[SerializeAsAny[SensorKind], BeforeValidator(_parse_entry)]
 
 
 def stamp_of(message: Any) -> int:

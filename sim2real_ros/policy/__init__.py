@@ -1,1 +1,1 @@
-"""A bundle, and the base policy that it describes."""
+"""A policy bundle: its schema, its observation terms and actions, and running its ONNX graph."""

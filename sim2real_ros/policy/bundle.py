@@ -22,19 +22,24 @@ MODEL_FILE = "policy.onnx"
 DESCRIPTION_FILE = "policy.yaml"
 ROBOT_FILE = "robot.urdf"
 MAX_MODEL_BYTES = 1024 * MIB
-# Trainers do put a default a little past a stop, as a 0 on a range that ends at -0.07; in rad.
-_RANGE_MARGIN = 0.1
+# Trainers do put a default a little outside a limit, such as 0 for a range that ends at -0.07.
+_RANGE_MARGIN_RAD = 0.1
 
 
 class BundleDescription(Layout, schema.FileSchema):
-    """`robot` is the model that `check` uses; a deployment names its own."""
+    """The schema of `policy.yaml`: a layout, and the bundle's other files.
+
+    Attributes:
+        sha256: The hash of the model and of each weight file, by file name.
+        robot: The robot file that `check` uses. A deployment names its own.
+    """
 
     sha256: dict[str, Sha256]
     robot: RelativePath | None = None
 
     @field_validator("sha256")
     @classmethod
-    def _covers_the_model(cls, hashes: dict[str, str]) -> dict[str, str]:
+    def _require_model_hash(cls, hashes: dict[str, str]) -> dict[str, str]:
         if MODEL_FILE not in hashes:
             raise ValueError(f"should give the hash of {MODEL_FILE}")
         return hashes
@@ -42,9 +47,17 @@ class BundleDescription(Layout, schema.FileSchema):
 
 @dataclass(frozen=True)
 class Bundle:
-    """`weights` holds the model's external weight files, by name.
+    """A policy bundle in memory, with its files verified against their hashes.
 
-    `graph_path` and `source` are the files that errors in the model and in the layout should name.
+    Attributes:
+        graph_path: The path of the ONNX file, for error messages.
+        source: The path of the file that gave the layout, for error messages.
+        layout: What the graph's inputs and outputs mean.
+        servo: The gains and default pose, expanded for each joint.
+        model: The contents of the ONNX file.
+        weights: The contents of its external weight files, by name.
+        sha256: Identifies the model and its weights, but not the layout.
+        robot: The robot file that came with the bundle.
     """
 
     graph_path: Path
@@ -58,27 +71,28 @@ class Bundle:
 
     @property
     def folder(self) -> Path:
+        """The folder that holds the bundle's files."""
         return self.graph_path.parent
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the model's files, which were checked against their hashes, and their description.
+        """16 hex digits that identify the model's files and their layout together.
 
-        Without defaults, so that it outlasts a key that a later release adds.
+        Keys at their default are left out, so a key that a later release adds does not change it.
         """
         stated = self.layout.model_dump(mode="json", exclude_defaults=True, exclude={"robot"})
         return sha256(json.dumps(stated, sort_keys=True).encode())[:16]
 
     def without_model(self) -> "Bundle":
-        """Without the model's bytes, for a process that does not run it."""
+        """Return a copy without the model's bytes, for a process that does not run it."""
         return replace(self, model=b"", weights={})
 
 
 def weight_file_path(folder: Path, name: str, named_in: Path) -> Path:
-    """The path of a weight file, which must not lead out of the folder, even by a link."""
+    """Return a weight file's path. Raises InputError if it leaves `folder`, even by a symlink."""
     plain = "\0" not in name and not name.startswith("/") and ".." not in PurePosixPath(name).parts
-    home = schema.resolve_path(".", folder)
-    if not (plain and schema.resolve_path(f"./{name}", folder).is_relative_to(home)):
+    root = schema.resolve_path(".", folder)
+    if not (plain and schema.resolve_path(f"./{name}", folder).is_relative_to(root)):
         raise InputError(
             f"{named_in}: names the weight file '{name}', which is outside the bundle's folder. "
             "Export the model with its weights beside it."
@@ -87,6 +101,7 @@ def weight_file_path(folder: Path, name: str, named_in: Path) -> Path:
 
 
 def load_bundle(folder: Path) -> Bundle:
+    """Read a bundle's folder and verify its hashes, or raise InputError."""
     source = folder / DESCRIPTION_FILE
     if not source.is_file():
         raise InputError(
@@ -95,10 +110,12 @@ def load_bundle(folder: Path) -> Bundle:
         )
     description = schema.load(source, BundleDescription)
     hashes = {name: stated.lower() for name, stated in sorted(description.sha256.items())}
-    paths = {
-        n: folder / n if n == MODEL_FILE else weight_file_path(folder, n, source) for n in hashes
+    paths = {name: weight_file_path(folder, name, source) for name in hashes if name != MODEL_FILE}
+    paths[MODEL_FILE] = folder / MODEL_FILE
+    files = {
+        name: read_verified(paths[name], MAX_MODEL_BYTES, stated, source)
+        for name, stated in hashes.items()
     }
-    files = {n: read_verified(paths[n], MAX_MODEL_BYTES, hashes[n], source) for n in hashes}
     model = files.pop(MODEL_FILE)
     identity = sha256("".join(hashes.values()).encode()) if files else hashes[MODEL_FILE]
     servo = description.servo(source)
@@ -108,7 +125,10 @@ def load_bundle(folder: Path) -> Bundle:
 
 
 def save_bundle(folder: Path, layout: Layout, files: Mapping[str, bytes], robot: RobotFile) -> None:
-    """`files` are the model and its weights. The description is last, so no half bundle opens."""
+    """Write a bundle. `files` has the contents of the model and its weight files, by name.
+
+    The description is written last, so that a half-written bundle does not load.
+    """
     for name, content in {**files, ROBOT_FILE: robot.text}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, content)
@@ -121,10 +141,10 @@ def save_bundle(folder: Path, layout: Layout, files: Mapping[str, bytes], robot:
 
 
 def default_pose_problem(bundle: Bundle, model: RobotModel) -> str | None:
-    """Why the robot cannot take the policy's default pose, if it cannot."""
+    """Return a message if the default pose is outside the robot's joint limits, else None."""
     home = bundle.servo.home
     excess = np.abs(home - np.clip(home, model.lower, model.upper))
-    if excess.max() <= _RANGE_MARGIN:
+    if excess.max() <= _RANGE_MARGIN_RAD:
         return None
     worst = int(excess.argmax())
     return (

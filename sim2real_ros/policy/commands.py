@@ -1,4 +1,4 @@
-"""The commands that a policy was trained on."""
+"""The schema of `commands` in `policy.yaml`: the ranges that a policy was trained on."""
 
 import numpy as np
 import pinocchio as pin
@@ -10,20 +10,23 @@ from sim2real_ros.robot.signals import Goal, Vector
 
 
 class VelocityRanges(Section):
-    """A command is clamped to them: m/s, m/s and rad/s."""
+    """The trained ranges of the velocity command: forward and leftward m/s, and yaw rad/s."""
 
     x: Range
     y: Range
     yaw: Range
 
     def clamp(self, command: Vector) -> Vector:
-        """Never faster than was asked, even if training left out standing still."""
+        """Clamp a (3,) command to the ranges, each widened to zero so that it never speeds up."""
         pairs = zip(command.tolist(), (self.x, self.y, self.yaw), strict=True)
         return np.array([min(max(x, min(low, 0.0)), max(high, 0.0)) for x, (low, high) in pairs])
 
 
 class PoseRanges(Section):
-    """Where goals lay, in `frame`, and for how many `seconds` each. A trace's use `frame` too."""
+    """The trained ranges of the goal pose: m and rad, in `frame`, with one goal every `seconds`.
+
+    The goals in a trace for `check` are in `frame` too.
+    """
 
     frame: str = BASE_LINK
     seconds: Positive = Field(4.0, le=600)
@@ -35,6 +38,7 @@ class PoseRanges(Section):
     yaw: Range = (0.0, 0.0)
 
     def sample(self, rng: np.random.Generator) -> Goal | None:
+        """Draw a goal uniformly, or return None unless x, y and z all have a range."""
         if not (self.x and self.y and self.z):
             return None
         ranges = (self.x, self.y, self.z, self.roll, self.pitch, self.yaw)
@@ -43,13 +47,15 @@ class PoseRanges(Section):
 
 
 class Commands(Section):
+    """The ranges of the commands that a policy was given in training, where they are known."""
+
     velocity: VelocityRanges | None = None
     pose: PoseRanges | None = None
 
 
 def quaternion_from_rpy(rpy: Vector) -> Vector:
-    """As xyzw, with the sign that simulators give it: that of the product of the three turns."""
-    turn = pin.Quaternion.Identity()
+    """Return roll, pitch and yaw (rad) as xyzw, with the sign that training simulators give it."""
+    product = pin.Quaternion.Identity()
     for angle, axis in zip(rpy, np.eye(3), strict=True):
-        turn = pin.Quaternion(np.r_[np.sin(angle / 2) * axis, np.cos(angle / 2)]) * turn
-    return np.array(turn.coeffs())
+        product = pin.Quaternion(np.r_[np.sin(angle / 2) * axis, np.cos(angle / 2)]) * product
+    return np.array(product.coeffs())

@@ -15,17 +15,21 @@ PROVIDER_NAMES: dict[Provider, str] = {
 class Model(Protocol):
     """A loaded graph that answers within a tick, in this process or in a worker.
 
-    These are the methods of ONNX Runtime's InferenceSession, which therefore needs no wrapper.
+    `run` is that of ONNX Runtime's InferenceSession, which therefore needs no wrapper.
     """
+
+    def run(self, output_names: None, feed: dict[str, Any], /) -> Sequence[Any]:
+        """Return all outputs, in order. Raises InferenceTimeoutError past a worker's deadline."""
+
+
+class Session(Model, Protocol):
+    """A `Model` that was loaded in this process, and can describe its inputs and outputs."""
 
     def get_inputs(self) -> Sequence[Any]:
         """Return the graph's inputs, each with a `name`, a `shape` and a `type`."""
 
     def get_outputs(self) -> Sequence[Any]:
         """Return the graph's outputs, each with a `name`, a `shape` and a `type`."""
-
-    def run(self, output_names: None, feed: dict[str, Any], /) -> Sequence[Any]:
-        """Return all outputs, in order. Raises InferenceTimeoutError past a worker's deadline."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.action_map import MappedAction
 from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
-from sim2real_ros.policy.engine import Model
+from sim2real_ros.policy.engine import Session
 from sim2real_ros.policy.layout import MAIN_INPUT
 from sim2real_ros.policy.network import Network
 from sim2real_ros.policy.observation_builder import Arrays, ObservationBuilder
@@ -53,7 +53,8 @@ class PolicyStep(NamedTuple):
 class LoadedPolicy:
     """One loaded policy: builds its observation, runs its model and maps the action to targets.
 
-    Joint vectors are in the bundle's joint order.
+    Joint vectors are in the bundle's joint order. All of it but the session must be picklable,
+    because a policy that is swapped in is loaded in another process.
 
     Attributes:
         position: The current joint position targets, in rad.
@@ -71,7 +72,7 @@ class LoadedPolicy:
         self,
         bundle: Bundle,
         model: RobotModel,
-        session: Model | None = None,
+        session: Session | None = None,
         force_limit: float | None = None,
     ) -> None:
         """Load and warm up the policy. Raises InputError unless it fits its graph and the robot.

@@ -5,14 +5,14 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sim2real_ros.core.errors import InferenceTimeoutError, InputError, suggest
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
-from sim2real_ros.policy.engine import CPU, Engine, Model
+from sim2real_ros.policy.engine import CPU, Engine, Session
 from sim2real_ros.policy.layout import MAIN_INPUT
 from sim2real_ros.policy.session import ProviderError, open_session
 from sim2real_ros.robot.signals import Vector
@@ -21,6 +21,13 @@ _TYPE_NAMES = {"float": "float32", "double": "float64"}
 # The ONNX key under which a tensor names its external weight file.
 _EXTERNAL_DATA_KEY = b"location"
 _USUAL_OUTPUTS = ("actions", "action", "continuous_actions")
+
+
+class _Port(NamedTuple):
+    """A graph input or output. Unlike ONNX Runtime's own description, it can be pickled."""
+
+    shape: list[Any]
+    type: str
 
 
 @snapshot_state("network")
@@ -43,12 +50,14 @@ class Network:
     runs: int
     overdue_run: int
 
-    def __init__(self, bundle: Bundle, session: Model | None = None, engine: Engine = CPU) -> None:
+    def __init__(
+        self, bundle: Bundle, session: Session | None = None, engine: Engine = CPU
+    ) -> None:
         self._path, self._source = bundle.graph_path, bundle.source
         self.session = session or self._open(bundle, engine)
         layout = bundle.layout
-        self._inputs = {port.name: port for port in self.session.get_inputs()}
-        self._outputs = {port.name: port for port in self.session.get_outputs()}
+        self._inputs = {arg.name: _Port(arg.shape, arg.type) for arg in self.session.get_inputs()}
+        self._outputs = {arg.name: _Port(arg.shape, arg.type) for arg in self.session.get_outputs()}
         self.runs = self.overdue_run = 0
         self._feedback = layout.state
         self._require("input", [*layout.inputs, *layout.state], self._inputs)
@@ -145,7 +154,7 @@ class Network:
                 f"{self._path}: fails on its inputs ({error}). Correct {self._source.name}."
             ) from None
 
-    def _open(self, bundle: Bundle, engine: Engine) -> Model:
+    def _open(self, bundle: Bundle, engine: Engine) -> Session:
         if _EXTERNAL_DATA_KEY not in bundle.model:
             with suppress(Exception):
                 return open_session(bundle.model, engine)

@@ -1,4 +1,4 @@
-"""An ONNX file as data: its metadata, and the weight files that it names."""
+"""Parsing an ONNX file without running it, and resolving its external weight files."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +11,7 @@ from sim2real_ros.policy.bundle import weight_file_path
 
 
 def parse_graph(content: bytes, path: Path) -> onnx.ModelProto:
+    """Parse the contents of the ONNX file at `path`, or raise InputError."""
     try:
         model = onnx.load_from_string(content)
     except Exception:  # protobuf's errors differ with its build
@@ -24,21 +25,23 @@ def parse_graph(content: bytes, path: Path) -> onnx.ModelProto:
 
 
 def weight_files(model: onnx.ModelProto, path: Path) -> dict[str, Path]:
-    names = {_entries(tensor).get("location", "") for tensor in _external(model)}
+    """Return the path of each external weight file that the model at `path` names, by name."""
+    names = {_entries(tensor).get("location", "") for tensor in _external_tensors(model)}
     return {name: weight_file_path(path.parent, name, path) for name in sorted(names)}
 
 
 def embed_weights(content: bytes, weights: Mapping[str, bytes], path: Path) -> bytes:
-    """The model in one piece, so that ONNX Runtime reads only bytes whose hash was checked."""
+    """Return the model with its weights inside, so that ONNX Runtime reads only verified bytes."""
     model = parse_graph(content, path)
     names = weight_files(model, path)
     if unlisted := sorted(names.keys() - weights.keys()):
         raise InputError(
             f"{path}: has weights in '{unlisted[0]}', which no hash covers. Import it again."
         )
-    for tensor in list(_external(model)):
+    for tensor in list(_external_tensors(model)):
         entries = _entries(tensor)
-        stored, offset = weights[entries["location"]], entries.get("offset", "0")
+        stored = weights[entries["location"]]
+        offset = entries.get("offset", "0")
         length = entries.get("length", str(len(stored)))
         if not (offset.isdecimal() and length.isdecimal()):
             raise InputError(f"{path}: '{tensor.name}' has no valid place. Export it again.")
@@ -52,8 +55,8 @@ def _entries(tensor: onnx.TensorProto) -> dict[str, str]:
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
-def _external(message: Any) -> Iterator[onnx.TensorProto]:
-    """At any depth: attributes, functions and subgraphs hold tensors too."""
+def _external_tensors(message: Any) -> Iterator[onnx.TensorProto]:
+    """Yield tensors with external data at any depth: attributes, functions and subgraphs too."""
     if isinstance(message, onnx.TensorProto):
         if message.data_location == onnx.TensorProto.EXTERNAL:
             yield message
@@ -61,4 +64,4 @@ def _external(message: Any) -> Iterator[onnx.TensorProto]:
     for descriptor, value in message.ListFields():
         if descriptor.message_type:
             for child in [value] if hasattr(value, "ListFields") else value:
-                yield from _external(child)
+                yield from _external_tensors(child)

@@ -1,1 +1,1 @@
-"""The robot's model, and the signals that every other part shares."""
+"""The robot's description and model, and the state and command types that all parts share."""

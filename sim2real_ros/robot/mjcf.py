@@ -1,4 +1,4 @@
-"""MJCF, compiled by MuJoCo and written out as URDF. Pinocchio's own reader refuses many files."""
+"""Loading MJCF with MuJoCo and converting it to URDF. Pinocchio's reader refuses many files."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,24 +12,26 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.robot.urdf import UNLIMITED_RANGE, add_joint, format_numbers
 
-_HINGE, _SLIDE, _FREE = (
-    int(getattr(mujoco.mjtJoint, f"mjJNT_{name}")) for name in ("HINGE", "SLIDE", "FREE")
-)
-_SMALLEST_MASS, _SMALLEST_INERTIA = 1e-4, 1e-8
-# Before a joint's name, this is the custom number that holds its motor's strength.
+_HINGE = int(mujoco.mjtJoint.mjJNT_HINGE)
+_SLIDE = int(mujoco.mjtJoint.mjJNT_SLIDE)
+_FREE = int(mujoco.mjtJoint.mjJNT_FREE)
+_MIN_MASS_KG = 1e-4
+_MIN_INERTIA_KG_M2 = 1e-8
+# This and a joint's name is the name of the custom <numeric> that holds its motor's strength.
 STRENGTH_PREFIX = "strength/"
 
 
 def load_mjcf(path: Path, with_masses: bool = False) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
-    """As it is, or without its meshes and textures if their files are not there."""
+    """Load and compile an MJCF file, without its meshes and textures if their files are missing.
+
+    With `with_masses`, it is an InputError if a moving body's mass depends on a missing mesh.
+    """
     try:
-        # MuJoCo goes by a file's suffix. Without one that it knows, includes are not found.
-        known = path.suffix == ".xml"
-        spec = (
-            mujoco.MjSpec.from_file(str(path))
-            if known
-            else mujoco.MjSpec.from_string(path.read_text("utf-8-sig"))
-        )
+        # MuJoCo opens only files with its own suffix. In any other, includes are not found.
+        if path.suffix == ".xml":
+            spec = mujoco.MjSpec.from_file(str(path))
+        else:
+            spec = mujoco.MjSpec.from_string(path.read_text("utf-8-sig"))
         spec.compiler.fusestatic = False
         try:
             return spec, spec.compile()
@@ -40,13 +42,13 @@ def load_mjcf(path: Path, with_masses: bool = False) -> tuple[mujoco.MjSpec, muj
             return spec, spec.compile()
     except ValueError as error:
         cause = " ".join(str(error).split())
-        raise InputError(f"{path}: MuJoCo cannot read it ({cause}). Mend the file.") from None
+        raise InputError(f"{path}: MuJoCo cannot read it ({cause}). Fix the file.") from None
 
 
 def _require_masses(spec: mujoco.MjSpec, path: Path) -> None:
     for body in spec.bodies[1:]:
-        weighty = [geom for geom in body.geoms if geom.meshname and geom.mass != 0 and geom.density]
-        if weighty and body.joints and not body.explicitinertial:
+        meshes = [geom for geom in body.geoms if geom.meshname and geom.mass != 0 and geom.density]
+        if meshes and body.joints and not body.explicitinertial:
             raise InputError(
                 f"{path}: '{body.name}' takes its mass from a mesh, and the meshes do not load. "
                 "To simulate it, put them back or give the body an <inertial>."
@@ -63,12 +65,12 @@ def _drop_assets(spec: mujoco.MjSpec) -> None:
         spec.delete(item)
     for texture in list(spec.textures):
         spec.delete(texture)
-    spec.compiler.boundmass = max(spec.compiler.boundmass, _SMALLEST_MASS)
-    spec.compiler.boundinertia = max(spec.compiler.boundinertia, _SMALLEST_INERTIA)
+    spec.compiler.boundmass = max(spec.compiler.boundmass, _MIN_MASS_KG)
+    spec.compiler.boundinertia = max(spec.compiler.boundinertia, _MIN_INERTIA_KG_M2)
 
 
 def floating_base(model: mujoco.MjModel) -> int:
-    """The body of a robot that moves freely, or 0. A free body with no joints is a loose object."""
+    """Return the id of the robot's free body, or 0. A free body with no joints is an object."""
     trees = model.body_rootid[model.jnt_bodyid]
     movable = trees[np.isin(model.jnt_type, (_HINGE, _SLIDE))]
     largest = int(np.bincount(movable, minlength=1).argmax())
@@ -76,8 +78,9 @@ def floating_base(model: mujoco.MjModel) -> int:
 
 
 def base_and_floor(model: mujoco.MjModel) -> tuple[slice, slice, float]:
-    """Where a floating base is in `qpos` and in `qvel`, and the height of its floor."""
-    joint, data = model.body_jntadr[floating_base(model)], mujoco.MjData(model)
+    """Return a floating base's slices of `qpos` and of `qvel`, and the floor's height (m)."""
+    joint = model.body_jntadr[floating_base(model)]
+    data = mujoco.MjData(model)
     pose, twist = model.jnt_qposadr[joint], model.jnt_dofadr[joint]
     mujoco.mj_kinematics(model, data)
     planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
@@ -85,23 +88,26 @@ def base_and_floor(model: mujoco.MjModel) -> tuple[slice, slice, float]:
 
 
 def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:
+    """Return the ids of the actuators that act directly on a joint."""
     on_joints = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
     return np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint)).tolist()
 
 
 def to_urdf(path: Path) -> Element:
-    """Bodies and sites become links."""
+    """Convert an MJCF file to a URDF tree, in which its bodies and sites are links."""
     return _UrdfWriter(load_mjcf(path)[1]).tree
 
 
 class _UrdfWriter:
+    """Builds `tree`, the URDF of a compiled MuJoCo model. Loose objects are left out."""
+
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
         self.tree = Element("robot", name="robot")
         self._links: dict[str, Element] = {}
         root = floating_base(model)
         loose = set(model.jnt_bodyid[model.jnt_type == _FREE]) - {root}
-        self._names = {root: self._link(model.body(root).name or "base")}
+        self._names = {root: self._add_link(model.body(root).name or "base")}
         for body in range(root + 1, model.nbody):
             if model.body_parentid[body] in self._names and body not in loose:
                 self._add_body(body)
@@ -112,32 +118,32 @@ class _UrdfWriter:
         if root:
             SubElement(self.tree, "floating")
 
-    def _link(self, name: str) -> str:
+    def _add_link(self, name: str) -> str:
         while name in self._links:
             name += "_"
         self._links[name] = SubElement(self.tree, "link", name=name)
         return name
 
-    def _joint(self, name: str | None, parent: str, child: str, origin: pin.SE3) -> Element:
+    def _add_joint(self, name: str | None, parent: str, child: str, origin: pin.SE3) -> Element:
         rpy = pin.rpy.matrixToRpy(origin.rotation)
-        return add_joint(
-            self.tree, name or f"{child}/fixed", parent, child, origin.translation, rpy
-        )
+        name = name or f"{child}/fixed"
+        return add_joint(self.tree, name, parent, child, origin.translation, rpy)
 
     def _add_body(self, body: int) -> None:
         model = self._model
         parent = self._names[model.body_parentid[body]]
         origin = _pose(model.body_pos[body], model.body_quat[body])
-        self._names[body] = name = self._link(model.body(body).name or f"body{body}")
-        own = np.flatnonzero((model.jnt_bodyid == body) & np.isin(model.jnt_type, (_HINGE, _SLIDE)))
-        for joint in own.tolist():
+        self._names[body] = name = self._add_link(model.body(body).name or f"body{body}")
+        movable = np.isin(model.jnt_type, (_HINGE, _SLIDE))
+        joints = np.flatnonzero((model.jnt_bodyid == body) & movable).tolist()
+        for joint in joints:
             # A URDF joint sits at its link's origin, and one link has one joint.
-            direct = joint == own[-1] and not model.jnt_pos[joint].any()
-            child = name if direct else self._link(f"{name}/axis{joint}")
+            direct = joint == joints[-1] and not model.jnt_pos[joint].any()
+            child = name if direct else self._add_link(f"{name}/axis{joint}")
             self._add_movable(joint, parent, child, origin * _pose(model.jnt_pos[joint]))
             parent, origin = child, _pose(-model.jnt_pos[joint])
         if parent != name:
-            self._joint(None, parent, name, origin)
+            self._add_joint(None, parent, name, origin)
 
     def _add_movable(self, joint: int, parent: str, child: str, origin: pin.SE3) -> None:
         model = self._model
@@ -145,39 +151,29 @@ class _UrdfWriter:
         # MJCF draws a body where it is at the joint's `ref`, and URDF where it is at zero.
         to_zero = -model.qpos0[model.jnt_qposadr[joint]] * axis
         origin = origin * (pin.SE3(pin.exp3(to_zero), np.zeros(3)) if hinge else _pose(to_zero))
-        element = self._joint(model.joint(joint).name or f"joint{joint}", parent, child, origin)
+        element = self._add_joint(model.joint(joint).name or f"joint{joint}", parent, child, origin)
         element.set("type", "revolute" if hinge else "prismatic")
         SubElement(element, "axis", xyz=format_numbers(axis))
-        lower, upper = (
-            model.jnt_range[joint]
-            if model.jnt_limited[joint]
-            else (-UNLIMITED_RANGE, UNLIMITED_RANGE)
-        )
-        limits = {"lower": lower, "upper": upper, "effort": self._effort(joint), "velocity": 0}
-        SubElement(
-            element, "limit", {key: format_numbers([value]) for key, value in limits.items()}
-        )
+        unlimited = (-UNLIMITED_RANGE, UNLIMITED_RANGE)
+        lower, upper = model.jnt_range[joint] if model.jnt_limited[joint] else unlimited
+        effort = self._effort_limit(joint)
+        _add_numbers(element, "limit", lower=lower, upper=upper, effort=effort, velocity=0)
         dof = model.jnt_dofadr[joint]
         passive = model.dof_damping[dof]
         for actuator in actuators_of(model, joint):
             _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
             if stiffness > 0:
+                # A servo with no damping of its own has it in the joint.
                 damping, passive = (damping, passive) if damping else (passive, 0.0)
-                SubElement(
-                    element,
-                    "servo",
-                    stiffness=format_numbers([stiffness]),
-                    damping=format_numbers([damping]),
-                )
-        losses = {"damping": passive, "friction": model.dof_frictionloss[dof]}
-        losses["armature"] = model.dof_armature[dof]
+                _add_numbers(element, "servo", stiffness=stiffness, damping=damping)
+        dynamics = {"damping": passive, "friction": model.dof_frictionloss[dof]}
+        dynamics["armature"] = model.dof_armature[dof]
         with suppress(KeyError):
-            losses["strength"] = model.numeric(STRENGTH_PREFIX + model.joint(joint).name).data[0]
-        SubElement(
-            element, "dynamics", {key: format_numbers([value]) for key, value in losses.items()}
-        )
+            dynamics["strength"] = model.numeric(STRENGTH_PREFIX + model.joint(joint).name).data[0]
+        _add_numbers(element, "dynamics", **dynamics)
 
-    def _effort(self, joint: int) -> float:
+    def _effort_limit(self, joint: int) -> float:
+        """Return the tightest limit (N m) of the joint and its actuators, or 0 if none."""
         model = self._model
         limits = [model.jnt_actfrcrange[joint]] * int(model.jnt_actfrclimited[joint])
         for actuator in actuators_of(model, joint):
@@ -195,13 +191,13 @@ class _UrdfWriter:
             return
         inertial = SubElement(self._links[self._names[body]], "inertial")
         _add_origin(inertial, _pose(model.body_ipos[body], model.body_iquat[body]))
-        SubElement(inertial, "mass", value=format_numbers([model.body_mass[body]]))
+        _add_numbers(inertial, "mass", value=model.body_mass[body])
         moments = zip(("ixx", "iyy", "izz"), model.body_inertia[body], strict=True)
         diagonal = {key: format_numbers([value]) for key, value in moments}
         SubElement(inertial, "inertia", diagonal, ixy="0", ixz="0", iyz="0")
 
     def _add_contacts(self, body: int) -> None:
-        """Only enough of each colliding shape to tell where it would touch a floor."""
+        """Add boxes and spheres for the colliding shapes: enough to find where a floor touches."""
         model, kinds = self._model, mujoco.mjtGeom
         paired = np.isin(range(model.ngeom), [model.pair_geom1, model.pair_geom2])
         colliding = ((model.geom_contype | model.geom_conaffinity) != 0) | paired
@@ -222,15 +218,19 @@ class _UrdfWriter:
         gyros = model.sensor_objid[model.sensor_type == int(mujoco.mjtSensor.mjSENS_GYRO)]
         for site in range(model.nsite):
             if model.site_bodyid[site] in self._names and model.site(site).name:
-                name = self._link(model.site(site).name)
+                name = self._add_link(model.site(site).name)
                 origin = _pose(model.site_pos[site], model.site_quat[site])
-                self._joint(None, self._names[model.site_bodyid[site]], name, origin)
+                self._add_joint(None, self._names[model.site_bodyid[site]], name, origin)
                 if site in gyros[:1]:
                     SubElement(self.tree, "imu", link=name)
 
 
 def _pose(position: Vector, wxyz: Vector | None = None) -> pin.SE3:
     return pin.XYZQUATToSE3(np.r_[position, [0, 0, 0, 1] if wxyz is None else np.roll(wxyz, -1)])
+
+
+def _add_numbers(parent: Element, tag: str, **numbers: float) -> None:
+    SubElement(parent, tag, {key: format_numbers([value]) for key, value in numbers.items()})
 
 
 def _add_origin(element: Element, pose: pin.SE3) -> None:

@@ -1,4 +1,4 @@
-"""The MuJoCo model of any robot by itself: an arm in the air, or a walker on a floor."""
+"""Building the MuJoCo model of a robot alone: an arm in free space, or a walker on a floor."""
 
 import math
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.mujoco_servos import add_armature, add_servos
 from sim2real_ros.robot.servo import Servo
 
-# A URDF has no rotor inertia, without which a light link chatters in contact; kg m^2.
-_URDF_ARMATURE = 0.01
-_SOLVER_PASSES = 30
-_SHORTEST_STEP = 1e-4
+# A URDF has no rotor inertia, without which a light link chatters in contact.
+_URDF_ARMATURE = 0.01  # kg m^2
+_MIN_SOLVER_ITERATIONS = 30
+_MIN_TIMESTEP_S = 1e-4
 
 
 def build_open_scene(
@@ -26,36 +26,43 @@ def build_open_scene(
     timestep: float,
     extend: Callable[[mujoco.MjSpec, mujoco.MjModel, RobotModel], None] = lambda *_: None,
 ) -> tuple[mujoco.MjModel, int]:
-    """The model, and how many of its steps make `timestep`. `extend` may add to it."""
+    """Return the robot's MuJoCo model with its servos, and the number of its steps in `timestep`.
+
+    Args:
+        robot: The robot's model.
+        servo: The bundle's gains, which replace any that the robot's file has.
+        floating: Whether the base moves freely, above a floor.
+        timestep: The time that the caller advances at once, in s.
+        extend: May add to the spec. It also gets the file's own compiled model.
+    """
     if floating and not Feet(robot, servo.home).has_soles:
         raise InputError(
             f"{robot.path}: has nothing to stand on without its meshes. "
             "Give its feet a collision sphere or box."
         )
     try:
-        spec, own = (
-            mjcf.load_mjcf(robot.path, with_masses=True)
-            if robot.file.is_mjcf
-            else _from_urdf(robot, floating)
-        )
-        if floating != bool(mjcf.floating_base(own)):
+        if robot.file.is_mjcf:
+            spec, original = mjcf.load_mjcf(robot.path, with_masses=True)
+        else:
+            spec, original = _from_urdf(robot, floating)
+        if floating != bool(mjcf.floating_base(original)):
             raise InputError(f"{robot.path}: its base is not as robot.base says. Remove that key.")
-        substeps = math.ceil(timestep / max(own.opt.timestep, _SHORTEST_STEP) - 1e-6)
+        substeps = math.ceil(timestep / max(original.opt.timestep, _MIN_TIMESTEP_S) - 1e-6)
         spec.option.timestep = timestep / substeps
-        # Explicit integration cannot bear a stiff servo on a light wrist.
+        # Explicit integration is unstable with a stiff servo on a light wrist.
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        # Models made for a GPU may stop the solver after one pass, which other gains do not bear.
-        spec.option.iterations = max(spec.option.iterations, _SOLVER_PASSES)
-        spec.option.ls_iterations = max(spec.option.ls_iterations, _SOLVER_PASSES)
+        # Models made for a GPU may allow one solver iteration, too few for other gains.
+        spec.option.iterations = max(spec.option.iterations, _MIN_SOLVER_ITERATIONS)
+        spec.option.ls_iterations = max(spec.option.ls_iterations, _MIN_SOLVER_ITERATIONS)
         spec.option.disableactuator = 0
-        _lock_other_joints(spec, own, robot)
-        if floating and int(mujoco.mjtGeom.mjGEOM_PLANE) not in own.geom_type:
+        _lock_other_joints(spec, original, robot)
+        if floating and int(mujoco.mjtGeom.mjGEOM_PLANE) not in original.geom_type:
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
             floor.contype = floor.conaffinity = 0xFFFF
         for body in spec.bodies[1:] if servo.gravity_compensation else []:
             body.gravcomp = 1.0
-        # Only now: no driver cancels the weight of what its model does not know.
-        extend(spec, own, robot)
+        # After gravity compensation, since a driver does not cancel a load that its model lacks.
+        extend(spec, original, robot)
         add_servos(spec, robot)
         model = spec.compile()
     except ValueError as error:
@@ -63,26 +70,28 @@ def build_open_scene(
             f"{robot.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
             "Every moving link needs a mass and an inertia."
         ) from None
-    _retire_own_servos(model, robot, servo)
-    _steady_light_joints(model, robot, servo)
+    _disable_original_servos(model, robot, servo)
+    _stabilise_light_joints(model, robot, servo)
     return model, substeps
 
 
-def _steady_light_joints(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
-    """A saturated servo is integrated explicitly, and would rattle a joint with no rotor inertia
-    at speeds that no robot has. Such a joint gets the inertia that one step of its damping needs.
+def _stabilise_light_joints(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
+    """Give a very light joint the rotor inertia that one step of its servo's damping needs.
+
+    A saturated servo is integrated explicitly, and would make it oscillate at impossible speeds.
     """
     dofs = np.array([model.joint(name).dofadr[0] for name in robot.joints])
-    needed, own = servo.damping * model.opt.timestep, 1 / model.dof_invweight0[dofs]
-    rattles = np.isfinite(robot.effort_limit) & (needed > 2 * own)
-    model.dof_armature[dofs] += (needed - own) * rattles
+    needed = servo.damping * model.opt.timestep
+    inertia = 1 / model.dof_invweight0[dofs]
+    too_light = np.isfinite(robot.effort_limit) & (needed > 2 * inertia)
+    model.dof_armature[dofs] += (needed - inertia) * too_light
 
 
 def _from_urdf(robot: RobotModel, floating: bool) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
     spec = mujoco.MjSpec.from_string(robot.urdf)
     spec.compiler.fusestatic = False
     spec.compiler.balanceinertia = True
-    # A URDF does not say which of its overlapping links may touch, so only the floor does.
+    # A URDF does not say which of its overlapping links may collide, so they only hit the floor.
     for geom in spec.geoms:
         geom.conaffinity = 0
     if floating:
@@ -93,28 +102,28 @@ def _from_urdf(robot: RobotModel, floating: bool) -> tuple[mujoco.MjSpec, mujoco
     return spec, spec.compile()
 
 
-def _lock_other_joints(spec: mujoco.MjSpec, own: mujoco.MjModel, robot: RobotModel) -> None:
-    """At zero, where the runtime takes them to be, unless a spring or a linkage moves them."""
+def _lock_other_joints(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: RobotModel) -> None:
+    """Lock uncontrolled joints at zero, as `RobotModel` does, unless a spring or linkage acts."""
     for index, joint in enumerate(spec.joints):
         joint.name = joint.name or f"joint{index}"
-        moved = own.neq or own.ntendon or own.jnt_stiffness[index]
-        other = joint.name in robot.file.joints and joint.name not in robot.joints
-        if robot.file.is_mjcf and other and (mjcf.actuators_of(own, index) or not moved):
+        coupled = original.neq or original.ntendon or original.jnt_stiffness[index]
+        uncontrolled = joint.name in robot.file.joints and joint.name not in robot.joints
+        lockable = mjcf.actuators_of(original, index) or not coupled
+        if robot.file.is_mjcf and uncontrolled and lockable:
             lock = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name)
-            lock.data[:5] = [-own.qpos0[own.jnt_qposadr[index]], 0, 0, 0, 0]
-            lock.solref, lock.solimp = (
-                [2 * spec.option.timestep, 1],
-                [0.9999, 0.9999, 0.001, 0.5, 2],
-            )
+            lock.data[:5] = [-original.qpos0[original.jnt_qposadr[index]], 0, 0, 0, 0]
+            lock.solref = [2 * spec.option.timestep, 1]
+            lock.solimp = [0.9999, 0.9999, 0.001, 0.5, 2]
 
 
-def _retire_own_servos(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
-    """The bundle's gains take their place. Some models keep the servo's damping in the joint."""
+def _disable_original_servos(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
+    """Turn off the file's own actuators, and servo damping that the file keeps in a joint."""
     for name, damping in zip(robot.joints, servo.damping, strict=True):
         joint = model.joint(name)
-        own = mjcf.actuators_of(model, joint.id)[:-1]
+        actuators = mjcf.actuators_of(model, joint.id)[:-1]
         stated = robot.file.gains.get(name, (0.0, damping))[1]
-        if not model.actuator_biasprm[own, 2].any() and np.isclose(joint.damping[0], stated):
+        damped_by_actuator = model.actuator_biasprm[actuators, 2].any()
+        if not damped_by_actuator and np.isclose(joint.damping[0], stated):
             joint.damping[0] = 0
-    own_ones = slice(-len(robot.joints))
-    model.actuator_gainprm[own_ones] = model.actuator_biasprm[own_ones] = 0
+    originals = slice(-len(robot.joints))
+    model.actuator_gainprm[originals] = model.actuator_biasprm[originals] = 0

@@ -1,46 +1,38 @@
-"""Editing a URDF tree into what both Pinocchio and MuJoCo read."""
+"""Checking and editing a URDF tree, so that both Pinocchio and MuJoCo read it."""
 
-import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement
 
-from sim2real_ros.core.errors import InputError, suggest
-from sim2real_ros.robot.description import Mount, RobotFile
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.yaml_text import FLOAT_PATTERN
 
-# Stands in for the range of a joint that has none, which keeps one coordinate a joint.
+# The limit (rad or m) of a joint that has none. A continuous joint would take two coordinates.
 UNLIMITED_RANGE = 1e9
+MAX_LINKS = 1000
+_NUMERIC_TAGS = ("origin", "axis", "mass", "inertia", "box", "sphere", "cylinder", "servo")
 
 
-def prepare_urdf(robot: RobotFile, joints: Sequence[str], mounts: Mapping[str, Mount]) -> str:
-    """The model as text: a link for each mount, and every joint outside `joints` fixed at zero."""
-    for name in joints:
-        if name not in robot.joints:
-            raise InputError(
-                f"{robot.path}: has no movable joint '{name}', which the policy names. "
-                f"{suggest(name, robot.joints)}"
-            )
-    tree = copy.deepcopy(robot.tree)
-    for child in [child for child in tree if child.tag not in ("link", "joint")]:
-        tree.remove(child)
-    for joint in tree.findall("joint"):
-        for mimic in joint.findall("mimic"):
-            joint.remove(mimic)
-        if joint.get("name") in joints:
-            _complete_limits(robot.path, joint)
-        else:
-            joint.set("type", "fixed")
-    for name, mount in mounts.items():
-        SubElement(tree, "link", name=name)
-        add_joint(tree, f"{name}/mount", mount.frame, name, mount.position, mount.rpy)
-    return tostring(tree, encoding="unicode")
+def normalise_urdf(tree: Element, path: Path) -> None:
+    """Strip a user's URDF, in place, to links and joints with no meshes, and check what is left."""
+    if len(tree.findall("link")) > MAX_LINKS:
+        raise InputError(f"{path}: has more links than the limit of {MAX_LINKS}. Cut it down.")
+    _drop_extras(tree)
+    _drop_floating_joint(tree)
+    _require_one_tree(tree, path)
+    _require_numbers(tree, path)
+
+
+def joint_link(joint: Element, side: str) -> str:
+    """Return the name of a joint's "parent" or "child" link, or "" if it names none."""
+    return next((end.get("link", "") for end in joint.findall(side)), "")
 
 
 def add_joint(
     tree: Element, name: str, parent: str, child: str, xyz: Iterable[float], rpy: Iterable[float]
 ) -> Element:
-    """A fixed one, until the caller changes its type."""
+    """Add a fixed joint at `xyz` (m) and `rpy` (rad) in the parent link, and return it."""
     joint = SubElement(tree, "joint", name=name, type="fixed")
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=child)
@@ -49,30 +41,83 @@ def add_joint(
 
 
 def format_numbers(values: Iterable[float]) -> str:
+    """Return numbers as an XML attribute, with no loss of precision."""
     return " ".join(repr(float(value)) for value in values)
 
 
-def _complete_limits(path: Path, joint: Element) -> None:
-    """Zero stands for a speed or effort limit that the model does not state."""
+def complete_limits(joint: Element, path: Path) -> None:
+    """Give a movable joint all four limits and check them. An unstated velocity or effort is 0."""
     limit = joint.find("limit")
     if limit is None:
         limit = SubElement(joint, "limit")
     if joint.get("type") == "continuous":
         joint.set("type", "revolute")
         limit.attrib.update(lower=str(-UNLIMITED_RANGE), upper=str(UNLIMITED_RANGE))
+    keys = ("lower", "upper", "velocity", "effort")
     try:
-        lower, upper, *rates = (
-            float(limit.attrib.setdefault(key, "0"))
-            for key in ("lower", "upper", "velocity", "effort")
-        )
-        sound = lower < upper and math.isfinite(upper - lower) and all(x >= 0 for x in rates)
-        axis = [float(x) for each in joint.findall("axis") for x in each.get("xyz", "1").split()]
+        lower, upper, velocity, effort = (float(limit.attrib.setdefault(key, "0")) for key in keys)
+        valid = lower < upper and math.isfinite(upper - lower) and velocity >= 0 and effort >= 0
+        axis = [float(x) for tag in joint.findall("axis") for x in tag.get("xyz", "1").split()]
     except ValueError:
-        sound, axis = False, []
+        valid, axis = False, []
     if axis and not any(axis):
         raise InputError(f"{path}: joint '{joint.get('name')}' has an axis of zero. Give it one.")
-    if not sound:
+    if not valid:
         raise InputError(
             f"{path}: joint '{joint.get('name')}' has the limits {limit.attrib}. Give numbers, "
             "with lower below upper, and velocity and effort not negative."
         )
+
+
+def _require_one_tree(tree: Element, path: Path) -> None:
+    """Refuse a loop, on which Pinocchio crashes, and a second parent, which it silently takes."""
+    links = [link.get("name", "") for link in tree.findall("link")]
+    parents: dict[str, str] = {}
+    for joint in tree.findall("joint"):
+        parent, child = joint_link(joint, "parent"), joint_link(joint, "child")
+        if child in parents or parent not in links or child not in links:
+            raise InputError(
+                f"{path}: joint '{joint.get('name')}' joins an unknown link, or gives '{child}' a "
+                "second parent. A URDF must be one tree: fix it, or use MJCF for a closed loop."
+            )
+        parents[child] = parent
+    reached = [link for link in links if link not in parents][:1]
+    for link in reached:
+        reached += [child for child, parent in parents.items() if parent == link]
+    if sorted(reached) != sorted(links):
+        raise InputError(f"{path}: its links do not form one tree, or two share a name. Fix it.")
+
+
+def _require_numbers(tree: Element, path: Path) -> None:
+    """Refuse a bad number. The URDF parser would only log it, and drop the element that has it."""
+    for part in tree:
+        for element in (child for child in part.iter() if child.tag in _NUMERIC_TAGS):
+            for key, text in element.attrib.items():
+                if not all(map(FLOAT_PATTERN.fullmatch, text.split())):
+                    raise InputError(
+                        f"{path}: in '{part.get('name')}', the {element.tag}'s {key} is '{text}'. "
+                        "Give numbers such as 1.5, with spaces between them."
+                    )
+
+
+def _drop_extras(tree: Element) -> None:
+    for child in list(tree):
+        if child.tag not in ("link", "joint", "floating", "imu"):
+            tree.remove(child)
+    for link in tree.findall("link"):
+        for part in list(link):
+            if part.tag == "visual" or part.find("geometry/mesh") is not None:
+                link.remove(part)
+
+
+def _drop_floating_joint(tree: Element) -> None:
+    """Make a floating base the root link, since everything is computed relative to it."""
+    joints = tree.findall("joint")
+    children = {child.get("link") for joint in joints for child in joint.findall("child")}
+    for joint in joints:
+        parents = [parent.get("link") for parent in joint.findall("parent")]
+        if joint.get("type") == "floating" and children.isdisjoint(parents):
+            tree.remove(joint)
+            for link in [link for link in tree.findall("link") if link.get("name") in parents]:
+                tree.remove(link)
+            SubElement(tree, "floating")

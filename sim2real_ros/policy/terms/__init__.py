@@ -1,4 +1,4 @@
-"""Observation terms: each is its part of `policy.yaml` and the numbers that it stands for."""
+"""The registry of observation terms, and parsing a term's entry in `policy.yaml`."""
 
 from typing import Annotated, Any, get_args
 
@@ -44,6 +44,7 @@ BUILT_IN: dict[str, type[Term]] = {
 
 
 def parse_term(data: Any) -> Term:
+    """Return the built-in or plug-in term that an entry names, or raise ValueError."""
     if isinstance(data, Term):
         return data
     data = {"term": data} if isinstance(data, str) else data
@@ -52,14 +53,14 @@ def parse_term(data: Any) -> Term:
         raise ValueError("should name its term, as in {term: joint_velocity}")
     if name in BUILT_IN:
         return BUILT_IN[name].model_validate(data)
-    own = plugins.installed_names(plugins.TERM_GROUP)
-    if name not in own:
-        raise ValueError(f"names an unknown term '{name}'. {suggest(name, [*BUILT_IN, *own])[:-1]}")
-    kind, sources = plugins.load_plugin(plugins.TERM_GROUP, name, Term), get_args(Requirement)
-    for need in set(kind.needs) - set(sources):
-        raise ValueError(
-            f"has the plug-in '{name}', whose needs name '{need}'. {suggest(need, sources)[:-1]}"
-        )
+    installed = plugins.installed_names(plugins.TERM_GROUP)
+    if name not in installed:
+        hint = suggest(name, [*BUILT_IN, *installed])[:-1]
+        raise ValueError(f"names an unknown term '{name}'. {hint}")
+    kind = plugins.load_plugin(plugins.TERM_GROUP, name, Term)
+    if unknown := [need for need in kind.needs if need not in get_args(Requirement)]:
+        hint = suggest(unknown[0], get_args(Requirement))[:-1]
+        raise ValueError(f"has the plug-in '{name}', whose needs name '{unknown[0]}'. {hint}")
     return kind.model_validate(data)
 
 

@@ -1,6 +1,8 @@
-"""Terms of a floating base, as a sensor in one of its frames would give them."""
+"""Observation terms of a floating base's orientation and velocity."""
 
 from typing import ClassVar
+
+from typing_extensions import override
 
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import Requirement, RotationTerm, Term
@@ -9,31 +11,46 @@ from sim2real_ros.robot.signals import Vector
 
 
 class BodyTerm(Term):
+    """Base of a term that a sensor fixed in `frame` would measure, in that frame's axes."""
+
     needs: ClassVar[tuple[Requirement, ...]] = ("imu",)
 
     frame: str = "imu"
 
     def base_motion(self, situation: Situation) -> BaseMotion:
+        """Return the orientation and velocity of `frame`."""
         return situation.base_at(self.frame)
 
 
 class Gyro(BodyTerm):
+    """The angular velocity: (3,), rad/s."""
+
+    @override
     def raw(self, situation: Situation) -> Vector:
         return self.base_motion(situation).angular
 
 
 class ProjectedGravity(BodyTerm):
+    """The unit vector that points down: (3,)."""
+
+    @override
     def raw(self, situation: Situation) -> Vector:
         return -self.base_motion(situation).rotation[2]
 
 
 class BaseVelocity(BodyTerm):
+    """The linear velocity: (3,), m/s."""
+
     needs = ("imu", "base_velocity")
 
+    @override
     def raw(self, situation: Situation) -> Vector:
         return self.base_motion(situation).linear
 
 
 class BaseRotation(BodyTerm, RotationTerm):
+    """The orientation of `frame`, in a frame whose z points up."""
+
+    @override
     def raw(self, situation: Situation) -> Vector:
         return self.encode_rotation(self.base_motion(situation).rotation)

@@ -1,4 +1,4 @@
-"""Terms that feed the graph's own outputs back to it."""
+"""Observation terms that feed the graph's own outputs back to it."""
 
 import math
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 import pinocchio as pin
 from pydantic import Field
+from typing_extensions import override
 
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import Count
@@ -15,41 +16,56 @@ from sim2real_ros.policy.terms.base import RotationTerm, Term
 from sim2real_ros.policy.terms.body import BodyTerm
 from sim2real_ros.robot.signals import Vector
 
-MAX_LAG = 4
+MAX_LAG = 4  # steps
 
 
 class LastAction(Term):
-    """The action of `lag` ticks before the last one; zero until there is one."""
+    """The previous action, or the one `lag` steps before that. Zero until there is one.
+
+    With `clipped` it is the action after the action's own clip, and otherwise the raw output.
+    """
 
     clipped: bool = True
     lag: Annotated[Count, Field(le=MAX_LAG)] = 0
 
+    @override
     def raw(self, situation: Situation) -> Vector:
         past = situation.past
         return (past.actions if self.clipped else past.raw_actions)[self.lag]
 
 
 class GraphOutput(Term):
-    """One `row` of an output, or all of it; or of several. The previous step's is zero at first."""
+    """The values of one or more of the graph's outputs.
+
+    Attributes:
+        output: The output's name, or several names, whose values are concatenated.
+        row: The one row to take of each output. None takes all of it.
+        step: "previous" is zero at first. "same" costs one more run of the graph in each tick.
+    """
 
     output: str | Annotated[list[str], Field(min_length=1)]
     row: Count | None = None
     step: Literal["previous", "same"] = "previous"
 
     @property
+    @override
     def reads_current_outputs(self) -> bool:
         return self.step == "same"
 
+    @override
     def raw(self, situation: Situation) -> Vector:
         outputs = situation.outputs_now if self.reads_current_outputs else situation.past.outputs
         names = [self.output] if isinstance(self.output, str) else self.output
-        return np.concatenate([_read(outputs, name, self.row) for name in names])
+        return np.concatenate([_output_values(outputs, name, self.row) for name in names])
 
 
 class ReferenceRotation(BodyTerm, RotationTerm):
-    """The rotation from `frame` to a reference that the graph gives for this step, as wxyz.
+    """The rotation from `frame` to a reference orientation that the graph outputs for this step.
 
-    With `align_yaw` the reference is turned to face as the robot does at the first step.
+    Attributes:
+        output: The name of the output that holds the reference, as a quaternion (w, x, y, z).
+        row: The row of that output, if it has several.
+        align_yaw: Turn the reference about the vertical to the robot's heading at the first step.
     """
 
     output: str
@@ -57,22 +73,23 @@ class ReferenceRotation(BodyTerm, RotationTerm):
     align_yaw: bool = True
 
     @property
+    @override
     def reads_current_outputs(self) -> bool:
         return True
 
+    @override
     def raw(self, situation: Situation) -> Vector:
-        wxyz = _read(situation.outputs_now, self.output, self.row)
+        wxyz = _output_values(situation.outputs_now, self.output, self.row)
         if wxyz.size != 4:
             raise InputError(f"'{self.output}' gives {wxyz.size} values. Name a row of 4.")
         reference = pin.Quaternion(np.roll(wxyz, -1)).normalized().matrix()
-        own = self.base_motion(situation).rotation
-        turn = situation.memory(self).setdefault("yaw", _yaw(own) - _yaw(reference))
-        return self.encode_rotation(
-            own.T @ pin.rpy.rpyToMatrix(0, 0, turn * self.align_yaw) @ reference
-        )
+        measured = self.base_motion(situation).rotation
+        yaw = situation.memory(self).setdefault("yaw", _yaw(measured) - _yaw(reference))
+        alignment = pin.rpy.rpyToMatrix(0, 0, yaw * self.align_yaw)
+        return self.encode_rotation(measured.T @ alignment @ reference)
 
 
-def _read(outputs: Mapping[str, Vector], name: str, row: int | None) -> Vector:
+def _output_values(outputs: Mapping[str, Vector], name: str, row: int | None) -> Vector:
     if name not in outputs:
         raise InputError(f"the graph has no output '{name}'. {suggest(name, outputs)}")
     output = np.atleast_1d(np.asarray(outputs[name], dtype=float))

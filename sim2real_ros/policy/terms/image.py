@@ -1,9 +1,10 @@
-"""The camera's image as a term."""
+"""The camera's image as an observation term."""
 
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
+from typing_extensions import override
 
 from sim2real_ros.core.schema import Count, Number, Positive
 from sim2real_ros.policy.situation import Situation
@@ -11,13 +12,19 @@ from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.robot.signals import Vector
 
 Side = Annotated[Count, Field(ge=1, le=4096)]
-Share = Annotated[Number, Field(ge=0, le=1)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
 
 
 class ImageTerm(Term):
-    """Cropped, resized, and made (pixel / 255 - mean) / std.
+    """The camera's image: cropped, resized, and normalised to (pixel / 255 - mean) / std.
 
-    `crop` is left, top, right and bottom as shares of the image, so it suits any resolution.
+    Attributes:
+        width: Of the result, in pixels, like `height`.
+        channels: The result's colour channels.
+        axes: The result's shape: "chw" is (channels, height, width), "hwc" has the channels last.
+        crop: Left, top, right and bottom, as fractions of the image, so it suits any resolution.
+        resize: OpenCV's interpolation method.
+        mean: For all channels or for each, like `std`.
     """
 
     needs = ("camera",)
@@ -26,23 +33,24 @@ class ImageTerm(Term):
     height: Side
     channels: Literal["rgb", "bgr", "grey"]
     axes: Literal["chw", "hwc"]
-    crop: tuple[Share, Share, Share, Share] = (0.0, 0.0, 1.0, 1.0)
+    crop: tuple[Fraction, Fraction, Fraction, Fraction] = (0.0, 0.0, 1.0, 1.0)
     resize: Literal["area", "linear", "nearest", "cubic"] = "area"
     mean: Number | list[Number] = 0.0
     std: Positive | list[Positive] = 1.0
 
     @model_validator(mode="after")
-    def _consistent(self) -> "ImageTerm":
+    def _check_crop_and_channels(self) -> "ImageTerm":
         left, top, right, bottom = self.crop
         if left >= right or top >= bottom:
             raise ValueError("should have its crop as [left, top, right, bottom], and not empty")
         count = 1 if self.channels == "grey" else 3
-        if any(isinstance(each, list) and len(each) != count for each in (self.mean, self.std)):
+        if any(isinstance(stat, list) and len(stat) != count for stat in (self.mean, self.std)):
             raise ValueError(f"should have one mean and one std, or {count} of each")
         return self
 
+    @override
     def raw(self, situation: Situation) -> Vector:
-        # Imported here, so that the guard, which reads bundles too, stays small.
+        # Imported here, so that the guard, which reads bundles too, does not load OpenCV.
         import cv2
 
         pixels = situation.senses.image

@@ -1,1 +1,1 @@
-"""Undoing the delays of commands and images."""
+"""Measures the delays of commands and images, and predicts the robot's state past them."""

@@ -1,41 +1,51 @@
-"""When a joint state would have arrived, had its way been free of jitter."""
+"""Removes the network's jitter from the arrival times of joint states."""
 
 import math
+from dataclasses import dataclass
 
-# The time (s) over which the way's length is averaged, and over which its spread is.
-_SMOOTHING, _SPREAD_SMOOTHING = 0.15, 1.0
-# Stamps that disagree with arrivals by more than this (s) are of a clock that has stepped.
-_STEP = 0.1
-_FOLLOW = 0.05
+from sim2real_ros.core.state import snapshot_state
+
+_TRANSIT_SMOOTHING_SECONDS = 0.15
+_JITTER_SMOOTHING_SECONDS = 1.0
+_CLOCK_STEP_SECONDS = 0.1  # stamps that disagree with arrivals by more show a stepped clock
+_INTERVAL_GAIN = 0.05
 
 
+@snapshot_state("arrival_clock")
+@dataclass(eq=False)
 class ArrivalClock:
-    """Only differences of stamps are used, so the sender's clock may read anything.
+    """Estimates when each joint state would have arrived if its transit time were constant.
 
-    `jitter` is the standard deviation of the arrivals, and `interval` their usual distance, in s.
+    Only differences of stamps are used, so the sender's clock may have any offset.
+
+    Attributes:
+        interval: The usual time between arrivals, in s; 0 until it is known.
+        arrival_time: The jitter-free arrival time of the last joint state, in s.
     """
 
-    def __init__(self) -> None:
-        self._stamp = 0
-        self._variance = 0.0
-        self.interval = 0.0
-        self.arrival_time = -math.inf
+    interval: float = 0.0
+    arrival_time: float = -math.inf
+    _stamp: int = 0
+    _variance: float = 0.0
 
     @property
     def jitter(self) -> float:
+        """The standard deviation of the arrival times, in s."""
         return math.sqrt(self._variance)
 
     def on_arrival(self, stamp: int, now: float) -> float:
-        passed, self._stamp = (stamp - self._stamp) / 1e9, stamp
-        # Without stamps that advance, the states are taken to be sent at an even pace.
-        stamped = passed > 0 and abs(now - self.arrival_time - passed) < _STEP
+        """Take a joint state's header stamp (ns), and return its jitter-free arrival time (s)."""
+        elapsed = (stamp - self._stamp) / 1e9
+        self._stamp = stamp
+        # Without stamps that advance, assume that joint states are sent at an even rate.
+        stamped = elapsed > 0 and abs(now - self.arrival_time - elapsed) < _CLOCK_STEP_SECONDS
         if not stamped:
-            passed = now - self.arrival_time
-        if passed > _STEP + self.interval * 3:
+            elapsed = now - self.arrival_time
+        if elapsed > _CLOCK_STEP_SECONDS + self.interval * 3:
             self.arrival_time = now
             return now
-        late = now - self.arrival_time - (passed if stamped else self.interval or passed)
-        self.interval += _FOLLOW * (passed - self.interval) if self.interval else passed
-        self._variance += min(passed / _SPREAD_SMOOTHING, 1) * (late**2 - self._variance)
-        self.arrival_time = now - stamped * late * math.exp(-passed / _SMOOTHING)
+        late = now - self.arrival_time - (elapsed if stamped else self.interval or elapsed)
+        self.interval += _INTERVAL_GAIN * (elapsed - self.interval) if self.interval else elapsed
+        self._variance += min(elapsed / _JITTER_SMOOTHING_SECONDS, 1) * (late**2 - self._variance)
+        self.arrival_time = now - stamped * late * math.exp(-elapsed / _TRANSIT_SMOOTHING_SECONDS)
         return self.arrival_time

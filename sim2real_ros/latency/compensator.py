@@ -1,53 +1,75 @@
-"""Measuring the round trip, and showing the policy the robot as its next command will find it."""
+"""Measures the round-trip delay, and predicts the state in which the next command takes effect."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.latency.arrival_clock import ArrivalClock
 from sim2real_ros.latency.command_log import CommandLog
 from sim2real_ros.latency.delay_estimate import DelayEstimate
-from sim2real_ros.latency.delay_fit import DelayFit
+from sim2real_ros.latency.delay_fit import ARM_KERNEL, PROBE_KERNEL, WALKER_KERNEL, DelayFit
 from sim2real_ros.latency.predictor import Dynamics, MotionState, Predictor
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
-from sim2real_ros.robot.signals import JointSample, JointTargets, all_finite, all_zero
+from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, all_finite, all_zero
 
-# The round trips that are tried, in s: finely where robots usually are.
-_CANDIDATES = np.concatenate([np.arange(-0.005, 0.16, 0.0025), np.arange(0.16, 0.651, 0.005)])
-# A probe's faint answer is summed, against the sensors' noise. A policy's motion is differenced,
-# which takes out gravity, and a second time a walker's contacts.
-_PROBING, _REACHING, _WALKING = (1, 1), (-1, 1), (1, -2, 1)
-# The probe's answer is still arriving this long (s) after the policy has taken over.
-_PROBE_ECHO = 0.1
-# The time (s) between readings, before an estimate is confirmed and after. Beside a stated delay
-# they only check it.
-_MEASURING, _CHECKING = (0.05, 0.1), (0.1, 0.4)
-# For this long (s) after the first command, the servos are only taking up their load.
-_WARM_UP = 0.08
-# Of the time from a tick to its command: how fast its mean follows, and the most that counts (s).
-_FOLLOW, _SLOWEST_TICK = 0.1, 0.02
+_PROBE_TAIL_SECONDS = 0.1  # the probe's response still arrives this long after the policy starts
+_MEASURING_PERIODS = (0.05, 0.1)  # s between readings, before and after an estimate is confirmed
+_CHECKING_PERIODS = (0.1, 0.4)  # the same, when the readings only check a stated delay
+_WARM_UP_SECONDS = 0.08  # after the first command, the servos are only taking up their load
+_TICK_TIME_GAIN = 0.1  # of the running mean of the time from a tick to its command
+_MAX_TICK_SECONDS = 0.02
 
 
+@snapshot_state("delay_settings", immutable=True)
 @dataclass(frozen=True)
 class DelaySettings:
-    """In s. `stated` is None for a delay that is to be measured, and `smoothing` is how much
-    later than a step a command acts on average.
+    """What is known about the round-trip delay before it is measured, in s.
+
+    Attributes:
+        stated: The delay to compensate; None to compensate the measured one.
+        max_delay: The delay beyond which the guard stops the robot.
+        smoothing: The mean lag that interpolation between ticks adds to a command.
+        remembered: The estimate of an earlier run, used until there is a new one.
     """
 
     stated: float | None
-    longest: float
+    max_delay: float
     smoothing: float = 0.0
     remembered: float | None = None
 
 
+@snapshot_state("latency_compensator")
 class LatencyCompensator:
-    """`sent` are the commands, and `meant` the same before a tracking residual's part in them.
+    """Estimates the delay from a command to the joint state that shows it, and predicts past it.
 
-    That residual makes the robot answer `meant` as the model does, so predictions go by those, and
-    the error that it cancels is not cancelled again.
+    Feed it every joint state and every command, and call `predict` once a tick. With no `dynamics`
+    it only measures. `floating` is true for a robot with a floating base.
+
+    Attributes:
+        sent_commands: The commands as they were sent. The delay is measured from these.
+        intended_commands: The same without the tracking residual's correction. That residual makes
+            the robot follow them as the nominal model does, so predictions use these, and do not
+            cancel the same model error a second time.
     """
+
+    servo: Servo
+    dynamics: Dynamics | None
+    settings: DelaySettings
+    sent_commands: CommandLog
+    intended_commands: CommandLog
+    clock: ArrivalClock
+    estimate: DelayEstimate
+    predictor: Predictor | None = None
+    _fit: DelayFit
+    _probing_until: float | None = math.inf  # None once the policy's motion is being fitted
+    _read_at: float = -math.inf
+    _pending_tick: tuple[int, float] | None = None  # its joint state's stamp, and its time
+    _tick_seconds: float = 0.0
+    _joints: JointSample | None = None
+    _differenced_velocity: Vector  # for a driver that reports no velocities
 
     def __init__(
         self,
@@ -55,142 +77,137 @@ class LatencyCompensator:
         servo: Servo,
         floating: bool,
         dynamics: Dynamics | None,
-        timing: DelaySettings,
+        settings: DelaySettings,
     ) -> None:
-        """With no `dynamics` it only measures."""
-        self.servo, self._dynamics, self._timing = servo, dynamics, timing
+        self.servo = servo
+        self.dynamics = dynamics
         self.sent_commands, self.intended_commands = CommandLog(), CommandLog()
-        self._model = model
-        self._piloted_kernel = _WALKING if floating else _REACHING
-        self._fit = self._new_fit(_PROBING)
-        self._probing_until: float | None = math.inf
         self.clock = ArrivalClock()
-        self.estimate = DelayEstimate(timing.longest, timing.remembered)
-        self.predictor: Predictor | None = None
-        self.configure(timing)
-        self._read_at = -math.inf
-        self._tick: tuple[int, float] | None = None
-        self._tick_seconds = 0.0
-        self._joints: JointSample | None = None
-        self._speed = np.zeros(len(model.joints))
+        self.estimate = DelayEstimate(settings.max_delay, settings.remembered)
+        self._model = model
+        self._policy_kernel = WALKER_KERNEL if floating else ARM_KERNEL
+        self._differenced_velocity = np.zeros(len(model.joints))
+        self._restart_fit()
+        self.configure(settings)
 
-    @property
-    def dynamics(self) -> Dynamics | None:
-        return self._dynamics
-
-    def configure(self, timing: DelaySettings) -> None:
-        self._timing = timing
-        if timing.stated == 0:
+    def configure(self, settings: DelaySettings) -> None:
+        """Apply new settings. A stated delay of 0 turns prediction off."""
+        self.settings = settings
+        if settings.stated == 0:
             self.predictor = None
-        elif self._dynamics and self.predictor is None:
-            self.predictor = Predictor(
-                self._dynamics, self.intended_commands, len(self._model.joints)
-            )
+        elif self.dynamics and self.predictor is None:
+            joint_count = len(self._model.joints)
+            self.predictor = Predictor(self.dynamics, self.intended_commands, joint_count)
 
     def set_servo(self, servo: Servo) -> None:
-        """The commands from now on are for these gains."""
-        before, self.servo = self.servo, servo
-        stiffer, thicker = (
-            servo.active_stiffness - before.active_stiffness,
-            servo.damping - before.damping,
-        )
-        if self._dynamics:
-            self._dynamics.servo = servo
-        if self._joints and (stiffer.any() or thicker.any()):
-            for log in (self.sent_commands, self.intended_commands):
-                log.shift(stiffer * self._joints.position + thicker * self._joints.velocity)
-        if stiffer.any() or thicker.any():
-            piloted = self._probing_until is None
-            self._fit = self._new_fit(self._piloted_kernel if piloted else _PROBING)
-
-    def _new_fit(self, kernel: tuple[int, ...]) -> DelayFit:
-        return DelayFit(self.servo, self._model.effort_limit, _CANDIDATES, kernel)
+        """Use these gains for the commands from now on."""
+        stiffness = servo.active_stiffness - self.servo.active_stiffness
+        damping = servo.damping - self.servo.damping
+        self.servo = servo
+        if self.dynamics:
+            self.dynamics.servo = servo
+        if stiffness.any() or damping.any():
+            self._restart_fit()
+            if self._joints:
+                for log in (self.sent_commands, self.intended_commands):
+                    log.shift(stiffness * self._joints.position + damping * self._joints.velocity)
 
     @property
     def delay(self) -> float:
-        """The round trip that is compensated."""
-        stated = self._timing.stated
+        """The round trip that is compensated, in s."""
+        stated = self.settings.stated
         return (self.estimate.value or 0.0) if stated is None else stated
 
     @property
     def likeliest_delay(self) -> float:
+        """The measured round trip in s, or the stated one until there is a measurement."""
         return self.delay if self.estimate.value is None else self.estimate.value
 
     @property
     def worst_delay(self) -> float | None:
-        """For the guard: the longer of what is stated and what is surely measured."""
-        known = [
-            each for each in (self._timing.stated, self.estimate.trusted_value) if each is not None
-        ]
-        return max(known, default=None)
+        """The longer of the stated and the trusted measured round trip in s, for the guard."""
+        delays = (self.settings.stated, self.estimate.trusted_value)
+        return max([delay for delay in delays if delay is not None], default=None)
 
     @property
     def delay_to_remember(self) -> float | None:
-        """What the next start may take the delay to be. One that stops the robot is not kept."""
-        sure = self.estimate.trusted_value
-        return sure if (sure or 0.0) <= self._timing.longest else None
+        """The delay (s) that the next start may assume; never one that stops the robot."""
+        trusted = self.estimate.trusted_value
+        return trusted if (trusted or 0.0) <= self.settings.max_delay else None
 
     @property
     def can_predict(self) -> bool:
-        return bool(
-            self.predictor
-            and not self.predictor.disabled
-            and self.sent_commands.oldest_time < math.inf
-        )
+        """Whether the predictor is on, and has a command to work from."""
+        has_commands = self.sent_commands.oldest_time < math.inf
+        return bool(self.predictor and not self.predictor.disabled and has_commands)
 
     def reset(self) -> None:
-        """The guard has stopped. The delay may change before it starts again, so it is then only
-        remembered.
-        """
+        """Start over after a stop. The delay may change meanwhile, so it is only remembered."""
         self.sent_commands.clear()
         self.intended_commands.clear()
-        self._fit, self._probing_until = self._new_fit(_PROBING), math.inf
+        self._probing_until = math.inf
+        self._restart_fit()
         if self.predictor:
             self.predictor.reset()
-        self.estimate = DelayEstimate(self._timing.longest, self.delay_to_remember)
+        self.estimate = DelayEstimate(self.settings.max_delay, self.delay_to_remember)
 
     def on_joint_state(self, joints: JointSample, now: float) -> float:
-        """Gives the moment at which it would have come without jitter."""
-        before, last, self._joints = self.clock.arrival_time, self._joints, joints
-        moment = self.clock.on_arrival(joints.stamp, now)
-        if last and all_zero(joints.velocity):
-            seconds = max(moment - before, self.clock.interval, 1e-4)
-            self._speed = (joints.position - last.position) / seconds
-        if moment > self.sent_commands.oldest_time + _WARM_UP:
-            self._fit.add_sample(joints, moment)
-        return moment
+        """Take a joint state, and return its jitter-free arrival time in s."""
+        previous, self._joints = self._joints, joints
+        previous_time = self.clock.arrival_time
+        time = self.clock.on_arrival(joints.stamp, now)
+        if previous and all_zero(joints.velocity):
+            seconds = max(time - previous_time, self.clock.interval, 1e-4)
+            self._differenced_velocity = (joints.position - previous.position) / seconds
+        if time > self.sent_commands.oldest_time + _WARM_UP_SECONDS:
+            self._fit.add_sample(joints, time)
+        return time
 
-    def on_command(self, command: JointTargets, now: float, meant: JointTargets) -> None:
-        """The delay is read here, just after a tick, where nothing waits for it."""
-        if not all_finite(pull := self.servo.command(command).torque_at_zero):
+    def on_command(self, command: JointTargets, now: float, intended: JointTargets) -> None:
+        """Log a command that was sent. `intended` is the same without the tracking residual.
+
+        The delay is fitted here, just after a tick, where the work holds nothing up.
+        """
+        if not all_finite(torque := self.servo.command(command).torque_at_zero):
             return
-        self.sent_commands.add(pull, now)
-        self.intended_commands.add(
-            pull if meant is command else self.servo.command(meant).torque_at_zero, now
-        )
-        if self._tick and self._tick[0] == command.stamp:
-            took, self._tick = min(now - self._tick[1], _SLOWEST_TICK), None
-            self._tick_seconds += _FOLLOW * (took - self._tick_seconds)
-        before, after = _MEASURING if self._timing.stated is None else _CHECKING
-        if now - self._read_at >= 0.99 * (after if self.estimate.confirmed else before):
+        self.sent_commands.add(torque, now)
+        if intended is not command:
+            torque = self.servo.command(intended).torque_at_zero
+        self.intended_commands.add(torque, now)
+        if self._pending_tick and self._pending_tick[0] == command.stamp:
+            elapsed = min(now - self._pending_tick[1], _MAX_TICK_SECONDS)
+            self._tick_seconds += _TICK_TIME_GAIN * (elapsed - self._tick_seconds)
+            self._pending_tick = None
+        fast, slow = _MEASURING_PERIODS if self.settings.stated is None else _CHECKING_PERIODS
+        if now - self._read_at >= 0.99 * (slow if self.estimate.confirmed else fast):
             self._read_at = now
             if reading := self._fit.read(self.sent_commands, self.estimate.value, now):
                 self.estimate.on_reading(reading, now)
 
-    def predict(self, body: MotionState, now: float) -> MotionState:
-        """Once a tick, of the last joint state that was heard."""
-        self._tick = (body.joints.stamp, now)
+    def predict(self, state: MotionState, now: float) -> MotionState:
+        """Advance the newest measured state to when this tick's command takes effect.
+
+        Call it once a tick. It returns `state` itself if it predicts nothing.
+        """
+        self._pending_tick = (state.joints.stamp, now)
         if self._probing_until is not None:
-            self._probing_until = min(self._probing_until, now + _PROBE_ECHO)
+            self._probing_until = min(self._probing_until, now + _PROBE_TAIL_SECONDS)
             if now >= self._probing_until:
-                self._fit, self._probing_until = self._new_fit(self._piloted_kernel), None
-        moment, until = self.clock.arrival_time, now + self._tick_seconds + self._timing.smoothing
-        if not (self.predictor and self._dynamics and self.sent_commands.oldest_time < now):
-            return body
+                self._probing_until = None
+                self._restart_fit()
+        if not (self.predictor and self.dynamics and self.sent_commands.oldest_time < now):
+            return state
+        arrival = self.clock.arrival_time
         # Jitter alone must not turn prediction on and off; a lost message does.
-        lost = now - moment if now - moment > self.clock.interval else 0.0
-        if self.delay + self._timing.smoothing + lost < self._dynamics.shortest_delay:
-            return body
-        if all_zero(body.joints.velocity):
-            body = replace(body, joints=replace(body.joints, velocity=self._speed))
-        return self.predictor.predict(body, moment, self.delay, max(until, moment))
+        gap = now - arrival if now - arrival > self.clock.interval else 0.0
+        if self.delay + self.settings.smoothing + gap < self.dynamics.shortest_delay:
+            return state
+        if all_zero(state.joints.velocity):
+            joints = replace(state.joints, velocity=self._differenced_velocity)
+            state = replace(state, joints=joints)
+        until = now + self._tick_seconds + self.settings.smoothing
+        return self.predictor.predict(state, arrival, self.delay, max(until, arrival))
+
+    def _restart_fit(self) -> None:
+        kernel = self._policy_kernel if self._probing_until is None else PROBE_KERNEL
+        self._fit = DelayFit(self.servo, self._model.effort_limit, kernel)

@@ -1,66 +1,78 @@
-"""Which readings of the delay to believe."""
+"""Filters single readings of the round-trip delay into one estimate that outliers cannot move."""
 
 import math
+from dataclasses import dataclass, field
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.latency.delay_fit import DelayReading
 
-# A reading counts from the first of these; one that would move the estimate far, from the second.
-_FAIR, _STRONG = 10.0, 15.0
-# Within this (s) two readings agree, and the estimate moves by the given share of the difference.
-_AGREE, _FOLLOW = 0.008, 0.25
-# So many agreeing readings in a row confirm an estimate, or replace one.
-_WITNESSES = 3
-# With no reading, confidence falls by a factor of e in this time, in s.
-_DOUBT = 60.0
+_MIN_EVIDENCE = 10.0  # log-likelihood; a weaker reading is ignored
+_STRONG_EVIDENCE = 15.0  # log-likelihood; needed to contradict the estimate
+_AGREEMENT_SECONDS = 0.008
+_MIN_GAIN = 0.25  # the share of the difference by which an agreeing reading moves the estimate
+_CONFIRMING_READINGS = 3  # this many agreeing readings confirm an estimate, or replace it
+_CONFIDENCE_DECAY_SECONDS = 60.0
 
 
+@snapshot_state("delay_estimate")
+@dataclass(eq=False)
 class DelayEstimate:
-    """`value` is the last good one, in s, and None until there is one."""
+    """The current estimate of the round-trip delay, and how well readings support it.
 
-    def __init__(self, longest: float, remembered: float | None = None) -> None:
-        """A delay beyond `longest` stops the robot, so no single reading may claim one."""
-        self._longest = longest
-        self.value = remembered
-        self._evidence, self._read_at = 0.0, -math.inf
-        self._agreed = 0
-        self._rivals: list[float] = []
+    Attributes:
+        max_delay: A longer delay (s) stops the robot, so no single reading may set one.
+        value: The estimate in s. It starts as a remembered one, or as None.
+    """
+
+    max_delay: float
+    value: float | None = None
+    _evidence: float = 0.0
+    _read_at: float = -math.inf
+    _agreeing_readings: int = 0
+    _outliers: list[float] = field(default_factory=list)
 
     @property
     def measured(self) -> bool:
-        return self._agreed > 0
+        """Whether the value comes from a reading, and is not only remembered."""
+        return self._agreeing_readings > 0
 
     @property
     def confirmed(self) -> bool:
-        return self._agreed >= _WITNESSES
+        """Whether several readings agree on the value."""
+        return self._agreeing_readings >= _CONFIRMING_READINGS
 
     @property
     def trusted_value(self) -> float | None:
-        """The value, unless it rests on a reading or two."""
+        """The value if it is confirmed or remembered; None if it rests on a reading or two."""
         return self.value if self.confirmed or not self.measured else None
 
     def confidence(self, now: float) -> float:
-        """From 0 to 1."""
-        return -math.expm1(-self._evidence / _STRONG) * math.exp((self._read_at - now) / _DOUBT)
+        """Return a number from 0 to 1 that grows with the evidence and decays without readings."""
+        decay = math.exp((self._read_at - now) / _CONFIDENCE_DECAY_SECONDS)
+        return -math.expm1(-self._evidence / _STRONG_EVIDENCE) * decay
 
     def on_reading(self, reading: DelayReading, now: float) -> None:
-        if not reading.evidence >= _FAIR:
-            self._rivals.clear()
-        elif self.value is not None and abs(reading.delay - self.value) <= _AGREE:
-            self._agreed += 1
-            self._take(self.value + max(_FOLLOW, 1 / self._agreed) * (reading.delay - self.value))
-            self._evidence, self._read_at = reading.evidence, now
-        elif reading.evidence >= _STRONG or self.value is None:
-            self._challenge(reading, now)
+        """Refine the estimate with a reading that agrees, or count one that does not."""
+        if not reading.evidence >= _MIN_EVIDENCE:
+            self._outliers.clear()
+        elif self.value is not None and abs(reading.delay - self.value) <= _AGREEMENT_SECONDS:
+            self._agreeing_readings += 1
+            gain = max(_MIN_GAIN, 1 / self._agreeing_readings)
+            self._accept(self.value + gain * (reading.delay - self.value), reading, now)
+        elif reading.evidence >= _STRONG_EVIDENCE or self.value is None:
+            self._on_outlier(reading, now)
 
-    def _challenge(self, reading: DelayReading, now: float) -> None:
-        self._rivals = [each for each in self._rivals if abs(each - reading.delay) <= _AGREE]
-        self._rivals.append(reading.delay)
-        better = not self.confirmed and reading.evidence > self._evidence
-        if len(self._rivals) >= _WITNESSES or (better and reading.delay <= self._longest):
-            self._agreed = len(self._rivals)
-            self._take(reading.delay)
-            self._evidence, self._read_at = reading.evidence, now
+    def _on_outlier(self, reading: DelayReading, now: float) -> None:
+        delay = reading.delay
+        self._outliers = [old for old in self._outliers if abs(old - delay) <= _AGREEMENT_SECONDS]
+        self._outliers.append(delay)
+        stronger = not self.confirmed and reading.evidence > self._evidence
+        if len(self._outliers) >= _CONFIRMING_READINGS or (stronger and delay <= self.max_delay):
+            self._agreeing_readings = len(self._outliers)
+            self._accept(delay, reading, now)
 
-    def _take(self, value: float) -> None:
+    def _accept(self, value: float, reading: DelayReading, now: float) -> None:
         self.value = value
-        self._rivals.clear()
+        self._evidence = reading.evidence
+        self._read_at = now
+        self._outliers.clear()

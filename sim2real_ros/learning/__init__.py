@@ -1,1 +1,1 @@
-"""The learners and all around them. No control process runs any of it."""
+"""The learners of residuals, their training loop and their checkpoints. Not part of control."""

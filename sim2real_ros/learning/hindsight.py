@@ -1,4 +1,4 @@
-"""Learning where the goal is from the robot's own successes.
+"""Learns where the true goal is, from the robot's own successes.
 
 A successful attempt ends at the true goal, and the encoders say where that was. Every earlier image
 of the attempt thereby gets a label: the offset from the tool, at that moment, to that pose.
@@ -12,6 +12,7 @@ import numpy as np
 import pinocchio as pin
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from sim2real_ros.latency.image_sync import VIEW_SIDE
 from sim2real_ros.learning import networks
@@ -22,58 +23,60 @@ from sim2real_ros.residual.experience import Episode
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.robot.signals import Pixels, Vector
 
-_BATCH, _LEARNING_RATE = 32, 3e-3
-# Half of a batch is of the first few views of an attempt, where the tool is furthest off.
-_EARLY = 5
-# Beside the position's error, the weights of that in a turn between two views, and in a yaw.
-_TURNS, _YAWS = 0.5, 0.01
-_PATCHES, _LARGEST_PATCH = 4, 13
-_POINTS, _HIDDEN = 16, 64
-# What is offered is a running average of the trained weights, which is steadier.
-_AVERAGING = 0.02
-_MAX_ATTEMPTS, _MAX_VIEWS = 400, 50
-# A search yields a hundred images at one height. They share one layer's chance of being drawn.
-_LAYER = 0.002
-# The network's units of x, y and yaw, in m and rad.
-_UNITS = np.array([0.01, 0.01, 0.15])
-# In an error, a turn counts as the shift that it gives a point this far out, in m.
-_ARM = 0.004
-# Any yaw within the play succeeds, so labels alone would let it drift. Each keeps this share of
-# its turn from the cell's estimate.
-_TURN_KEPT = 0.8
+_BATCH_SIZE = 32
+_LEARNING_RATE = 3e-3
+_EARLY_VIEWS = 5  # half a batch comes from an attempt's first views, where the tool is furthest off
+_TURN_LOSS_WEIGHT = 0.5
+_YAW_LOSS_WEIGHT = 0.01
+_PATCHES = 4
+_MAX_PATCH_PIXELS = 13
+_KEYPOINTS = 16
+_HIDDEN_UNITS = 64
+_POLYAK_RATE = 0.02  # the actor is a running average of the trained weights, which is steadier
+_MAX_ATTEMPTS = 400
+_MAX_VIEWS = 50  # of one attempt
+_HEIGHT_BIN_METRES = 0.002
+_OUTPUT_UNITS = np.array([0.01, 0.01, 0.15])  # of x (m), y (m) and yaw (rad)
+_YAW_LEVER_METRES = 0.004  # in an error, a yaw counts as the shift of a point at this radius
+_YAW_SHRINKAGE = 0.8  # any yaw within the play succeeds, so labels are pulled in against drift
 
 
 @dataclass(frozen=True)
-class _Success:
-    """`rows` are its steps that had a new view, and `chances` how often each is drawn."""
+class _LabelledAttempt:
+    """The steps (`rows`) of a success that had a new image, and for each its label (`offsets`)."""
 
     rows: np.ndarray
     views: Pixels
     tools: Vector
     offsets: Vector
-    chances: Vector
+    probabilities: Vector
 
 
 class _Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.eyes = nn.Sequential(
+        self.encoder = nn.Sequential(
             networks.Standardise(),
             *(networks.convolution(1, 8, 5, 2), nn.ReLU()),
             *(networks.convolution(8, 16, 3, 1), nn.ReLU()),
-            networks.convolution(16, _POINTS, 3, 1),
+            networks.convolution(16, _KEYPOINTS, 3, 1),
             networks.SpatialSoftmax(18),
         )
         self.head = nn.Sequential(
-            nn.Linear(2 * _POINTS + 1, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, 3)
+            nn.Linear(2 * _KEYPOINTS + 1, _HIDDEN_UNITS), nn.Tanh(), nn.Linear(_HIDDEN_UNITS, 3)
         )
 
     def forward(self, views: Tensor, tools: Tensor) -> Tensor:
-        """Of the tool's pose it gets the height alone: the rest would give the estimate away."""
-        return self.head(torch.cat([self.eyes(views), tools[:, 2:3] / _UNITS[0]], 1))
+        """Use only the tool's height: the rest of its pose would leak the goal's estimate."""
+        return self.head(torch.cat([self.encoder(views), tools[:, 2:3] / _OUTPUT_UNITS[0]], 1))
 
 
 class HindsightLearner(Learner):
+    """Trains a small CNN by regression, from a wrist image to the offset of the true goal.
+
+    Its error is the mean distance (m) by which the goal is missed.
+    """
+
     def __init__(self, example: Episode, seed: int, device: str) -> None:
         super().__init__(example, seed, device)
         torch.manual_seed(seed)
@@ -82,95 +85,103 @@ class HindsightLearner(Learner):
         self._average = copy.deepcopy(self._network)
         self._networks = nn.ModuleList([self._network, self._average])
         self._optimiser = networks.adam(self._network.parameters(), _LEARNING_RATE)
-        self._successes: deque[_Success] = deque(maxlen=_MAX_ATTEMPTS)
+        self._attempts: deque[_LabelledAttempt] = deque(maxlen=_MAX_ATTEMPTS)
 
+    @override
     def hear(self, episode: Episode) -> None:
-        if success := _label(episode):
-            self._successes.append(success)
+        if attempt := _label(episode):
+            self._attempts.append(attempt)
 
+    @override
     def update(self) -> None:
-        if not self._successes:
+        if not self._attempts:
             return
-        rng, successes = self._rng, self._successes
-        drawn = [successes[i] for i in rng.integers(len(successes), size=_BATCH // 2)]
-        rows = [(x, x.chances.cumsum()[:-1].searchsorted(rng.random())) for x in drawn]
-        rows += [(x, rng.integers(min(len(x.rows), _EARLY))) for x in drawn]
-        parts = [(x.views[row], x.tools[row], x.offsets[row] / _UNITS) for x, row in rows]
-        views, tools, offsets = (np.array(each, np.float32) for each in zip(*parts, strict=True))
-        _smudge(views, rng)
-        seen, placed, wanted = (
-            torch.tensor(x, device=self.device) for x in (views, tools, offsets)
-        )
-        missed = self._network(seen, placed) - wanted
-        # Where an attempt ended says little of the yaw. The encoders know exactly how far the
-        # tool turned between two views of it, so that is what the yaw is mostly learned from.
-        turned = torch.sub(*missed[:, 2].chunk(2))
-        loss = _loss(missed[:, :2]) + _TURNS * _loss(turned) + _YAWS * _loss(missed[:, 2])
+        views, tools, labels = (torch.tensor(part, device=self.device) for part in self._sample())
+        errors = self._network(views, tools) - labels
+        # Where an attempt ended says little of the yaw. The encoders give exactly how far the
+        # tool turned between two of its images, so the yaw is mostly learned from that.
+        turn_errors = torch.sub(*errors[:, 2].chunk(2))
+        loss = _loss(errors[:, :2]) + _TURN_LOSS_WEIGHT * _loss(turn_errors)
+        loss = loss + _YAW_LOSS_WEIGHT * _loss(errors[:, 2])
         self._optimiser.zero_grad()
         loss.backward()
         self._optimiser.step()
-        networks.polyak_update(self._average, self._network, _AVERAGING)
+        networks.polyak_update(self._average, self._network, _POLYAK_RATE)
 
+    @override
     def actor(self) -> Actor:
-        plan = OnnxGraphBuilder()
-        points = networks.export_layers(
-            plan, self._average.eyes, plan.input("view", (VIEW_SIDE, VIEW_SIDE))
-        )
-        height = plan.node(
-            "MatMul", plan.input("tool", (6,)), plan.constant(np.eye(6)[:, 2:3] / _UNITS[0])
-        )
-        offset = networks.export_layers(
-            plan, self._average.head, plan.node("Concat", points, height, axis=1)
-        )
-        return plan.build_actor(plan.node("Mul", offset, plan.constant(_UNITS)), GOAL_OUTPUT, 3)
+        graph, network = OnnxGraphBuilder(), self._average
+        view = graph.input("view", (VIEW_SIDE, VIEW_SIDE))
+        keypoints = networks.export_layers(graph, network.encoder, view)
+        take_height = graph.constant(np.eye(6)[:, 2:3] / _OUTPUT_UNITS[0])
+        height = graph.node("MatMul", graph.input("tool", (6,)), take_height)
+        features = graph.node("Concat", keypoints, height, axis=1)
+        output = networks.export_layers(graph, network.head, features)
+        offset = graph.node("Mul", output, graph.constant(_OUTPUT_UNITS))
+        return graph.build_actor(offset, GOAL_OUTPUT, 3)
 
+    @override
     def error(self, episode: Episode, outputs: Vector | None) -> float | None:
-        """By how much the goal is missed, in m."""
-        if (success := _label(episode)) is None:
+        if (attempt := _label(episode)) is None:
             return None
+        to_metres = [1, 1, _YAW_LEVER_METRES]
         if outputs is None:
-            return float(np.linalg.norm(episode.ending["tool"][[0, 1, 5]] * [1, 1, _ARM]))
-        misses = (outputs[success.rows] - success.offsets) * [1, 1, _ARM]
-        return float(np.linalg.norm(misses, axis=1) @ success.chances)
+            return float(np.linalg.norm(episode.ending["tool"][[0, 1, 5]] * to_metres))
+        errors = (outputs[attempt.rows] - attempt.offsets) * to_metres
+        return float(np.linalg.norm(errors, axis=1) @ attempt.probabilities)
 
+    @override
     def state(self) -> Arrays:
         return networks.state_to_arrays(self._networks, self._optimiser)
 
+    @override
     def restore(self, state: Arrays) -> None:
         networks.restore_state(state, self._networks, self._optimiser)
 
+    def _sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Draw views, tool poses and labels. Both halves come from the same attempts, in order."""
+        rng, attempts = self._rng, self._attempts
+        drawn = [attempts[i] for i in rng.integers(len(attempts), size=_BATCH_SIZE // 2)]
+        rows = [(a, a.probabilities.cumsum()[:-1].searchsorted(rng.random())) for a in drawn]
+        rows += [(a, rng.integers(min(len(a.rows), _EARLY_VIEWS))) for a in drawn]
+        samples = [(a.views[row], a.tools[row], a.offsets[row] / _OUTPUT_UNITS) for a, row in rows]
+        views, tools, labels = (np.array(part, np.float32) for part in zip(*samples, strict=True))
+        _augment(views, rng)
+        return views, tools, labels
 
-def _loss(missed: Tensor) -> Tensor:
-    return nn.functional.smooth_l1_loss(missed, torch.zeros_like(missed), beta=0.05)
+
+def _loss(errors: Tensor) -> Tensor:
+    return nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.05)
 
 
-def _smudge(views: np.ndarray, rng: np.random.Generator) -> None:
-    """Lighter and darker patches, so that no attempt is known by the marks around its part."""
-    count = (len(views), _PATCHES)
-    corners, sizes = (
-        rng.integers(VIEW_SIDE, size=(*count, 2)),
-        rng.integers(2, _LARGEST_PATCH, size=(*count, 2)),
-    )
-    factors = rng.uniform(0.3, 1.4, count)
-    for (view, patch), factor in np.ndenumerate(factors):
+def _augment(views: np.ndarray, rng: np.random.Generator) -> None:
+    """Lighten and darken random patches, so that no attempt is recognised by its part's marks."""
+    shape = (len(views), _PATCHES)
+    corners = rng.integers(VIEW_SIDE, size=(*shape, 2))
+    sizes = rng.integers(2, _MAX_PATCH_PIXELS, size=(*shape, 2))
+    for (view, patch), factor in np.ndenumerate(rng.uniform(0.3, 1.4, shape)):
         (top, left), (rows, columns) = corners[view, patch], sizes[view, patch]
         views[view, top : top + rows, left : left + columns] *= factor
 
 
-def _label(episode: Episode) -> _Success | None:
+def _label(episode: Episode) -> _LabelledAttempt | None:
     rows = np.flatnonzero(episode["fresh"])
     if not (episode.success and len(rows)):
         return None
-    chances = _chances(episode["tool"][rows, 2])
-    rows = rows[np.sort(np.argsort(-chances, kind="stable")[:_MAX_VIEWS])]
-    tools, arrival = episode["tool"][rows], episode.ending["tool"]
-    # Sideways only, level with the tool, which is how the corrector reads the answer.
-    to_goal = (arrival[:3] - tools[:, :3]) * [1, 1, 0]
+    probabilities = _balance_heights(episode["tool"][rows, 2])
+    rows = rows[np.sort(np.argsort(-probabilities, kind="stable")[:_MAX_VIEWS])]
+    tools, final = episode["tool"][rows], episode.ending["tool"]
+    # Sideways only, and in the tool's axes, which is how TaskResidual reads the output.
+    to_goal = (final[:3] - tools[:, :3]) * [1, 1, 0]
     offsets = np.array([way @ pin.exp3(tool[3:]) for way, tool in zip(to_goal, tools, strict=True)])
-    offsets[:, 2] = _TURN_KEPT * arrival[5] - tools[:, 5]
-    return _Success(rows, episode["view"][rows], tools, offsets, _chances(tools[:, 2]))
+    offsets[:, 2] = _YAW_SHRINKAGE * final[5] - tools[:, 5]
+    views = episode["view"][rows]
+    return _LabelledAttempt(rows, views, tools, offsets, _balance_heights(tools[:, 2]))
 
 
-def _chances(heights: Vector) -> Vector:
-    _, layer, crowd = np.unique(heights // _LAYER, return_inverse=True, return_counts=True)
-    return 1 / crowd[layer] / len(crowd)
+def _balance_heights(heights: Vector) -> Vector:
+    """Give each bin of height the same probability, since a search yields many images at one."""
+    _, bins, sizes = np.unique(
+        heights // _HEIGHT_BIN_METRES, return_inverse=True, return_counts=True
+    )
+    return 1 / sizes[bins] / len(sizes)

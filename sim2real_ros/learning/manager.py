@@ -1,7 +1,11 @@
-"""Putting an episode together from its pieces. One with a piece missing is not learned from."""
+"""The learners' side of the link to the robot, for the residual node and for lock-step alike.
+
+Its only input is experience, so it can run on a machine that has none of the robot's files.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,172 +14,185 @@ from sim2real_ros.core.disk import MIB, make_folder, sha256
 from sim2real_ros.core.errors import InputError, NewerFormatError
 from sim2real_ros.learning.checkpoint import prepare_checkpoint_folder
 from sim2real_ros.learning.trainer import Trainer
-from sim2real_ros.residual.experience import Episode, Experience, PromotionStatus
+from sim2real_ros.residual.experience import Episode, Experience
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.residual.storage import load_residual, save_residual
-from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER, Provenance, Weights
+from sim2real_ros.residual.weights import LAYERS, TASK_LAYER, Provenance, Weights
 
-_MAX_BYTES = 64 * MIB
+CHECKPOINTS_FOLDER = "checkpoints"
+_FORMER_FOLDER = "former"
+_MAX_EPISODE_BYTES = 64 * MIB
+_IDLE_SECONDS = 10.0  # with no experience for this long, more updates would only overfit
 
 
 class EpisodeAssembler:
+    """Joins one layer's messages into episodes. An episode with a message missing is dropped."""
+
     def __init__(self) -> None:
         self._pieces: list[Arrays] = []
-        self._expected: object = None
+        self._expected: tuple[Provenance, int, int] | None = None
         self._bytes = 0
 
-    def add(self, piece: Experience) -> Episode | None:
-        if piece.first_step == 0:
+    def add(self, message: Experience) -> Episode | None:
+        """Take the next message, and return the episode if that completes one."""
+        expected, self._expected = self._expected, None
+        if message.first_step == 0:
             self._pieces, self._bytes = [], 0
-        elif (piece.provenance, piece.episode, piece.first_step) != self._expected:
-            self._pieces, self._expected = [], None
+        elif (message.provenance, message.episode, message.first_step) != expected:
+            self._pieces = []
             return None
-        self._bytes += sum(each.nbytes for each in piece.steps.values())
-        if piece.steps:
-            self._pieces.append(piece.steps)
-            steps = len(Episode(piece.steps, {}))
-            fits = self._bytes <= _MAX_BYTES and step_signature(piece.steps) == step_signature(
-                self._pieces[0]
-            )
-            self._expected = (
-                (piece.provenance, piece.episode, piece.first_step + steps) if fits else None
-            )
+        if steps := message.steps:
+            self._pieces.append(steps)
+            self._bytes += sum(signal.nbytes for signal in steps.values())
+            if self._bytes <= _MAX_EPISODE_BYTES and _shapes(steps) == _shapes(self._pieces[0]):
+                next_step = message.first_step + len(Episode(steps, {}))
+                self._expected = (message.provenance, message.episode, next_step)
             return None
-        pieces, self._pieces, self._expected = self._pieces, [], None
-        if not (pieces and piece.ending):
+        pieces, self._pieces = self._pieces, []
+        if not (pieces and message.ending):
             return None
-        return Episode(
-            {x: np.concatenate([own[x] for own in pieces]) for x in pieces[0]}, piece.ending
-        )
-
-
-def step_signature(steps: Arrays) -> str:
-    """The same for steps that one learner can take."""
-    return repr(sorted((name, each.shape[1:], each.dtype.str) for name, each in steps.items()))
-
-
-# All that happens on the learners' side, for the residual node and for lock-step alike.
-# It is told nothing but experience, so it can run on a machine that has none of the robot's files.
-
-
-CHECKPOINTS_FOLDER, _FORMER = "checkpoints", "former"
-# With no experience for this long (s), more updates would only memorise what is there.
-_IDLE_AFTER = 10.0
+        joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        return Episode(joined, message.ending)
 
 
 class LearnerManager:
-    """`trainers` has the one at work on each layer, and `live` what the robot last said is live."""
+    """Routes experience to a trainer for each layer, paces them, and saves the live weights.
+
+    Args:
+        checkpoints: The folder below which each trainer keeps its checkpoint.
+        live_folder: Maps a base policy's SHA-256 to the folder for its live weights.
+        seed: For the learners.
+        initial: A residual's folder, whose checkpoints are used where `checkpoints` has none.
+
+    Attributes:
+        trainers: The current trainer of each layer.
+        live: The weights that the robot last reported as live, by layer.
+    """
 
     def __init__(
-        self, memory: Path, folder_of: Callable[[str], Path], seed: int, start: Path | None = None
+        self,
+        checkpoints: Path,
+        live_folder: Callable[[str], Path],
+        seed: int,
+        initial: Path | None = None,
     ) -> None:
-        """Checkpoints go below `memory`; one that is not there is looked for in the residual
-        folder `start`. What is live beside a base policy goes to the `folder_of` its SHA-256.
-        """
-        self._memory, self._folder_of, self._seed, self._start = memory, folder_of, seed, start
-        self._collectors = {TASK_LAYER: EpisodeAssembler(), JOINTS_LAYER: EpisodeAssembler()}
         self.trainers: dict[str, Trainer] = {}
-        self._names: dict[str, str] = {}
         self.live: dict[str, Weights | None] = {}
-        self._base, self._saved = "", list[object]()
-        self._quiet = {TASK_LAYER: math.inf, JOINTS_LAYER: math.inf}
         self.dropped_episodes = 0
-        self._unsaved: str | None = None
+        self._checkpoints = checkpoints
+        self._initial_checkpoints = initial and initial / CHECKPOINTS_FOLDER
+        self._live_folder = live_folder
+        self._seed = seed
+        self._assemblers = {layer: EpisodeAssembler() for layer in LAYERS}
+        self._idle_seconds = dict.fromkeys(LAYERS, math.inf)
+        self._base_sha256 = ""
+        self._saved_versions: object = None
+        self._save_problem: str | None = None
 
     @property
     def is_learning(self) -> bool:
-        return min(self._quiet.values()) < _IDLE_AFTER
+        """Whether any layer has had experience recently enough to go on training."""
+        return min(self._idle_seconds.values()) < _IDLE_SECONDS
 
     @property
     def problem(self) -> str | None:
-        found = [self._unsaved, *(trainer.save_problem for trainer in self.trainers.values())]
-        return next(filter(None, found), None)
+        """Why the live weights or a checkpoint could not be saved, if so."""
+        problems = (trainer.save_problem for trainer in self.trainers.values())
+        return self._save_problem or next(filter(None, problems), None)
 
-    def on_experience(self, piece: Experience) -> Weights | None:
-        """Gives a candidate now and then. A learner that raises goes back to its checkpoint."""
-        episode = self._collectors[piece.layer].add(piece)
-        spoiled = piece.status and not piece.ending
-        self._quiet[piece.layer] = math.inf if spoiled else 0.0
-        if piece.status is None:
+    def diagnostics(self) -> dict[str, object]:
+        """Return the values for /diagnostics. Those of the joints layer start with "tracking_"."""
+        values: dict[str, object] = {"dropped_episodes": self.dropped_episodes}
+        for layer, trainer in self.trainers.items():
+            prefix = "" if layer == TASK_LAYER else "tracking_"
+            values |= {prefix + name: value for name, value in trainer.diagnostics().items()}
+        return values
+
+    def on_experience(self, message: Experience) -> Weights | None:
+        """Take a message from the robot. Returns new weights when there are some to try."""
+        episode = self._assemblers[message.layer].add(message)
+        was_dropped = message.status and not message.ending
+        self._idle_seconds[message.layer] = math.inf if was_dropped else 0.0
+        if message.status is None:
             return None
-        self._keep(piece, piece.status)
-        if episode is None or _blind(episode):
+        self._save_live(message.provenance.base_sha256, message.layer, message.status.live)
+        if episode is None or ("seen" in episode.steps and episode["seen"].mean() < 0.5):
+            # It is incomplete, or had no usable image for most of its steps.
             self.dropped_episodes += 1
             return None
-        trainer = self._trainer(piece.layer, piece.provenance, episode)
-        try:
-            return trainer.on_episode(episode, piece.status)
-        except Exception:
-            del self.trainers[piece.layer]
-            raise
+        trainer = self._trainer_for(message.layer, message.provenance, episode)
+        with self._discard_on_error(message.layer):
+            return trainer.on_episode(episode, message.status)
 
     def advance(self, seconds: float) -> None:
-        for layer in self._quiet:
-            if self._quiet[layer] < _IDLE_AFTER and layer in self.trainers:
+        """Let that much robot time pass, which makes updates due."""
+        for layer in LAYERS:
+            if self._idle_seconds[layer] < _IDLE_SECONDS and layer in self.trainers:
                 self.trainers[layer].advance(seconds)
-            self._quiet[layer] += seconds
+            self._idle_seconds[layer] += seconds
 
     def run_due_updates(self) -> bool:
-        """One update of each learner that is owed one; whether there was any."""
-        worked = False
+        """Run one update of each learner that has one due. Returns whether any ran."""
+        any_ran = False
         for layer, trainer in list(self.trainers.items()):
-            try:
-                worked |= trainer.run_due_update()
-            except Exception:
-                del self.trainers[layer]
-                raise
-        return worked
+            with self._discard_on_error(layer):
+                any_ran |= trainer.run_due_update()
+        return any_ran
 
     def save(self) -> None:
+        """Write every trainer's checkpoint."""
         for trainer in self.trainers.values():
             trainer.save()
 
-    def _trainer(self, layer: str, author: Provenance, episode: Episode) -> Trainer:
-        """A swap back finds the trainer of before in its checkpoint."""
-        own = sha256(f"{author.learner} {layer} {step_signature(episode.steps)}".encode())
-        name = f"{author.base_sha256[:16]}-{own[:8]}"
-        if layer in self.trainers and self._names[layer] != name:
+    @contextmanager
+    def _discard_on_error(self, layer: str) -> Iterator[None]:
+        """Drop a trainer whose learner raises; the next episode restores it from its checkpoint."""
+        try:
+            yield
+        except Exception:
+            del self.trainers[layer]
+            raise
+
+    def _trainer_for(self, layer: str, provenance: Provenance, episode: Episode) -> Trainer:
+        """Each base policy, learner and set of signals has its own trainer and checkpoint."""
+        digest = sha256(f"{provenance.learner} {layer} {_shapes(episode.steps)}".encode())
+        name = f"{provenance.base_sha256[:16]}-{digest[:8]}"
+        if layer in self.trainers and self.trainers[layer].checkpoint.folder.name != name:
             self.trainers.pop(layer).save()
         if layer not in self.trainers:
-            folder = prepare_checkpoint_folder(
-                self._memory, name, self._start and self._start / CHECKPOINTS_FOLDER
-            )
-            self.trainers[layer] = Trainer(author, episode, self._seed, folder)
-            self._names[layer] = name
+            folder = prepare_checkpoint_folder(self._checkpoints, name, self._initial_checkpoints)
+            self.trainers[layer] = Trainer(provenance, episode, self._seed, folder)
         return self.trainers[layer]
 
-    def _keep(self, piece: Experience, standing: PromotionStatus) -> None:
-        if piece.provenance.base_sha256 != self._base:
-            self._base, self.live = (
-                piece.provenance.base_sha256,
-                self._stored(piece.provenance.base_sha256),
-            )
-        former, self.live = self.live, self.live | {piece.layer: standing.live}
-        wanted: list[object] = [
-            self._base,
-            *((k, x and x.version) for k, x in sorted(self.live.items())),
-        ]
-        if wanted != self._saved:
-            try:
-                make_folder(folder := self._folder_of(self._base))
-                if former.get(piece.layer) and not standing.live:
-                    # They were demoted, or the robot was started again without them.
-                    make_folder(folder / _FORMER)
-                    save_residual(folder / _FORMER, former)
-                save_residual(folder, self.live)
-                self._saved, self._unsaved = wanted, None
-            except (InputError, OSError) as error:
-                self._unsaved = f"the live weights are not saved: {error}"
-
-    def _stored(self, base: str) -> dict[str, Weights | None]:
-        """After a restart, one layer's first word must not wipe out the other's weights."""
+    def _save_live(self, base_sha256: str, layer: str, weights: Weights | None) -> None:
+        if base_sha256 != self._base_sha256:
+            self.live = self._load_live(base_sha256)
+            self._base_sha256 = base_sha256
+        former, self.live = self.live, self.live | {layer: weights}
+        versions = base_sha256, {name: live and live.version for name, live in self.live.items()}
+        if versions == self._saved_versions:
+            return
         try:
-            return dict(load_residual(self._folder_of(base), base))
+            make_folder(folder := self._live_folder(base_sha256))
+            if former.get(layer) and not weights:
+                # They were demoted, or the robot was started again without them.
+                make_folder(folder / _FORMER_FOLDER)
+                save_residual(folder / _FORMER_FOLDER, former)
+            save_residual(folder, self.live)
+            self._saved_versions, self._save_problem = versions, None
+        except (InputError, OSError) as error:
+            self._save_problem = f"the live weights are not saved: {error}"
+
+    def _load_live(self, base_sha256: str) -> dict[str, Weights | None]:
+        """After a restart, one layer's first message must not erase the other's weights."""
+        try:
+            return dict(load_residual(self._live_folder(base_sha256), base_sha256))
         except NewerFormatError:
             raise
         except InputError:
             return {}
 
 
-def _blind(episode: Episode) -> bool:
-    return "seen" in episode.steps and episode["seen"].mean() < 0.5
+def _shapes(steps: Arrays) -> str:
+    """Describe the signals' names, shapes and types. Checkpoint folders are named by its hash."""
+    return repr(sorted((name, rows.shape[1:], rows.dtype.str) for name, rows in steps.items()))

@@ -10,6 +10,7 @@ from collections import deque
 import numpy as np
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from sim2real_ros.learning import networks
 from sim2real_ros.learning.learner import Learner
@@ -20,174 +21,184 @@ from sim2real_ros.residual.experience import Episode
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.robot.signals import Vector
 
-_BATCH, _HIDDEN, _FEATURES = 64, 128, 32
-_LEARNING_RATE, _TARGET_SHARE = 1e-3, 0.01
-# What is offered is a running average of the trained actor, which is steadier.
-_AVERAGING = 0.01
-# So many successes are demonstrations, however slow.
-_DEMONSTRATIONS = 20
-# The noise falls from the first share of the bound to the second, by e in this many episodes.
-_EXPLORE, _SETTLING = (0.3, 0.1), 150
-_SMOOTHING_NOISE = 0.1
-# The cost of a residual at its bound, against the 1 of a success.
-_THRIFT = 0.02
-# A signal is scaled by its spread over this many first episodes, and taken no further out than 5.
-_SCALING_EPISODES, _FURTHEST = 10, 5.0
+_SIGNALS = ("view", "state", "base_action", "action")
+_BATCH_SIZE = 64
+_HIDDEN_UNITS = 128
+_IMAGE_FEATURES = 32
+_LEARNING_RATE = 1e-3
+_POLYAK_RATE = 0.01  # of the target critics, and of the steadier copy that becomes the actor
+_FIRST_DEMONSTRATIONS = 20  # this many successes are demonstrations, however slow
+_FIRST_NOISE = 0.3  # exploration, as a share of the action's bound
+_LAST_NOISE = 0.1
+_NOISE_DECAY_EPISODES = 150
+_TARGET_SMOOTHING_NOISE = 0.1
+_ACTION_COST = 0.02  # of a residual at its bound; a success earns 1
+_SCALING_EPISODES = 10  # the inputs are standardised by the statistics of the first episodes
+_INPUT_CLIP = 5.0  # standard deviations
 
 
 class _Policy(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, sees: bool, signals: int, actions: int) -> None:
+    def __init__(self, has_camera: bool, inputs: int, actions: int) -> None:
         super().__init__()
-        self.eyes = _eyes() if sees else None
-        self.width = signals + sees * _FEATURES
-        last = nn.Linear(_HIDDEN, actions)
-        for each in last.parameters():
-            nn.init.zeros_(each)
-        self.head = nn.Sequential(*_trunk(self.width), last, nn.Tanh())
-        self.register_buffer("mean", torch.zeros(signals))
-        self.register_buffer("scale", torch.ones(signals))
+        self.encoder = _image_encoder() if has_camera else None
+        self.feature_size = inputs + has_camera * _IMAGE_FEATURES
+        output = nn.Linear(_HIDDEN_UNITS, actions)
+        for parameter in output.parameters():
+            nn.init.zeros_(parameter)
+        self.head = nn.Sequential(*_hidden_layers(self.feature_size), output, nn.Tanh())
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("scale", torch.ones(inputs))
 
     def features(self, batch: dict[str, Tensor], prefix: str = "") -> Tensor:
-        signals = torch.cat([batch[f"{prefix}state"], batch[f"{prefix}base_action"]], 1)
-        scaled = ((signals - self.mean) * self.scale).clamp(-_FURTHEST, _FURTHEST)
-        return torch.cat([scaled, self.eyes(batch[f"{prefix}view"])], 1) if self.eyes else scaled
+        inputs = torch.cat([batch[f"{prefix}state"], batch[f"{prefix}base_action"]], 1)
+        scaled = ((inputs - self.mean) * self.scale).clamp(-_INPUT_CLIP, _INPUT_CLIP)
+        if self.encoder is None:
+            return scaled
+        return torch.cat([scaled, self.encoder(batch[f"{prefix}view"])], 1)
 
 
 class RlpdLearner(Learner):
+    """Trains a deterministic actor and two critics, TD3-style, on replay and demonstrations.
+
+    Its error is how far short of a success (1) the critics expect an actor's actions to fall.
+    """
+
     keeps = 30_000
 
     def __init__(self, example: Episode, seed: int, device: str) -> None:
         super().__init__(example, seed, device)
         torch.manual_seed(seed)
         self._rng = np.random.default_rng(seed)
-        names: list[str] = [
-            x for x in ("view", "state", "base_action", "action") if x in example.steps
-        ]
-        self._shapes = {name: example[name].shape[1:] for name in names}
-        self._all = ReplayBuffer(example, names, self.keeps)
-        self._demonstrations = ReplayBuffer(example, names, self.keeps // 4)
-        self._lengths: deque[int] = deque(maxlen=5 * _DEMONSTRATIONS)
-        self._first: list[Vector] = []
+        self._shapes = {name: example[name].shape[1:] for name in _SIGNALS if name in example.steps}
+        self._replay = ReplayBuffer(example, list(self._shapes), self.keeps)
+        self._demonstrations = ReplayBuffer(example, list(self._shapes), self.keeps // 4)
+        self._success_lengths: deque[int] = deque(maxlen=5 * _FIRST_DEMONSTRATIONS)
+        self._first_inputs: list[Vector] = []
         self._episodes = 0
-        actions = self._shapes["action"][0]
-        self._policy = policy = _Policy(
-            "view" in names, self._shapes["state"][0] + actions, actions
-        )
-        self._critics = nn.ModuleList(
-            nn.Sequential(*_trunk(policy.width + actions), nn.Linear(_HIDDEN, 1)) for _ in range(2)
-        )
+        states, actions = self._shapes["state"][0], self._shapes["action"][0]
+        self._policy = policy = _Policy("view" in self._shapes, states + actions, actions)
+        self._critics = nn.ModuleList(_critic(policy.feature_size + actions) for _ in range(2))
         self._targets, self._average = copy.deepcopy(self._critics), copy.deepcopy(policy)
         self._networks = nn.ModuleList([policy, self._critics, self._targets, self._average])
         self._networks.to(device)
-        # The eyes learn from the critics' errors alone.
-        judging = [*self._critics.parameters(), *(policy.eyes.parameters() if policy.eyes else [])]
-        self._optimisers = [
-            networks.adam(own, _LEARNING_RATE) for own in (judging, policy.head.parameters())
-        ]
+        # The image encoder is trained by the critics' loss alone.
+        encoder = policy.encoder.parameters() if policy.encoder else []
+        groups = [*self._critics.parameters(), *encoder], policy.head.parameters()
+        self._optimisers = [networks.adam(group, _LEARNING_RATE) for group in groups]
 
+    @override
     def hear(self, episode: Episode) -> None:
         self._episodes += 1
-        self._all.add(episode)
+        self._replay.add(episode)
         if episode.success:
-            if len(self._lengths) < _DEMONSTRATIONS or len(episode) <= np.median(self._lengths):
+            lengths = self._success_lengths
+            if len(lengths) < _FIRST_DEMONSTRATIONS or len(episode) <= np.median(lengths):
                 self._demonstrations.add(episode)
-            self._lengths.append(len(episode))
-        if len(self._first) < _SCALING_EPISODES:
-            self._first.append(np.hstack([episode["state"], episode["base_action"]]))
-            self._rescale(np.vstack(self._first))
+            lengths.append(len(episode))
+        if len(self._first_inputs) < _SCALING_EPISODES:
+            self._first_inputs.append(np.hstack([episode["state"], episode["base_action"]]))
+            self._fit_scaling(np.vstack(self._first_inputs))
 
+    @override
     def update(self) -> None:
         if not self._demonstrations:
             return
-        halves = [each.sample(_BATCH // 2, self._rng) for each in (self._all, self._demonstrations)]
-        batch = self._tensors({k: np.concatenate([x[k] for x in halves]) for k in halves[0]})
+        online = self._replay.sample(_BATCH_SIZE // 2, self._rng)
+        demos = self._demonstrations.sample(_BATCH_SIZE // 2, self._rng)
+        batch = self._tensors({key: np.concatenate([online[key], demos[key]]) for key in online})
         policy = self._policy
+        critic_optimiser, actor_optimiser = self._optimisers
         with torch.no_grad():
-            later = policy.features(batch, "later.")
-            action = policy.head(later)
-            action = (action + _SMOOTHING_NOISE * torch.randn_like(action)).clamp(-1, 1)
-            ahead = _values(self._targets, later, action).amin(1, keepdim=True).clamp(0, 1)
-            target = batch["reward"] + batch["discount"] * ahead
+            features = policy.features(batch, "next.")
+            action = policy.head(features)
+            action = (action + _TARGET_SMOOTHING_NOISE * torch.randn_like(action)).clamp(-1, 1)
+            next_q = _q_values(self._targets, features, action).amin(1, keepdim=True).clamp(0, 1)
+            target = batch["reward"] + batch["discount"] * next_q
         features = policy.features(batch)
-        missed = _values(self._critics, features, batch["action"]) - target
-        self._descend(0, missed.square().mean())
+        td_error = _q_values(self._critics, features, batch["action"]) - target
+        _descend(critic_optimiser, td_error.square().mean())
         features = features.detach()
         action = policy.head(features)
-        worth = _values(self._critics, features, action).mean()
-        self._descend(1, _THRIFT * action.square().mean() - worth)
-        networks.polyak_update(self._targets, self._critics, _TARGET_SHARE)
-        networks.polyak_update(self._average, policy, _AVERAGING)
+        value = _q_values(self._critics, features, action).mean()
+        _descend(actor_optimiser, _ACTION_COST * action.square().mean() - value)
+        networks.polyak_update(self._targets, self._critics, _POLYAK_RATE)
+        networks.polyak_update(self._average, policy, _POLYAK_RATE)
 
+    @override
     def actor(self) -> Actor:
-        plan, policy = OnnxGraphBuilder(), self._average
-        read = [plan.input(name, self._shapes[name]) for name in ("state", "base_action")]
-        value = plan.node(
-            "Sub", plan.node("Concat", *read, axis=1), plan.parameter(policy.mean.cpu().numpy())
-        )
-        value = plan.node("Mul", value, plan.parameter(policy.scale.cpu().numpy()))
-        value = plan.node("Clip", value, plan.constant(-_FURTHEST), plan.constant(_FURTHEST))
-        if policy.eyes:
-            seen = networks.export_layers(
-                plan, policy.eyes, plan.input("view", self._shapes["view"])
-            )
-            value = plan.node("Concat", value, seen, axis=1)
-        first, last = _EXPLORE
-        explore = last + (first - last) * float(np.exp(-self._episodes / _SETTLING))
-        action = networks.export_layers(plan, policy.head, value)
-        return plan.build_actor(action, ACTION_OUTPUT, self._shapes["action"][0], explore)
+        graph, policy = OnnxGraphBuilder(), self._average
+        inputs = [graph.input(name, self._shapes[name]) for name in ("state", "base_action")]
+        value = graph.node("Concat", *inputs, axis=1)
+        value = graph.node("Sub", value, graph.parameter(policy.mean.cpu().numpy()))
+        value = graph.node("Mul", value, graph.parameter(policy.scale.cpu().numpy()))
+        value = graph.node("Clip", value, graph.constant(-_INPUT_CLIP), graph.constant(_INPUT_CLIP))
+        if policy.encoder:
+            view = graph.input("view", self._shapes["view"])
+            image_features = networks.export_layers(graph, policy.encoder, view)
+            value = graph.node("Concat", value, image_features, axis=1)
+        action = networks.export_layers(graph, policy.head, value)
+        decay = float(np.exp(-self._episodes / _NOISE_DECAY_EPISODES))
+        explore = _LAST_NOISE + (_FIRST_NOISE - _LAST_NOISE) * decay
+        return graph.build_actor(action, ACTION_OUTPUT, self._shapes["action"][0], explore)
 
+    @override
     @torch.no_grad()
     def error(self, episode: Episode, outputs: Vector | None) -> float:
-        """How far short of a success the critics expect those actions to fall."""
         batch = self._tensors({name: episode[name] for name in self._shapes})
         chosen = np.zeros_like(episode["action"]) if outputs is None else outputs
         action = torch.tensor(chosen, dtype=torch.float32, device=self.device)
-        return 1 - float(_values(self._critics, self._policy.features(batch), action).mean())
+        return 1 - float(_q_values(self._critics, self._policy.features(batch), action).mean())
 
+    @override
     def state(self) -> Arrays:
         episodes = {"episodes": np.array(self._episodes)}
         return networks.state_to_arrays(self._networks, *self._optimisers) | episodes
 
+    @override
     def restore(self, state: Arrays) -> None:
         networks.restore_state(state, self._networks, *self._optimisers)
         self._episodes = int(state["episodes"])
 
-    def _rescale(self, signals: Vector) -> None:
-        spread = signals.std(axis=0)
-        # One that barely moved, such as a joint that the task leaves alone, is not blown up.
-        scale = 1 / np.maximum(spread, 0.2 * spread.mean() + 1e-6)
+    def _fit_scaling(self, inputs: Vector) -> None:
+        deviation = inputs.std(axis=0)
+        # An input that barely moved, such as a joint that the task leaves alone, is not amplified.
+        scale = 1 / np.maximum(deviation, 0.2 * deviation.mean() + 1e-6)
         for policy in (self._policy, self._average):
-            policy.mean.copy_(torch.from_numpy(signals.mean(axis=0)))
+            policy.mean.copy_(torch.from_numpy(inputs.mean(axis=0)))
             policy.scale.copy_(torch.from_numpy(scale))
 
     def _tensors(self, arrays: Arrays) -> dict[str, Tensor]:
-        return {name: torch.tensor(each, device=self.device) for name, each in arrays.items()}
-
-    def _descend(self, number: int, loss: Tensor) -> None:
-        optimiser = self._optimisers[number]
-        optimiser.zero_grad()
-        loss.backward(inputs=optimiser.param_groups[0]["params"])
-        optimiser.step()
+        return {name: torch.tensor(array, device=self.device) for name, array in arrays.items()}
 
 
-def _eyes() -> nn.Sequential:
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward(inputs=optimiser.param_groups[0]["params"])
+    optimiser.step()
+
+
+def _image_encoder() -> nn.Sequential:
     layers = [networks.convolution(1, 16, 6, 3), nn.ReLU(), networks.convolution(16, 16, 3, 2)]
-    summary = [nn.Linear(16 * 7 * 7, _FEATURES), nn.LayerNorm(_FEATURES), nn.Tanh()]
-    return nn.Sequential(networks.Standardise(), *layers, nn.ReLU(), nn.Flatten(), *summary)
+    projection = [nn.Linear(16 * 7 * 7, _IMAGE_FEATURES), nn.LayerNorm(_IMAGE_FEATURES), nn.Tanh()]
+    return nn.Sequential(networks.Standardise(), *layers, nn.ReLU(), nn.Flatten(), *projection)
 
 
-def _trunk(inputs: int) -> list[nn.Module]:
-    """Layer norm keeps a critic from promising much of actions that it has never seen."""
+def _critic(inputs: int) -> nn.Sequential:
+    return nn.Sequential(*_hidden_layers(inputs), nn.Linear(_HIDDEN_UNITS, 1))
+
+
+def _hidden_layers(inputs: int) -> list[nn.Module]:
+    """Layer norm keeps a critic from overestimating actions that are not in its data."""
     return [
         layer
-        for width in (inputs, _HIDDEN)
-        for layer in (nn.Linear(width, _HIDDEN), nn.LayerNorm(_HIDDEN), nn.ReLU())
+        for width in (inputs, _HIDDEN_UNITS)
+        for layer in (nn.Linear(width, _HIDDEN_UNITS), nn.LayerNorm(_HIDDEN_UNITS), nn.ReLU())
     ]
 
 
-def _values(critics: nn.ModuleList, features: Tensor, action: Tensor) -> Tensor:
-    both = torch.cat([features, action], 1)
-    return torch.cat([critic(both) for critic in critics], 1)
+def _q_values(critics: nn.ModuleList, features: Tensor, action: Tensor) -> Tensor:
+    inputs = torch.cat([features, action], 1)
+    return torch.cat([critic(inputs) for critic in critics], 1)

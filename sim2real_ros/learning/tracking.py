@@ -1,12 +1,13 @@
-"""Learning the torque that the real joints lack, by robust least squares.
+"""Learns the torque that the real joints lack, by iteratively reweighted least squares.
 
 Each step says what the servos were asked for, and what the nominal robot would have needed for the
-motion that followed. The difference is put down to weak motors, friction, damping and a load.
+motion that followed. The difference is put down to weak motors, friction, damping and a payload.
 """
 
 from collections import deque
 
 import numpy as np
+from typing_extensions import override
 
 from sim2real_ros.learning.learner import Learner
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
@@ -16,106 +17,108 @@ from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.residual.torque_error import LOAD_PARAMETERS
 from sim2real_ros.robot.signals import Vector
 
-# Each joint has a factor for each of these, and a constant. The errors of timing get factors too,
-# only so that they do not pass for anything else.
-_SIGNALS, _ERRORS = ("needed", "velocity", "sliding"), ("timing", "lag")
-_OWN = len(_SIGNALS) + len(_ERRORS) + 1
-_FEWEST_STEPS, _PASSES = 100, 4
-# A step counts for half once it misses by so many times its joint's usual miss.
-_OUTLIER = 2.5
-# Noise in a signal passes for a negative factor. So a factor stays near zero until its signal is
-# this many times as strong as all that is unexplained.
-_CAUTION = 3.0
-# Of what the steps cannot tell apart, the constant gets the least: it holds nowhere else.
-_RIDGE = np.array([1e-4, 1e-3, 1e-3, 1e-4, 1e-4, 0.05])
-# No miss (rad) is taken to be smaller than this.
-_FINEST = 1e-4
+_REGRESSORS = ("needed", "velocity", "sliding")
+_NUISANCES = ("timing", "lag")  # fitted only so that errors of timing pass for nothing else
+_RIDGE = np.array([1e-4, 1e-3, 1e-3, 1e-4, 1e-4, 0.05])  # most for the constant, which is local
+_MIN_STEPS = 100
+_REWEIGHTING_PASSES = 4
+_OUTLIER_RATIO = 2.5  # a step whose error is this many times its joint's median has half the weight
+_MIN_SIGNAL_TO_NOISE = 3.0  # below it a factor stays near zero, as noise mimics a negative factor
+_MIN_ERROR_RADIANS = 1e-4
 
 
 class TrackingLearner(Learner):
-    updates_per_second, keeps, margin = 0.5, 1500, 0.1
+    """Fits a linear model of the missing joint torque to the newest episodes. It needs no PyTorch.
+
+    Each joint has a factor for each regressor and nuisance, and a constant. The payload's
+    parameters come last, and are shared. The error is the mean change of target (rad) that would
+    have made up the torque.
+    """
+
+    updates_per_second = 0.5
+    keeps = 1500
+    margin = 0.1
 
     def __init__(self, example: Episode, seed: int, device: str) -> None:
         super().__init__(example, seed, device)
-        self._joints = example["needed"].shape[1]
+        self._joint_count = example["needed"].shape[1]
         self._episodes: deque[Episode] = deque()
         self._factors: Vector | None = None
 
+    @override
     def hear(self, episode: Episode) -> None:
         self._episodes.append(episode)
         while sum(map(len, self._episodes)) - len(self._episodes[0]) >= self.keeps:
             self._episodes.popleft()
 
+    @override
     def update(self) -> None:
-        if sum(map(len, self._episodes)) < _FEWEST_STEPS:
+        if sum(map(len, self._episodes)) < _MIN_STEPS:
             return
         newest = self._episodes[-1]
-        steps = {name: np.concatenate([x[name] for x in self._episodes]) for name in newest.steps}
-        design, lacking, usable = (
-            self._design(steps),
-            steps["asked"] - steps["needed"],
-            steps["usable"],
-        )
-        factors, finest = np.zeros(design.shape[2]), _FINEST * newest.ending["stiffness"]
-        for _ in range(_PASSES):
-            miss = np.abs(lacking - design @ factors)
-            usual = np.maximum(
-                [
-                    np.median(x[ok]) if ok.any() else 0
-                    for x, ok in zip(miss.T, usable.T, strict=True)
-                ],
-                finest,
-            )
-            weights = usable / (usual**2 + (miss / _OUTLIER) ** 2)
-            rows = design.reshape(-1, len(factors))
+        steps = {name: np.concatenate([e[name] for e in self._episodes]) for name in newest.steps}
+        design, usable = self._design_matrix(steps), steps["usable"]
+        missing = steps["asked"] - steps["needed"]
+        factors = np.zeros(design.shape[2])
+        rows = design.reshape(-1, len(factors))
+        for _ in range(_REWEIGHTING_PASSES):
+            errors = np.abs(missing - design @ factors)
+            by_joint = zip(errors.T, usable.T, strict=True)
+            medians = [np.median(error[mask]) if mask.any() else 0 for error, mask in by_joint]
+            usual = np.maximum(medians, _MIN_ERROR_RADIANS * newest.ending["stiffness"])
+            weights = usable / (usual**2 + (errors / _OUTLIER_RATIO) ** 2)
             weighted = rows.T * weights.ravel()
             normal = weighted @ rows
             penalty = self._penalty(np.diag(normal), usable.sum(axis=0), newest.ending["damping"])
-            factors = np.linalg.solve(normal + np.diag(penalty), weighted @ lacking.ravel())
+            factors = np.linalg.solve(normal + np.diag(penalty), weighted @ missing.ravel())
         self._factors = factors
 
+    @override
     def actor(self) -> Actor | None:
         if self._factors is None:
             return None
-        plan, joints = OnnxGraphBuilder(), self._joints
-        own = self._factors[:-LOAD_PARAMETERS].reshape(joints, _OWN).T
-        load = plan.input("load", (joints, LOAD_PARAMETERS))
-        terms = [
-            plan.node("MatMul", load, plan.parameter(self._factors[-LOAD_PARAMETERS:])),
-            plan.parameter(own[-1]),
-        ]
-        terms += [
-            plan.node("Mul", plan.input(name, (joints,)), plan.parameter(factor))
-            for name, factor in zip(_SIGNALS, own, strict=False)
-        ]
-        return plan.build_actor(plan.node("Sum", *terms), TORQUE_OUTPUT, joints)
+        graph, count = OnnxGraphBuilder(), self._joint_count
+        factors = self._by_joint(self._factors).T
+        load = graph.input("load", (count, LOAD_PARAMETERS))
+        payload = graph.node("MatMul", load, graph.parameter(self._factors[-LOAD_PARAMETERS:]))
+        terms = [payload, graph.parameter(factors[-1])]
+        for name, factor in zip(_REGRESSORS, factors, strict=False):
+            terms.append(graph.node("Mul", graph.input(name, (count,)), graph.parameter(factor)))
+        return graph.build_actor(graph.node("Sum", *terms), TORQUE_OUTPUT, count)
 
+    @override
     def error(self, episode: Episode, outputs: Vector | None) -> float:
-        """The mean miss, as the change of target (rad) that would have mended it."""
-        miss = episode["asked"] - episode["needed"] - (0 if outputs is None else outputs)
+        errors = episode["asked"] - episode["needed"] - (0 if outputs is None else outputs)
         if self._factors is not None:
-            # No actor can mend these, and they would hide what one does.
-            own = self._factors[:-LOAD_PARAMETERS].reshape(self._joints, _OWN).T[len(_SIGNALS) : -1]
-            miss -= sum(factor * episode[name] for name, factor in zip(_ERRORS, own, strict=True))
-        return float(np.abs(miss / episode.ending["stiffness"])[episode["usable"]].mean() + _FINEST)
+            # No actor can correct the nuisances, and they would hide what an actor does correct.
+            factors = self._by_joint(self._factors).T[len(_REGRESSORS) : -1]
+            errors -= sum(f * episode[name] for name, f in zip(_NUISANCES, factors, strict=True))
+        radians = np.abs(errors / episode.ending["stiffness"])
+        return float(radians[episode["usable"]].mean() + _MIN_ERROR_RADIANS)
 
+    @override
     def state(self) -> Arrays:
-        """It is all worked out again from the episodes."""
+        """Return nothing, since `restore` fits the stored episodes again."""
         return {}
 
+    @override
     def restore(self, state: Arrays) -> None:
         self.update()
 
-    def _design(self, steps: Arrays) -> Vector:
-        """(steps, joints, factors)."""
-        own = np.stack(
-            [*(steps[x] for x in (*_SIGNALS, *_ERRORS)), np.ones_like(steps["needed"])], 2
-        )
-        apart = np.eye(self._joints)[:, :, None] * own[:, :, None, :]
-        return np.concatenate([apart.reshape(*own.shape[:2], -1), steps["load"]], axis=2)
+    def _by_joint(self, factors: Vector) -> Vector:
+        """Drop the payload's entries, and reshape the rest to (joints, factors of a joint)."""
+        return factors[:-LOAD_PARAMETERS].reshape(self._joint_count, -1)
 
-    def _penalty(self, strength: Vector, steps: Vector, damping: Vector) -> Vector:
-        own = strength[:-LOAD_PARAMETERS].reshape(self._joints, _OWN) * _RIDGE
-        own[:, 0] += _CAUTION**2 * steps
-        own[:, 1] += _CAUTION**2 * steps / np.maximum(damping, 1e-3) ** 2
-        return np.concatenate([own.ravel(), _RIDGE[0] * strength[-LOAD_PARAMETERS:]]) + 1e-6
+    def _design_matrix(self, steps: Arrays) -> Vector:
+        """Return (steps, joints, factors): block-diagonal by joint, then the payload's columns."""
+        columns = [steps[name] for name in (*_REGRESSORS, *_NUISANCES)]
+        signals = np.stack([*columns, np.ones_like(steps["needed"])], 2)
+        blocks = np.eye(self._joint_count)[:, :, None] * signals[:, :, None, :]
+        return np.concatenate([blocks.reshape(*signals.shape[:2], -1), steps["load"]], axis=2)
+
+    def _penalty(self, diagonal: Vector, step_counts: Vector, damping: Vector) -> Vector:
+        """Return the ridge penalty of each factor, from the normal matrix's `diagonal`."""
+        penalty = self._by_joint(diagonal) * _RIDGE
+        penalty[:, 0] += _MIN_SIGNAL_TO_NOISE**2 * step_counts
+        penalty[:, 1] += _MIN_SIGNAL_TO_NOISE**2 * step_counts / np.maximum(damping, 1e-3) ** 2
+        return np.concatenate([penalty.ravel(), _RIDGE[0] * diagonal[-LOAD_PARAMETERS:]]) + 1e-6

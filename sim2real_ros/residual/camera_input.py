@@ -1,4 +1,4 @@
-"""The wrist camera as a residual uses it: the newest usable view, and how far to trust it."""
+"""The wrist camera as the task residual uses it: the newest usable image, and the trust in it."""
 
 import math
 from dataclasses import dataclass
@@ -6,70 +6,88 @@ from dataclasses import dataclass
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.latency.image_sync import VIEW_SIDE, ImageJointSync, is_blank
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.latency.image_sync import VIEW_SIDE, ImageJointSync
 from sim2real_ros.residual.novelty import NoveltyDetector
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Pixels
 
-# The part was in place at least this long (s) before the attempt, while the arm travelled to it.
-_START_GRACE = 0.1
-# A view is trusted for the first time (s), and that trust fades out over the second.
-_FRESH, _FADE = 0.3, 0.3
-# The very same picture after the tool has moved this far (m) is an old one, sent again.
-_MOVED = 0.001
+_START_GRACE_SECONDS = 0.1  # the part was in place this long before the episode, at least
+_FRESH_SECONDS = 0.3  # an image is fully trusted for this long
+_FADE_SECONDS = 0.3  # and the trust then falls to zero over this time
+_BLANK_GREY_LEVELS = 4.0  # an image with a smaller standard deviation shows only sensor noise
+_FROZEN_METRES = 0.001  # an identical image after the tool has moved this far is a repeat
 
 
+@snapshot_state("stamped_image")
 @dataclass(frozen=True)
 class StampedImage:
-    """`tool` is its pose, from the encoders, at the moment at which the `view` was taken."""
+    """A small grey image, and the tool's pose in the root frame at the instant it was taken."""
 
     view: Pixels
     tool: pin.SE3
 
 
+@snapshot_state("camera_input")
 class CameraInput:
-    """`trouble` says what was wrong with the last image: blank, frozen or unfamiliar."""
+    """Screens the camera's images, and keeps the newest that a residual may act on.
 
-    def __init__(self, model: RobotModel, pairing: ImageJointSync) -> None:
-        self._model, self._pairing = model, pairing
-        self._previous: StampedImage | None = None
-        self.problem: str | None = None
+    Attributes:
+        problem: What was wrong with the last image: "blank", "frozen", "unfamiliar" or None.
+        latest: The episode's newest image that was neither blank nor frozen. It is learned from.
+        latest_familiar: The newest that also resembles the training images. It is acted on.
+    """
+
+    problem: str | None = None
+    latest: StampedImage
+    latest_familiar: StampedImage
+    _image_sync: ImageJointSync
+    _previous: StampedImage | None = None
+    _episode_start: float
+    _latest_at: float
+    _familiar_at: float
+
+    def __init__(self, model: RobotModel, image_sync: ImageJointSync) -> None:
+        self._model = model
+        self._image_sync = image_sync
         self.begin_episode(0.0)
 
     def begin_episode(self, now: float) -> None:
-        self._began = now
-        self._seen_at = self._known_at = -math.inf
-        self.latest = self.latest_familiar = StampedImage(
-            np.zeros((VIEW_SIDE, VIEW_SIDE), np.uint8), pin.SE3.Identity()
-        )
+        """Discard the images of the previous episode."""
+        self._episode_start = now
+        self._latest_at = self._familiar_at = -math.inf
+        black = np.zeros((VIEW_SIDE, VIEW_SIDE), np.uint8)
+        self.latest = self.latest_familiar = StampedImage(black, pin.SE3.Identity())
 
-    def update(self, familiarity: NoveltyDetector | None, now: float) -> bool:
-        """Whether there is a new `last` glimpse. If it is familiar, it is the `known` one too."""
-        if (pair := self._pairing.take_newest()) is None:
+    def update(self, detector: NoveltyDetector | None, now: float) -> bool:
+        """Screen the newest image, if one has come. Returns whether `latest` has changed."""
+        if (synced := self._image_sync.take_newest()) is None:
             return False
-        glimpse = StampedImage(pair.view, self._model.tool_pose(pair.position))
-        self.problem = "blank" if is_blank(pair.view) else self._repeated(glimpse)
-        # An image from before the attempt may show the previous part.
-        if self.problem or pair.time < self._began - _START_GRACE:
+        image = StampedImage(synced.view, self._model.tool_pose(synced.position))
+        is_blank = image.view.std() < _BLANK_GREY_LEVELS
+        self.problem = "blank" if is_blank else self._check_frozen(image)
+        # An image from before the episode may show the previous part.
+        if self.problem or synced.time < self._episode_start - _START_GRACE_SECONDS:
             return False
-        self.latest, self._seen_at = glimpse, now
-        if familiarity is None or familiarity.is_familiar(pair.view):
-            self.latest_familiar, self._known_at = glimpse, now
+        self.latest, self._latest_at = image, now
+        if detector is None or detector.is_familiar(image.view):
+            self.latest_familiar, self._familiar_at = image, now
         else:
             self.problem = "unfamiliar"
         return True
 
     def has_recent_image(self, now: float) -> bool:
-        return now - self._seen_at <= _FRESH
+        """Return whether `latest` is still fresh."""
+        return now - self._latest_at <= _FRESH_SECONDS
 
     def trust(self, now: float) -> float:
-        """In the `known` glimpse, from 0 to 1."""
-        return min(max(1 - (now - self._known_at - _FRESH) / _FADE, 0.0), 1.0)
+        """Return the trust in `latest_familiar`: 1 while it is fresh, then falling to 0."""
+        return min(max(1 - (now - self._familiar_at - _FRESH_SECONDS) / _FADE_SECONDS, 0.0), 1.0)
 
-    def _repeated(self, glimpse: StampedImage) -> str | None:
-        before = self._previous
-        if before is None or not np.array_equal(before.view, glimpse.view):
-            self._previous = glimpse
+    def _check_frozen(self, image: StampedImage) -> str | None:
+        previous = self._previous
+        if previous is None or not np.array_equal(previous.view, image.view):
+            self._previous = image
             return None
-        moved = np.linalg.norm(glimpse.tool.translation - before.tool.translation) > _MOVED
+        moved = np.linalg.norm(image.tool.translation - previous.tool.translation) > _FROZEN_METRES
         return "frozen" if moved or self.problem == "frozen" else None

@@ -1,83 +1,115 @@
-"""What both layers of a residual have: a ladder for each base policy, and episodes to report."""
+"""What the task residual and the tracking residual share: episodes, weights and experience."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual.experience import Experience
 from sim2real_ros.residual.promotion import WeightPromotion
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.residual.weights import Provenance, Weights
 from sim2real_ros.robot.signals import Vector, all_finite
 
-_BASES = 4
+_MAX_STANDBY_POLICIES = 4
 
 
+@snapshot_state("residual_settings")
 @dataclass
 class ResidualSettings:
-    """`mode` is off, frozen or learn, and `scale` the share of a correction that is applied."""
+    """The residual's settings that can change while the robot runs. Both layers share them.
+
+    Attributes:
+        mode: "off", "frozen" (correct, but do not learn) or "learn".
+        scale: The share of a correction that is applied, from 0 to 1.
+    """
 
     mode: str
     scale: float
 
 
 class ResidualLayer:
-    """`told` is the experience that is still to be sent."""
+    """Base of a residual's layers: runs the active weights, scores episodes and reports them.
 
-    name: str
+    Attributes:
+        name: The layer's name in messages and files.
+        provenance: The layer's learner, and the base policy that is running.
+        promotion: Decides which weights act with that base policy.
+        unsent_experience: Messages for the learner. The caller sends them and empties the list.
+    """
 
-    def __init__(self, author: Provenance, dials: ResidualSettings) -> None:
-        self.provenance, self._dials = author, dials
+    name: ClassVar[str]
+    provenance: Provenance
+    promotion: WeightPromotion
+    unsent_experience: list[Experience]
+    _settings: ResidualSettings
+    _standby: dict[str, WeightPromotion]  # of the policies that were swapped out, by SHA-256
+    _episode: int = 0
+    _reported_steps: int = 0
+    _in_episode: bool = False
+    _reporting: bool = False
+
+    def __init__(self, provenance: Provenance, settings: ResidualSettings) -> None:
+        self.provenance = provenance
         self.promotion = WeightPromotion()
-        self._shelf: dict[str, WeightPromotion] = {}
-        self.unsent_experience: list[Experience] = []
-        self._episode = self._steps = 0
-        self._open = self._reporting = False
+        self.unsent_experience = []
+        self._settings = settings
+        self._standby = {}
 
     @property
     def version(self) -> int:
+        """The version of the live weights; 0 if there are none."""
         return self.promotion.live.version if self.promotion.live else 0
 
     @property
     def is_reporting(self) -> bool:
-        """Whether a learner is told of the episode under way."""
-        return self._open and self._reporting
+        """Whether an episode is under way, and is being sent to the learner."""
+        return self._in_episode and self._reporting
 
-    def set_base_policy(self, base: str) -> None:
-        """Each base policy has weights of its own. A swap sets them aside, and loses none."""
-        if base != self.provenance.base_sha256:
+    def set_base_policy(self, sha256: str) -> None:
+        """Switch to the weights of another base policy, and keep these for a swap back."""
+        if sha256 != self.provenance.base_sha256:
             self.drop_episode()
-            self._shelf[self.provenance.base_sha256] = self.promotion
-            self.promotion = self._shelf.pop(base, WeightPromotion())
+            self._standby[self.provenance.base_sha256] = self.promotion
+            self.promotion = self._standby.pop(sha256, WeightPromotion())
             self.promotion.active = None
-            self._shelf = dict(list(self._shelf.items())[-_BASES:])
-            self.provenance = Provenance(self.provenance.learner, base)
+            self._standby = dict(list(self._standby.items())[-_MAX_STANDBY_POLICIES:])
+            self.provenance = Provenance(self.provenance.learner, sha256)
 
     def freeze(self) -> None:
+        """Drop the episode under way, and end the trials of new candidates."""
         self.drop_episode()
-        for ladder in (self.promotion, *self._shelf.values()):
-            ladder.freeze()
+        for promotion in (self.promotion, *self._standby.values()):
+            promotion.freeze()
 
     def drop_episode(self, fault: bool = False) -> None:
-        """The episode under way is spoiled, and nothing is learned from it."""
-        if self._open:
-            self.promotion.on_fault() if fault and self._dials.mode != "off" else self.promotion.abandon_episode()
-            self._close({})
+        """End any episode without learning from it. A `fault` counts against the active weights."""
+        if not self._in_episode:
+            return
+        if fault and self._settings.mode != "off":
+            self.promotion.on_fault()
+        else:
+            self.promotion.abandon_episode()
+        self._close_episode({})
 
     @property
-    def _acting(self) -> Weights | None:
-        acting = None if self._dials.mode == "off" else self.promotion.active
-        return acting if self._open or acting is self.promotion.live else None
+    def _active_weights(self) -> Weights | None:
+        """The weights to run now. Between episodes, a candidate does not act."""
+        active = None if self._settings.mode == "off" else self.promotion.active
+        return active if self._in_episode or active is self.promotion.live else None
 
-    def _begin(self) -> None:
+    def _open_episode(self) -> None:
         self.drop_episode()
         self.promotion.begin_episode()
-        self._episode, self._steps, self._open = self._episode + 1, 0, True
-        self._reporting = self._dials.mode == "learn"
+        self._episode += 1
+        self._reported_steps = 0
+        self._in_episode = True
+        self._reporting = self._settings.mode == "learn"
 
-    def _run(self, weights: Weights, step: Arrays, size: int) -> Vector | None:
-        """None if they turn out to be broken, which is the end of them."""
+    def _run_actor(self, weights: Weights, step: Arrays, size: int) -> Vector | None:
+        """Return the actor's `size` outputs. Weights that fail are rejected, and give None."""
         try:
             output = weights.actor.run(step)
             if len(output) == size and all_finite(output):
@@ -90,25 +122,25 @@ class ResidualLayer:
     def _report(self, steps: list[Arrays]) -> None:
         if steps and self.is_reporting:
             rows = {name: np.stack([step[name] for step in steps]) for name in steps[0]}
-            self.unsent_experience.append(
-                Experience(self.provenance, self.name, self._episode, self._steps, rows)
-            )
-            self._steps += len(steps)
+            header = self.provenance, self.name, self._episode, self._reported_steps
+            self.unsent_experience.append(Experience(*header, rows))
+            self._reported_steps += len(steps)
 
-    def _end(self, cost: float, had_say: bool, ending: Arrays) -> None:
-        if self._open:
-            if self._dials.mode != "off":
-                self.promotion.end_episode(
-                    cost, had_say and self._dials.scale > 0, self._dials.mode == "learn"
-                )
-            self._close(ending)
+    def _score_episode(self, cost: float, applied: bool, ending: Arrays) -> None:
+        """End the episode with that cost. `applied` is False if the residual was faded out."""
+        if self._in_episode:
+            mode, scale = self._settings.mode, self._settings.scale
+            if mode != "off":
+                self.promotion.end_episode(cost, applied and scale > 0, mode == "learn")
+            self._close_episode(ending)
 
-    def _close(self, ending: Arrays) -> None:
-        self._open = False
+    def _close_episode(self, ending: Arrays) -> None:
+        self._in_episode = False
         if self._reporting:
-            place = self.provenance, self.name, self._episode, self._steps
-            self.unsent_experience.append(Experience(*place, {}, ending, self.promotion.status))
+            header = self.provenance, self.name, self._episode, self._reported_steps
+            self.unsent_experience.append(Experience(*header, {}, ending, self.promotion.status))
 
 
-def slew(value: Vector, wanted: Vector, step: Vector | float) -> Vector:
-    return value + np.clip(wanted - value, -step, step)
+def slew(value: Vector, target: Vector, max_step: Vector | float) -> Vector:
+    """Move each element of `value` toward `target`, by at most `max_step`."""
+    return value + np.clip(target - value, -max_step, max_step)

@@ -1,160 +1,187 @@
-"""A candidate against what is live, in episodes that they take in turns."""
+"""Decides which weights act: a candidate must win an A/B trial, and is demoted if results fall.
+
+This runs on the robot, so it works with no link to a learner.
+"""
 
 import math
 import statistics
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual.experience import PromotionStatus
 from sim2real_ros.residual.weights import Weights
 
-# The episodes of each that can show it worse, better, or no worse; and the most that are run.
-_WORSE, _BETTER, _NO_WORSE, _MOST = 2, 3, 6, 12
-# Costs this near are the same. A difference counts from so many standard errors.
-_SAME, _SURE = 0.03, 1.5
+WORST_COST = 2.0  # of a failure or a fault; the best episode costs 0
+_PAIRS_TO_LOSE = 2  # the fewest pairs of episodes that can show a candidate to be worse
+_PAIRS_TO_WIN = 3  # to be better
+_PAIRS_TO_TIE = 6  # to be no worse, which also promotes it
+_MAX_PAIRS = 12
+_TIE_MARGIN = 0.03  # mean costs this close are equal
+_STANDARD_ERRORS = 1.5  # a smaller difference is not significant
+_MAX_FADED_EPISODES = 3  # abandon a trial after this many in which the candidate was faded out
+_COST_SLACK = 0.2  # an episode may cost this much more than expected
+_DEMOTION_THRESHOLD = 5.0  # of the cumulative sum of costs beyond that
+_MAX_EXPECTED_COST = 1.5  # so weights that mostly fail are tried against no residual again
 
 
+@snapshot_state("ab_trial")
+@dataclass(eq=False)
 class AbTrial:
-    def __init__(self, candidate: Weights, demoted: bool = False) -> None:
-        """A `demoted` one was live, and is now held against no residual."""
-        self.candidate, self.demoted = candidate, demoted
-        self.candidate_costs: list[float] = []
-        self._rivals: list[float] = []
-        self.faded_episodes = 0
+    """Compares a candidate with the live weights (or no residual) in alternating episodes.
+
+    Attributes:
+        demoted: The candidate was live, and is now being compared with no residual.
+        faded_episodes: The candidate's episodes that did not count, as it was faded out.
+    """
+
+    candidate: Weights
+    demoted: bool = False
+    candidate_costs: list[float] = field(default_factory=list)
+    baseline_costs: list[float] = field(default_factory=list)
+    faded_episodes: int = 0
 
     @property
     def is_candidate_turn(self) -> bool:
-        """In the order ABBA, which neither a drift nor two alternating fixtures can favour."""
-        return (len(self.candidate_costs) + len(self._rivals)) % 4 in (0, 3)
+        """Whether the candidate acts next. The order ABBA cancels drift and alternating parts."""
+        return (len(self.candidate_costs) + len(self.baseline_costs)) % 4 in (0, 3)
 
     def record_cost(self, cost: float) -> None:
-        (self.candidate_costs if self.is_candidate_turn else self._rivals).append(cost)
+        """Add an episode's cost to the side whose turn it was."""
+        (self.candidate_costs if self.is_candidate_turn else self.baseline_costs).append(cost)
 
     @property
     def candidate_won(self) -> bool | None:
-        """None while it is open."""
-        pairs, sides = len(self.candidate_costs), (self.candidate_costs, self._rivals)
-        if pairs != len(self._rivals) or pairs < _WORSE:
+        """The verdict; None while the trial is undecided."""
+        pairs = len(self.candidate_costs)
+        if pairs != len(self.baseline_costs) or pairs < _PAIRS_TO_LOSE:
             return None
-        excess = statistics.fmean(self.candidate_costs) - statistics.fmean(self._rivals)
-        doubt = _SURE * math.sqrt(sum(map(statistics.variance, sides)) / pairs)
-        if excess - doubt > _SAME:
+        excess = statistics.fmean(self.candidate_costs) - statistics.fmean(self.baseline_costs)
+        variance = sum(map(statistics.variance, (self.candidate_costs, self.baseline_costs)))
+        uncertainty = _STANDARD_ERRORS * math.sqrt(variance / pairs)
+        if excess - uncertainty > _TIE_MARGIN:
             return False
-        if pairs >= _BETTER and excess + doubt < (_SAME if pairs >= _NO_WORSE else -_SAME):
+        allowed = _TIE_MARGIN if pairs >= _PAIRS_TO_TIE else -_TIE_MARGIN
+        if pairs >= _PAIRS_TO_WIN and excess + uncertainty < allowed:
             return True
-        return excess <= 0 if pairs >= _MOST else None
+        return excess <= 0 if pairs >= _MAX_PAIRS else None
 
 
-# Which weights act: a candidate goes live only by a contest, and comes down when results fall.
-# It runs on the robot, so it needs no link to a learner.
-
-
-# An episode costs from 0 to this, which is what a failure or a fault costs.
-WORST_COST = 2.0
-# Results have fallen once costs beyond the expected one and the slack add up to the alarm.
-_SLACK, _ALARM = 0.2, 5.0
-# Weights that cost more than this are held against no residual again from time to time.
-_MOST_EXPECTED = 1.5
-# A candidate that had no say in so many of its episodes cannot be judged.
-_MOST_UNHEARD = 3
-
-
+@snapshot_state("weight_promotion")
+@dataclass(eq=False)
 class WeightPromotion:
-    """`acting` are the weights of this episode, and `news` is what is still to be told."""
+    """Chooses the weights for each episode of one layer, and promotes or demotes them by cost.
 
-    def __init__(self, live: Weights | None = None) -> None:
-        self.live = live
-        self.trial: AbTrial | None = None
-        self.active: Weights | None = None
-        self.log_messages: list[str] = []
-        self._excess, self.episodes = 0.0, 0
-        # What the episode under way counts toward: a contest, the live weights' record, or nothing.
-        self._counts: AbTrial | Weights | None = None
+    Attributes:
+        live: The weights that have proved themselves; None for no residual.
+        trial: The trial that is under way.
+        active: The weights of this episode: the live ones or the trial's candidate.
+        log_messages: Verdicts for the log. The caller reports them and empties the list.
+        episodes: How many episodes have begun.
+    """
+
+    live: Weights | None = None
+    trial: AbTrial | None = None
+    active: Weights | None = None
+    log_messages: list[str] = field(default_factory=list)
+    episodes: int = 0
+    _excess_cost: float = 0.0
+    _counts_toward: AbTrial | Weights | None = None  # a trial, the live weights' record, or nothing
 
     @property
     def status(self) -> PromotionStatus:
+        """The live weights and the version on trial, for the learner."""
         return PromotionStatus(self.live, self.trial.candidate.version if self.trial else 0)
 
     @property
     def exploration(self) -> float:
-        """Both sides of a contest bear the same noise. Outside one there is none."""
-        contest = self._counts if isinstance(self._counts, AbTrial) else None
-        return contest.candidate.actor.explore if contest and not contest.demoted else 0.0
+        """The action noise of this episode: equal on both sides of a trial, and 0 outside one."""
+        trial = self._counts_toward if isinstance(self._counts_toward, AbTrial) else None
+        return trial.candidate.actor.explore if trial and not trial.demoted else 0.0
 
     def offer(self, candidate: Weights) -> None:
+        """Start a trial of the candidate, unless one is under way."""
         self.trial = self.trial or AbTrial(candidate)
 
     def freeze(self) -> None:
-        """Nothing new is tried. Weights that were demoted may still earn their way back."""
+        """End the trial of a new candidate. Demoted weights may still win their place back."""
         if self.trial and not self.trial.demoted:
-            self._end(self.trial, None)
+            self._end_trial(self.trial, None)
 
     def begin_episode(self) -> None:
-        contest, self.episodes = self.trial, self.episodes + 1
-        self.active = contest.candidate if contest and contest.is_candidate_turn else self.live
-        self._counts = contest or self.live
+        """Choose the `active` weights of the next episode."""
+        trial = self.trial
+        self.episodes += 1
+        self.active = trial.candidate if trial and trial.is_candidate_turn else self.live
+        self._counts_toward = trial or self.live
 
     def abandon_episode(self) -> None:
-        """The episode under way shows nothing."""
-        self._counts = None
+        """Do not count the episode under way."""
+        self._counts_toward = None
 
-    def end_episode(self, cost: float, had_say: bool = True, learning: bool = False) -> None:
-        """Weights have no say while they are faded out."""
-        counts, self._counts = self._counts, None
-        if counts and had_say and (live := self.live) and self.active is live:
-            self._excess = max(self._excess + cost - min(live.cost, _MOST_EXPECTED) - _SLACK, 0.0)
-            if self._excess > _ALARM:
-                self._tell(live, "is demoted, as results fell")
-                self.live, self.trial, self.active = None, AbTrial(live, demoted=True), None
-                self._excess = 0.0
+    def end_episode(self, cost: float, applied: bool = True, learning: bool = False) -> None:
+        """Record an episode's cost, from 0 to `WORST_COST`.
+
+        `applied` is False if the residual was faded out; the cost then says nothing of its weights.
+        While `learning`, a candidate that stays faded out is dropped, to make room for the next.
+        """
+        counts_toward, self._counts_toward = self._counts_toward, None
+        live = self.live
+        if counts_toward and applied and live and self.active is live:
+            expected = min(live.cost, _MAX_EXPECTED_COST)
+            self._excess_cost = max(self._excess_cost + cost - expected - _COST_SLACK, 0.0)
+            if self._excess_cost > _DEMOTION_THRESHOLD:
+                self._log(live, "is demoted, as results fell")
+                self.live = self.active = None
+                self.trial = AbTrial(live, demoted=True)
+                self._excess_cost = 0.0
                 return
-        if isinstance(counts, AbTrial):
-            self._judge_contest(counts, cost, had_say, learning)
+        if isinstance(counts_toward, AbTrial):
+            self._update_trial(counts_toward, cost, applied, learning)
 
     def on_fault(self) -> None:
-        """A candidate gets no second chance."""
-        counts = self._counts
-        if isinstance(counts, AbTrial) and self.active is counts.candidate:
-            self._end(counts, "is dropped, as the guard stopped the robot")
+        """End the episode in a fault. A candidate that was acting is dropped at once."""
+        trial = self._counts_toward
+        if isinstance(trial, AbTrial) and self.active is trial.candidate:
+            self._end_trial(trial, "is dropped, as the guard stopped the robot")
         else:
             self.end_episode(WORST_COST)
 
     def reject_active(self, cause: str) -> None:
-        """The acting weights are broken."""
+        """Discard the active weights, which do not run. `cause` is a clause for the log."""
         if self.trial and self.active is self.trial.candidate:
-            self._end(self.trial, f"is refused, as {cause}")
+            self._end_trial(self.trial, f"is refused, as {cause}")
         elif self.live and self.active is self.live:
-            self._tell(self.live, f"is refused, as {cause}")
-            self.live = self.active = self._counts = None
+            self._log(self.live, f"is refused, as {cause}")
+            self.live = self.active = self._counts_toward = None
 
-    def _judge_contest(self, contest: AbTrial, cost: float, had_say: bool, learning: bool) -> None:
-        if contest.is_candidate_turn and not had_say:
-            contest.faded_episodes += 1
-            if learning and contest.faded_episodes >= _MOST_UNHEARD:
-                self._end(contest, "is dropped, as it stayed faded out")
+    def _update_trial(self, trial: AbTrial, cost: float, applied: bool, learning: bool) -> None:
+        if trial.is_candidate_turn and not applied:
+            trial.faded_episodes += 1
+            if learning and trial.faded_episodes >= _MAX_FADED_EPISODES:
+                self._end_trial(trial, "is dropped, as it stayed faded out")
             return
-        contest.record_cost(cost)
-        if (won := contest.candidate_won) is None:
+        trial.record_cost(cost)
+        if (won := trial.candidate_won) is None:
             return
-        mean = statistics.fmean(contest.candidate_costs)
+        mean = statistics.fmean(trial.candidate_costs)
         if won and mean >= WORST_COST:
-            # Nothing works, as when the cell is jammed, so this has shown nothing.
-            self._end(contest, None if contest.demoted else "is dropped, as it never succeeded")
-            self.trial = AbTrial(contest.candidate, demoted=True) if contest.demoted else None
+            # Both sides always failed, as when the fixture is jammed, so the tie shows nothing.
+            self._end_trial(trial, None if trial.demoted else "is dropped, as it never succeeded")
+            self.trial = AbTrial(trial.candidate, demoted=True) if trial.demoted else None
             return
-        self._end(contest, "is live" if won else "is dropped, as it did worse")
+        self._end_trial(trial, "is live" if won else "is dropped, as it did worse")
         if won:
-            # No run of ties may lower what is expected, step by step.
-            cost = min(mean, self.live.cost) if self.live else mean
-            self.live = replace(contest.candidate, cost=cost)
+            # A series of ties must not raise the expected cost step by step.
+            expected = min(mean, self.live.cost) if self.live else mean
+            self.live = replace(trial.candidate, cost=expected)
 
-    def _end(self, contest: AbTrial, verdict: str | None) -> None:
+    def _end_trial(self, trial: AbTrial, verdict: str | None) -> None:
         if verdict:
-            self._tell(contest.candidate, verdict)
-        if self.active is contest.candidate:
+            self._log(trial.candidate, verdict)
+        if self.active is trial.candidate:
             self.active = None
-        self.trial = self._counts = None
+        self.trial = self._counts_toward = None
 
-    def _tell(self, weights: Weights, verdict: str) -> None:
-        self.log_messages.append(
-            f"Version {weights.version} of {weights.provenance.learner} {verdict}."
-        )
+    def _log(self, weights: Weights, verdict: str) -> None:
+        learner = weights.provenance.learner
+        self.log_messages.append(f"Version {weights.version} of {learner} {verdict}.")

@@ -1,4 +1,4 @@
-"""The `residual` of a deployment. docs/learning.md explains each key."""
+"""The `residual` section of a deployment. docs/learning.md explains each key."""
 
 from typing import Annotated, Literal
 
@@ -7,12 +7,15 @@ from pydantic import Field, model_validator
 from sim2real_ros.core.errors import suggest
 from sim2real_ros.core.schema import NonNegative, Number, Positive, RelativePath, Section
 from sim2real_ros.policy.engine import Provider
-from sim2real_ros.residual.registry import HINDSIGHT, RLPD, TRACKING, known_learners
+from sim2real_ros.residual import registry
+from sim2real_ros.residual.actor import TORQUE_OUTPUT
 
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 
 
 class ResidualSection(Section):
+    """Which learners correct the policy, and the bounds on their corrections."""
+
     learner: Name | None = None
     tracking: bool | Name = Field(False, union_mode="left_to_right")
     mode: Literal["off", "frozen", "learn"] = "learn"
@@ -26,29 +29,39 @@ class ResidualSection(Section):
     provider: Literal["auto"] | Provider | None = None
 
     @model_validator(mode="after")
-    def _names_learners(self) -> "ResidualSection":
-        names, known = self.learners, known_learners()
-        if not names:
+    def _check_learners(self) -> "ResidualSection":
+        known, tracking = registry.known_learners(), self.tracking_learner
+        if not self.learners:
             raise ValueError(f"names no learner. Give one as 'learner'. Known: {', '.join(known)}")
-        if self.tracking_learner in (HINDSIGHT, RLPD):
-            raise ValueError(
-                f"has {self.tracking_learner} as its 'tracking'. Give that as 'learner'"
-            )
-        # A remote learner need only be installed where it runs.
-        for name in (name for name in names if name not in known and not self.remote):
-            raise ValueError(f"has the unknown learner '{name}'. {suggest(name, known)[:-1]}")
+        if tracking and registry.learner_spec(tracking).corrects not in (None, TORQUE_OUTPUT):
+            raise ValueError(f"has {tracking} as its 'tracking'. Give that as 'learner'")
+        for name in self.learners:
+            # A remote learner need only be installed where it runs.
+            if name not in known and not self.remote:
+                raise ValueError(f"has the unknown learner '{name}'. {suggest(name, known)[:-1]}")
         return self
 
     @property
     def learners(self) -> list[str]:
+        """The names of the task layer's learner and the joints layer's, where there is one."""
         return [name for name in (self.task_learner, self.tracking_learner) if name]
 
     @property
+    def task_spec(self) -> registry.LearnerSpec | None:
+        """The declaration of the task layer's learner, if there is one."""
+        spec = registry.learner_spec(self.learner) if self.learner else None
+        return spec if spec and spec.corrects != TORQUE_OUTPUT else None
+
+    @property
     def task_learner(self) -> str | None:
-        return None if self.learner == TRACKING else self.learner
+        """The name of the task layer's learner, if there is one."""
+        return self.learner if self.task_spec else None
 
     @property
     def tracking_learner(self) -> str | None:
+        """The name of the joints layer's learner, if there is one."""
         if isinstance(self.tracking, str):
             return self.tracking
-        return TRACKING if self.tracking or self.learner == TRACKING else None
+        if self.learner and not self.task_spec:
+            return self.learner
+        return registry.DEFAULT_TRACKING_LEARNER.name if self.tracking else None

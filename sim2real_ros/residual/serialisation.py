@@ -1,4 +1,7 @@
-"""Named arrays as bytes, for topics and for disk. They are safetensors, which hold no code."""
+"""Named arrays as bytes, for topics and for disk. The format is safetensors, which holds no code.
+
+The message of an InputError from this module is a clause, which the caller puts after "..., as".
+"""
 
 from pathlib import Path
 from typing import Any
@@ -17,14 +20,15 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def pack_arrays(arrays: Arrays) -> bytes:
-    versioned = arrays | {"format": np.array(_FORMAT)}
-    return safetensors.numpy.save({key: np.array(x, order="C") for key, x in versioned.items()})
+    """Serialise the arrays, with the number of the format."""
+    arrays = arrays | {"format": np.array(_FORMAT)}
+    return safetensors.numpy.save({name: np.array(arrays[name], order="C") for name in arrays})
 
 
-def unpack_arrays(content: bytes, limit: int = MAX_PACKED_BYTES) -> Arrays:
-    """Every value is finite. An InputError's cause reads on from 'as'."""
-    if len(content) > limit:
-        raise InputError(f"it is larger than the limit of {limit // MIB} MiB")
+def unpack_arrays(content: bytes, max_bytes: int = MAX_PACKED_BYTES) -> Arrays:
+    """Invert `pack_arrays`. Raises InputError for content that is broken, too big or not finite."""
+    if len(content) > max_bytes:
+        raise InputError(f"it is larger than the limit of {max_bytes // MIB} MiB")
     try:
         arrays = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
@@ -38,7 +42,7 @@ def unpack_arrays(content: bytes, limit: int = MAX_PACKED_BYTES) -> Arrays:
 
 
 def unusable_file_error(path: Path, error: InputError, fix: str) -> InputError:
-    """For the file that held them. The `fix` is for one that is damaged or out of place."""
+    """Expand an error's clause into a message that names the file and the fix."""
     fix = "Upgrade sim2real_ros" if isinstance(error, NewerFormatError) else fix
     return type(error)(f"{path}: cannot be used, as {error}. {fix}.")
 
@@ -46,7 +50,7 @@ def unusable_file_error(path: Path, error: InputError, fix: str) -> InputError:
 def take_array(
     arrays: Arrays, name: str, shape: tuple[int, ...] | None, dtype: type
 ) -> NDArray[Any]:
-    """One array, refused unless it has that type, and that shape if one is given."""
+    """Return one array. Raises InputError unless it has that type, and that shape if given."""
     array = arrays.get(name)
     if array is None or shape not in (None, array.shape) or array.dtype != dtype:
         raise InputError(f"it has no '{name}' of the right shape and of type {np.dtype(dtype)}")
@@ -54,6 +58,7 @@ def take_array(
 
 
 def take_count(arrays: Arrays, name: str) -> int:
+    """Return a scalar as a non-negative integer that JSON can hold, or raise InputError."""
     count = int(take_array(arrays, name, (), np.int64))
     if not 0 <= count < 2**53:
         raise InputError(f"its '{name}' is out of range")
@@ -61,17 +66,21 @@ def take_count(arrays: Arrays, name: str) -> int:
 
 
 def bytes_to_array(content: bytes) -> NDArray[np.uint8]:
+    """Wrap bytes in an array, so that they can be packed."""
     return np.frombuffer(content, np.uint8)
 
 
 def take_bytes(arrays: Arrays, name: str, length: int | None = None) -> bytes:
+    """Return the bytes that `bytes_to_array` wrapped, or raise InputError."""
     return take_array(arrays, name, None if length is None else (length,), np.uint8).tobytes()
 
 
 def as_group(group: str, arrays: Arrays) -> Arrays:
+    """Prefix each array's name with that of a group."""
     return {f"{group}.{name}": array for name, array in arrays.items()}
 
 
 def take_group(arrays: Arrays, group: str) -> Arrays:
-    start = f"{group}."
-    return {name.removeprefix(start): x for name, x in arrays.items() if name.startswith(start)}
+    """Invert `as_group`: return the arrays of one group, without the prefix."""
+    prefix = f"{group}."
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -1,10 +1,11 @@
-"""The joints' residual inside a tick: the extra torque that makes them move as nominal ones do."""
+"""The tracking residual inside the tick: extra torque that makes the joints move as modelled."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.latency.compensator import LatencyCompensator
 from sim2real_ros.residual.layer import ResidualLayer, ResidualSettings, slew
 from sim2real_ros.residual.promotion import WORST_COST
@@ -15,121 +16,147 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
 
-# In s: an episode, and the longest that a task's attempt may draw one out.
-_STRETCH, _LONGEST_STRETCH = 1.25, 10.0
-# In s: the least time from zero to the bound, and that over which other weights take over.
-_RISE, _HANDOVER = 0.02, 0.4
-# No target is moved further than this (rad), whatever its motor can give.
-_FURTHEST = 0.35
-# A joint that is this near (rad) the nominal one's target is as good as exact.
-_EXACT = 5e-4
-# With more force on the tool than this (N), the joints do not move freely.
-_TOUCH = 2.0
+_EPISODE_SECONDS = 1.25
+_MAX_EPISODE_SECONDS = 10.0  # while a task's attempt is under way
+_RISE_SECONDS = 0.02  # the least time in which the torque goes from zero to its bound
+_BLEND_SECONDS = 0.4  # from one version's torque to the next's
+_MAX_TARGET_RADIANS = 0.35  # no target is moved further, whatever its motor can give
+_NEGLIGIBLE_RADIANS = 5e-4  # of tracking error
+_CONTACT_NEWTONS = 2.0  # with more force on the tool, the joints do not move freely
 
 
+@snapshot_state("tracking_residual")
 class TrackingResidual(ResidualLayer):
-    """`torque` is what is added for each joint, in N m."""
+    """Adds a learned torque to the joint targets, against payload, friction and weak motors.
+
+    The torque is applied by offsetting each joint's target, and is at most `max_effort_share` of
+    the joint's effort limit. An episode is a stretch of about a second, scored by tracking error.
+
+    Attributes:
+        torque: What is added now, (joints,) in N m.
+        lacks_effort: Learning needs the joints' effort, and the driver does not report it.
+    """
 
     name = JOINTS_LAYER
+    torque: Vector
+    lacks_effort: bool = False
+    _nominal: NominalTorqueModel
+    _estimator: TorqueErrorEstimator
+    _position_offset: Vector
+    _drive_offset: Vector
+    _last_weights: Weights | None
+    _blend_torque: Vector  # what is left of the previous weights' torque when a blend starts
+    _blend_start: float
+    _episode_start: float
+    _episode_steps: list[Arrays]
+    _blended_steps: int  # the episode's first steps, which do not count toward its cost
 
     def __init__(
         self,
-        author: Provenance,
-        dials: ResidualSettings,
+        provenance: Provenance,
+        settings: ResidualSettings,
         model: RobotModel,
-        mechanics: NominalTorqueModel,
-        share: float,
+        nominal: NominalTorqueModel,
+        max_effort_share: float,
     ) -> None:
-        """It adds at most that `share` of each motor's effort limit."""
-        super().__init__(author, dials)
-        self._mechanics, self._gauge = mechanics, TorqueErrorEstimator(model, mechanics)
-        self._most = share * model.effort_limit
-        self.lacks_effort = False
+        super().__init__(provenance, settings)
+        self._nominal = nominal
+        self._estimator = TorqueErrorEstimator(model, nominal)
+        self._max_torque = max_effort_share * model.effort_limit
         self.reset()
 
     def reset(self) -> None:
-        """The policy has lost the robot."""
-        self.torque = self._left = self._position = self._drive = np.zeros_like(self._most)
-        self._used: Weights | None = None
-        self._began = self._changed_at = -math.inf
-        self._steps_seen: list[Arrays] = []
-        self._unjudged = 0
-        self._gauge.clear()
+        """Return to zero torque, when the policy is no longer in control."""
+        self.torque = self._blend_torque = np.zeros_like(self._max_torque)
+        self._position_offset = self._drive_offset = np.zeros_like(self._max_torque)
+        self._last_weights = None
+        self._episode_start = self._blend_start = -math.inf
+        self._episode_steps, self._blended_steps = [], 0
+        self._estimator.clear()
 
-    def on_joint_state(self, joints: JointSample, moment: float, force: Vector) -> None:
-        self.lacks_effort = self._mechanics.needs_effort and not np.any(joints.effort)
-        if self._open and math.hypot(*force) < _TOUCH:
-            self._gauge.on_joint_state(joints, moment)
+    def on_joint_state(self, joints: JointSample, time: float, force: Vector) -> None:
+        """Take a joint state, its jitter-free arrival time (s) and the force on the tool (N)."""
+        self.lacks_effort = self._nominal.needs_effort and not np.any(joints.effort)
+        if self._in_episode and math.hypot(*force) < _CONTACT_NEWTONS:
+            self._estimator.on_joint_state(joints, time)
         else:
-            self._gauge.clear()
+            self._estimator.clear()
 
-    def after_command(self, latency: LatencyCompensator, busy: bool, now: float) -> None:
-        """Just after a tick. While a task is `busy` with an attempt, the same weights act."""
-        if not self._open:
+    def after_command(self, latency: LatencyCompensator, task_busy: bool, now: float) -> None:
+        """Collect a step, and end the episode when it is due. Call it just after a tick.
+
+        While `task_busy` the episode is extended, so that one attempt runs with the same weights.
+        """
+        if not self._in_episode:
             return
-        servo = latency.servo
-        step = self._gauge.take_step(
-            latency.sent_commands, latency.intended_commands, latency.likeliest_delay, servo
-        )
+        servo, delay = latency.servo, latency.likeliest_delay
+        sent, intended = latency.sent_commands, latency.intended_commands
+        step = self._estimator.take_step(sent, intended, delay, servo)
         if step and step["usable"].any():
-            self._steps_seen.append(step)
-        # While other weights still have a part in the torque, it says nothing of these.
-        if now - self._changed_at < _HANDOVER + latency.likeliest_delay:
-            self._unjudged = len(self._steps_seen)
-        if now - self._began < (_LONGEST_STRETCH if busy else _STRETCH):
+            self._episode_steps.append(step)
+        if now - self._blend_start < _BLEND_SECONDS + delay:
+            self._blended_steps = len(self._episode_steps)
+        if now - self._episode_start < (_MAX_EPISODE_SECONDS if task_busy else _EPISODE_SECONDS):
             return
-        steps, self._steps_seen = self._steps_seen, []
-        if not (judged := steps[self._unjudged :]):
+        steps, self._episode_steps = self._episode_steps, []
+        if not (scored := steps[self._blended_steps :]):
             self.drop_episode()
             return
         self._report(steps)
-        gains = {"stiffness": _gain(servo), "damping": servo.damping}
-        self._end(_cost(judged, gains["stiffness"]), True, gains)
+        ending = {"stiffness": _command_gain(servo), "damping": servo.damping}
+        self._score_episode(_cost(scored, ending["stiffness"]), True, ending)
 
     def correct(
         self, targets: JointTargets, joints: JointSample, servo: Servo, period: float, now: float
     ) -> JointTargets:
-        """`joints` are as these `targets` will find them."""
-        if not self._open:
-            self._begin()
-            self._began, self._steps_seen, self._unjudged = now, [], 0
-        wanted, weights = np.zeros_like(self.torque), self._acting
-        if weights and np.isfinite(pull := servo.command(targets).torque_at_zero).all():
-            signals = self._mechanics.intended_signals(joints, pull, servo, period)
-            output = self._run(weights, signals, len(wanted))
-            wanted = wanted if output is None else self._dials.scale * output
-        bound = np.minimum(self._most, _FURTHEST * _gain(servo)) * ~servo.mode_masks["passive"]
-        wanted = np.clip(wanted, -bound, bound)
-        if self._acting is not self._used:
-            self._used, self._changed_at, self._left = self._acting, now, self.torque - wanted
-        wanted += self._left * max(1 - (now - self._changed_at) / _HANDOVER, 0.0)
-        self.torque = slew(self.torque, np.clip(wanted, -bound, bound), bound * period / _RISE)
-        self._position = self.torque * servo.mode_masks["position"] / _gain(servo)
-        by_speed = servo.mode_masks["velocity"] / np.maximum(servo.damping, 1e-9)
-        self._drive = self.torque * (by_speed + servo.mode_masks["effort"])
-        return self._moved(targets, 1)
+        """Return the corrected targets. `joints` is the predicted state when they take effect."""
+        if not self._in_episode:
+            self._open_episode()
+            self._episode_start = now
+            self._episode_steps, self._blended_steps = [], 0
+        weights, torque = self._active_weights, np.zeros_like(self.torque)
+        if weights and np.isfinite(command := servo.command(targets).torque_at_zero).all():
+            signals = self._nominal.intended_signals(joints, command, servo, period)
+            output = self._run_actor(weights, signals, len(torque))
+            torque = torque if output is None else self._settings.scale * output
+        gain, modes = _command_gain(servo), servo.mode_masks
+        bound = np.minimum(self._max_torque, _MAX_TARGET_RADIANS * gain) * ~modes["passive"]
+        torque = np.clip(torque, -bound, bound)
+        if self._active_weights is not self._last_weights:
+            self._last_weights = self._active_weights
+            self._blend_start = now
+            self._blend_torque = self.torque - torque
+        torque += self._blend_torque * max(1 - (now - self._blend_start) / _BLEND_SECONDS, 0.0)
+        max_step = bound * period / _RISE_SECONDS
+        self.torque = slew(self.torque, np.clip(torque, -bound, bound), max_step)
+        self._position_offset = self.torque * modes["position"] / gain
+        speed_per_torque = modes["velocity"] / np.maximum(servo.damping, 1e-9)
+        self._drive_offset = self.torque * (speed_per_torque + modes["effort"])
+        return self._offset(targets, 1)
 
     def remove_correction(self, command: JointTargets) -> JointTargets:
-        """What the policy meant by a command."""
-        return self._moved(command, -1)
+        """Return a command as the policy intended it, without the present correction."""
+        return self._offset(command, -1)
 
-    def _moved(self, targets: JointTargets, sign: int) -> JointTargets:
+    def _offset(self, targets: JointTargets, sign: int) -> JointTargets:
         if not self.torque.any():
             return targets
-        drive = None if targets.drive is None else targets.drive + sign * self._drive
-        return replace(targets, position=targets.position + sign * self._position, drive=drive)
+        position = targets.position + sign * self._position_offset
+        drive = None if targets.drive is None else targets.drive + sign * self._drive_offset
+        return replace(targets, position=position, drive=drive)
 
 
-def _gain(servo: Servo) -> Vector:
-    """N m for each unit of what a joint is commanded in; for an effort, 100 stands in."""
+def _command_gain(servo: Servo) -> Vector:
+    """Return N m for each unit of a joint's target; 100 for a joint that is commanded in effort."""
     gain = np.where(servo.mode_masks["velocity"], servo.damping, servo.active_stiffness)
     return np.where(gain > 0, gain, 100.0)
 
 
 def _cost(steps: list[Arrays], gain: Vector) -> float:
-    """How far the joints were from moving as meant, as a share of how far without correction."""
+    """Return the tracking error as a share of what it would have been with no correction."""
     needed, asked, meant, usable = (
         np.array([step[name] for step in steps]) for name in ("needed", "asked", "meant", "usable")
     )
-    miss, uncorrected = (np.abs((each - needed) / gain)[usable].mean() for each in (meant, asked))
-    return min(float((miss + _EXACT) / (uncorrected + _EXACT)), WORST_COST)
+    error = np.abs((meant - needed) / gain)[usable].mean() + _NEGLIGIBLE_RADIANS
+    uncorrected = np.abs((asked - needed) / gain)[usable].mean() + _NEGLIGIBLE_RADIANS
+    return min(float(error / uncorrected), WORST_COST)

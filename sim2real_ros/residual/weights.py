@@ -1,40 +1,50 @@
-"""A version of a residual, as it goes from its learner to the robot."""
+"""One version of a residual, as a learner sends it to the robot and as it is stored."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual import serialisation
 from sim2real_ros.residual.actor import TORQUE_OUTPUT, Actor
 from sim2real_ros.residual.novelty import NoveltyDetector
-from sim2real_ros.residual.serialisation import Arrays, as_group, take_bytes, take_group
+from sim2real_ros.residual.serialisation import Arrays, as_group, take_array, take_bytes, take_group
 
-# A residual of the task, and one of the joints' tracking beneath it.
-TASK_LAYER, JOINTS_LAYER = "task", "joints"
+TASK_LAYER = "task"  # corrects the goal or the action
+JOINTS_LAYER = "joints"  # corrects the joints' tracking, beneath the task
+LAYERS = (TASK_LAYER, JOINTS_LAYER)  # messages store an index into this
 
 
+@snapshot_state("provenance")
 @dataclass(frozen=True)
 class Provenance:
-    """A learner's name, and the SHA-256 of the base policy that it learns beside."""
+    """What weights or experience belong to: a learner's name, and a base policy's SHA-256."""
 
     learner: str
     base_sha256: str
 
     def to_arrays(self) -> Arrays:
+        """Return both values as named arrays of bytes."""
         parts = {"learner": self.learner.encode(), "base": bytes.fromhex(self.base_sha256)}
         return {name: serialisation.bytes_to_array(content) for name, content in parts.items()}
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Provenance":
+        """Invert `to_arrays`, or raise InputError."""
         learner = take_bytes(arrays, "learner")[:200].decode(errors="replace")
         return Provenance(learner, take_bytes(arrays, "base", 32).hex())
 
 
+@snapshot_state("weights")
 @dataclass(frozen=True)
 class Weights:
-    """With no `familiarity` it was learned without a camera. `cost` is what its episodes cost
-    when it went live, and so what they are expected to.
+    """A numbered version of a residual's actor, with what the robot needs to run and monitor it.
+
+    Attributes:
+        version: Counts from 1.
+        novelty_detector: Recognises images like those it learned from; None without a camera.
+        cost: The expected cost of an episode, measured in the trial that made it live.
     """
 
     version: int
@@ -45,43 +55,40 @@ class Weights:
 
     @property
     def layer(self) -> str:
+        """The layer that it runs in, which follows from the actor's output."""
         return JOINTS_LAYER if self.actor.corrects == TORQUE_OUTPUT else TASK_LAYER
 
     def to_arrays(self) -> Arrays:
-        """All but the graph."""
-        own = {"version": np.array(self.version), "explore": np.array(float(self.actor.explore))}
-        own["cost"] = np.array(float(self.cost))
-        known = (
-            as_group("familiarity", self.novelty_detector.to_arrays())
-            if self.novelty_detector
-            else {}
-        )
-        return own | self.provenance.to_arrays() | as_group("actor", self.actor.parameters) | known
+        """Return everything but the actor's graph as named arrays."""
+        arrays = self.provenance.to_arrays() | as_group("actor", self.actor.parameters)
+        arrays["version"] = np.array(self.version)
+        arrays["explore"] = np.array(float(self.actor.explore))
+        arrays["cost"] = np.array(float(self.cost))
+        if self.novelty_detector:
+            arrays |= as_group("familiarity", self.novelty_detector.to_arrays())
+        return arrays
 
     @staticmethod
     def from_arrays(arrays: Arrays, graph: bytes) -> "Weights":
-        explore, cost = (
-            float(serialisation.take_array(arrays, x, (), np.float64)) for x in ("explore", "cost")
-        )
+        """Invert `to_arrays`, and check the actor. Raises InputError if it is unfit to run."""
+        explore = float(take_array(arrays, "explore", (), np.float64))
+        cost = float(take_array(arrays, "cost", (), np.float64))
         actor = Actor(graph, take_group(arrays, "actor"), explore)
         actor.check()
-        known = take_group(arrays, "familiarity")
         if not (version := serialisation.take_count(arrays, "version")):
             raise InputError("its version is 0")
-        return Weights(
-            version,
-            Provenance.from_arrays(arrays),
-            actor,
-            NoveltyDetector.from_arrays(known) if known else None,
-            cost,
-        )
+        provenance = Provenance.from_arrays(arrays)
+        stored_detector = take_group(arrays, "familiarity")
+        detector = NoveltyDetector.from_arrays(stored_detector) if stored_detector else None
+        return Weights(version, provenance, actor, detector, cost)
 
     def encode(self) -> bytes:
-        return serialisation.pack_arrays(
-            self.to_arrays() | {"graph": serialisation.bytes_to_array(self.actor.graph)}
-        )
+        """Serialise it for the weights topic; `decode_weights` is the inverse."""
+        graph = serialisation.bytes_to_array(self.actor.graph)
+        return serialisation.pack_arrays(self.to_arrays() | {"graph": graph})
 
 
 def decode_weights(content: bytes) -> Weights:
+    """Parse and check a message of the weights topic. Raises InputError if it is unfit to run."""
     arrays = serialisation.unpack_arrays(content)
     return Weights.from_arrays(arrays, take_bytes(arrays, "graph"))

@@ -1,1 +1,1 @@
-"""Comparing a bundle with its robot, and with a trace from its training simulator."""
+"""`sim2real check`: compares a bundle with its robot, and with a trace from its training."""

@@ -1,8 +1,8 @@
-"""Naming what differs between a bundle and its trace, and the likely cause."""
+"""Finds what differs between a bundle and its trace, and the mistake that explains it."""
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,63 +13,58 @@ from sim2real_ros.policy.layout_table import format_columns
 from sim2real_ros.tools.check import fits, variations
 from sim2real_ros.tools.check.trace_replay import Comparison, PlacedTerm, TraceReplay
 
-# Causes are tried on this many steps, from the start to a little past the last to begin.
-_STEPS_TRIED = 60
+_EXTRA_STEPS = 60  # causes are tried on the trace up to this far past the last mismatch to begin
+_UNEXPLAINED = "no usual mistake explains it"
 
 
 @dataclass(frozen=True)
 class Mismatch:
+    """A term or output that differs from the trace: from which step, by how much, and why."""
+
     term: str
     step: int
     error: float
     cause: str
 
     def __str__(self) -> str:
-        return (
-            f"{self.term} differs by up to {self.error:.3g}, from step {self.step}: {self.cause}."
-        )
+        size = f"by up to {self.error:.3g}, from step {self.step}"
+        return f"{self.term} differs {size}: {self.cause}."
 
 
 def diagnose(replay: TraceReplay, tolerance: float) -> list[Mismatch]:
-    """Only the earliest stage that is wrong, since each stage feeds the next."""
+    """Explain the mismatches of the first stage that has any: observations, action or targets."""
     if replay.max_error <= tolerance:
         return []
     pairs = [*map(replay.compare_term, replay.terms), replay.action, replay.targets]
     onsets = [pair.first_step_over(tolerance) for pair in pairs if pair.error > tolerance]
-    end, steps = max(onsets) + _STEPS_TRIED, replay.trace.steps
-    arrays = {
-        name: array[:end] if array.shape[:1] == (steps,) and array.dtype.kind in "fiub" else array
-        for name, array in replay.trace.arrays.items()
-    }
-    doctor = _Doctor(replay.with_changes(replace(replay.trace, arrays=arrays)) or replay, tolerance)
-    return list(doctor.observations()) or list(doctor.network()) or list(doctor.targets())
+    replay = replay.with_changes(replay.trace.first_steps(max(onsets) + _EXTRA_STEPS)) or replay
+    search = _CauseSearch(replay, tolerance)
+    return list(search.observations()) or list(search.network()) or list(search.targets())
 
 
-class _Doctor:
+class _CauseSearch:
+    """Tries the usual mistakes on each stage of a replay, to see which one makes it match."""
+
     def __init__(self, replay: TraceReplay, tolerance: float) -> None:
-        self._replay, self._tolerance = replay, tolerance
+        self._replay = replay
+        self._tolerance = tolerance
 
     def observations(self) -> Iterator[Mismatch]:
         replay = self._replay
-        while wrong := self._wrong(replay):
-            # Another order of terms can mend one of them by chance, so it must mend two.
-            found = self._best(replay, variations.layout_variations(replay), 1)
-            found = found or self._best(replay, variations.order_variations(replay, wrong), 2)
-            if not found:
+        while wrong := self._wrong_terms(replay):
+            # Another order of terms can fix one of them by chance, so it must fix two.
+            best = self._best_fix(replay, variations.layout_variations(replay), 1)
+            best = best or self._best_fix(replay, variations.order_variations(replay, wrong), 2)
+            if not best:
                 break
-            cause, better = found
-            yield self._mismatch(
-                _name(wrong[0]), replay.compare_term(wrong[0]), f"it matches if {cause}"
-            )
-            replay = better
+            pair = replay.compare_term(wrong[0])
+            change, replay = best
+            yield self._mismatch(_label(wrong[0]), pair, f"it matches if {change}")
         for placed in wrong:
-            change = next(self._term_causes(replay, placed), None)
-            cause = (
-                f"it matches if {change}"
-                if change
-                else self._flaw_of_trace(replay.compare_term(placed))
-            )
-            yield self._mismatch(_name(placed), replay.compare_term(placed), cause)
+            pair = replay.compare_term(placed)
+            change = next(self._term_fixes(replay, placed), "")
+            cause = f"it matches if {change}" if change else self._trace_flaw(pair)
+            yield self._mismatch(_label(placed), pair, cause)
 
     def network(self) -> Iterator[Mismatch]:
         replay = self._replay
@@ -91,51 +86,49 @@ class _Doctor:
 
     def targets(self) -> Iterator[Mismatch]:
         if self._replay.targets.error > self._tolerance:
-            found = next(self._target_causes(), None)
-            cause = f"it matches if {found}" if found else "no usual mistake explains it"
+            change = next(self._target_fixes(), None)
+            cause = f"it matches if {change}" if change else _UNEXPLAINED
             yield self._mismatch("joint_targets", self._replay.targets, cause)
 
-    def _best(
-        self, replay: TraceReplay, tried: Iterator[variations.Variation], least: int
+    def _best_fix(
+        self, replay: TraceReplay, tried: Iterator[variations.Variation], min_fixed: int
     ) -> tuple[str, TraceReplay] | None:
-        most_wrong = len(self._wrong(replay)) - least
-        better = [
-            (cause, each) for cause, each in tried if each and len(self._wrong(each)) <= most_wrong
-        ]
-        return min(better, key=lambda pair: self._spoilt(pair[1]), default=None)
+        """Of the variations that fix `min_fixed` terms, pick that with the fewest wrong columns."""
+        max_wrong = len(self._wrong_terms(replay)) - min_fixed
+        best, fewest = None, np.inf
+        for change, varied in tried:
+            if varied and len(wrong := self._wrong_terms(varied)) <= max_wrong:
+                columns = sum(placed.columns.size for placed in wrong)
+                if columns < fewest:
+                    best, fewest = (change, varied), columns
+        return best
 
-    def _flaw_of_trace(self, pair: Comparison) -> str:
+    def _trace_flaw(self, pair: Comparison) -> str:
         frames = pair.computed.shape[1]
-        if (
-            len(pair.computed) > frames
-            and Comparison(pair.computed[frames:], pair.recorded[frames:]).error <= self._tolerance
-        ):
+        later = Comparison(pair.computed[frames:], pair.recorded[frames:])
+        if len(pair.computed) > frames and later.error <= self._tolerance:
             return "only the first steps differ, so the trace probably does not begin at a reset"
         if fits.is_noise(pair):
             return "the difference is like noise: record the trace with observation noise off"
-        return "no usual mistake explains it"
+        return _UNEXPLAINED
 
-    def _term_causes(self, replay: TraceReplay, placed: PlacedTerm) -> Iterator[str]:
+    def _term_fixes(self, replay: TraceReplay, placed: PlacedTerm) -> Iterator[str]:
+        """Yield the changes to one term that make it match, likeliest first."""
         pair, tolerance, term = replay.compare_term(placed), self._tolerance, placed.term
-        if (
-            placed.group != MAIN_INPUT
-            and np.abs(pair.computed).max() == 0 == np.abs(pair.recorded[0]).max()
-        ):
+        if placed.group != MAIN_INPUT and not (pair.computed.any() or pair.recorded[0].any()):
             yield f"'{placed.group}' is recurrent state, fed from an output with 'state'"
-        if np.abs(pair.recorded).max() == 0:
+        if not pair.recorded.any():
             yield "it is a constant zero, as it is in the trace"
-        near_misses = []
-        for cause, other in variations.term_variations(replay, placed):
-            varied = replay.with_term(placed, other)
-            if varied and varied.compare_term(placed).error <= tolerance:
-                yield cause
-            elif (
-                varied
-                and (scale := self._scale(varied.compare_term(placed), other.scale))
-                and "[" not in scale
-            ):
-                near_misses.append(f"{cause} and 'scale' is {scale}")
-        if scale := self._scale(pair, term.scale):
+        with_scale = []
+        for change, other in variations.term_variations(replay, placed):
+            if (varied := replay.with_term(placed, other)) is None:
+                continue
+            varied_pair = varied.compare_term(placed)
+            if varied_pair.error <= tolerance:
+                yield change
+            elif (scale := self._fitted_scale(varied_pair, other.scale)) and "[" not in scale:
+                with_scale.append(f"{change} and 'scale' is {scale}")
+        if scale := self._fitted_scale(pair, term.scale):
             yield f"'scale' is {scale}"
         if (offsets := fits.offsets(pair, tolerance)) is not None:
             hint = ", as with another default_position" * term.term.startswith("joint_position")
@@ -144,67 +137,59 @@ class _Doctor:
             yield "'clip' is [{:.4g}, {:.4g}]".format(*bounds)
         if order := fits.column_order(pair, tolerance):
             names = getattr(term, "joints", None) or replay.bundle.layout.joints
-            named = len(names) == len(order) and "joint" in term.term
-            listing = ", ".join(names[index] if named else str(index) for index in order)
-            yield f"{'the joint order' if named else 'the order of its values'} is {listing}"
+            by_joint = len(names) == len(order) and "joint" in term.term
+            listing = ", ".join(names[index] if by_joint else str(index) for index in order)
+            yield f"{'the joint order' if by_joint else 'the order of its values'} is {listing}"
         if steps := fits.lag(pair, tolerance):
             yield f"it is one step {'older' if steps > 0 else 'newer'}"
-        yield from near_misses
+        yield from with_scale
 
-    def _target_causes(self) -> Iterator[str]:
+    def _target_fixes(self) -> Iterator[str]:
+        """Yield the changes to the action that make the joint targets match, likeliest first."""
         replay, tolerance = self._replay, self._tolerance
         actions = replay.bundle.layout.action
-        for index, action in enumerate(actions):
-            for cause, other in variations.action_variations(action):
-                varied = replay.with_changes(
-                    action=[*actions[:index], other, *actions[index + 1 :]]
-                )
+        for i, action in enumerate(actions):
+            for change, other in variations.action_variations(action):
+                varied = replay.with_changes(action=[*actions[:i], other, *actions[i + 1 :]])
                 if varied and varied.targets.error <= tolerance:
-                    yield f"the action's {cause}"
+                    yield f"the action's {change}"
         if scale := self._action_scale():
             yield f"the action's 'scale' is {scale}"
         if (offsets := fits.offsets(replay.targets, tolerance)) is not None:
             yield f"{fits.format_values(offsets)} is added to the action's 'offset'"
         if order := fits.column_order(replay.targets, tolerance):
-            places = np.argsort(order)
-            yield f"the action's joint order is {', '.join(replay.driven_joints[i] for i in places)}"
+            names = ", ".join(replay.driven_joints[i] for i in np.argsort(order))
+            yield f"the action's joint order is {names}"
 
     def _action_scale(self) -> str | None:
-        """Unclipped targets are a straight line in the scale, which two replays fix."""
-        replay, actions = self._replay, self._replay.bundle.layout.action
-        if not all(isinstance(each, JointAction) for each in actions):
+        """Unclipped targets are linear in the scale, so two replays are enough to fit it."""
+        actions = self._replay.bundle.layout.action
+        if not all(isinstance(action, JointAction) for action in actions):
             return None
         zero, one = (
-            replay.with_changes(
-                action=[a.model_copy(update={"scale": scale, "target_clip": None}) for a in actions]
-            )
-            for scale in (0.0, 1.0)
+            self._replay.with_changes(action=[a.model_copy(update=keys) for a in actions])
+            for keys in ({"scale": 0.0, "target_clip": None}, {"scale": 1.0, "target_clip": None})
         )
         if not (zero and one):
             return None
-        rest = zero.targets.computed
-        return self._scale(
-            Comparison(one.targets.computed - rest, one.targets.recorded - rest), 1.0
-        )
+        offset = zero.targets.computed
+        scaled = Comparison(one.targets.computed - offset, one.targets.recorded - offset)
+        return self._fitted_scale(scaled, 1.0)
 
-    def _scale(self, pair: Comparison, stated: Any) -> str | None:
+    def _fitted_scale(self, pair: Comparison, stated: Any) -> str | None:
+        """Return, as text, the scale that would match in place of the `stated` one."""
         factors = fits.factors(pair, self._tolerance)
         if factors is None or (np.ndim(stated) and np.shape(stated) != factors.shape):
             return None
         return fits.format_values(factors * np.asarray(stated, dtype=float))
 
-    def _wrong(self, replay: TraceReplay) -> list[PlacedTerm]:
-        return [
-            placed for placed in replay.terms if replay.compare_term(placed).error > self._tolerance
-        ]
-
-    def _spoilt(self, replay: TraceReplay) -> int:
-        return sum(placed.columns.size for placed in self._wrong(replay))
+    def _wrong_terms(self, replay: TraceReplay) -> list[PlacedTerm]:
+        return [term for term in replay.terms if replay.compare_term(term).error > self._tolerance]
 
     def _mismatch(self, name: str, pair: Comparison, cause: str) -> Mismatch:
         return Mismatch(name, pair.first_step_over(self._tolerance), pair.error, cause)
 
 
-def _name(placed: PlacedTerm) -> str:
+def _label(placed: PlacedTerm) -> str:
     array = "obs" if placed.group == MAIN_INPUT else placed.group
     return f"{placed.term.term} ({array} {format_columns(placed.columns)})"

@@ -1,4 +1,7 @@
-"""Simple relations between what a bundle computes and what its trace holds."""
+"""Fits simple relations between the values that a bundle computes and those that its trace holds.
+
+Each fit returns None if its relation does not hold to within the `tolerance`.
+"""
 
 import numpy as np
 
@@ -7,64 +10,64 @@ from sim2real_ros.tools.check.trace_replay import Comparison
 
 
 def factors(pair: Comparison, tolerance: float) -> Vector | None:
-    """For each column, the factor that makes ours theirs; NaN where both are always zero."""
-    ours, theirs = _flat(pair)
-    power = (ours**2).sum(axis=0)
-    found = (ours * theirs).sum(axis=0) / np.maximum(power, 1e-18)
-    if Comparison(ours * found, theirs).error > tolerance:
+    """Fit each column's factor from computed to recorded; NaN where both are always zero."""
+    computed, recorded = _as_columns(pair)
+    power = (computed**2).sum(axis=0)
+    fitted = (computed * recorded).sum(axis=0) / np.maximum(power, 1e-18)
+    if Comparison(computed * fitted, recorded).error > tolerance:
         return None
-    return np.where(power > 1e-12, found, np.nan)
+    return np.where(power > 1e-12, fitted, np.nan)
 
 
 def offsets(pair: Comparison, tolerance: float) -> Vector | None:
-    ours, theirs = _flat(pair)
-    found = (theirs - ours).mean(axis=0)
-    return found if Comparison(ours + found, theirs).error <= tolerance else None
+    """Fit each column's offset from computed to recorded."""
+    computed, recorded = _as_columns(pair)
+    fitted = (recorded - computed).mean(axis=0)
+    return fitted if Comparison(computed + fitted, recorded).error <= tolerance else None
 
 
 def clip_range(pair: Comparison, tolerance: float) -> tuple[float, float] | None:
+    """Fit the bounds at which clipping the computed values gives the recorded ones."""
     low, high = float(pair.recorded.min()), float(pair.recorded.max())
     fits = Comparison(np.clip(pair.computed, low, high), pair.recorded).error <= tolerance
     return (low, high) if fits and low < high else None
 
 
 def column_order(pair: Comparison, tolerance: float) -> list[int] | None:
-    """For each of their columns, the one of ours that moves with it."""
-    ours, theirs = (each - each.mean(axis=0) for each in _flat(pair))
-    order = [int(np.abs(ours - column[:, None]).max(axis=0).argmin()) for column in theirs.T]
-    shuffled = sorted(order) == list(range(len(order))) != order
-    return order if shuffled and Comparison(ours[:, order], theirs).error <= 2 * tolerance else None
+    """Fit a permutation: for each recorded column, the computed one that moves with it."""
+    computed, recorded = (rows - rows.mean(axis=0) for rows in _as_columns(pair))
+    order = [int(np.abs(computed - column[:, None]).max(axis=0).argmin()) for column in recorded.T]
+    fits = Comparison(computed[:, order], recorded).error <= 2 * tolerance
+    return order if fits and sorted(order) == list(range(len(order))) != order else None
 
 
 def lag(pair: Comparison, tolerance: float) -> int | None:
-    """1 if theirs is ours of a step before, and -1 if of a step later."""
+    """Fit a shift in time: 1 if the recorded values are a step older, -1 if a step newer."""
     if len(pair.computed) < 3:
         return None
-    shifted = {
-        1: Comparison(pair.computed[:-1], pair.recorded[1:]),
-        -1: Comparison(pair.computed[1:], pair.recorded[:-1]),
-    }
-    return next((steps for steps, each in shifted.items() if each.error <= tolerance), None)
+    if Comparison(pair.computed[:-1], pair.recorded[1:]).error <= tolerance:
+        return 1
+    return -1 if Comparison(pair.computed[1:], pair.recorded[:-1]).error <= tolerance else None
 
 
 def is_noise(pair: Comparison) -> bool:
-    """Whether the difference is everywhere, has no memory, and does not go with the signal."""
-    gap, ours = pair.recorded - pair.computed, pair.computed
+    """Return whether the difference is everywhere, and uncorrelated in time and with the signal."""
+    gap, signal = pair.recorded - pair.computed, pair.computed
     power = np.mean(gap**2)
-    remembers = abs(np.mean(gap[1:] * gap[:-1])) > 0.25 * power if len(gap) > 20 else True
-    if np.median(gap**2) < 0.01 * power:
+    if len(gap) <= 20 or np.median(gap**2) < 0.01 * power:
         return False
-    return not remembers and abs(np.mean(gap * ours)) < 0.25 * np.sqrt(power * np.mean(ours**2))
+    is_white = abs(np.mean(gap[1:] * gap[:-1])) <= 0.25 * power
+    return is_white and abs(np.mean(gap * signal)) < 0.25 * np.sqrt(power * np.mean(signal**2))
 
 
 def format_values(values: Vector) -> str:
-    """One number if they agree. NaN stands for a value that the trace cannot show."""
+    """Format a list, or one number if all agree. NaN is a value that the trace does not show."""
     known = values[~np.isnan(values)]
     if known.size and np.allclose(known, known[0], rtol=1e-3, atol=1e-5):
         return f"{known[0]:.4g}"
-    return f"[{', '.join('?' if np.isnan(each) else f'{round(each, 5):.4g}' for each in values)}]"
+    return f"[{', '.join('?' if np.isnan(x) else f'{round(x, 5):.4g}' for x in values)}]"
 
 
-def _flat(pair: Comparison) -> tuple[Vector, Vector]:
+def _as_columns(pair: Comparison) -> tuple[Vector, Vector]:
     size = pair.computed.shape[-1]
     return pair.computed.reshape(-1, size), pair.recorded.reshape(-1, size)

@@ -1,4 +1,7 @@
-"""What a bundle's numbers say beside its robot's and its trace's, with no replay."""
+"""Checks of a bundle's numbers against its robot and its trace, and of what a trace leaves open.
+
+Each function yields sentences for the user. A problem fails `check`; a warning does not.
+"""
 
 from collections.abc import Iterator
 
@@ -11,30 +14,29 @@ from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.tools.check.trace import Trace
 from sim2real_ros.tools.check.trace_replay import TraceReplay
 
-_GAIN_TOLERANCE = 0.02
-# An arm's first joint is taken to be on a stand if it is further than this (m) from base_link.
-_ON_A_STAND = 0.5
+_GAIN_TOLERANCE = 0.02  # relative
+_STAND_METRES = 0.5  # an arm whose first joint is further from base_link is probably on a stand
 
 
 def robot_problems(bundle: Bundle, model: RobotModel) -> Iterator[str]:
+    """Report a default pose that the robot cannot take, and gains in the wrong joint order."""
     if problem := default_pose_problem(bundle, model):
         yield problem
-    if (gains := _gains(bundle, model)) and _differing(*gains):
-        ours, theirs = (np.sort(each, axis=0) for each in gains)
-        if not _differing(ours, theirs):
-            yield (
-                f"gains: {_first_difference(bundle, model)} They are the model's gains on other "
-                "joints, so they are probably listed in another joint order."
-            )
+    difference, is_permutation = _compare_gains(bundle, model)
+    if difference and is_permutation:
+        yield (
+            f"gains: {difference} They are the model's gains on other joints, so they are "
+            "probably listed in another joint order."
+        )
 
 
 def robot_warnings(bundle: Bundle, model: RobotModel) -> Iterator[str]:
-    if (gains := _gains(bundle, model)) and _differing(*gains):
-        yield f"{_first_difference(bundle, model)} The simulator will use the bundle's."
+    """Report gains unlike the model's, and reasons for which the tool's pose may be wrong."""
+    if difference := _compare_gains(bundle, model)[0]:
+        yield f"{difference} The simulator will use the bundle's."
     layout, home = bundle.layout, bundle.servo.home
-    if not (
-        layout.needs("goal") or layout.tool_action or any("tool" in t.term for t in layout.terms)
-    ):
+    observes_tool = any("tool" in term.term for term in layout.terms)
+    if not (layout.needs("goal") or layout.tool_action or observes_tool):
         return
     if ignored := model.ignored_joints:
         yield (
@@ -43,47 +45,38 @@ def robot_warnings(bundle: Bundle, model: RobotModel) -> Iterator[str]:
         )
     at_home = JointSample(0, home, np.zeros_like(home))
     base = model.motion(BASE_LINK, at_home)[0]
-    moving = [
-        model.motion(name, at_home)[0] for name in model.frames if model.parent_joint(name)[0]
-    ]
-    distance = min(np.linalg.norm(base.actInv(pose.translation)) for pose in moving)
-    if distance > _ON_A_STAND:
+    links = [model.motion(name, at_home)[0] for name in model.frames if model.parent_joint(name)[0]]
+    distance = min(np.linalg.norm(base.actInv(pose.translation)) for pose in links)
+    if distance > _STAND_METRES:
         yield (
-            f"Poses are measured from '{model.link(BASE_LINK)}', and the arm begins {distance:.2f} m "
-            "from there. If training used its own base, state frames: {base_link: NAME}."
+            f"Poses are measured from '{model.link(BASE_LINK)}', and the arm begins {distance:.2f} "
+            "m from there. If training used its own base, state frames: {base_link: NAME}."
         )
 
 
 def trace_problems(bundle: Bundle, trace: Trace) -> Iterator[str]:
-    stated = np.ravel(trace.arrays.get("dt", []))
-    if (
-        stated.size
-        and stated.dtype.kind == "f"
-        and not np.isclose(stated[0], bundle.layout.period, 1e-3)
-    ):
-        yield f"rate is {bundle.layout.rate:g}, but the trace's steps are {stated[0]:.4g} s apart."
+    """Report a rate that differs from the trace's."""
+    dt, layout = np.ravel(trace.arrays.get("dt", [])), bundle.layout
+    if dt.size and dt.dtype.kind == "f" and not np.isclose(dt[0], layout.period, 1e-3):
+        yield f"rate is {layout.rate:g}, but the trace's steps are {dt[0]:.4g} s apart."
 
 
 def trace_warnings(replay: TraceReplay, speed_limit: Vector) -> Iterator[str]:
-    bundle, trace = replay.bundle, replay.trace
+    """Report what the trace cannot check, and joints faster than `speed_limit` (rad/s)."""
+    trace, joints = replay.trace, replay.bundle.layout.joints
     if "dt" not in trace.arrays:
         yield "The trace has no dt, so the rate was not checked."
     for placed in replay.terms:
-        silent = ~replay.compare_term(placed).recorded.any(axis=(0, 1))
-        if (
-            silent.any()
-            if placed.term.term == "velocity_command"
-            else silent.all() and placed.term.needs
-        ):
+        zero, term = ~replay.compare_term(placed).recorded.any(axis=(0, 1)), placed.term
+        if zero.any() if term.term == "velocity_command" else zero.all() and term.needs:
             yield (
-                f"{placed.term.term} has {silent.sum()} values that are zero throughout the trace, "
+                f"{term.term} has {zero.sum()} values that are zero throughout the trace, "
                 "so their scale and order were not checked."
             )
     if "joint_targets" not in trace.arrays:
         yield "The trace has no joint_targets, so the action's scale and offset were not checked."
     if "dq" not in trace.arrays:
         return
-    joints = bundle.layout.joints
     fastest = np.abs(trace.by_joint("dq", joints)).max(axis=0)
     if (fastest > speed_limit).any():
         worst = int(np.argmax(fastest / speed_limit))
@@ -99,21 +92,15 @@ def trace_warnings(replay: TraceReplay, speed_limit: Vector) -> Iterator[str]:
         )
 
 
-def _gains(bundle: Bundle, model: RobotModel) -> tuple[Vector, Vector] | None:
-    """(joints, 2) of the bundle and of the model, if the model has a servo on every joint."""
-    stated, servo = model.file.gains, bundle.servo
-    if not stated.keys() >= set(model.joints):
-        return None
-    return np.c_[servo.stiffness, servo.damping], np.array([stated[name] for name in model.joints])
-
-
-def _differing(ours: Vector, theirs: Vector) -> list[int]:
-    return np.flatnonzero(~np.isclose(ours, theirs, _GAIN_TOLERANCE).all(axis=1)).tolist()
-
-
-def _first_difference(bundle: Bundle, model: RobotModel) -> str:
-    ours, theirs = _gains(bundle, model) or (np.zeros(0), np.zeros(0))
-    index = _differing(ours, theirs)[0]
-    return "'{}' has stiffness {:g} and damping {:g}, and the model {:g} and {:g}.".format(
-        model.joints[index], *ours[index], *theirs[index]
-    )
+def _compare_gains(bundle: Bundle, model: RobotModel) -> tuple[str | None, bool]:
+    """Describe the first joint whose gains differ, and say whether only their order differs."""
+    if not model.file.gains.keys() >= set(model.joints):
+        return None, False
+    bundled = np.c_[bundle.servo.stiffness, bundle.servo.damping]
+    modelled = np.array([model.file.gains[name] for name in model.joints])
+    for name, gains, model_gains in zip(model.joints, bundled, modelled, strict=True):
+        if not np.allclose(gains, model_gains, _GAIN_TOLERANCE):
+            text = "'{}' has stiffness {:g} and damping {:g}, and the model {:g} and {:g}."
+            same = np.allclose(np.sort(bundled, axis=0), np.sort(modelled, axis=0), _GAIN_TOLERANCE)
+            return text.format(name, *gains, *model_gains), same
+    return None, False

@@ -1,4 +1,4 @@
-"""Small wrong versions of a module: one operator, number, name or statement changed in each."""
+"""Generates a module's mutants, each with one operator, number, name or statement changed."""
 
 import ast
 import copy
@@ -23,27 +23,31 @@ _OPERATORS = {one: other for pair in _PAIRS for one, other in (pair, pair[::-1])
 _OPERATORS |= {ast.Pow: ast.Mult, ast.MatMult: ast.Mult}
 _NAME_PAIRS = [("min", "max"), ("minimum", "maximum"), ("any", "all"), ("argmin", "argmax")]
 _NAMES = {one: other for pair in _NAME_PAIRS for one, other in (pair, pair[::-1])}
-# Calls that can be left out, leaving their first argument.
-_PASSING = ("abs", "clip", "minimum", "maximum", "min", "max", "nan_to_num", "sorted")
+# Calls that a mutant replaces by their first argument.
+_REMOVABLE_CALLS = ("abs", "clip", "minimum", "maximum", "min", "max", "nan_to_num", "sorted")
 
 
 @dataclass(frozen=True)
 class Mutant:
-    """`unit` is the changed function, or the changed assignment of a constant."""
+    """One small change to a module, which some test should notice."""
 
     module: ModuleType
-    owner: str | None
-    unit: ast.stmt
-    label: str
+    owner: str | None  # the class that `unit` is in
+    unit: ast.stmt  # the changed function, constant or attribute's initial value
+    label: str  # as survivors.yaml lists it
 
     def apply(self) -> None:
-        """In place, so that all who imported the original now have the mutant."""
+        """Patch the loaded module in place, so that its importers get the change too."""
         tree = ast.fix_missing_locations(ast.Module([self.unit], []))
         code, names = compile(tree, "mutant", "exec"), vars(self.module)
         if isinstance(self.unit, ast.FunctionDef):
             found = (vars(names[self.owner]) if self.owner else names)[self.unit.name]
             function = getattr(found, "fget", None) or getattr(found, "__func__", found)
             function.__code__ = next(c for c in code.co_consts if isinstance(c, CodeType))
+            return
+        if self.owner:
+            value = eval(ast.unparse(self.unit.value), names)
+            setattr(names[self.owner], self.unit.target.id, value)
             return
         before = dict(names)
         exec(code, names)
@@ -54,17 +58,28 @@ class Mutant:
 
 
 def mutants(module: ModuleType) -> Iterator[Mutant]:
+    """Yield every mutant of a module."""
     path = Path(module.__file__)
     for top in ast.parse(path.read_text()).body:
         owner = top.name if isinstance(top, ast.ClassDef) else None
         for unit in top.body if owner else [top]:
-            if isinstance(unit, ast.FunctionDef) or (isinstance(unit, ast.Assign) and not owner):
+            if _is_mutable(unit, top):
                 place = ".".join(filter(None, [path.stem, owner, getattr(unit, "name", None)]))
                 for changed, change in _variants(unit):
                     yield Mutant(module, owner, changed, f"{place}: {change}")
 
 
+def _is_mutable(unit: ast.stmt, top: ast.stmt) -> bool:
+    """Return whether a statement, within the module's statement `top`, can be patched in place."""
+    if isinstance(unit, ast.AnnAssign):
+        # A dataclass has already copied its defaults into its constructor.
+        decorators = [ast.unparse(node) for node in getattr(top, "decorator_list", [])]
+        return unit.value is not None and not any("dataclass" in text for text in decorators)
+    return isinstance(unit, ast.FunctionDef) or (isinstance(unit, ast.Assign) and unit is top)
+
+
 def _variants(unit: ast.stmt) -> Iterator[tuple[ast.stmt, str]]:
+    """Yield each changed copy of a statement, with a description of its change."""
     for number, (node, parent) in enumerate(_nodes(unit)):
         for replacement in _replacements(node):
             changed = copy.deepcopy(unit)
@@ -73,18 +88,18 @@ def _variants(unit: ast.stmt) -> Iterator[tuple[ast.stmt, str]]:
                 if value is old:
                     setattr(holder, field, replacement)
                 elif isinstance(value, list):
-                    value[:] = [replacement if each is old else each for each in value]
+                    value[:] = [replacement if item is old else item for item in value]
             # A bare number or name says too little without what surrounds it.
             brief = isinstance(node, ast.Constant | ast.Name | ast.UnaryOp | ast.Attribute)
             before, after = (parent, holder) if brief else (node, replacement)
             yield (
                 changed,
-                " -> ".join(ast.unparse(each).splitlines()[0] for each in (before, after)),
+                " -> ".join(ast.unparse(part).splitlines()[0] for part in (before, after)),
             )
 
 
 def _nodes(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
-    """Each node below, with its parent; but no type annotation or decorator."""
+    """Yield each descendant with its parent, except in type annotations and decorators."""
     for field, value in ast.iter_fields(parent):
         if field not in ("annotation", "returns", "decorator_list"):
             for node in value if isinstance(value, list) else [value]:
@@ -94,21 +109,21 @@ def _nodes(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
 
 
 def _replacements(node: ast.AST) -> Iterator[ast.AST]:
-    def but(**fields: object) -> ast.AST:
+    def copy_with(**fields: object) -> ast.AST:
         changed = copy.deepcopy(node)
         vars(changed).update(fields)
         return changed
 
     if type(getattr(node, "op", None)) in _OPERATORS:
-        yield but(op=_OPERATORS[type(node.op)]())
+        yield copy_with(op=_OPERATORS[type(node.op)]())
     match node:
         case ast.Compare(ops=ops):
             for index, op in enumerate(ops):
-                yield but(ops=[*ops[:index], _OPERATORS[type(op)](), *ops[index + 1 :]])
+                yield copy_with(ops=[*ops[:index], _OPERATORS[type(op)](), *ops[index + 1 :]])
         case ast.BoolOp(values=values):
             for index in range(len(values)):
                 rest = values[:index] + values[index + 1 :]
-                yield but(values=rest) if len(rest) > 1 else rest[0]
+                yield copy_with(values=rest) if len(rest) > 1 else rest[0]
         case ast.UnaryOp(operand=operand):
             yield operand
         case ast.Constant(value=bool(value)):
@@ -116,14 +131,14 @@ def _replacements(node: ast.AST) -> Iterator[ast.AST]:
         case ast.Constant(value=int(value) | float(value)):
             yield ast.Constant(value * 2 or value + 1)
         case ast.Name(id=name) if name in _NAMES:
-            yield but(id=_NAMES[name])
+            yield copy_with(id=_NAMES[name])
         case ast.Attribute(attr=name) if name in _NAMES:
-            yield but(attr=_NAMES[name])
+            yield copy_with(attr=_NAMES[name])
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=[first, *_]):
-            if name in _PASSING:
+            if name in _REMOVABLE_CALLS:
                 yield first
         case ast.If(test=test) | ast.IfExp(test=test):
-            yield but(test=ast.UnaryOp(ast.Not(), test))
+            yield copy_with(test=ast.UnaryOp(ast.Not(), test))
         case (
             ast.Assign()
             | ast.AugAssign()

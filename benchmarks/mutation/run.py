@@ -1,4 +1,4 @@
-"""Tries test/safety on each mutant of safety/. A survivor needs its reason in survivors.yaml.
+"""Runs test/safety on each mutant of safety/. A survivor needs its reason in survivors.yaml.
 
 ./run mutate [PATTERN]
 
@@ -24,23 +24,26 @@ from mutants import Mutant, mutants
 from sim2real_ros import safety
 
 HERE = Path(__file__).resolve().parent
-# A mutant that needs this much processor time (s) is in an endless loop.
-_ENDLESS = 40
+_MAX_CPU_SECONDS = 40  # a mutant that needs this much processor time is in an endless loop
 _pending: list[Mutant] = []
 _tests: list[pytest.Item] = []
 
 
 def passes(test: pytest.Item) -> bool:
+    """Run one test, and return whether it passed."""
     return not any(report.failed for report in runtestprotocol(test, log=False, nextitem=None))
 
 
 def survives(index: int) -> bool:
-    """The test that kills a mutant goes first, since it is likely to kill the next one too."""
+    """Return whether every test passes with this pending mutant applied, in a forked process.
+
+    The test that kills a mutant is moved to the front, since it is likely to kill the next one too.
+    """
     killer, writer = os.pipe()
     if (child := os.fork()) == 0:
         status = 1
         try:
-            signal.setitimer(signal.ITIMER_PROF, _ENDLESS)
+            signal.setitimer(signal.ITIMER_PROF, _MAX_CPU_SECONDS)
             _pending[index].apply()
             failed = next((place for place, test in enumerate(_tests) if not passes(test)), None)
             os.write(writer, str(failed or 0).encode())
@@ -53,12 +56,13 @@ def survives(index: int) -> bool:
     return os.waitpid(child, 0)[1] == 0
 
 
-class Mutation:
+class MutationPlugin:
     """A pytest plug-in that takes over once the tests are collected."""
 
     survivors: list[str] | None = None
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Time the tests with no mutant, then run them on each mutant, quickest first."""
         seconds = {}
         for test in session.items:
             began = time.process_time()
@@ -77,12 +81,13 @@ class Mutation:
 
 
 def main() -> None:
+    """Test the mutants whose labels match the pattern, and compare with survivors.yaml."""
     pattern = sys.argv[1] if sys.argv[1:] else ""
-    for each in pkgutil.iter_modules(safety.__path__, f"{safety.__name__}."):
-        found = mutants(importlib.import_module(each.name))
+    for module in pkgutil.iter_modules(safety.__path__, f"{safety.__name__}."):
+        found = mutants(importlib.import_module(module.name))
         _pending.extend(mutant for mutant in found if re.search(pattern, mutant.label))
     # The property test is left out: the others must kill each mutant by an example.
-    tests, plugin = str(HERE.parents[1] / "test" / "safety"), Mutation()
+    tests, plugin = str(HERE.parents[1] / "test" / "safety"), MutationPlugin()
     pytest.main([tests, "-qs", "--tb=no", "-k", "not no_floats"], [plugin])
     if plugin.survivors is None:
         sys.exit(1)

@@ -26,20 +26,20 @@ IMPEDANCE = {"command": {"interface": "impedance", "joints": ARM}}
 PAN = np.eye(6)[0]
 
 
-def arm(folder, output, kind="joint_position", gains=None, **keys):
+def arm_deployment(folder, output, kind="joint_position", gains=None, **keys):
     spec = arm_spec(action={"kind": kind}, gains=gains or {})
     write_bundle(folder / "bundle", spec, linear(np.zeros((6, 6)), output))
     return write_deployment(folder, **keys)
 
 
-def started(deployment, **faults):
-    run = Run(deployment, **faults)
+def started(deployment, **conditions):
+    run = Run(deployment, **conditions)
     assert run.start() is None
     return run
 
 
 @pytest.mark.parametrize(
-    ("keys", "words"),
+    ("keys", "message"),
     [
         ({"stop": {"fault": "damping"}}, "stop.fault is damping, which needs a command interface"),
         ({"stop": {"ordinary": "zero_velocity"}}, "every joint's velocity"),
@@ -52,18 +52,23 @@ def started(deployment, **faults):
         ({"inputs": {"estop": "/red", "deadman": "/red"}}, "one topic for two things"),
     ],
 )
-def test_an_unsuitable_setting_is_refused(cli, tmp_path, keys, words):
-    assert_refused(cli("eval", arm(tmp_path, 0, **keys), "--episodes", 1), words)
+def test_an_unsuitable_setting_is_refused(cli, tmp_path, keys, message):
+    assert_refused(cli("eval", arm_deployment(tmp_path, 0, **keys), "--episodes", 1), message)
 
 
 def test_a_stated_acceleration_holds_from_the_start_through_the_stop(tmp_path):
-    run, sent = Run(arm(tmp_path, 2 * PAN, limits={"velocity": 1, "acceleration": 2})), []
-    run.robot.physics.place(HOME - 0.5 * PAN)
-    command = run.robot.command
-    run.robot.command = lambda each: (
-        sent.append((run.robot.time, each.position[0])),
-        command(each),
+    run, sent = (
+        Run(arm_deployment(tmp_path, 2 * PAN, limits={"velocity": 1, "acceleration": 2})),
+        [],
     )
+    run.robot.physics.place(HOME - 0.5 * PAN)
+    send = run.robot.command
+
+    def record_and_send(command):
+        sent.append((run.robot.time, command.position[0]))
+        send(command)
+
+    run.robot.command = record_and_send
     assert run.start() is None
     run.go(1)
     run.guard.stop(run.robot.time)
@@ -76,24 +81,26 @@ def test_a_stated_acceleration_holds_from_the_start_through_the_stop(tmp_path):
 
 
 def test_a_stated_effort_bounds_what_a_position_servo_does_to_an_obstacle(tmp_path):
-    run = started(arm(tmp_path, 0.5 * PAN, limits={"effort": 15}), joint_friction={ARM[0]: 100})
+    run = started(
+        arm_deployment(tmp_path, 0.5 * PAN, limits={"effort": 15}), joint_friction={ARM[0]: 100}
+    )
     efforts = [(run.go(0.02), run.robot.physics.effort[0])[1] for _ in range(120)]
     assert max(efforts) == pytest.approx(15, abs=0.5)
     assert run.fault == "lasting_clamp"
 
 
 def test_a_blocked_arm_is_a_tracking_error_and_stops_pushing(tmp_path):
-    run = started(arm(tmp_path, PAN), joint_friction={ARM[0]: 900})
+    run = started(arm_deployment(tmp_path, PAN), joint_friction={ARM[0]: 900})
     run.go(1.5)
     assert (run.fault, run.guard.fault.where) == ("tracking_error", ARM[0])
     assert abs(run.robot.physics.effort[0]) < 1
 
 
 @pytest.mark.parametrize("compensated", [True, False])
-def test_a_moving_arm_with_a_payload_feels_no_contact_until_it_is_pushed(tmp_path, compensated):
+def test_a_moving_arm_with_a_payload_detects_no_contact_until_it_is_pushed(tmp_path, compensated):
     gains = {"gravity_compensation": compensated, "stiffness": 1200, "damping": 60}
     limits = {"velocity": 0.5, "force": 20}
-    run = Run(arm(tmp_path, 0.4, gains=gains, limits=limits), payload=2, sensor_noise=1)
+    run = Run(arm_deployment(tmp_path, 0.4, gains=gains, limits=limits), payload=2, sensor_noise=1)
     run.go(0.5)
     assert run.start() is None
     run.go(1.5)
@@ -104,7 +111,7 @@ def test_a_moving_arm_with_a_payload_feels_no_contact_until_it_is_pushed(tmp_pat
 
 
 def test_an_effort_policy_is_damped_to_rest_where_the_interface_carries_gains(tmp_path):
-    deployment = arm(tmp_path, 2 * PAN, "joint_effort", {"damping": 0}, robot=IMPEDANCE)
+    deployment = arm_deployment(tmp_path, 2 * PAN, "joint_effort", {"damping": 0}, robot=IMPEDANCE)
     run = started(deployment)
     run.go(0.5)
     assert run.robot.physics.velocity[0] > 0.3

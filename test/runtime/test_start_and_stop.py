@@ -7,6 +7,7 @@ from policies import (
     HOME,
     SHARED,
     Run,
+    altered,
     arm_spec,
     arm_with_finger,
     linear,
@@ -21,14 +22,16 @@ from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.safety.states import GuardState
 
 
-def arm(folder, output, action=None, faults=None, **keys):
+def arm_run(folder, output, action=None, conditions=None, **keys):
     policy = linear(np.zeros((len(output), 6)), output)
     write_bundle(folder / "bundle", arm_spec(action=action or {}), policy)
-    return Run(write_deployment(folder, **keys), **(faults or {}))
+    return Run(write_deployment(folder, **keys), **(conditions or {}))
 
 
 def test_an_arm_that_lags_its_target_stops_where_it_is(tmp_path):
-    run = arm(tmp_path, [1.5, 0, 0, 0, 0, 0], faults={"joint_damping": 600}, limits={"velocity": 1})
+    run = arm_run(
+        tmp_path, [1.5, 0, 0, 0, 0, 0], conditions={"joint_damping": 600}, limits={"velocity": 1}
+    )
     run.start()
     run.go(1.5)
     before = run.robot.physics.position
@@ -39,7 +42,7 @@ def test_an_arm_that_lags_its_target_stops_where_it_is(tmp_path):
 
 
 def test_a_slow_arm_is_waited_for_and_its_lag_is_not_taken_for_sag(tmp_path):
-    run = arm(tmp_path, [0] * 6, faults={"joint_damping": 200})
+    run = arm_run(tmp_path, [0] * 6, conditions={"joint_damping": 200})
     run.robot.physics.place(HOME + 0.6)
     assert run.start() is None
     run.go(3)
@@ -49,7 +52,7 @@ def test_a_slow_arm_is_waited_for_and_its_lag_is_not_taken_for_sag(tmp_path):
 
 
 def test_a_robot_that_does_not_follow_its_start_is_never_led_far(tmp_path):
-    run = arm(tmp_path, [0] * 6)
+    run = arm_run(tmp_path, [0] * 6)
     run.robot.physics.place(HOME + 0.8 * np.eye(6)[0])
     sent = []
     run.robot.command = lambda command: sent.append(command.position[0])
@@ -59,13 +62,13 @@ def test_a_robot_that_does_not_follow_its_start_is_never_led_far(tmp_path):
 
 def test_a_start_that_the_workspace_blocks_is_a_fault(tmp_path):
     behind = {"lower": [-1, -1, 0], "upper": [0, 1, 1]}
-    run = arm(tmp_path, [0] * 6, limits={"workspace": behind})
+    run = arm_run(tmp_path, [0] * 6, limits={"workspace": behind})
     run.robot.physics.place(HOME + 2 * np.eye(6)[0])
     assert run.start() == "start_blocked"
 
 
 def test_only_the_joints_that_expect_their_default_are_ramped(tmp_path):
-    run = arm(tmp_path, [0] * 3, action={"joints": ARM[:3], "adds_to": "last_target"})
+    run = arm_run(tmp_path, [0] * 3, action={"joints": ARM[:3], "adds_to": "last_target"})
     run.robot.physics.place(HOME + 0.3)
     run.start()
     np.testing.assert_allclose(run.robot.physics.position - HOME, [0.3] * 3 + [0] * 3, atol=0.005)
@@ -91,19 +94,18 @@ def test_with_no_stated_tool_a_lone_slide_is_a_gripper_only_by_its_name(tmp_path
     write_bundle(tmp_path / "bundle", spec, linear(np.zeros((7, 7))), model)
     loaded = load_deployment(write_deployment(tmp_path, model))
     assert loaded.limits.grips.tolist() == [False] * 6 + [grips]
-    assert any("taken for a gripper" in each for each in loaded.warnings) == grips
+    assert any("taken for a gripper" in warning for warning in loaded.warnings) == grips
 
 
 @needs_shared
-@pytest.mark.parametrize("moment", [1.0, 1.1, 1.2])
-def test_go1_stays_up_when_its_joint_states_stop_in_mid_stride(tmp_path, moment):
+@pytest.mark.parametrize("seconds", [1.0, 1.1, 1.2])
+def test_go1_stays_up_when_its_joint_states_stop_in_mid_stride(tmp_path, seconds):
     shared_bundle(tmp_path, "playground_go1")
     keys = {"task": {"kind": "walk"}, "limits": {"velocity": 30}}
     run = Run(write_deployment(tmp_path, SHARED / "playground_go1" / "robot.xml", **keys))
     run.start()
-    run.go(moment)
-    healthy = run.robot._sample
-    run.robot._sample = lambda: {"imu": healthy()["imu"]}
+    run.go(seconds)
+    altered(run, lambda joints: None)
     run.go(2)
     assert run.guard.state is GuardState.FAULT
     assert run.robot.physics.base.rotation[2, 2] > 0.95

@@ -1,4 +1,4 @@
-"""A three-axis gantry, whose tool is at its joints' values, and a bench that feeds its guard.
+"""A three-axis gantry, whose tool is at its joints' values, and a harness that feeds its guard.
 
 Times are powers of two, so that a threshold can be met exactly.
 """
@@ -15,9 +15,9 @@ from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import Imu, JointSample, JointTargets, Odometry, Wrench
+from sim2real_ros.safety.checks import WarmupResult
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.limits import SafetyLimits, StopSettings
-from sim2real_ros.safety.self_test import WarmupResult
 from sim2real_ros.safety.states import GuardState
 
 JOINTS = ("x", "y", "z")
@@ -52,7 +52,7 @@ def model():
 
 
 def limits(modes="position", home=0.0, grips=(False,) * 3, stops=None, **changes):
-    """A number stands for every joint. `stops` holds changes too."""
+    """Return the gantry's limits with these changes. A number applies to every joint."""
     modes = (modes,) * 3 if isinstance(modes, str) else modes
     servo = Servo(per_joint(100), per_joint(10), False, per_joint(home), modes)
     vectors = {
@@ -61,23 +61,23 @@ def limits(modes="position", home=0.0, grips=(False,) * 3, stops=None, **changes
         **{"start_lag": 0.25, "overspeed": 4, "jump": 0.125},
         **{"tracking_error": 0.25, "tracking_seconds": 0.5, "probe": 0},
     }
-    plain = {
+    others = {
         **{"floating": False, "workspace": None, "tool_speed": None, "clamp_seconds": 2.0},
         **{"start_speed": 0.5, "tilt": 1.0, "force": None, "sensors": frozenset()},
         **{"period": PERIOD, "silence": SILENCE, "deadman": None},
         **{"command_period": PERIOD, "interpolate": False, "max_delay": 0.25, "probe_seconds": 1.5},
         **{"torque_capped": np.zeros(3, bool), "ramped": servo.mode_masks["position"]},
     }
-    usual = StopSettings(
+    default_stops = StopSettings(
         "hold", "hold", "hold", per_joint(3), 0.0, balance=False, keep_sending=False
     )
     return SafetyLimits(
         joints=JOINTS,
         servo=servo,
         grips=np.array(grips),
-        stops=replace(usual, **stops or {}),
+        stops=replace(default_stops, **stops or {}),
         **{key: per_joint(changes.pop(key, value)) for key, value in vectors.items()},
-        **plain | changes,
+        **others | changes,
     )
 
 
@@ -87,6 +87,7 @@ def sample(position=0.0, velocity=0.0, effort=None, stamp=0, age=0.0):
 
 
 def leaning(angle, gyro=0.0):
+    """Return an IMU reading that is rolled by `angle` (rad) and turns at `gyro` (rad/s)."""
     return Imu(np.array(pin.Quaternion(pin.exp3(angle * X)).coeffs()), gyro * X)
 
 
@@ -95,9 +96,9 @@ def fault_fields(fault):
 
 
 class GuardHarness:
-    """Every input is healthy until a test changes it. None makes one silent.
+    """Feeds a guard with inputs that are healthy until a test changes them. None silences one.
 
-    The robot is where it was last told to be, unless a test gives it a `position` of its own.
+    The robot is at its last command, unless a test calls `place`.
     """
 
     def __init__(self, fault=None, **changes):
@@ -105,12 +106,8 @@ class GuardHarness:
         self.guard = Guard(self.limits, model(), fault)
         self.guard.warmup = WarmupResult(True, 0.001)
         self.interlocks = self.guard.monitor.interlocks
-        self.position, self.follows, self.velocity, self.effort = (
-            per_joint(0),
-            True,
-            per_joint(0),
-            None,
-        )
+        self.position, self.velocity, self.effort = per_joint(0), per_joint(0), None
+        self.follows = True
         self.setpoint, self.drive, self.setpoint_lag = per_joint(0), None, 0
         self.wrench, self.imu = Wrench(ZERO, ZERO), leaning(0)
         self.odometry = Odometry(ZERO, "")
@@ -131,11 +128,12 @@ class GuardHarness:
     def reason(self):
         return self.guard.fault and self.guard.fault.reason.name
 
-    def put(self, position):
+    def place(self, position):
+        """Put the robot at a position, where it stays whatever it is commanded."""
         self.position, self.follows = None if position is None else np.array(position, float), False
 
     def run(self, seconds):
-        """Gives the commands of that time."""
+        """Advance time, and return the commands that were sent meanwhile."""
         before = len(self.commands)
         for _ in range(round(seconds / STEP)):
             self.steps += 1
@@ -152,24 +150,24 @@ class GuardHarness:
             self.interlocks.on_second_writer(self.second_writer, now)
         for name in sorted(self.limits.sensors):
             if signal := getattr(self, name):
-                self._note(guard.on_feedback(signal, now))
+                self._apply(guard.on_feedback(signal, now))
         if self.position is not None:
             joints = JointSample(self.stamp, self.position, self.velocity, self.effort)
-            self._note(guard.on_feedback(joints, now))
+            self._apply(guard.on_feedback(joints, now))
             if self.setpoint is not None and self.steps % 4 == 0:
                 stamp = self.stamp - self.setpoint_lag
-                self._note(guard.on_setpoint(JointTargets(stamp, self.setpoint, self.drive), now))
-        self._note(guard.poll(now))
-        self._note(guard.interpolate(now))
+                self._apply(guard.on_setpoint(JointTargets(stamp, self.setpoint, self.drive), now))
+        self._apply(guard.poll(now))
+        self._apply(guard.interpolate(now))
 
-    def _note(self, command):
+    def _apply(self, command):
         if command:
             self.commands.append(command)
             if self.follows:
                 self.position = command.position
 
     def until(self, condition, seconds=8):
-        """Gives how long it took."""
+        """Run until the condition holds, and return how long that took."""
         began = self.now
         while not condition():
             assert self.now - began < seconds
@@ -177,6 +175,7 @@ class GuardHarness:
         return self.now - began
 
     def activate(self):
+        """Enable the guard, and run until the policy is in control."""
         assert self.guard.enable(self.now) is None
         assert self.state is GuardState.STARTING
         self.until(lambda: self.state is not GuardState.STARTING)

@@ -1,3 +1,5 @@
+"""Replacing the limits of a running guard."""
+
 import pytest
 from gantry import PERIOD, SILENCE, WRIST, ZERO, GuardHarness, X, fault_fields, limits
 
@@ -12,25 +14,25 @@ def parts(owner):
 
 
 def test_every_part_of_a_moving_guard_takes_new_limits():
-    bench, slower = GuardHarness().activate(), limits(velocity=0.5)
-    bench.guard.set_limits(slower)
-    assert len({part for part in parts(bench.guard) if part.limits is slower}) == 13
-    bench.setpoint = X
-    first, second = bench.run(2 * PERIOD)
+    harness, slower = GuardHarness().activate(), limits(velocity=0.5)
+    harness.guard.set_limits(slower)
+    assert len({part for part in parts(harness.guard) if part.limits is slower}) == 13
+    harness.setpoint = X
+    first, second = harness.run(2 * PERIOD)
     assert (second.position - first.position)[0] == pytest.approx(0.5 * PERIOD)
 
 
-def test_a_slower_policy_is_given_longer():
-    bench = GuardHarness().activate()
-    bench.guard.set_limits(limits(period=4 * PERIOD, silence=4 * SILENCE))
-    bench.setpoint = None
-    assert 3 * SILENCE < bench.until(lambda: bench.reason) <= 4 * SILENCE + PERIOD
-    assert bench.reason == "stale_setpoint"
+def test_a_slower_policy_gets_a_longer_timeout():
+    harness = GuardHarness().activate()
+    harness.guard.set_limits(limits(period=4 * PERIOD, silence=4 * SILENCE))
+    harness.setpoint = None
+    assert 3 * SILENCE < harness.until(lambda: harness.reason) <= 4 * SILENCE + PERIOD
+    assert harness.reason == "stale_setpoint"
 
 
-def test_a_lowered_force_ceiling_acts_at_once():
-    bench = GuardHarness(**WRIST).activate()
-    bench.guard.set_limits(limits(**WRIST | {"force": 10}))
-    bench.wrench = Wrench(20 * X, ZERO)
-    bench.run(PERIOD)
-    assert fault_fields(bench.guard.fault) == ("contact_force", 20, 10, None)
+def test_a_lowered_force_limit_acts_at_once():
+    harness = GuardHarness(**WRIST).activate()
+    harness.guard.set_limits(limits(**WRIST | {"force": 10}))
+    harness.wrench = Wrench(20 * X, ZERO)
+    harness.run(PERIOD)
+    assert fault_fields(harness.guard.fault) == ("contact_force", 20, 10, None)

@@ -29,7 +29,7 @@ from sim2real_ros.safety.tracking import TrackingMonitor
 
 
 def ramped(start, **changes):
-    """The targets of a robot that follows at once, and the time until its ramp is done."""
+    """Return the targets of a robot that follows at once, and the time until its ramp is done."""
     ramp, targets = StartRamp(limits(**changes), per_joint(start), 8), [per_joint(start)]
     while not ramp.done(now := 8 + len(targets) * PERIOD) and now < 30:
         targets.append(ramp.advance(targets[-1], targets[-1], PERIOD, now))
@@ -69,7 +69,7 @@ def test_the_ramp_waits_for_an_obstacle_and_then_gives_up(command, measured, fau
     assert ramp.fault(99) is None
 
 
-def test_a_gripper_and_an_unramped_joint_hold_no_ramp_up():
+def test_a_gripper_and_an_unramped_joint_do_not_delay_the_ramp():
     unramped = np.array([True, False, True])
     ramp = StartRamp(limits(grips=(False, False, True), ramped=unramped), ZERO, 8)
     ramp.advance(Y / 8, Z, PERIOD, 8.25)
@@ -100,7 +100,7 @@ def test_a_robot_is_at_rest_a_while_after_it_last_moved():
 
 
 def tracked(command, measured, seconds=2, repeating=False, **changes):
-    """The first fault, and its time. The command and the measurement are functions of time."""
+    """Return the first fault and its time. `command` and `measured` are functions of time."""
     tracking = TrackingMonitor(limits(**changes), per_joint(measured(0)), 8)
     for time in np.arange(1, seconds / STEP) * STEP:
         targets = JointTargets(0, per_joint(command(time)), per_joint(command(time)))
@@ -194,7 +194,7 @@ def test_on_an_arm_a_payload_is_tared_for_every_pose_and_a_push_is_in_the_tool_s
 ):
     arm, estimator = loaded.model, ContactEstimator(loaded.model)
 
-    def feel(position, push, start):
+    def estimate(position, push, start):
         turn, still = arm.tool_pose(position).rotation, 0 * position
         load = arm.tool_jacobian(position)[:3].T @ (turn.T @ (-10 * Z) + push)
         effort = weighs * arm.bias_torque(position, still) - load
@@ -202,11 +202,11 @@ def test_on_an_arm_a_payload_is_tared_for_every_pose_and_a_push_is_in_the_tool_s
             estimator.update(JointSample(0, position, still), effort, time)
         return estimator.force()
 
-    feel(loaded.bundle.servo.home, ZERO, 8)
+    estimate(loaded.bundle.servo.home, ZERO, 8)
     estimator.tare()
     turned = loaded.bundle.servo.home + np.array([0.5, 0.4, -0.5, 0.6, 0.4, 1])
-    assert_allclose(feel(turned, ZERO, 9), 0, atol=0.5)
-    assert_allclose(feel(turned, 20 * X, 10), 20 * X, atol=1)
+    assert_allclose(estimate(turned, ZERO, 9), 0, atol=0.5)
+    assert_allclose(estimate(turned, 20 * X, 10), 20 * X, atol=1)
 
 
 def test_a_ramp_that_has_just_moved_is_not_at_rest_although_the_robot_has_not_yet():

@@ -23,10 +23,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Wrench
-from sim2real_ros.safety.faults import Fault, Reason
-from sim2real_ros.safety.interlocks import Interlocks
+from sim2real_ros.safety import checks
+from sim2real_ros.safety.checks import WarmupResult, find_faults, pose_fault
+from sim2real_ros.safety.faults import Fault, Reason, fault_above
 from sim2real_ros.safety.monitor import InputMonitor
-from sim2real_ros.safety.self_test import WarmupResult
 from sim2real_ros.safety.states import GuardState
 
 EQUIPPED = {
@@ -37,7 +37,7 @@ EQUIPPED = {
     "stops": {"stand_seconds": 4, "balance": True},
 }
 NAN = per_joint(np.nan)
-# What the bench is given for each fault that lasts as long as its cause.
+# Each fault that lasts as long as its cause, and the harness's inputs that cause it.
 CAUSES = [
     ("deadman", {"deadman": False}),
     ("deadman", {"deadman": None}),
@@ -64,87 +64,89 @@ CAUSES = [
 
 
 def in_state(state, **changes):
-    bench = GuardHarness(**EQUIPPED | changes)
+    harness = GuardHarness(**EQUIPPED | changes)
     if state is GuardState.STARTING:
-        bench.guard.enable(bench.now)
+        harness.guard.enable(harness.now)
     elif state is not GuardState.STOPPED:
-        bench.activate()
+        harness.activate()
     if state is GuardState.FAULT:
-        bench.guard.trip(Fault(Reason.unclean_exit), bench.now)
+        harness.guard.trip(Fault(Reason.unclean_exit), harness.now)
     if state in (GuardState.STANDING, GuardState.BALANCING):
-        bench.guard.stop(bench.now)
+        harness.guard.stop(harness.now)
     if state is GuardState.BALANCING:
-        bench.steps += 512
-        bench.guard.monitor.on_stall(bench.now - 4, bench.now + STEP)
-        bench.run(0.125)
-    assert bench.state is state
-    return bench
+        harness.steps += 512
+        harness.guard.monitor.on_stall(harness.now - 4, harness.now + STEP)
+        harness.run(0.125)
+    assert harness.state is state
+    return harness
 
 
-def test_what_differs_from_its_release_is_not_enabled():
-    bench = in_state(GuardState.STOPPED)
-    bench.guard.release_mismatch = "policy, limits"
-    assert "unreleased (policy, limits)" in bench.guard.enable(bench.now)
-    assert bench.state is GuardState.STOPPED
+def test_a_deployment_that_differs_from_its_release_is_not_enabled():
+    harness = in_state(GuardState.STOPPED)
+    harness.guard.release_mismatch = "policy, limits"
+    assert "unreleased (policy, limits)" in harness.guard.enable(harness.now)
+    assert harness.state is GuardState.STOPPED
 
 
 @pytest.mark.parametrize("state", GuardState)
 def test_every_state_against_every_fault(state):
     for reason in Reason:
-        bench = in_state(state)
-        before, fault = bench.guard.fault, Fault(reason, 2, 1)
-        bench.commands.clear()
-        bench.setpoint = X / 2
-        bench.guard.trip(fault, bench.now)
-        bench.run(0.125)
+        harness = in_state(state)
+        before, fault = harness.guard.fault, Fault(reason, 2, 1)
+        harness.commands.clear()
+        harness.setpoint = X / 2
+        harness.guard.trip(fault, harness.now)
+        harness.run(0.125)
         after = (GuardState.FAULT, fault) if state.enabled else (state, before)
-        assert (bench.state, bench.guard.fault) == after
-        assert bool(bench.commands) == (state is not GuardState.STOPPED)
-        assert all(each.stamp is None and not each.position.any() for each in bench.commands)
+        assert (harness.state, harness.guard.fault) == after
+        assert bool(harness.commands) == (state is not GuardState.STOPPED)
+        assert all(
+            command.stamp is None and not command.position.any() for command in harness.commands
+        )
 
 
 @pytest.mark.parametrize(("reason", "cause"), CAUSES)
 @pytest.mark.parametrize("state", [state for state in GuardState if state.enabled])
 def test_a_fault_holds_the_robot_until_reset_and_then_enable(state, reason, cause):
-    bench = in_state(state)
-    guard, bench.follows = bench.guard, False
-    healthy = {name: getattr(bench, name) for name in cause}
-    vars(bench).update(cause)
-    bench.until(lambda: bench.state is not state, 0.3)
-    assert (bench.state, bench.reason) == (GuardState.FAULT, reason)
-    assert guard.reset(bench.now).startswith(f"Its cause is still there. {reason}")
+    harness = in_state(state)
+    guard, harness.follows = harness.guard, False
+    healthy = {name: getattr(harness, name) for name in cause}
+    vars(harness).update(cause)
+    harness.until(lambda: harness.state is not state, 0.3)
+    assert (harness.state, harness.reason) == (GuardState.FAULT, reason)
+    assert guard.reset(harness.now).startswith(f"Its cause is still there. {reason}")
 
-    vars(bench).update(healthy | {"setpoint": X / 8})
-    bench.run(0.5)
-    guard.stop(bench.now)
-    assert guard.enable(bench.now) == f"A fault is latched; reset it first. {guard.fault}"
-    assert guard.reset(bench.now) is None
-    bench.run(0.125)
-    assert (bench.state, guard.fault) == (GuardState.STOPPED, None)
-    assert not np.any([each.position for each in bench.commands])
-    assert bench.activate().run(0.125)[-1].position[0] == 0.125
+    vars(harness).update(healthy | {"setpoint": X / 8})
+    harness.run(0.5)
+    guard.stop(harness.now)
+    assert guard.enable(harness.now) == f"A fault is latched; reset it first. {guard.fault}"
+    assert guard.reset(harness.now) is None
+    harness.run(0.125)
+    assert (harness.state, guard.fault) == (GuardState.STOPPED, None)
+    assert not np.any([command.position for command in harness.commands])
+    assert harness.activate().run(0.125)[-1].position[0] == 0.125
 
 
 @pytest.mark.parametrize(("reason", "cause"), CAUSES)
 def test_the_self_test_refuses_with_the_reason(reason, cause):
-    bench = in_state(GuardState.STOPPED)
-    vars(bench).update(cause)
-    bench.run(0.3)
-    assert bench.guard.enable(bench.now).startswith(f"The self-test failed. {reason}")
-    assert (bench.state, bench.commands) == (GuardState.STOPPED, [])
+    harness = in_state(GuardState.STOPPED)
+    vars(harness).update(cause)
+    harness.run(0.3)
+    assert harness.guard.enable(harness.now).startswith(f"The self-test failed. {reason}")
+    assert (harness.state, harness.commands) == (GuardState.STOPPED, [])
 
 
 def test_an_e_stop_stays_pressed_until_its_own_topic_releases_it():
-    bench = GuardHarness().activate()
+    harness = GuardHarness().activate()
     for topic, pressed in (("/b", True), ("/a", True), ("/a", False), ("/c", False)):
-        bench.interlocks.on_estop(topic, pressed)
-    bench.run(STEP)
-    assert fault_fields(bench.guard.fault) == ("estop", None, None, "/b")
-    assert bench.guard.reset(bench.now)
-    bench.interlocks.on_estop("/b", False)
-    bench.put(None)
-    bench.run(1)
-    assert bench.guard.reset(bench.now) is None
+        harness.interlocks.on_estop(topic, pressed)
+    harness.run(STEP)
+    assert fault_fields(harness.guard.fault) == ("estop", None, None, "/b")
+    assert harness.guard.reset(harness.now)
+    harness.interlocks.on_estop("/b", False)
+    harness.place(None)
+    harness.run(1)
+    assert harness.guard.reset(harness.now) is None
 
 
 @pytest.mark.parametrize(
@@ -159,32 +161,32 @@ def test_an_e_stop_stays_pressed_until_its_own_topic_releases_it():
     ],
 )
 def test_silence_is_a_fault_as_soon_as_it_passes_its_limit(name, reason, limit):
-    bench = in_state(GuardState.ACTIVE)
-    bench.until(lambda: bench.steps % 4 == 0)
-    setattr(bench, name, None)
-    assert bench.until(lambda: bench.reason) == limit + STEP
-    assert fault_fields(bench.guard.fault) == (reason, limit + STEP, limit, None)
+    harness = in_state(GuardState.ACTIVE)
+    harness.until(lambda: harness.steps % 4 == 0)
+    setattr(harness, name, None)
+    assert harness.until(lambda: harness.reason) == limit + STEP
+    assert fault_fields(harness.guard.fault) == (reason, limit + STEP, limit, None)
 
 
 def test_a_silent_driver_is_blamed_before_the_policy_that_it_silences():
-    bench = GuardHarness().activate()
-    bench.until(lambda: bench.steps % 4 == 3)
-    bench.put(None)
-    bench.until(lambda: bench.reason)
-    assert bench.reason == "stale_joint_state"
+    harness = GuardHarness().activate()
+    harness.until(lambda: harness.steps % 4 == 3)
+    harness.place(None)
+    harness.until(lambda: harness.reason)
+    assert harness.reason == "stale_joint_state"
 
 
 def test_a_fault_from_an_earlier_run_is_latched_and_sends_nothing():
-    bench = GuardHarness(Fault(Reason.unclean_exit))
-    assert "unclean_exit" in bench.guard.enable(bench.now)
-    assert (bench.state, bench.commands) == (GuardState.FAULT, [])
-    assert bench.guard.reset(bench.now) is None
-    bench.activate()
-    assert (bench.guard.reset(bench.now), bench.state) == (None, GuardState.ACTIVE)
+    harness = GuardHarness(Fault(Reason.unclean_exit))
+    assert "unclean_exit" in harness.guard.enable(harness.now)
+    assert (harness.state, harness.commands) == (GuardState.FAULT, [])
+    assert harness.guard.reset(harness.now) is None
+    harness.activate()
+    assert (harness.guard.reset(harness.now), harness.state) == (None, GuardState.ACTIVE)
 
 
 @pytest.mark.parametrize(
-    ("rehearsal", "fault"),
+    ("warmup", "fault"),
     [
         (None, ("unproven_model", None, None, None)),
         (WarmupResult(False, 0.001), ("wrong_bundle", None, None, None)),
@@ -192,13 +194,13 @@ def test_a_fault_from_an_earlier_run_is_latched_and_sends_nothing():
         (WarmupResult(True, PERIOD), None),
     ],
 )
-def test_the_self_test_wants_the_right_model_inside_its_deadline(rehearsal, fault):
-    bench = GuardHarness()
-    bench.guard.warmup = rehearsal
-    assert fault_fields(bench.guard.self_test(bench.now)) == fault
+def test_the_self_test_requires_the_right_model_inside_its_deadline(warmup, fault):
+    harness = GuardHarness()
+    harness.guard.warmup = warmup
+    assert fault_fields(harness.guard.self_test(harness.now)) == fault
 
 
-def test_a_guard_that_has_heard_nothing_refuses():
+def test_a_guard_with_no_input_refuses_to_start():
     guard = type(GuardHarness().guard)(GuardHarness().limits, None)
     assert (guard.warmup, guard.fault) == (None, None)
     assert "silent_watchdog" in guard.enable(0)
@@ -206,13 +208,13 @@ def test_a_guard_that_has_heard_nothing_refuses():
 
 
 @pytest.mark.parametrize("source", ["joint_state", "imu"])
-def test_the_self_test_wants_sensors_as_fast_as_the_policy(source):
+def test_the_self_test_requires_sensors_as_fast_as_the_policy(source):
     for steps, fault in ((5, None), (6, ("slow_sensor", 6 * STEP, 5 * STEP, source))):
-        bench = in_state(GuardState.STOPPED)
-        arrivals = bench.guard.monitor.arrivals
+        harness = in_state(GuardState.STOPPED)
+        arrivals = harness.guard.monitor.arrivals
         for number in range(32):
-            arrivals.record(source, bench.now + number * steps * STEP)
-        assert fault_fields(bench.guard.self_test(bench.now)) == fault
+            arrivals.record(source, harness.now + number * steps * STEP)
+        assert fault_fields(harness.guard.self_test(harness.now)) == fault
 
 
 @pytest.mark.parametrize(
@@ -227,31 +229,31 @@ def test_the_self_test_wants_sensors_as_fast_as_the_policy(source):
         (9 * Y, {"modes": "passive"}, None),
     ],
 )
-def test_the_self_test_wants_the_robot_in_range(position, changes, fault):
-    bench = GuardHarness(**changes)
-    bench.put(position)
-    bench.run(0.125)
-    assert fault_fields(bench.guard.self_test(bench.now)) == fault
+def test_the_self_test_requires_the_robot_in_range(position, changes, fault):
+    harness = GuardHarness(**changes)
+    harness.place(position)
+    harness.run(0.125)
+    assert fault_fields(harness.guard.self_test(harness.now)) == fault
 
 
 @pytest.mark.parametrize(
     ("modes", "reason"), [("effort", "joint_out_of_range"), ("position", None)]
 )
 def test_only_joints_that_no_target_holds_are_watched_for_their_range(modes, reason):
-    bench = GuardHarness(modes=modes, lower=-0.1, tracking_error=np.inf).activate()
-    bench.put(-0.2 * X)
-    bench.run(0.125)
-    assert bench.reason == reason
+    harness = GuardHarness(modes=modes, lower=-0.1, tracking_error=np.inf).activate()
+    harness.place(-0.2 * X)
+    harness.run(0.125)
+    assert harness.reason == reason
 
 
 def test_faults_of_the_motion_itself():
     def reason(seconds, setpoint=0.0, position=None, **changes):
-        bench = GuardHarness(**changes).activate()
-        bench.setpoint = per_joint(setpoint)
+        harness = GuardHarness(**changes).activate()
+        harness.setpoint = per_joint(setpoint)
         if position is not None:
-            bench.put(position)
-        bench.run(seconds)
-        return bench.reason
+            harness.place(position)
+        harness.run(seconds)
+        return harness.reason
 
     assert reason(2, 9 * X) is reason(0.4, position=0.3 * X) is None
     assert reason(2.125, 9 * X) == "lasting_clamp"
@@ -261,18 +263,18 @@ def test_faults_of_the_motion_itself():
 
 
 def test_a_command_that_is_not_finite_is_never_sent():
-    bench = GuardHarness(modes="velocity", acceleration=np.nan)
-    bench.guard.enable(bench.now)
-    (command,) = bench.run(PERIOD)
-    assert (bench.reason, command.stamp, command.drive) == ("guard_error", None, None)
+    harness = GuardHarness(modes="velocity", acceleration=np.nan)
+    harness.guard.enable(harness.now)
+    (command,) = harness.run(PERIOD)
+    assert (harness.reason, command.stamp, command.drive) == ("guard_error", None, None)
 
 
-def test_nor_is_a_target_that_is_not_finite():
-    bench = GuardHarness().activate()
-    bench.guard._motion._shaper.position = np.full(3, np.nan)
-    commands = bench.run(PERIOD)
-    assert bench.reason == "guard_error"
-    assert np.isfinite([each.position for each in commands]).all()
+def test_a_target_that_is_not_finite_is_never_sent():
+    harness = GuardHarness().activate()
+    harness.guard._motion._position_limiter.position = np.full(3, np.nan)
+    commands = harness.run(PERIOD)
+    assert harness.reason == "guard_error"
+    assert np.isfinite([command.position for command in commands]).all()
 
 
 NUMBERS = st.floats() | st.floats(-3, 3) | st.floats(-0.1, 0.1)
@@ -295,41 +297,72 @@ def test_no_floats_yield_a_command_outside_the_limits(modes, kind, inputs):
         "braking": 16,
         "overspeed": np.inf,
     }
-    bench = GuardHarness(modes=modes, stops=stops, **changes).activate()
+    harness = GuardHarness(modes=modes, stops=stops, **changes).activate()
     for name, values in inputs:
-        setattr(bench, name, values)
-        bench.run(0.125)
-    for command in bench.commands:
+        setattr(harness, name, values)
+        harness.run(0.125)
+    for command in harness.commands:
         assert (np.abs(command.position) <= (0.5 if box else 1)).all()
         assert (np.abs(command.drive_or_zero) <= [0, 2, 20]).all()
-    steered = [command.position[0] for command in bench.commands if command.stamp]
-    assert np.abs(np.diff(steered)).max() <= 2 * PERIOD + 1e-12
+    followed = [command.position[0] for command in harness.commands if command.stamp]
+    assert np.abs(np.diff(followed)).max() <= 2 * PERIOD + 1e-12
 
 
 def test_a_broken_setpoint_is_not_usable():
-    bench = GuardHarness()
-    assert not bench.guard.monitor.on_setpoint(JointTargets(bench.stamp, NAN), bench.now)
+    harness = GuardHarness()
+    assert not harness.guard.monitor.on_setpoint(JointTargets(harness.stamp, NAN), harness.now)
 
 
-def test_interlocks_that_have_heard_nothing_blame_silence_and_list_e_stops_in_order():
-    interlocks = Interlocks(limits(deadman=0.25))
+def test_a_new_monitor_reports_silence_and_lists_e_stops_in_order():
+    monitor = InputMonitor(limits(deadman=0.25), None)
     for topic in "hgfedcba":
-        interlocks.on_estop(topic, True)
-    found = [fault_fields(fault) for fault in interlocks.findings(0) if fault]
+        monitor.interlocks.on_estop(topic, True)
+    found = [fault_fields(fault) for fault in find_faults(monitor, 0)]
     assert [where for *_, where in found[:8]] == list("abcdefgh")
-    assert [each[:2] for each in found[8:]] == [("deadman", np.inf), ("silent_watchdog", np.inf)]
+    silent = ["deadman", "silent_watchdog", "stale_joint_state", "stale_setpoint"]
+    assert [fault[:2] for fault in found[8:]] == [(reason, np.inf) for reason in silent]
+
+
+def test_faults_that_are_present_together_are_listed_causes_first():
+    harness = GuardHarness(**EQUIPPED, modes="velocity")
+    harness.place(2 * X)
+    harness.run(0.125)
+    harness.wrench = harness.imu = harness.odometry = harness.position = harness.deadman = None
+    harness.stopping = True
+    harness.guard.monitor.on_setpoint(JointTargets(harness.stamp, NAN), harness.now)
+    harness.run(STEP)
+    harness.stopping, harness.second_writer = None, "/joint_command"
+    harness.guard.monitor.delay = 1
+    harness.interlocks.on_estop("/red", True)
+    harness.run(0.5)
+    assert [fault.reason.name for fault in find_faults(harness.guard.monitor, harness.now)] == [
+        *("estop", "deadman", "silent_watchdog", "silent_guard", "second_writer"),
+        *("stale_joint_state", "stale_wrench", "stale_imu", "stale_odometry"),
+        *("joint_out_of_range", "long_delay", "invalid_setpoint", "stale_setpoint"),
+    ]
+
+
+def test_a_check_added_to_the_list_refuses_a_start_and_stops_the_robot(monkeypatch):
+    def check_positive_x(monitor, now):
+        yield fault_above(Reason.outside_workspace, monitor.joints.last.position[0], 0.25)
+
+    monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, check_positive_x))
+    harness = GuardHarness().activate()
+    harness.setpoint = X / 2
+    harness.run(0.5)
+    assert harness.reason == harness.guard.self_test(harness.now).reason.name == "outside_workspace"
 
 
 def test_a_driver_that_is_no_more_than_a_period_late_does_not_excuse_the_policy():
-    bench = GuardHarness()
-    bench.setpoint = None
-    bench.run(9 * STEP)
-    bench.put(None)
-    bench.run(PERIOD)
-    assert fault_fields(next(bench.guard.monitor.faults(bench.now)))[0] == "stale_setpoint"
+    harness = GuardHarness()
+    harness.setpoint = None
+    harness.run(9 * STEP)
+    harness.place(None)
+    harness.run(PERIOD)
+    assert fault_fields(find_faults(harness.guard.monitor, harness.now)[0])[0] == "stale_setpoint"
 
 
 def test_a_robot_with_no_workspace_needs_no_tool():
     monitor = InputMonitor(limits(), None)
     monitor.joints.update(sample(), 0)
-    assert monitor.pose_fault() is None
+    assert pose_fault(monitor) is None

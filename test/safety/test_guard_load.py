@@ -24,25 +24,25 @@ from sim2real_ros.robot.signals import Wrench
 from sim2real_ros.safety.states import GuardState
 
 
-def stop_of(bench):
-    bench.guard.stop(bench.now)
-    return bench.guard.poll(bench.now).position
+def stop_of(harness):
+    harness.guard.stop(harness.now)
+    return harness.guard.poll(harness.now).position
 
 
 def sagging(lag=0.0625, **changes):
-    bench = GuardHarness(**changes)
-    bench.put(-lag * Z)
-    bench.run(0.125)
-    return bench
+    harness = GuardHarness(**changes)
+    harness.place(-lag * Z)
+    harness.run(0.125)
+    return harness
 
 
 def test_a_stop_and_the_next_start_allow_for_the_sag_under_load():
-    bench = sagging(home=0.25 * X)
-    bench.put([0.25, 0, -0.0625])
-    bench.run(0.125)
-    assert stop_of(bench.activate()).tolist() == [0.25, 0, 0]
-    bench.guard.enable(bench.now)
-    assert bench.run(PERIOD)[0].position.tolist() == [0.25, 0, 0]
+    harness = sagging(home=0.25 * X)
+    harness.place([0.25, 0, -0.0625])
+    harness.run(0.125)
+    assert stop_of(harness.activate()).tolist() == [0.25, 0, 0]
+    harness.guard.enable(harness.now)
+    assert harness.run(PERIOD)[0].position.tolist() == [0.25, 0, 0]
 
 
 def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripper():
@@ -54,14 +54,14 @@ def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripp
     swaying = sagging()
     swaying.guard.enable(swaying.now)
     while swaying.state is GuardState.STARTING:
-        swaying.put(-0.0625 * Z + 0.01 * X * (swaying.steps // 4 % 2))
+        swaying.place(-0.0625 * Z + 0.01 * X * (swaying.steps // 4 % 2))
         swaying.run(STEP)
     assert stop_of(swaying)[2] == -0.0625
     for changes in ({"grips": (False, False, True)}, WALKER):
-        bench = sagging(**changes).activate()
-        bench.guard.halt(bench.now)
-        bench.guard.enable(bench.now)
-        assert bench.run(PERIOD)[0].position[2] < -0.06
+        harness = sagging(**changes).activate()
+        harness.guard.halt(harness.now)
+        harness.guard.enable(harness.now)
+        assert harness.run(PERIOD)[0].position[2] < -0.06
 
 
 @pytest.mark.parametrize(
@@ -69,77 +69,77 @@ def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripp
     [(4 * Y, STEP, Y), (-50 * Z, STEP, -Z), (3 * Y, STEP, ZERO), (4 * Y, 0.125, ZERO)],
 )
 def test_a_stop_in_contact_backs_off_if_the_sensor_is_fresh(wrench, seconds, way):
-    bench = GuardHarness(**WRIST).activate()
-    bench.wrench = Wrench(wrench, ZERO)
-    bench.run(STEP)
-    bench.wrench = None
-    bench.run(seconds)
-    bench.guard.stop(bench.now)
-    assert_allclose(bench.run(0.125)[-1].position, 0.003 * way, atol=1e-6)
+    harness = GuardHarness(**WRIST).activate()
+    harness.wrench = Wrench(wrench, ZERO)
+    harness.run(STEP)
+    harness.wrench = None
+    harness.run(seconds)
+    harness.guard.stop(harness.now)
+    assert_allclose(harness.run(0.125)[-1].position, 0.003 * way, atol=1e-6)
 
 
-def test_a_force_that_is_broken_or_beyond_all_numbers_is_not_backed_off_from():
+def test_a_stop_does_not_back_off_from_a_broken_or_overflowing_force():
     for wrench in (Wrench(9 * X, per_joint(np.nan)), Wrench(per_joint(1.7e308), ZERO)):
-        bench = GuardHarness(**WRIST).activate()
-        bench.wrench = wrench
-        assert bench.run(0.125)[-1].position.tolist() == [0] * 3
+        harness = GuardHarness(**WRIST).activate()
+        harness.wrench = wrench
+        assert harness.run(0.125)[-1].position.tolist() == [0] * 3
 
 
-def test_without_a_wrist_sensor_contact_is_felt_in_the_efforts():
-    bench = GuardHarness(force=40)
-    bench.effort = WEIGHT + 50 * X
-    bench.run(1)
-    bench.activate()
+def test_without_a_wrist_sensor_contact_is_estimated_from_the_efforts():
+    harness = GuardHarness(force=40)
+    harness.effort = WEIGHT + 50 * X
+    harness.run(1)
+    harness.activate()
     for push, way in ((19, 0), (21, 1)):
-        bench.effort = WEIGHT + 50 * X - push * Y
-        bench.run(0.5)
-        assert_allclose(stop_of(bench), 0.003 * way * Y, atol=1e-6)
-        bench.effort = WEIGHT + 50 * X
-        bench.run(0.75)
-        bench.activate()
-    bench.effort = bench.effort + 45 * Z
-    bench.until(lambda: bench.reason, 0.25)
-    assert fault_fields(bench.guard.fault) == (
+        harness.effort = WEIGHT + 50 * X - push * Y
+        harness.run(0.5)
+        assert_allclose(stop_of(harness), 0.003 * way * Y, atol=1e-6)
+        harness.effort = WEIGHT + 50 * X
+        harness.run(0.75)
+        harness.activate()
+    harness.effort = harness.effort + 45 * Z
+    harness.until(lambda: harness.reason, 0.25)
+    assert fault_fields(harness.guard.fault) == (
         "contact_force",
         pytest.approx(40.5, abs=0.5),
         40,
         None,
     )
-    assert "still there" in bench.guard.reset(bench.now)
-    bench.effort = WEIGHT + 50 * X
-    bench.run(0.25)
-    assert bench.guard.reset(bench.now) is None
+    assert "still there" in harness.guard.reset(harness.now)
+    harness.effort = WEIGHT + 50 * X
+    harness.run(0.25)
+    assert harness.guard.reset(harness.now) is None
 
 
 @pytest.mark.parametrize("effort", [None, ZERO])
-def test_a_driver_that_reports_no_efforts_cannot_feel_a_contact(effort):
-    bench = GuardHarness(force=40, home=0.25)
-    bench.position, bench.effort, bench.setpoint = per_joint(0.25), effort, 0.25 - Y / 32
-    bench.run(0.125)
-    bench.activate().run(0.125)
-    assert fault_fields(bench.guard.fault) == ("missing_effort", 1 / 32, 0.02, None)
+def test_a_force_limit_with_no_reported_efforts_is_a_fault(effort):
+    harness = GuardHarness(force=40, home=0.25)
+    harness.position, harness.effort, harness.setpoint = per_joint(0.25), effort, 0.25 - Y / 32
+    harness.run(0.125)
+    harness.activate().run(0.125)
+    assert fault_fields(harness.guard.fault) == ("missing_effort", 1 / 32, 0.02, None)
 
 
-def test_efforts_are_ignored_beside_a_wrist_sensor_and_with_no_ceiling():
+def test_efforts_are_ignored_beside_a_wrist_sensor_and_with_no_force_limit():
     for changes in (WRIST, {}):
-        bench = GuardHarness(**changes).activate()
-        bench.effort = per_joint(999)
-        bench.run(0.25)
-        assert bench.state is GuardState.ACTIVE
+        harness = GuardHarness(**changes).activate()
+        harness.effort = per_joint(999)
+        harness.run(0.25)
+        assert harness.state is GuardState.ACTIVE
 
 
 def test_only_a_sound_joint_state_reaches_the_estimate_of_contact():
-    bench = GuardHarness(force=40, sensors=frozenset({"imu"})).activate()
-    load = bench.guard._load
-    bench.guard.on_feedback(sample(X, effort=1e6), bench.now + STEP)
-    bench.guard.on_feedback(leaning(0), bench.now + STEP)
-    assert (bench.reason, load.fault) == ("jumping_joint_state", None)
+    harness = GuardHarness(force=40, sensors=frozenset({"imu"})).activate()
+    load = harness.guard._load
+    harness.guard.on_feedback(sample(X, effort=1e6), harness.now + STEP)
+    harness.guard.on_feedback(leaning(0), harness.now + STEP)
+    assert (harness.reason, load.fault) == ("jumping_joint_state", None)
 
 
-def test_one_effort_once_shows_that_the_driver_reports_them():
-    bench = GuardHarness(force=40)
-    bench.effort = X / 1000
-    bench.run(STEP)
-    bench.effort, bench.setpoint = ZERO, Y / 8
-    bench.activate().run(0.25)
-    assert bench.state is GuardState.ACTIVE
+def test_one_nonzero_effort_shows_that_the_driver_reports_them():
+    harness = GuardHarness(force=40)
+    harness.effort = X / 1000
+    harness.run(STEP)
+    harness.effort, harness.setpoint = ZERO, Y / 8
+    harness.activate().run(0.25)
+    assert harness.state is GuardState.ACTIVE

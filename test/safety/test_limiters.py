@@ -1,3 +1,5 @@
+"""The limits on positions, velocities and efforts, and the fault for a lasting clamp."""
+
 import numpy as np
 import pytest
 from gantry import (
@@ -25,47 +27,47 @@ from sim2real_ros.safety.step_limits import furthest_allowed_target, limit_tool_
 HORIZON = 1 / 8
 
 
-def shaped(wanted, start=0.0, joints=None, seconds=1.0, **changes):
+def limited(wanted, start=0.0, joints=None, seconds=1.0, **changes):
     clamps = ClampCounts()
-    shaper = CommandLimiter(limits(**changes), model(), clamps, per_joint(start))
-    return shaper.limit(per_joint(wanted), joints or sample(start), seconds), clamps
+    limiter = CommandLimiter(limits(**changes), model(), clamps, per_joint(start))
+    return limiter.limit(per_joint(wanted), joints or sample(start), seconds), clamps
 
 
 def path(wanted, steps=200, start=0.0, **changes):
-    """The targets on the way, their velocities and accelerations, and the clamps."""
+    """Return the targets on the way, their velocities and accelerations, and the clamps."""
     clamps = ClampCounts()
-    shaper = CommandLimiter(limits(**changes), model(), clamps, per_joint(start))
+    limiter = CommandLimiter(limits(**changes), model(), clamps, per_joint(start))
     targets = [per_joint(start)] * 2
     targets += [
-        shaper.limit(per_joint(wanted), sample(shaper.position), PERIOD) for _ in range(steps)
+        limiter.limit(per_joint(wanted), sample(limiter.position), PERIOD) for _ in range(steps)
     ]
     velocity = np.diff(targets, axis=0) / PERIOD
-    assert_allclose(shaper.velocity, velocity[-1])
+    assert_allclose(limiter.velocity, velocity[-1])
     return np.array(targets), velocity, np.diff(velocity, axis=0) / PERIOD, clamps
 
 
-def driven(mode, wanted, joints=None, **changes):
+def limited_drive(mode, wanted, joints=None, **changes):
     clamps = ClampCounts()
-    shaper = DriveLimiter(limits(mode, **changes), model(), clamps)
-    return shaper.limit(per_joint(wanted), joints or sample(), PERIOD), clamps
+    limiter = DriveLimiter(limits(mode, **changes), model(), clamps)
+    return limiter.limit(per_joint(wanted), joints or sample(), PERIOD), clamps
 
 
 def test_a_legal_setpoint_passes_untouched():
-    target, clamps = shaped([0.5, -1, 0.1], start=0.25)
+    target, clamps = limited([0.5, -1, 0.1], start=0.25)
     assert_allclose(target, [0.5, -1, 0.1])
     assert clamps == {}
 
 
 def test_the_range_bounds_each_joint_and_is_counted():
-    target, clamps = shaped([1.1, -1.1, 0.5], start=[1, -1, 0])
+    target, clamps = limited([1.1, -1.1, 0.5], start=[1, -1, 0])
     assert (target.tolist(), clamps) == ([1, -1, 0.5], {"position": 1})
 
 
 def test_an_arm_s_step_keeps_its_direction_and_a_walker_s_does_not():
-    target, clamps = shaped([0.8, -1, 0.1], seconds=0.25)
+    target, clamps = limited([0.8, -1, 0.1], seconds=0.25)
     assert_allclose(target, [0.4, -0.5, 0.05])
     assert clamps == {"velocity": 1}
-    assert_allclose(shaped([0.8, -1, 0.1], seconds=0.25, floating=True)[0], [0.5, -0.5, 0.1])
+    assert_allclose(limited([0.8, -1, 0.1], seconds=0.25, floating=True)[0], [0.5, -0.5, 0.1])
 
 
 @pytest.mark.parametrize("side", [1, -1])
@@ -80,7 +82,7 @@ def test_a_target_beyond_the_range_asks_for_no_more_than_the_effort(
         sample(side * position, side * speed),
         {"target_lower": -1.5, "target_upper": 1.5},
     )
-    target, clamps = shaped(side * 9, side * position, joints, **soft)
+    target, clamps = limited(side * 9, side * position, joints, **soft)
     assert_allclose(target, side * furthest)
     assert clamps["effort"] == 1
 
@@ -88,16 +90,16 @@ def test_a_target_beyond_the_range_asks_for_no_more_than_the_effort(
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_stated_effort_bounds_the_torque_inside_the_range_too(side):
     capped = np.array([True, False, False])
-    target, _ = shaped(side * 0.9, joints=sample(0.1, 0.5), torque_capped=capped)
+    target, _ = limited(side * 0.9, joints=sample(0.1, 0.5), torque_capped=capped)
     assert 100 * (target[0] - 0.1) - 10 * 0.5 == pytest.approx(side * 20)
     assert target[1] == side * 0.9
 
 
 def test_a_joint_that_takes_no_position_gets_its_own_inside_the_range():
     modes = ("position", "velocity", "effort")
-    target, clamps = shaped([0.5, 9, 9], joints=sample([0, 1.5, -1.5]), modes=modes)
+    target, clamps = limited([0.5, 9, 9], joints=sample([0, 1.5, -1.5]), modes=modes)
     assert (target.tolist(), clamps) == ([0.5, 1, -1], {})
-    assert shaped(9, joints=sample(0.25), modes="velocity")[0].tolist() == [0.25] * 3
+    assert limited(9, joints=sample(0.25), modes="velocity")[0].tolist() == [0.25] * 3
 
 
 def test_a_stoppable_step_and_its_braking_distance_fill_the_room():
@@ -116,8 +118,8 @@ def test_a_target_slows_before_a_limit_and_still_gets_there(side):
 
 
 def test_a_target_leaves_a_limit_at_full_speed():
-    assert shaped(0, start=1, seconds=0.25, braking=8)[0].tolist() == [0.5] * 3
-    assert shaped(0, start=-1, seconds=0.25, braking=8)[0].tolist() == [-0.5] * 3
+    assert limited(0, start=1, seconds=0.25, braking=8)[0].tolist() == [0.5] * 3
+    assert limited(0, start=-1, seconds=0.25, braking=8)[0].tolist() == [-0.5] * 3
 
 
 @pytest.mark.parametrize("wanted", [0.75, -0.75, 5, -5])
@@ -134,11 +136,11 @@ def test_coasting_is_cut_short_by_the_range_and_the_workspace():
     for changes, edge in (({}, 1), ({"workspace": BOX}, 0.5)):
         for side in (1, -1):
             start = side * (edge - 0.01) * X
-            shaper = CommandLimiter(
+            limiter = CommandLimiter(
                 limits(acceleration=1, **changes), model(), ClampCounts(), start
             )
-            shaper.velocity = side * 2 * X
-            reached = side * shaper.limit(ZERO, sample(start), PERIOD)[0]
+            limiter.velocity = side * 2 * X
+            reached = side * limiter.limit(ZERO, sample(start), PERIOD)[0]
             assert edge - 1e-3 < reached <= edge
 
 
@@ -157,18 +159,18 @@ def test_a_tool_step_and_its_braking_distance_fill_the_room():
 
 
 def test_a_tool_outside_the_workspace_may_come_back_but_go_no_further():
-    assert shaped(0.6 * X, start=0.7 * X, workspace=BOX)[0][0] == pytest.approx(0.6)
-    assert shaped(0.8 * X, start=0.7 * X, workspace=BOX)[0][0] == 0.7
+    assert limited(0.6 * X, start=0.7 * X, workspace=BOX)[0][0] == pytest.approx(0.6)
+    assert limited(0.8 * X, start=0.7 * X, workspace=BOX)[0][0] == 0.7
 
 
 def test_the_tool_s_speed_is_bounded():
-    target, clamps = shaped([0.3, 0, 0.4], seconds=0.25, tool_speed=0.5)
+    target, clamps = limited([0.3, 0, 0.4], seconds=0.25, tool_speed=0.5)
     assert_allclose(target, [0.075, 0, 0.1], atol=1e-3)
     assert clamps == {"tool_speed": 1}
-    assert shaped(X / 8, seconds=0.25, tool_speed=0.5)[1] == {}
+    assert limited(X / 8, seconds=0.25, tool_speed=0.5)[1] == {}
 
 
-def test_a_confined_target_is_inside_the_range_and_the_workspace():
+def test_the_furthest_allowed_target_is_inside_the_range_and_the_workspace():
     assert furthest_allowed_target(
         limits(), model(), per_joint([1.5, -1.5, 0]), per_joint([2, -2, 0.5])
     ).tolist() == [
@@ -193,55 +195,55 @@ def test_a_confined_target_is_inside_the_range_and_the_workspace():
 
 
 def test_a_velocity_keeps_to_its_speed_and_its_acceleration():
-    velocity, clamps = driven("velocity", [9, -9, 1])
+    velocity, clamps = limited_drive("velocity", [9, -9, 1])
     assert (velocity.tolist(), clamps) == ([2, -2, 1], {"velocity": 1})
     clamps = ClampCounts()
-    shaper = DriveLimiter(limits("velocity", acceleration=16), model(), clamps)
-    steps = [shaper.limit(per_joint([0.75, -2, 0]), sample(), PERIOD).tolist() for _ in range(2)]
+    limiter = DriveLimiter(limits("velocity", acceleration=16), model(), clamps)
+    steps = [limiter.limit(per_joint([0.75, -2, 0]), sample(), PERIOD).tolist() for _ in range(2)]
     assert (steps, clamps) == ([[0.5, -0.5, 0], [0.75, -1, 0]], {"acceleration": 2})
 
 
 def test_a_velocity_cannot_carry_a_joint_past_a_limit_before_a_stop():
-    velocity, clamps = driven("velocity", [2, -2, 2], sample([0.875, -0.9375, 1.5]))
+    velocity, clamps = limited_drive("velocity", [2, -2, 2], sample([0.875, -0.9375, 1.5]))
     assert (velocity.tolist(), clamps) == ([1, -0.5, 0], {"braking": 1})
-    assert driven("velocity", -2, sample(1.5))[0].tolist() == [-2] * 3
-    speed = driven("velocity", 2, sample(0.75), braking=4)[0][0]
+    assert limited_drive("velocity", -2, sample(1.5))[0].tolist() == [-2] * 3
+    speed = limited_drive("velocity", 2, sample(0.75), braking=4)[0][0]
     assert speed * HORIZON + speed**2 / (2 * 4) == pytest.approx(0.25)
 
 
 def test_a_velocity_keeps_the_tool_in_its_workspace():
     clamps = ClampCounts()
-    shaper = DriveLimiter(limits("velocity", workspace=BOX), model(), clamps)
+    limiter = DriveLimiter(limits("velocity", workspace=BOX), model(), clamps)
     for _ in range(2):
-        assert_allclose(shaper.limit(2 * X, sample(0.375 * X), PERIOD), X, atol=0.01)
+        assert_allclose(limiter.limit(2 * X, sample(0.375 * X), PERIOD), X, atol=0.01)
     assert clamps == {"workspace": 2}
 
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_an_effort_is_bounded_and_is_cut_at_the_range_and_the_speed_limit(side):
-    effort, clamps = driven("effort", [side * 99, side * 5, 0])
+    effort, clamps = limited_drive("effort", [side * 99, side * 5, 0])
     assert (effort.tolist(), clamps) == ([side * 20, side * 5, 0], {"effort": 1})
     joints = sample([side, 0, side * 0.9375], [0, side * 2, side * 1.5])
-    assert driven("effort", side * 5, joints)[0].tolist() == [0, 0, side * 5]
-    assert driven("effort", -side * 5, joints)[0].tolist() == [-side * 5] * 3
+    assert limited_drive("effort", side * 5, joints)[0].tolist() == [0, 0, side * 5]
+    assert limited_drive("effort", -side * 5, joints)[0].tolist() == [-side * 5] * 3
 
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_an_effort_pushes_back_when_the_joint_could_no_longer_stop(side):
     safe = stoppable_step(per_joint(0.25), per_joint(4), HORIZON)[0] / HORIZON
     joints = sample(side * 0.75, side * (safe + per_joint([0, 0.25, 9])))
-    effort, _ = driven("effort", side * 5, joints, braking=4)
+    effort, _ = limited_drive("effort", side * 5, joints, braking=4)
     assert_allclose(side * effort, [5, -MASS * 0.25 / (HORIZON / 2), -20])
 
 
 def test_each_joint_gets_only_its_own_kind_of_drive():
     joints = sample([0.99, 0, 0], [1.9, 0, 0])
-    drive, _ = driven(("position", "velocity", "effort"), [1, 1, 5], joints, braking=4)
+    drive, _ = limited_drive(("position", "velocity", "effort"), [1, 1, 5], joints, braking=4)
     assert drive.tolist() == [0, 1, 5]
 
 
 def held_back(gaps, position=0.0, **changes):
-    """The fault two and a half seconds on, if the setpoint leads by each gap for one second."""
+    """Return the fault after 2.5 s, if the setpoint leads by each gap for one second."""
     lasting = LastingClampDetector(limits(**changes))
     for second, gap in enumerate(gaps):
         command = JointTargets(0, per_joint(position), per_joint(1))
@@ -272,7 +274,7 @@ def test_a_slow_robot_on_its_way_to_a_legal_setpoint_is_not_held():
     assert held_back([5, 4.5, 4.5], velocity=0.24)
 
 
-def test_leaning_on_a_stop_gripping_and_a_little_effort_are_no_lasting_clamp():
+def test_pressing_on_an_end_stop_gripping_and_a_little_effort_are_no_lasting_clamp():
     assert held_back([0.21] * 3, position=1) is None
     assert held_back([0.23] * 3, position=1)
     assert held_back([0.1] * 3, position=1, effort=INF)
@@ -300,5 +302,8 @@ def test_one_joint_s_acceleration_can_be_limited_alone():
 
 
 def test_a_velocity_that_is_within_the_limits_counts_no_clamp():
-    assert driven("velocity", 1, sample(velocity=-3), braking=1e-3, lower=-1e9, upper=1e9)[1] == {}
-    assert driven("velocity", 0, sample(-0.99, -2), braking=4)[1] == {}
+    assert (
+        limited_drive("velocity", 1, sample(velocity=-3), braking=1e-3, lower=-1e9, upper=1e9)[1]
+        == {}
+    )
+    assert limited_drive("velocity", 0, sample(-0.99, -2), braking=4)[1] == {}

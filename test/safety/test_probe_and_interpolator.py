@@ -25,22 +25,22 @@ from sim2real_ros.safety.states import GuardState
 SIZE = 1 / 64
 
 
-def offsets(answered_at=np.inf, **changes):
-    """At each tick, up to the one at which the probe is over."""
-    own = limits(probe=SIZE, **changes)
-    probe, found = DelayProbe(own, wanted=True), []
+def offsets(delay_known_at=np.inf, **changes):
+    """Return the probe's offsets at each tick, up to the one at which it is done."""
+    probe_limits = limits(probe=SIZE, **changes)
+    probe, found = DelayProbe(probe_limits, wanted=True), []
     while not probe.done:
-        elapsed = len(found) * own.period
-        probe.advance(elapsed >= answered_at, 8 + elapsed)
+        elapsed = len(found) * probe_limits.period
+        probe.advance(elapsed >= delay_known_at, 8 + elapsed)
         found.append(probe.offset)
     return np.array(found)
 
 
-def started(bench):
-    """The positions commanded until `active`, and how long that took."""
-    began = bench.now
-    bench.activate()
-    return np.array([command.position for command in bench.commands]), bench.now - began
+def started(harness):
+    """Return the positions commanded until `active`, and how long that took."""
+    began = harness.now
+    harness.activate()
+    return np.array([command.position for command in harness.commands]), harness.now - began
 
 
 def test_each_joint_goes_out_and_back_in_an_order_of_its_own():
@@ -66,15 +66,17 @@ def test_an_arm_is_probed_gently_at_first_and_in_pulses_of_several_lengths():
     assert_allclose(np.cumsum(found)[starts[1:] - 1], 0, atol=1e-12)
 
 
-@pytest.mark.parametrize(("answered_at", "ticks"), [(0, 10), (15 * PERIOD, 16), (16 * PERIOD, 16)])
-def test_an_answer_ends_it_after_a_whole_pair_of_pulses(answered_at, ticks):
-    assert len(offsets(answered_at, **WALKER)) == ticks + 1
+@pytest.mark.parametrize(
+    ("delay_known_at", "ticks"), [(0, 10), (15 * PERIOD, 16), (16 * PERIOD, 16)]
+)
+def test_a_known_delay_ends_the_probe_after_a_whole_pair_of_pulses(delay_known_at, ticks):
+    assert len(offsets(delay_known_at, **WALKER)) == ticks + 1
 
 
 @pytest.mark.parametrize("floating", [False, True])
 def test_the_guard_probes_after_the_ramp_and_waits_for_it(floating):
-    bench = GuardHarness(probe=[SIZE, SIZE, 0], home=0.125, floating=floating)
-    positions, seconds = started(bench)
+    harness = GuardHarness(probe=[SIZE, SIZE, 0], home=0.125, floating=floating)
+    positions, seconds = started(harness)
     _, plain = started(GuardHarness(home=0.125, floating=floating))
     ramping = positions[:, 2] < 0.125
     assert_allclose(positions[ramping, 0], positions[ramping, 2])
@@ -83,10 +85,10 @@ def test_the_guard_probes_after_the_ramp_and_waits_for_it(floating):
     assert seconds - plain == pytest.approx(1.2 if floating else 1.5, abs=1.5 * PERIOD)
 
 
-def test_an_arm_that_shows_no_answer_still_gets_its_time_to_settle():
-    bench = GuardHarness(probe=SIZE)
-    bench.put(ZERO)
-    assert started(bench)[1] == pytest.approx(1.8, abs=2 * PERIOD)
+def test_an_arm_that_shows_no_response_still_gets_its_time_to_settle():
+    harness = GuardHarness(probe=SIZE)
+    harness.place(ZERO)
+    assert started(harness)[1] == pytest.approx(1.8, abs=2 * PERIOD)
 
 
 def test_a_biped_stands_no_longer_for_its_probe():
@@ -96,11 +98,11 @@ def test_a_biped_stands_no_longer_for_its_probe():
 
 
 def test_the_guard_ends_the_probe_once_the_delay_is_known():
-    bench = GuardHarness(probe=SIZE, **WALKER)
-    bench.guard.enable(bench.now)
-    bench.run(0.5)
-    bench.guard.monitor.delay = 0.0
-    assert bench.until(lambda: bench.state is GuardState.ACTIVE) <= 2 * PERIOD
+    harness = GuardHarness(probe=SIZE, **WALKER)
+    harness.guard.enable(harness.now)
+    harness.run(0.5)
+    harness.guard.monitor.delay = 0.0
+    assert harness.until(lambda: harness.state is GuardState.ACTIVE) <= 2 * PERIOD
 
 
 def test_the_probe_keeps_to_the_limits_and_is_not_taken_for_a_blocked_start():
@@ -112,14 +114,16 @@ def test_the_probe_keeps_to_the_limits_and_is_not_taken_for_a_blocked_start():
 
 
 def test_a_joint_that_takes_a_velocity_is_probed_by_one():
-    bench = GuardHarness(
+    harness = GuardHarness(
         modes=("position", "velocity", "effort"), probe=SIZE, period=1 / 64, **WALKER
     )
-    probe = DelayProbe(bench.limits, wanted=True)
+    probe = DelayProbe(harness.limits, wanted=True)
     probe.advance(False, 0)
     assert_allclose(probe.velocity, [0, 32 * probe.offset[1], 0])
-    bench = GuardHarness(modes=("position", "velocity", "effort"), probe=SIZE, **WALKER).activate()
-    assert_allclose(np.abs(bench.commands[0].drive), [0, SIZE / PERIOD, 0])
+    harness = GuardHarness(
+        modes=("position", "velocity", "effort"), probe=SIZE, **WALKER
+    ).activate()
+    assert_allclose(np.abs(harness.commands[0].drive), [0, SIZE / PERIOD, 0])
 
 
 def test_a_known_delay_and_an_arm_in_contact_are_not_probed():
@@ -132,17 +136,17 @@ def test_a_known_delay_and_an_arm_in_contact_are_not_probed():
 
 
 def test_a_delay_over_the_maximum_refuses_the_start_or_faults():
-    bench = GuardHarness()
-    bench.guard.monitor.delay = 0.375
-    assert "long_delay (0.375, limit 0.25)" in bench.guard.enable(bench.now)
-    bench.guard.monitor.delay = 0.25
-    bench.activate()
-    bench.guard.monitor.delay = 0.5
-    bench.run(STEP)
-    assert fault_fields(bench.guard.fault) == ("long_delay", 0.5, 0.25, None)
-    assert "still there" in bench.guard.reset(bench.now)
-    bench.guard.monitor.delay = None
-    assert bench.guard.reset(bench.now) is None
+    harness = GuardHarness()
+    harness.guard.monitor.delay = 0.375
+    assert "long_delay (0.375, limit 0.25)" in harness.guard.enable(harness.now)
+    harness.guard.monitor.delay = 0.25
+    harness.activate()
+    harness.guard.monitor.delay = 0.5
+    harness.run(STEP)
+    assert fault_fields(harness.guard.fault) == ("long_delay", 0.5, 0.25, None)
+    assert "still there" in harness.guard.reset(harness.now)
+    harness.guard.monitor.delay = None
+    assert harness.guard.reset(harness.now) is None
 
 
 @pytest.mark.parametrize(
@@ -155,45 +159,47 @@ def test_a_delay_over_the_maximum_refuses_the_start_or_faults():
     ],
 )
 def test_commands_fill_the_time_between_setpoints(keys, expected):
-    bench = GuardHarness(**keys).activate()
-    bench.until(lambda: bench.steps % 4 == 3)
-    bench.setpoint = X / 16
-    commands = bench.run(2 * PERIOD)
+    harness = GuardHarness(**keys).activate()
+    harness.until(lambda: harness.steps % 4 == 3)
+    harness.setpoint = X / 16
+    commands = harness.run(2 * PERIOD)
     assert_allclose([64 * command.position[0] for command in commands], expected)
     assert len({command.stamp for command in commands}) == 2
 
 
 def test_a_lost_setpoint_is_bridged_until_the_guard_faults():
-    bench = GuardHarness(command_period=STEP)
-    bench.setpoint = None
-    bench.interlocks.on_watchdog(False, bench.now)
-    assert bench.guard.enable(bench.now) is None
-    assert bench.guard.interpolate(bench.now + STEP) is None
-    bench.setpoint = ZERO
-    bench.until(lambda: bench.state is GuardState.ACTIVE and bench.steps % 4 == 0)
-    bench.setpoint = None
-    assert len(bench.run(2 * PERIOD)) == 8
-    bench.run(2 * PERIOD)
-    assert (bench.reason, bench.guard.interpolate(bench.now + 1)) == ("stale_setpoint", None)
+    harness = GuardHarness(command_period=STEP)
+    harness.setpoint = None
+    harness.interlocks.on_watchdog(False, harness.now)
+    assert harness.guard.enable(harness.now) is None
+    assert harness.guard.interpolate(harness.now + STEP) is None
+    harness.setpoint = ZERO
+    harness.until(lambda: harness.state is GuardState.ACTIVE and harness.steps % 4 == 0)
+    harness.setpoint = None
+    assert len(harness.run(2 * PERIOD)) == 8
+    harness.run(2 * PERIOD)
+    assert (harness.reason, harness.guard.interpolate(harness.now + 1)) == ("stale_setpoint", None)
 
 
 def test_a_timer_may_be_a_little_early_and_a_late_one_causes_no_burst():
     start = JointTargets(1, ZERO)
-    glide = Interpolator(limits(command_period=1 / 128), start, 0)
+    interpolator = Interpolator(limits(command_period=1 / 128), start, 0)
     calls = np.array([0.7, 0.75, 1.7, 1.75, 9, 9.45, 9.5]) / 128
-    assert [glide.next_command(now) is start for now in calls] == [0, 1, 0, 1, 1, 0, 1]
+    assert [interpolator.next_command(now) is start for now in calls] == [0, 1, 0, 1, 1, 0, 1]
 
 
 def test_an_early_setpoint_goes_on_from_the_last_command_sent():
-    glide = Interpolator(
+    interpolator = Interpolator(
         limits(command_period=STEP, interpolate=True), JointTargets(1, per_joint(1)), 8
     )
-    glide.set_target(JointTargets(2, per_joint(5), drive=X), 9)
-    glide.set_target(JointTargets(3, per_joint(10), drive=Z), 9 + STEP)
-    assert_allclose([glide.command.position, glide.command.drive], [per_joint(4), Z])
+    interpolator.set_target(JointTargets(2, per_joint(5), drive=X), 9)
+    interpolator.set_target(JointTargets(3, per_joint(10), drive=Z), 9 + STEP)
+    assert_allclose([interpolator.command.position, interpolator.command.drive], [per_joint(4), Z])
 
 
-def test_a_late_setpoint_finds_the_command_waiting_at_the_last_target():
-    glide = Interpolator(limits(command_period=STEP, interpolate=True), JointTargets(1, ZERO), 8)
-    glide.set_target(JointTargets(2, X), 9)
-    assert_allclose(glide.next_command(9 + 1.5 * PERIOD).position, X)
+def test_the_command_waits_at_the_last_target_for_a_late_setpoint():
+    interpolator = Interpolator(
+        limits(command_period=STEP, interpolate=True), JointTargets(1, ZERO), 8
+    )
+    interpolator.set_target(JointTargets(2, X), 9)
+    assert_allclose(interpolator.next_command(9 + 1.5 * PERIOD).position, X)

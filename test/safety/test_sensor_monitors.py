@@ -1,3 +1,5 @@
+"""The checks of each sensor's messages, and the record of their arrival times."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -19,25 +21,29 @@ from gantry import (
 )
 
 from sim2real_ros.robot.signals import Imu, Odometry, Wrench
-from sim2real_ros.safety.arrivals import ArrivalTimes
-from sim2real_ros.safety.frozen_sensor import FrozenSensorDetector
 from sim2real_ros.safety.joint_monitor import JointMonitor
-from sim2real_ros.safety.sensor_monitors import ImuMonitor, OdometryMonitor, WrenchMonitor
+from sim2real_ros.safety.monitor import ArrivalTimes
+from sim2real_ros.safety.sensor_monitors import (
+    FrozenSensorDetector,
+    ImuMonitor,
+    OdometryMonitor,
+    WrenchMonitor,
+)
 
 # One more message than fits into the silence, and how long that takes.
 REPEATS, TOO_LONG = 13, SILENCE + STEP
 
 
-def heard(samples, **changes):
-    watch = JointMonitor(limits(**changes))
+def monitor_after(samples, **changes):
+    monitor = JointMonitor(limits(**changes))
     for number, joints in enumerate(samples):
-        watch.update(joints, 8 + number * STEP)
-    return watch
+        monitor.update(joints, 8 + number * STEP)
+    return monitor
 
 
-def checked(check, readings):
+def last_fault(check, readings):
     return fault_fields(
-        [check(each, 8 + number * STEP) for number, each in enumerate(readings)][-1]
+        [check(reading, 8 + number * STEP) for number, reading in enumerate(readings)][-1]
     )
 
 
@@ -53,20 +59,25 @@ def stuck(readings, times=REPEATS):
 @pytest.mark.parametrize("broken", [per_joint([0, np.nan, 0]), per_joint(np.inf), np.zeros(2)])
 def test_a_broken_joint_state_is_a_fault_and_is_not_kept(field, broken):
     good = sample(0.5, effort=1)
-    watch = heard([good, replace(good, **{field: broken})])
-    assert fault_fields(watch.fault) == ("non_finite_joint_state", None, None, None)
-    assert watch.last is good
+    monitor = monitor_after([good, replace(good, **{field: broken})])
+    assert fault_fields(monitor.fault) == ("non_finite_joint_state", None, None, None)
+    assert monitor.last is good
 
 
-def test_a_joint_watch_begins_with_nothing():
-    watch = heard([])
-    assert (watch.last, watch.fault, watch.repeating) == (None, None, False)
-    assert heard([sample(0.9, 1)]).fault is None
+def test_a_new_joint_monitor_has_no_sample_and_no_fault():
+    monitor = monitor_after([])
+    assert (monitor.last, monitor.fault, monitor.repeating) == (None, None, False)
+    assert monitor_after([sample(0.9, 1)]).fault is None
 
 
 def test_overspeed():
-    assert heard([sample(velocity=4)]).fault is None
-    assert fault_fields(heard([sample(velocity=-4.5 * Y)]).fault) == ("overspeed", 4.5, 4, "y")
+    assert monitor_after([sample(velocity=4)]).fault is None
+    assert fault_fields(monitor_after([sample(velocity=-4.5 * Y)]).fault) == (
+        "overspeed",
+        4.5,
+        4,
+        "y",
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,27 +85,29 @@ def test_overspeed():
 )
 def test_a_jump_is_what_the_reported_speed_or_else_the_limit_cannot_explain(before, after, speed):
     allowed = 0.125 + speed * TOO_LONG
-    assert heard([sample(0.5, before), sample(0.5 - allowed * Y, after)]).fault is None
-    fault = heard([sample(0.5, before), sample(0.5 - Y, after)]).fault
+    assert monitor_after([sample(0.5, before), sample(0.5 - allowed * Y, after)]).fault is None
+    fault = monitor_after([sample(0.5, before), sample(0.5 - Y, after)]).fault
     assert fault_fields(fault) == ("jumping_joint_state", 1, allowed, "y")
 
 
 def test_a_jump_is_named_before_the_speed_that_a_driver_derives_from_it():
-    assert heard([sample(), sample(Y, 5 * Y)]).fault.reason.name == "jumping_joint_state"
+    assert monitor_after([sample(), sample(Y, 5 * Y)]).fault.reason.name == "jumping_joint_state"
 
 
 def test_joints_that_report_a_speed_and_stay_put_are_frozen():
     moving = [sample(velocity=0.06 * Y)]
-    assert heard(stuck(moving, REPEATS - 1)).fault is None
-    watch = heard(stuck(moving))
-    assert fault_fields(watch.fault) == ("frozen_joint_state", TOO_LONG, SILENCE, None)
-    assert watch.repeating
+    assert monitor_after(stuck(moving, REPEATS - 1)).fault is None
+    monitor = monitor_after(stuck(moving))
+    assert fault_fields(monitor.fault) == ("frozen_joint_state", TOO_LONG, SILENCE, None)
+    assert monitor.repeating
 
 
 def test_one_frozen_joint_is_named():
     def run(position, velocity):
         steps = range(REPEATS + 1)
-        return heard([sample([i / 999, position(i), 0], [0, velocity(i), 0]) for i in steps]).fault
+        return monitor_after(
+            [sample([i / 999, position(i), 0], [0, velocity(i), 0]) for i in steps]
+        ).fault
 
     fault = run(lambda _: 0, lambda _: -0.21)
     assert fault_fields(fault) == ("frozen_joint_state", TOO_LONG, SILENCE, "y")
@@ -104,7 +117,7 @@ def test_one_frozen_joint_is_named():
 
 def test_a_message_that_is_sent_again_and_again_is_frozen():
     def run(stamps):
-        return fault_fields(heard([sample(stamp=stamp) for stamp in stamps]).fault)
+        return fault_fields(monitor_after([sample(stamp=stamp) for stamp in stamps]).fault)
 
     assert run([1, 2, *[3] * 13]) is run([1, *[2] * 99]) is None
     assert run([1, 2, *[3] * 14]) == ("frozen_joint_state", 15 * STEP, SILENCE, None)
@@ -116,7 +129,7 @@ def test_a_message_that_is_sent_again_and_again_is_frozen():
 def test_with_no_reported_speed_the_positions_show_overspeed():
     def run(still, moving, speed=-8):
         path = [0] * still + [speed * STEP * number for number in range(1, moving + 1)]
-        return fault_fields(heard([sample(0.5 + each * Y) for each in path]).fault)
+        return fault_fields(monitor_after([sample(0.5 + value * Y) for value in path]).fault)
 
     assert run(1, 16) is run(1, 400, speed=4) is None
     assert run(1, 20) == ("overspeed", 4.5, 4, "y")
@@ -125,7 +138,7 @@ def test_with_no_reported_speed_the_positions_show_overspeed():
 
 
 def test_noisy_joints_that_stand_quite_still_are_frozen():
-    assert heard(stuck([sample(each, each) for each in noise()])).fault
+    assert monitor_after(stuck([sample(value, value) for value in noise()])).fault
 
 
 def test_a_quiet_robot_at_rest_is_not_frozen():
@@ -133,31 +146,31 @@ def test_a_quiet_robot_at_rest_is_not_frozen():
         "no stamps and no noise": [sample(0.5)] * 99,
         "fresh stamps": [sample(0.5, stamp=number) for number in range(99)],
         "a coarse speed with no zero": [sample(0.5, 0.05)] * 99,
-        "zero speed at rest": stuck([*(sample(each, each) for each in noise()), sample()]),
-        "only the effort changes": [sample(0.5, 0.1, each) for each in noise()],
+        "zero speed at rest": stuck([*(sample(value, value) for value in noise()), sample()]),
+        "only the effort changes": [sample(0.5, 0.1, value) for value in noise()],
     }
-    assert [name for name, samples in healthy.items() if heard(samples).fault] == []
-    assert heard([sample(velocity=Z)] * 99, grips=(False, False, True)).fault is None
+    assert [name for name, samples in healthy.items() if monitor_after(samples).fault] == []
+    assert monitor_after([sample(velocity=Z)] * 99, grips=(False, False, True)).fault is None
 
 
-def noisy_for(readings):
-    repeats = FrozenSensorDetector(3, silence=9)
+def frozen_seconds(readings):
+    detector = FrozenSensorDetector(3, silence=9)
     for number, values in enumerate(stuck(readings, 2)):
-        repeats.update(values, number)
-    return repeats.frozen_for(len(readings) + 1, must_change=False, may_rest=False)
+        detector.update(values, number)
+    return detector.frozen_for(len(readings) + 1, must_change=False, may_rest=False)
 
 
 def test_only_lasting_noise_makes_a_repeat_suspect():
     def dither(count, axes=1.0, size=1e-5):
         return [per_joint(axes) * size * (1 + number % 2) + 1 for number in range(count)]
 
-    assert noisy_for(dither(9)) == noisy_for(dither(50, X)) == 2
-    assert noisy_for(dither(8)) == noisy_for(dither(40, X)) == 0
-    assert noisy_for(dither(50, size=1e-7)) == 0
-    assert noisy_for([per_joint(number**2) for number in range(50)]) == 0
-    assert noisy_for([*stuck(dither(50), 3), per_joint(5)]) == 0
-    assert noisy_for([*stuck(dither(50), 2), per_joint(5)]) == 2
-    assert noisy_for([*stuck(dither(50), 3), *dither(8)]) == 2
+    assert frozen_seconds(dither(9)) == frozen_seconds(dither(50, X)) == 2
+    assert frozen_seconds(dither(8)) == frozen_seconds(dither(40, X)) == 0
+    assert frozen_seconds(dither(50, size=1e-7)) == 0
+    assert frozen_seconds([per_joint(number**2) for number in range(50)]) == 0
+    assert frozen_seconds([*stuck(dither(50), 3), per_joint(5)]) == 0
+    assert frozen_seconds([*stuck(dither(50), 2), per_joint(5)]) == 2
+    assert frozen_seconds([*stuck(dither(50), 3), *dither(8)]) == 2
 
 
 @pytest.mark.parametrize("broken", [per_joint([0, np.nan, 0]), per_joint(np.inf), np.zeros(2)])
@@ -173,19 +186,19 @@ def test_a_broken_reading_of_any_sensor_is_a_fault(broken):
 
 def test_the_wrist_sensor():
     def run(readings, **changes):
-        return checked(WrenchMonitor(limits(**changes)).check, readings)
+        return last_fault(WrenchMonitor(limits(**changes)).check, readings)
 
     pressed = [Wrench(per_joint([3, 0, -4]), per_joint(99))]
     assert run(pressed, force=5) is run(pressed * 99) is None
     assert run(pressed, force=4.5) == ("contact_force", 5, 4.5, None)
-    noisy = [Wrench(each, each) for each in noise()]
+    noisy = [Wrench(value, value) for value in noise()]
     assert run(stuck(noisy)) == ("frozen_wrench", TOO_LONG, SILENCE, None)
     assert run(stuck([*noisy, Wrench(ZERO, ZERO)])) is None
 
 
 def imu_fault(readings, joints=None, **changes):
-    watch = ImuMonitor(limits(**changes), model())
-    return checked(lambda imu, now: watch.check(imu, joints, now), readings)
+    monitor = ImuMonitor(limits(**changes), model())
+    return last_fault(lambda imu, now: monitor.check(imu, joints, now), readings)
 
 
 def test_an_imu_may_turn_as_far_as_its_gyro_explains():
@@ -204,7 +217,7 @@ def test_an_imu_may_turn_as_far_as_its_gyro_explains():
 def test_an_imu_that_repeats_itself_is_frozen_if_it_turns_or_was_noisy():
     assert imu_fault(stuck([leaning(0, 0.06)])) == ("frozen_imu", TOO_LONG, SILENCE, None)
     assert imu_fault([leaning(0, 0.05)] * 99) is None
-    noisy = [Imu(np.r_[each, 1], each) for each in noise()]
+    noisy = [Imu(np.r_[value, 1], value) for value in noise()]
     assert imu_fault(stuck(noisy))
     assert imu_fault(stuck([*noisy, leaning(0)])) is None
 
@@ -222,7 +235,7 @@ def test_only_a_floating_base_can_tilt():
 
 def test_odometry():
     def run(velocities, **changes):
-        return checked(
+        return last_fault(
             OdometryMonitor(limits(**changes)).check, [Odometry(v, "") for v in velocities]
         )
 
@@ -250,7 +263,7 @@ def test_an_interval_is_the_median_of_the_latest():
     assert arrivals.median_interval("imu") == 0
 
 
-def test_a_stamp_names_the_newest_joint_state_that_is_not_after_it():
+def test_a_stamp_identifies_the_newest_joint_state_that_is_not_after_it():
     arrivals = ArrivalTimes([])
     for stamp in range(10, 30000, 10):
         arrivals.record_stamp(stamp, stamp / 5120)
@@ -260,14 +273,16 @@ def test_a_stamp_names_the_newest_joint_state_that_is_not_after_it():
 
 
 def test_a_sensor_is_frozen_even_if_one_of_its_values_is_always_zero():
-    planar = [each * [1, 1, 0] for each in noise(count=200)]
-    assert heard(stuck([sample(each, each, each) for each in planar])).fault
-    assert checked(WrenchMonitor(limits()).check, stuck([Wrench(each, each) for each in planar]))
-    assert checked(OdometryMonitor(limits()).check, stuck([Odometry(v, "") for v in planar], 33))
+    planar = [value * [1, 1, 0] for value in noise(count=200)]
+    assert monitor_after(stuck([sample(value, value, value) for value in planar])).fault
+    assert last_fault(
+        WrenchMonitor(limits()).check, stuck([Wrench(value, value) for value in planar])
+    )
+    assert last_fault(OdometryMonitor(limits()).check, stuck([Odometry(v, "") for v in planar], 33))
 
 
-def test_a_slow_noisy_sensor_that_never_repeats_is_known_to_be_noisy():
-    repeats = FrozenSensorDetector(3, silence=1)
+def test_a_slow_noisy_sensor_that_never_repeats_counts_as_noisy():
+    detector = FrozenSensorDetector(3, silence=1)
     for number, values in enumerate(stuck(noise(), 2)):
-        repeats.update(values, number)
-    assert repeats.frozen_for(61, must_change=False, may_rest=False) == 2
+        detector.update(values, number)
+    assert detector.frozen_for(61, must_change=False, may_rest=False) == 2

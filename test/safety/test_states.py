@@ -1,3 +1,5 @@
+"""The guard's state transitions, and how faults are chosen and worded."""
+
 import pytest
 from gantry import JOINTS, fault_fields, per_joint
 from helpers import ROOT
@@ -5,7 +7,7 @@ from helpers import ROOT
 from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
 from sim2real_ros.safety.states import GuardState, Trigger, next_state
 
-WAYS = {
+TRANSITIONS = {
     "stopped": {"ENABLE": "starting", "FAULT": "fault"},
     "starting": {"STARTED": "active", "HALT": "stopped", "FAULT": "fault"},
     "active": {"STAND": "standing", "HALT": "stopped", "FAULT": "fault"},
@@ -15,10 +17,12 @@ WAYS = {
 }
 
 
-def test_every_state_answers_every_event_as_the_table_says():
+def test_every_transition_matches_the_table():
     for state in GuardState:
-        for event in Trigger:
-            assert next_state(state, event).value == WAYS[state.value].get(event.name, state.value)
+        for trigger in Trigger:
+            assert next_state(state, trigger).value == TRANSITIONS[state.value].get(
+                trigger.name, state.value
+            )
 
 
 def test_other_programs_see_four_states():
@@ -47,7 +51,7 @@ def test_other_programs_see_four_states():
         (Fault(Reason.estop, where="/red"), "estop (/red): The e-stop"),
     ],
 )
-def test_a_fault_tells_its_reason_place_value_and_limit(fault, text):
+def test_a_fault_s_text_has_its_reason_place_value_and_limit(fault, text):
     assert str(fault).startswith(text)
 
 

@@ -1,3 +1,5 @@
+"""Planning a stop, and repeating it."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -9,20 +11,20 @@ from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.stops import RunningStop, StopContext, StopTrajectory, plan_stop
 
-MOMENT = StopContext(
+CONTEXT = StopContext(
     JointTargets(7, per_joint(0.5)), per_joint(0.125), fresh=True, policy_in_control=True
 )
 BRAKE, STAND = ({"ordinary": kind, "fault": kind} for kind in ("brake", "stand"))
 GRIPPER = (False, False, True)
 
 
-def planned(moment=None, **changes):
-    return plan_stop(limits(**changes), model(), replace(MOMENT, **moment or {}))
+def planned(context=None, **changes):
+    return plan_stop(limits(**changes), model(), replace(CONTEXT, **context or {}))
 
 
-def rest(moment=None, **changes):
-    """Of a stop that takes no time."""
-    stop = planned(moment, **changes)
+def rest(context=None, **changes):
+    """Return the final targets of a stop that must take no time."""
+    stop = planned(context, **changes)
     assert (stop.seconds, stop.rest.stamp, stop.rest.drive) == (0, None, None)
     return stop.rest.position.tolist()
 
@@ -35,15 +37,15 @@ def test_a_hold_is_at_the_measured_pose_with_its_sag_and_a_gripper_keeps_its_gri
 
 
 @pytest.mark.parametrize(
-    "moment",
+    "context",
     [
         {"measured": None},
         {"reason": Reason.frozen_joint_state},
         {"reason": Reason.jumping_joint_state},
     ],
 )
-def test_with_no_measurement_to_trust_the_last_command_is_held(moment):
-    assert rest(moment) == [0.5] * 3
+def test_with_no_measurement_to_trust_the_last_command_is_held(context):
+    assert rest(context) == [0.5] * 3
 
 
 def test_with_an_old_measurement_the_command_is_kept_near_it():
@@ -51,7 +53,7 @@ def test_with_an_old_measurement_the_command_is_kept_near_it():
     assert rest({"fresh": False, "command": command}) == [0.375, -0.125, 0.25]
 
 
-def test_in_contact_the_tool_gives_way():
+def test_in_contact_the_tool_backs_off():
     assert_allclose(rest({"contact_direction": -Y}), 0.125 - 0.003 * Y, atol=1e-6)
 
 
@@ -59,10 +61,10 @@ def test_backing_off_near_a_singularity_swings_no_joint(loaded):
     straight = loaded.bundle.servo.home + np.array([0, 0, 0, 0, 1.55, 0])
     turns = []
     for push in np.eye(3):
-        moment = StopContext(
+        context = StopContext(
             JointTargets(None, straight), straight, True, True, contact_direction=push
         )
-        stop = plan_stop(replace(loaded.limits, workspace=None), loaded.model, moment)
+        stop = plan_stop(replace(loaded.limits, workspace=None), loaded.model, context)
         turns.append(np.abs(stop.rest.position - straight).max())
     assert max(turns) == pytest.approx(0.02)
 
@@ -81,25 +83,25 @@ def test_a_brake_slows_the_targets_evenly_along_their_path():
 
 
 def test_a_brake_runs_a_velocity_down_and_drops_an_effort_at_once():
-    moment = {"command": JointTargets(7, ZERO, per_joint([-2, 9, 1]))}
-    stop = planned(moment, modes=("velocity", "effort", "velocity"), braking=4, stops=BRAKE)
+    context = {"command": JointTargets(7, ZERO, per_joint([-2, 9, 1]))}
+    stop = planned(context, modes=("velocity", "effort", "velocity"), braking=4, stops=BRAKE)
     assert (stop.seconds, stop.rest.drive) == (0.5, None)
     assert_allclose(
         [stop.at(time)[0].drive for time in (0.125, 0.375)], [[-1.5, 0, 0.5], [-0.5, 0, 0]]
     )
     assert stop.at(0)[0].damping.tolist() == stop.rest.damping.tolist() == [0, 3, 0]
-    sudden = planned(moment, modes="velocity", braking=[4, np.inf, 4], stops=BRAKE)
+    sudden = planned(context, modes="velocity", braking=[4, np.inf, 4], stops=BRAKE)
     assert_allclose(sudden.at(0)[0].drive, [-2, 0, 1])
-    assert rest(moment, modes="velocity", stops={"ordinary": "zero_velocity"}) == [0] * 3
+    assert rest(context, modes="velocity", stops={"ordinary": "zero_velocity"}) == [0] * 3
 
 
 @pytest.mark.parametrize(
-    "moment",
+    "context",
     [{"reason": Reason[name]} for name in ("contact_force", "tracking_error", "overspeed")]
     + [{"contact_direction": ZERO}],
 )
-def test_a_robot_that_is_blocked_or_running_away_is_held_and_not_braked(moment):
-    assert_allclose(rest(moment | {"velocity": X}, braking=4, stops=BRAKE), 0.125)
+def test_a_robot_that_is_blocked_or_running_away_is_held_and_not_braked(context):
+    assert_allclose(rest(context | {"velocity": X}, braking=4, stops=BRAKE), 0.125)
 
 
 def test_a_walker_goes_to_its_default_pose_within_its_speed_limit():
@@ -125,7 +127,7 @@ def test_each_occasion_has_its_own_stop_and_damping_spares_the_gripper(reason, k
     assert (command.stiffness.tolist(), command.damping.tolist()) == ([0, 0, 100], [3, 3, 10])
 
 
-def hold(damping=None, **changes):
+def running_stop(damping=None, **changes):
     stop = StopTrajectory(
         JointTargets(None, ZERO), JointTargets(None, per_joint(1), damping=damping), 0.5
     )
@@ -133,8 +135,8 @@ def hold(damping=None, **changes):
 
 
 @pytest.mark.parametrize(("floating", "moved"), [(False, 0.02), (True, 0.2)])
-def test_a_hold_lets_go_for_good_of_a_robot_that_someone_has_moved(floating, moved):
-    held = hold(floating=floating)
+def test_a_hold_permanently_releases_a_robot_that_someone_has_moved(floating, moved):
+    held = running_stop(floating=floating)
     assert held.command(per_joint(9), 8.25).position.tolist() == [0.75] * 3
     assert (held.arrived(8.5 - STEP), held.arrived(8.5)) == (False, True)
     assert (held.settled(9.5 - STEP), held.settled(9.5)) == (False, True)
@@ -146,17 +148,19 @@ def test_a_hold_lets_go_for_good_of_a_robot_that_someone_has_moved(floating, mov
 
 
 def test_damping_goes_on_whatever_the_robot_does():
-    held = hold(damping=per_joint([3, 3, 0]), grips=GRIPPER)
+    held = running_stop(damping=per_joint([3, 3, 0]), grips=GRIPPER)
     assert all(held.command(measured, 20) for measured in (None, ZERO, X))
 
 
-def test_one_stiff_joint_is_enough_for_a_hold_to_let_go():
-    assert hold(damping=per_joint([3, 3, 0])).command(None, 20) is None
+def test_one_stiff_joint_is_enough_for_a_hold_to_release_the_robot():
+    assert running_stop(damping=per_joint([3, 3, 0])).command(None, 20) is None
 
 
 def test_only_a_stand_waits_for_the_policy_and_only_a_brake_is_cut_short():
-    for moment in ({"policy_in_control": False}, {"reason": Reason.contact_force}):
-        assert planned(moment, stops={"ordinary": "damping", "fault": "damping"}).rest.damping.all()
+    for context in ({"policy_in_control": False}, {"reason": Reason.contact_force}):
+        assert planned(
+            context, stops={"ordinary": "damping", "fault": "damping"}
+        ).rest.damping.all()
 
 
 def test_a_stop_at_rest_has_no_velocity():

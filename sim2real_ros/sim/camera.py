@@ -63,7 +63,8 @@ def _enlarged(pixels: Pixels, width: int, height: int) -> Pixels:
     side = min(width, height)
     top, left = (height - side) // 2, (width - side) // 2
     margins = top, height - side - top, left, width - side - left
-    return cv2.copyMakeBorder(cv2.resize(pixels, (side, side)), *margins, cv2.BORDER_REPLICATE)
+    padded = cv2.copyMakeBorder(cv2.resize(pixels, (side, side)), *margins, cv2.BORDER_REPLICATE)
+    return np.asarray(padded, np.uint8)
 
 
 def _normalised(vector: Vector) -> Vector:

@@ -113,6 +113,7 @@ def learn(
     learners.save()
     progress.finish(session.seconds)
     trainer = next((learners.trainers[layer] for layer in live if layer in learners.trainers), None)
+    held_out_errors = trainer.held_out_errors if trainer else None
     return {
         "episodes": progress.episodes,
         "successes": progress.successes,
@@ -120,5 +121,5 @@ def learn(
         "resumed_at_minutes": round(resumed_at / 60, 4),
         "updates": trainer.updates if trainer else 0,
         "live": {w.provenance.learner: w.version for w in live.values() if w},
-        "held_out_error": next(iter(trainer.held_out_errors), None) if trainer else None,
+        "held_out_error": held_out_errors[0] if held_out_errors else None,
     }

@@ -191,6 +191,8 @@ class LockstepRunner:
             return None
         if self.recorder:
             stamp = self.recorder.write_reading(name, reading, stamp)
+        if name in self.loaded.deployment.sensors:
+            reading = self._through_message(name, reading, stamp)
         event = events.SensorReading(name, reading, stamp)
         if name == JOINTS:
             self._send_to_watchdog(event)
@@ -267,6 +269,17 @@ class LockstepRunner:
         """Record each journal's page if it is full, or at least `after` s old."""
         self._policy_journal.publish_page(self.now, after)
         self._guard_journal.publish_page(self.now, after)
+
+    def _through_message(self, name: str, reading: Any, stamp: int) -> Any:
+        """Serialise and decode a plug-in's reading, so that it is rounded as on a topic."""
+        from sim2real_ros.recording.message_codec import TYPE_STORE, encode_message
+
+        kind = self.loaded.sensors[name]
+        type_name = kind.message_types[0]
+        if type_name not in TYPE_STORE.fielddefs:
+            return reading
+        content = encode_message(type_name, kind.message_fields(reading, stamp, self.loaded.model))
+        return kind.decode(TYPE_STORE.deserialize_cdr(content, type_name))
 
     def _handle_in_guard(self, event: events.Event, now: float) -> GuardDecision | None:
         """Run the guard's runtime, and record a new state ahead of the command sent in it."""

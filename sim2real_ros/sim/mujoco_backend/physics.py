@@ -172,7 +172,7 @@ class MujocoPhysics(Physics):
             self.model, self.data, *query, geoms, distances, normals, count, max_distance
         )
         colours = self.model.geom_rgba[:, :3].take(geoms, axis=0)
-        reflectance = (geoms >= 0) * self._tint(origin, directions, distances)
+        reflectance = np.where(geoms >= 0, self._tint(origin, directions, distances), 0.0)
         return RayHits(normals.reshape(-1, 3), colours, reflectance)
 
     def _tint(self, origin: Vector, directions: Vector, distances: Vector) -> Vector | float:

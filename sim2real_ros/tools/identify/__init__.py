@@ -1,1 +1,1 @@
-"""Fitting the site that explains a recording."""
+"""System identification: fits the site under which the simulator reproduces a recording."""

@@ -1,4 +1,4 @@
-"""Robust least squares over the windows: with all joints in step first, then each by itself."""
+"""Robust least squares for a site: first with one value for all joints, then joint by joint."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,163 +14,178 @@ from sim2real_ros.tools.identify.rollouts import Rollouts
 from sim2real_ros.tools.identify.signals import Efforts
 from sim2real_ros.tools.identify.windows import MAX_DELAY_S
 
-_DELAYS = np.arange(0, MAX_DELAY_S, 0.01) + 0.005
-# A miss counts for half from this many times its signal's usual one.
-_OUTLIER = 2.5
-# No usual miss is taken to be smaller than these, in rad and in N m.
-_FINEST = (2e-5, 2e-3)
-# The most simulations that the optimiser may ask for in each round.
-_SHARED_ROUNDS, _JOINT_ROUNDS, _TRIES = 4, 5, 5
-_SHORTENED = (1.0, 0.4, 0.15)
-# No slope of a walker counts for more than this many times the usual steepest one of a window.
-_STEEP = 1.5
-# The step to a heavier walker is this many of the payload's own.
-_STRIDE = 4.0
-# A motor whose strength is this share from the others' is doubted.
-_ASTRAY = 0.4
-# A further round for each joint is worth its time only if the last took this share of the misses.
-_PROGRESS = 0.03
+_DELAY_GRID_S = np.arange(0, MAX_DELAY_S, 0.01) + 0.005
+_OUTLIER_SCALE = 2.5  # a normalised residual of this size has half weight
+_MIN_RESIDUAL_SCALE = (2e-5, 2e-3)  # of positions in rad, and of efforts in N m
+_SHARED_ROUNDS = 4
+_PER_JOINT_ROUNDS = 5
+_STEPS_PER_ROUND = 5
+_LINE_SEARCH_FRACTIONS = (1.0, 0.4, 0.15)
+# A walker's derivatives are clipped at this many times the median of the windows' largest ones.
+_DERIVATIVE_CLIP = 1.5
+# The finite-difference step towards a heavier walker, in steps of the payload.
+_HEAVIER_STEPS = 4.0
+# A motor's fit is repeated if its strength differs from the median by this fraction.
+_MAX_STRENGTH_DEVIATION = 0.4
+# The per-joint rounds end when one removes less than this fraction of the cost.
+_MIN_IMPROVEMENT = 0.03
 
 
 class SiteFit:
-    """Each round finds the windows' starts and the signals' weights anew, then holds them."""
+    """Finds the parameter vector under which the simulated windows best match the recording.
+
+    Each round estimates the windows' start states and each signal's residual scale, and then holds
+    them while it takes a few steps. `on_progress` is called with the fraction of the work done.
+    """
 
     def __init__(
-        self, rollouts: Rollouts, unknowns: FitParameters, tell: Callable[[float], None]
+        self, rollouts: Rollouts, parameters: FitParameters, on_progress: Callable[[float], None]
     ) -> None:
-        """`tell` is given the share of the work that is done."""
-        self._rollouts, self._unknowns, self._tell = rollouts, unknowns, tell
-        self._usual: Vector = np.ones(1)
+        self._rollouts = rollouts
+        self._parameters = parameters
+        self._on_progress = on_progress
+        self._residual_scale: Vector = np.ones(1)
 
     def run(self, efforts: Efforts | None) -> Posterior:
-        unknowns, values = self._unknowns, self._unknowns.nominal.copy()
-        values[0] = efforts.delay if efforts else self._first_delay(values)
+        """Fit all parameters. `efforts` give the first guess of the delay and motor strengths."""
+        parameters = self._parameters
+        values = parameters.nominal.copy()
+        values[0] = efforts.delay if efforts else self._search_delay(values)
         if efforts:
-            values[unknowns.indices["motor_strength"]] = efforts.strengths
-        values = np.clip(values, unknowns.lower, unknowns.upper)
+            values[parameters.indices["motor_strength"]] = efforts.strengths
+        values = np.clip(values, parameters.lower, parameters.upper)
         for number in range(_SHARED_ROUNDS):
-            self._tell(0.1 + 0.3 * number / _SHARED_ROUNDS)
-            values = self._fit_shared(values)
-        posterior = self._each_joint(values)
-        # A light joint can settle for a far too strong motor. It then begins again as the others.
-        table = posterior.values[2:].reshape(len(PER_JOINT_KEYS), -1)
-        strength = posterior.values[unknowns.indices["motor_strength"]]
-        astray = np.abs(strength / np.median(strength) - 1) > _ASTRAY
-        if not astray.any():
+            self._on_progress(0.1 + 0.3 * number / _SHARED_ROUNDS)
+            values = self._shared_round(values)
+        posterior = self._fit_per_joint(values)
+        # A light joint can converge to a far too strong motor. Restart it from the joints' median.
+        strength = posterior.values[parameters.indices["motor_strength"]]
+        outliers = np.abs(strength / np.median(strength) - 1) > _MAX_STRENGTH_DEVIATION
+        if not outliers.any():
             return posterior
-        table = np.where(astray, np.median(table, axis=1, keepdims=True), table)
-        again = self._each_joint(np.r_[posterior.values[:2], table.ravel()])
-        return min(again, posterior, key=lambda each: _cost(self._misses(each.values)))
+        table = posterior.values[2:].reshape(len(PER_JOINT_KEYS), -1)
+        table = np.where(outliers, np.median(table, axis=1, keepdims=True), table)
+        restarted = self._fit_per_joint(np.r_[posterior.values[:2], table.ravel()])
+        return min(restarted, posterior, key=lambda fit: _cost(self._residuals(fit.values)))
 
-    def _each_joint(self, values: Vector) -> Posterior:
-        for number in range(_JOINT_ROUNDS):
-            self._tell(0.4 + 0.6 * number / _JOINT_ROUNDS)
-            posterior, left = self._fit_joints(values)
+    def _fit_per_joint(self, values: Vector) -> Posterior:
+        for number in range(_PER_JOINT_ROUNDS):
+            self._on_progress(0.4 + 0.6 * number / _PER_JOINT_ROUNDS)
+            posterior, cost_ratio = self._per_joint_round(values)
             values = posterior.values
-            if left > 1 - _PROGRESS:
+            if cost_ratio > 1 - _MIN_IMPROVEMENT:
                 break
         return posterior
 
-    def _first_delay(self, values: Vector) -> float:
-        """Each window votes, since a gait that repeats makes a wrong delay fit some of them."""
+    def _search_delay(self, values: Vector) -> float:
+        """Return the delay that ranks best over all windows. A periodic gait misleads some."""
         self._begin_round(values)
         costs = []
-        for delay in _DELAYS:
-            misses = self._misses(np.r_[delay, values[1:]])
+        for delay in _DELAY_GRID_S:
+            residuals = self._residuals(np.r_[delay, values[1:]])
             # Less each signal's mean, which a payload shifts more than any delay does.
-            costs.append(np.log1p((misses - misses.mean(axis=1, keepdims=True)) ** 2).sum((1, 2)))
-        return float(_DELAYS[np.argsort(np.argsort(costs, axis=0), axis=0).sum(axis=1).argmin()])
+            centred = residuals - residuals.mean(axis=1, keepdims=True)
+            costs.append(np.log1p(centred**2).sum((1, 2)))
+        ranks = np.argsort(np.argsort(costs, axis=0), axis=0)
+        return float(_DELAY_GRID_S[ranks.sum(axis=1).argmin()])
 
     def _begin_round(self, values: Vector) -> Vector:
-        """Gives the misses there."""
-        self._rollouts.estimate_starts(self._unknowns.conditions(values))
-        self._usual = np.ones(1)
-        misses = self._misses(values)
-        finest = np.repeat(_FINEST, len(self._unknowns.joints))[: misses.shape[2]]
-        # A quantile that is high enough to be of the times at which a joint moves.
-        self._usual = np.maximum(np.quantile(np.abs(misses), 0.68, axis=(0, 1)), finest)
-        return misses / self._usual
+        """Estimate the start states and residual scales. Return the normalised residuals."""
+        self._rollouts.estimate_starts(self._parameters.conditions(values))
+        self._residual_scale = np.ones(1)
+        raw = self._residuals(values)
+        floor = np.repeat(_MIN_RESIDUAL_SCALE, len(self._parameters.joints))[: raw.shape[2]]
+        # A quantile high enough to come from the times at which a joint moves.
+        self._residual_scale = np.maximum(np.quantile(np.abs(raw), 0.68, axis=(0, 1)), floor)
+        return raw / self._residual_scale
 
-    def _misses(self, values: Vector) -> Vector:
-        """(windows, samples, signals), as multiples of the usual ones."""
-        parts = self._rollouts.residuals(self._unknowns.conditions(values))
-        joined = np.concatenate([each for each in parts if each is not None], axis=2)
-        return np.nan_to_num(joined / self._usual, nan=1e6)
+    def _residuals(self, values: Vector) -> Vector:
+        """Return the residuals (windows, samples, signals), divided by each signal's scale."""
+        parts = self._rollouts.residuals(self._parameters.conditions(values))
+        joined = np.concatenate([part for part in parts if part is not None], axis=2)
+        return np.nan_to_num(joined / self._residual_scale, nan=1e6)
 
-    def _slopes(self, values: Vector, misses: Vector, directions: Vector, steps: Vector) -> Vector:
-        """(windows, samples, signals, directions). The second direction is the payload's."""
+    def _jacobian(
+        self, values: Vector, residuals: Vector, directions: Vector, steps: Vector
+    ) -> Vector:
+        """Return finite differences (windows, samples, signals, directions).
 
-        def along(direction: Vector, size: float) -> Vector:
-            step = size if (values + size * direction <= self._unknowns.upper).all() else -size
-            return (self._misses(values + step * direction) - misses) / step
+        `directions` is (parameters, directions), and its second column is the payload's.
+        """
 
-        slopes = np.stack(list(map(along, directions.T, steps)), axis=-1)
-        if not self._unknowns.floating:
-            return slopes
-        # Left to the difference of two noisy slopes, this faint one would be lost.
-        heavier = self._unknowns.heavier(values)
-        slopes[..., 1] = along(heavier, _STRIDE * steps[1])
-        # A foot that lands a step sooner is a leap and no slope, and would shorten every step.
-        steepest = _STEEP * np.median(np.abs(slopes).max(axis=1), axis=0)
-        slopes = np.clip(slopes, -steepest, steepest)
-        shares = np.linalg.lstsq(directions, heavier, rcond=None)[0]
-        slopes[..., 1] -= np.delete(slopes, 1, axis=-1) @ np.delete(shares, 1)
-        return slopes
+        def derivative(direction: Vector, size: float) -> Vector:
+            step = size if (values + size * direction <= self._parameters.upper).all() else -size
+            return (self._residuals(values + step * direction) - residuals) / step
 
-    def _fit_shared(self, values: Vector) -> Vector:
-        """All joints move together, and keep their differences."""
-        unknowns, sharing = self._unknowns, self._unknowns.sharing
+        jacobian = np.stack(list(map(derivative, directions.T, steps)), axis=-1)
+        if not self._parameters.floating:
+            return jacobian
+        # This small derivative would be lost as the difference of two noisy ones, so measure it.
+        heavier = self._parameters.heavier(values)
+        jacobian[..., 1] = derivative(heavier, _HEAVIER_STEPS * steps[1])
+        # A foot that lands one step sooner is a discontinuity, which would shorten every step.
+        limit = _DERIVATIVE_CLIP * np.median(np.abs(jacobian).max(axis=1), axis=0)
+        jacobian = np.clip(jacobian, -limit, limit)
+        components = np.linalg.lstsq(directions, heavier, rcond=None)[0]
+        jacobian[..., 1] -= np.delete(jacobian, 1, axis=-1) @ np.delete(components, 1)
+        return jacobian
+
+    def _shared_round(self, values: Vector) -> Vector:
+        """Fit one change of each key for all joints, so that their differences stay."""
+        parameters, sharing = self._parameters, self._parameters.sharing
         first = sharing.argmax(axis=0)
-        apart = values - sharing @ values[first]
-        typical = np.array([np.median(unknowns.typical[own]) for own in unknowns.indices.values()])
-        steps = unknowns.step * np.array(
-            [unknowns.typical[x].min() for x in unknowns.indices.values()]
+        offsets = values - sharing @ values[first]
+        smallest = [parameters.scale[indices].min() for indices in parameters.indices.values()]
+        steps = parameters.step * np.array(smallest)
+        # The solver asks for the residuals and the Jacobian at the same point.
+        cache = {values[first].tobytes(): self._begin_round(values)}
+
+        def residuals(shared: Vector) -> Vector:
+            if shared.tobytes() not in cache:
+                cache.clear()
+                cache[shared.tobytes()] = self._residuals(sharing @ shared + offsets)
+            return cache[shared.tobytes()]
+
+        def jacobian(shared: Vector) -> Vector:
+            full = self._jacobian(sharing @ shared + offsets, residuals(shared), sharing, steps)
+            return full.reshape(-1, len(shared))
+
+        solution = least_squares(
+            lambda shared: residuals(shared).ravel(),
+            values[first],
+            jacobian,
+            bounds=(parameters.lower[first], parameters.upper[first]),
+            method="dogbox",
+            x_scale=parameters.key_scale,
+            loss="soft_l1",
+            f_scale=_OUTLIER_SCALE,
+            max_nfev=_STEPS_PER_ROUND,
+            ftol=0.01,
         )
-        known = {values[first].tobytes(): self._begin_round(values)}
+        return np.clip(sharing @ solution.x + offsets, parameters.lower, parameters.upper)
 
-        def misses(shared: Vector) -> Vector:
-            if shared.tobytes() not in known:
-                known.clear()
-                known[shared.tobytes()] = self._misses(sharing @ shared + apart)
-            return known[shared.tobytes()]
-
-        def slopes(shared: Vector) -> Vector:
-            found = self._slopes(sharing @ shared + apart, misses(shared), sharing, steps)
-            return found.reshape(-1, len(shared))
-
-        bounds = unknowns.lower[first], unknowns.upper[first]
-        solved = _solve(lambda x: misses(x).ravel(), slopes, values[first], bounds, typical)
-        return np.clip(sharing @ solved + apart, unknowns.lower, unknowns.upper)
-
-    def _fit_joints(self, values: Vector) -> tuple[Posterior, float]:
-        """And the share of the misses that is left. The slopes are dear, and are taken once."""
-        unknowns, misses = self._unknowns, self._begin_round(values)
-        slopes = self._slopes(values, misses, np.eye(len(values)), unknowns.step * unknowns.typical)
-        before = _cost(misses)
-        for _ in range(_TRIES):
-            found = solve_posterior(
-                unknowns, values, misses, slopes, 1 / (1 + (misses / _OUTLIER) ** 2)
-            )
-            # The slopes hold only nearby, so a step that makes it worse is shortened.
-            steps = (values + share * (found.values - values) for share in _SHORTENED)
-            tried = ((each, self._misses(each)) for each in steps)
-            better = next((each for each in tried if _cost(each[1]) < _cost(misses)), None)
-            if better is None:
+    def _per_joint_round(self, values: Vector) -> tuple[Posterior, float]:
+        """Take steps with one Jacobian, which is costly. Also return the cost's new/old ratio."""
+        parameters = self._parameters
+        residuals = self._begin_round(values)
+        steps = parameters.step * parameters.scale
+        jacobian = self._jacobian(values, residuals, np.eye(len(values)), steps)
+        first_cost = _cost(residuals)
+        for _ in range(_STEPS_PER_ROUND):
+            weights = 1 / (1 + (residuals / _OUTLIER_SCALE) ** 2)
+            posterior = solve_posterior(parameters, values, residuals, jacobian, weights)
+            # The Jacobian holds only nearby, so a step that raises the cost is shortened.
+            for fraction in _LINE_SEARCH_FRACTIONS:
+                candidate = values + fraction * (posterior.values - values)
+                candidate_residuals = self._residuals(candidate)
+                if _cost(candidate_residuals) < _cost(residuals):
+                    values, residuals = candidate, candidate_residuals
+                    break
+            else:
                 break
-            values, misses = better
-        return replace(found, values=values), _cost(misses) / before
+        return replace(posterior, values=values), _cost(residuals) / first_cost
 
 
-def _cost(misses: Vector) -> float:
-    return float(np.log1p((misses / _OUTLIER) ** 2).sum()) + 1e-9
-
-
-def _solve(
-    misses: Callable[[Vector], Vector],
-    slopes: Callable[[Vector], Vector],
-    start: Vector,
-    bounds: tuple[Vector, Vector],
-    typical: Vector,
-) -> Vector:
-    options = {"loss": "soft_l1", "f_scale": _OUTLIER, "max_nfev": _TRIES, "ftol": 0.01}
-    return least_squares(misses, start, slopes, bounds, "dogbox", x_scale=typical, **options).x
+def _cost(residuals: Vector) -> float:
+    """Return the Cauchy loss of normalised residuals."""
+    return float(np.log1p((residuals / _OUTLIER_SCALE) ** 2).sum()) + 1e-9

@@ -1,11 +1,10 @@
-"""The values that are fitted, as one vector: delay, payload, then each key's for every joint."""
+"""The parameters of a site that are fitted, laid out as one vector."""
 
 import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.robot.mujoco_servos import Servos
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.sim.mujoco_physics import MujocoPhysics
+from sim2real_ros.sim.mujoco_backend.physics import MujocoPhysics
 from sim2real_ros.sim.site import PER_JOINT_KEYS, Conditions
 from sim2real_ros.tools.identify.windows import MAX_DELAY_S
 
@@ -16,29 +15,40 @@ _BOUNDS = dict.fromkeys(KEYS, (0.0, 1000.0)) | {
     "motor_strength": (0.2, 2.0),
     "backlash": (0.0, 0.1),
 }
-# Slopes are taken over this share of a typical gap. A walker's contacts make smaller steps so noisy
-# that the fit crawls; an arm's misses are so small that it stalls on larger ones.
-_ARM_STEP, _WALKER_STEP = 0.05, 0.4
+# Finite-difference steps, as fractions of `scale`. A walker's contacts make smaller steps so noisy
+# that the fit crawls; an arm's residuals are so small that it stalls on larger steps.
+_ARM_STEP = 0.05
+_WALKER_STEP = 0.4
 
 
 class FitParameters:
-    """`typical` is the size of a gap that matters, for each. `places` says where each key's are."""
+    """Describes the fitted vector: the delay, the payload, then each per-joint key for each joint.
 
-    def __init__(self, loaded: LoadedDeployment, plant: MujocoPhysics) -> None:
-        servo, self.joints = loaded.bundle.servo, loaded.model.joints
+    Attributes:
+        keys: The site's key of each entry.
+        indices: The entries of each key.
+        nominal: The vector at which the simulator equals the model.
+        scale: The size of an error that matters, for each entry, in that entry's unit.
+        key_scale: The median `scale` of each key.
+        sharing: A matrix (entries, keys) that copies one value of each key to all its joints.
+    """
+
+    def __init__(self, loaded: LoadedDeployment, physics: MujocoPhysics) -> None:
+        servo, model, dofs = loaded.bundle.servo, physics.model, physics.servos.dofs
+        self.joints = loaded.model.joints
         self.floating = loaded.limits.floating
         self.step = _WALKER_STEP if self.floating else _ARM_STEP
-        count = len(self.joints)
-        self.keys = np.repeat(KEYS, [1, 1, *[count] * len(PER_JOINT_KEYS)])
+        self.keys = np.repeat(KEYS, [1, 1, *[len(self.joints)] * len(PER_JOINT_KEYS)])
         self.indices = {key: np.flatnonzero(self.keys == key) for key in KEYS}
-        dofs = Servos(plant.model, loaded.model).dofs
-        inertia = 1 / plant.model.dof_invweight0[dofs]
-        # Of a motor with no stated limit: what its spring gives at 0.3 rad, or else 10 rad/s^2.
+        self.sharing = (self.keys[:, None] == np.array(KEYS)).astype(float)
+        self.nominal = self._to_vector(_NOMINAL)
+        self.lower, self.upper = np.transpose([_BOUNDS[key] for key in self.keys])
+        inertia = 1 / model.dof_invweight0[dofs]
+        # For a motor with no stated limit: its spring's torque at 0.3 rad, or that for 10 rad/s^2.
         guess = np.maximum(0.3 * servo.stiffness, 10 * inertia)
-        limit = loaded.model.effort_limit
-        torque = np.where(np.isfinite(limit), limit, guess)
-        mass = float(plant.model.body_mass[plant.model.body_weldid > 0].sum())
-        typical = {
+        torque = np.where(np.isfinite(loaded.model.effort_limit), loaded.model.effort_limit, guess)
+        mass = float(model.body_mass[model.body_weldid > 0].sum())
+        scales = {
             "delay": 0.02,
             "payload": 0.1 * mass,
             "joint_friction": 0.02 * torque,
@@ -47,35 +57,37 @@ class FitParameters:
             "motor_strength": 0.2,
             "backlash": 0.005,
         }
-        self.typical, self.nominal = self._expanded(typical), self._expanded(_NOMINAL)
-        self.lower, self.upper = np.transpose([_BOUNDS[key] for key in self.keys])
-        own = (plant.model.dof_frictionloss, plant.model.dof_damping, plant.model.dof_armature)
-        stated = {key: x[dofs] for key, x in zip(PER_JOINT_KEYS, own, strict=False)}
-        self._stated = self._expanded(dict.fromkeys(KEYS, 0.0) | stated | {"payload": mass})
-        # (unknowns, keys): gives every joint its key's one value.
-        self.sharing = (self.keys[:, None] == np.array(KEYS)).astype(float)
+        self.scale = self._to_vector(scales)
+        self.key_scale = np.array([np.median(self.scale[self.indices[key]]) for key in KEYS])
+        in_model = {
+            "payload": mass,
+            "joint_friction": model.dof_frictionloss[dofs],
+            "joint_damping": model.dof_damping[dofs],
+            "armature": model.dof_armature[dofs],
+        }
+        self._in_model = self._to_vector(dict.fromkeys(KEYS, 0.0) | in_model)
 
-    def _expanded(self, values: dict[str, float] | dict[str, float | Vector]) -> Vector:
+    def _to_vector(self, values: dict[str, float] | dict[str, float | Vector]) -> Vector:
         return np.concatenate([np.broadcast_to(values[k], len(self.indices[k])) for k in KEYS])
 
     def heavier(self, values: Vector) -> Vector:
-        """The change that adds 1 kg, and as large a share to every torque. A walker that is heavier
-        and stronger so moves almost the same.
+        """Return the change of `values` that adds 1 kg, and scales every torque with the mass.
+
+        A walker moves almost the same after this change, so the data barely determines it.
         """
-        scaled = (values + self._stated) * ~np.isin(self.keys, ("delay", "backlash"))
-        return scaled / scaled[self.indices["payload"]]
+        totals = (values + self._in_model) * ~np.isin(self.keys, ("delay", "backlash"))
+        return totals / totals[self.indices["payload"]]
 
     def name(self, index: int) -> str:
+        """Return an entry's name, such as "payload" or "backlash.elbow"."""
         key = str(self.keys[index])
-        own = self.indices[key]
-        return f"{key}.{self.joints[index - own[0]]}" if key in PER_JOINT_KEYS else key
+        return (
+            f"{key}.{self.joints[index - self.indices[key][0]]}" if key in PER_JOINT_KEYS else key
+        )
 
     def conditions(self, values: Vector) -> Conditions:
-        """With all of the delay in the commands."""
+        """Return the site's conditions for a vector, with all of the delay in the commands."""
         delay, payload, *rest = np.clip(values, self.lower, self.upper).tolist()
-        rows = np.reshape(rest, (len(PER_JOINT_KEYS), -1)).tolist()
-        keys = {
-            key: dict(zip(self.joints, row, strict=True))
-            for key, row in zip(PER_JOINT_KEYS, rows, strict=True)
-        }
+        rows = zip(PER_JOINT_KEYS, np.reshape(rest, (-1, len(self.joints))).tolist(), strict=True)
+        keys = {key: dict(zip(self.joints, row, strict=True)) for key, row in rows}
         return Conditions.model_validate({"delay": {"command": delay}, "payload": payload} | keys)

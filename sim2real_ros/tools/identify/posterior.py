@@ -1,7 +1,7 @@
-"""The best values and how sure they are, from the misses and their slopes.
+"""The best parameters and their covariance, from the linearised residuals and a Gaussian prior.
 
-Joints are taken to be alike until the data shows otherwise: how far each key's values spread
-is itself chosen by the evidence. So an idle joint gets the others' value, and a worn one its own.
+The prior makes the joints alike until the data shows otherwise: how far each key's values spread
+is chosen by the marginal likelihood. So an idle joint gets the others' value, a worn one its own.
 """
 
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.site import PER_JOINT_KEYS
 from sim2real_ros.tools.identify.parameters import FitParameters
 
-# How far a key's values may spread over the joints, in typical gaps. The first means not at all.
+# The candidates for a key's spread over the joints, in units of its scale. The first means none.
 _SPREADS = np.array([1e-4, 0.03, 0.1, 0.3, 1.0, 3.0])
-# Joints are told apart only if that makes the data e to this power more likely.
-_CONVINCING = 3.0
-# With no data, a value lies within about this many typical gaps of the model's.
-_VAGUE = 5.0
+# Joints get separate values only if that raises the log likelihood by this much.
+_MIN_LOG_EVIDENCE = 3.0
+# The prior's standard deviation around the model's value, in units of the key's scale.
+_PRIOR_STD = 5.0
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """`shared` are the keys of which one value serves all joints."""
+    """A fitted parameter vector, its covariance, and the keys with one value for all joints."""
 
     values: Vector
     covariance: Vector
@@ -31,61 +31,72 @@ class Posterior:
 
 
 def solve_posterior(
-    unknowns: FitParameters, values: Vector, misses: Vector, slopes: Vector, weights: Vector
+    parameters: FitParameters, values: Vector, residuals: Vector, jacobian: Vector, weights: Vector
 ) -> Posterior:
-    """`misses` and `weights` are (windows, ...), and `slopes` has one more axis, of unknowns."""
-    sizes = unknowns.sharing @ [np.median(unknowns.typical[x]) for x in unknowns.indices.values()]
-    roots = np.sqrt(weights).reshape(len(misses), -1)
-    design = slopes.reshape(*roots.shape, -1) * roots[..., None] * sizes
-    offset = (values - unknowns.nominal) / sizes
-    wanted = design @ offset - misses.reshape(roots.shape) * roots
+    """Take one bounded Gauss-Newton step from `values`.
+
+    `residuals` and `weights` are (windows, ...). `jacobian` has one more axis, of parameters.
+    """
+    scale, nominal = parameters.sharing @ parameters.key_scale, parameters.nominal
+    root_weights = np.sqrt(weights).reshape(len(residuals), -1)
+    design = jacobian.reshape(*root_weights.shape, -1) * root_weights[..., None] * scale
+    offset = (values - nominal) / scale
+    target = design @ offset - residuals.reshape(root_weights.shape) * root_weights
+    # Each window's normal equations: `normals @ x = gradients`, with x in units of `scale`.
     normals = design.transpose(0, 2, 1) @ design
-    pulls = (wanted[:, None] @ design)[:, 0]
-    worth = _worth(normals, pulls, float(np.mean(weights * misses**2)))
-    normals, pulls = worth * normals, worth * pulls
-    spreads = _likeliest_spreads(unknowns, normals.sum(axis=0), pulls.sum(axis=0))
-    precision = normals.sum(axis=0) + _prior(unknowns, spreads)
+    gradients = (target[:, None] @ design)[:, 0]
+    weight = _residual_weight(normals, gradients, float(np.mean(weights * residuals**2)))
+    normals, gradients = weight * normals, weight * gradients
+    normal, gradient = normals.sum(axis=0), gradients.sum(axis=0)
+    spreads = _likeliest_spreads(parameters, normal, gradient)
+    precision = normal + _prior_precision(parameters, spreads)
     root = np.linalg.cholesky(precision).T
-    bounds = [(each - unknowns.nominal) / sizes for each in (unknowns.lower, unknowns.upper)]
-    best = lsq_linear(root, np.linalg.solve(root.T, pulls.sum(axis=0)), bounds, method="bvls").x
-    expected, observed = np.linalg.inv(precision), _jackknife(precision, normals, pulls)
-    widening = np.sqrt(np.maximum(np.diag(observed) / np.diag(expected), 1)) * sizes
+    bounds = [(bound - nominal) / scale for bound in (parameters.lower, parameters.upper)]
+    best = lsq_linear(root, np.linalg.solve(root.T, gradient), bounds, method="bvls").x
+    expected, observed = np.linalg.inv(precision), _jackknife(precision, normals, gradients)
+    widening = np.sqrt(np.maximum(np.diag(observed) / np.diag(expected), 1)) * scale
     shared = frozenset(key for key, spread in spreads.items() if spread == _SPREADS[0])
-    found = np.clip(unknowns.nominal + best * sizes, unknowns.lower, unknowns.upper)
-    return Posterior(found, expected * np.outer(widening, widening), shared)
+    fitted = np.clip(nominal + best * scale, parameters.lower, parameters.upper)
+    return Posterior(fitted, expected * np.outer(widening, widening), shared)
 
 
-def _jackknife(precision: Vector, normals: Vector, pulls: Vector) -> Vector:
-    """The covariance that shows when each window in turn is left out."""
-    without = np.linalg.solve(precision - normals, (pulls.sum(axis=0) - pulls)[..., None])[..., 0]
-    return np.atleast_2d(np.cov(without.T, bias=True)) * (len(normals) - 1)
+def _jackknife(precision: Vector, normals: Vector, gradients: Vector) -> Vector:
+    """Estimate the covariance by leaving out each window in turn."""
+    others = (gradients.sum(axis=0) - gradients)[..., None]
+    solutions = np.linalg.solve(precision - normals, others)[..., 0]
+    return np.atleast_2d(np.cov(solutions.T, bias=True)) * (len(normals) - 1)
 
 
-def _worth(normals: Vector, pulls: Vector, variance: float) -> float:
-    """What one miss counts for. Those of a window go together, and say less than they seem to."""
+def _residual_weight(normals: Vector, gradients: Vector, variance: float) -> float:
+    """Return 1 / variance, reduced because the residuals within a window are correlated."""
     variance = max(variance, 1e-6)
-    precision = normals.sum(axis=0) / variance + np.eye(pulls.shape[1]) / _VAGUE**2
-    observed = np.diag(_jackknife(precision, normals / variance, pulls / variance))
+    precision = normals.sum(axis=0) / variance + np.eye(gradients.shape[1]) / _PRIOR_STD**2
+    observed = np.diag(_jackknife(precision, normals / variance, gradients / variance))
     return 1 / variance / max(float(np.median(observed / np.diag(np.linalg.inv(precision)))), 1.0)
 
 
-def _prior(unknowns: FitParameters, spreads: dict[str, float]) -> Vector:
-    precision = np.zeros((len(unknowns.keys),) * 2)
-    for key, own in unknowns.indices.items():
-        mean = np.full((len(own),) * 2, 1 / len(own))
-        apart = (np.eye(len(own)) - mean) / spreads.get(key, 1.0) ** 2
-        precision[np.ix_(own, own)] = apart + mean / len(own) / _VAGUE**2
+def _prior_precision(parameters: FitParameters, spreads: dict[str, float]) -> Vector:
+    precision = np.zeros((len(parameters.keys),) * 2)
+    for key, indices in parameters.indices.items():
+        count = len(indices)
+        mean = np.full((count, count), 1 / count)
+        deviations = (np.eye(count) - mean) / spreads.get(key, 1.0) ** 2
+        precision[np.ix_(indices, indices)] = deviations + mean / count / _PRIOR_STD**2
     return precision
 
 
-def _likeliest_spreads(unknowns: FitParameters, normal: Vector, pull: Vector) -> dict[str, float]:
-    def evidence(spreads: dict[str, float]) -> float:
-        prior = _prior(unknowns, spreads)
+def _likeliest_spreads(
+    parameters: FitParameters, normal: Vector, gradient: Vector
+) -> dict[str, float]:
+    """Choose each per-joint key's spread, by coordinate ascent on the marginal likelihood."""
+
+    def log_evidence(spreads: dict[str, float]) -> float:
+        prior = _prior_precision(parameters, spreads)
         volume = np.linalg.slogdet(prior)[1] - np.linalg.slogdet(normal + prior)[1]
-        apart = sum(each > _SPREADS[0] for each in spreads.values())
-        return (pull @ np.linalg.solve(normal + prior, pull) + volume) / 2 - _CONVINCING * apart
+        penalty = _MIN_LOG_EVIDENCE * sum(spread > _SPREADS[0] for spread in spreads.values())
+        return (gradient @ np.linalg.solve(normal + prior, gradient) + volume) / 2 - penalty
 
     spreads = dict.fromkeys(PER_JOINT_KEYS, 1.0)
     for key in PER_JOINT_KEYS * 3:
-        spreads = max((spreads | {key: float(each)} for each in _SPREADS), key=evidence)
+        spreads = max((spreads | {key: float(spread)} for spread in _SPREADS), key=log_evidence)
     return spreads

@@ -1,4 +1,4 @@
-"""Ranges to train on: wide enough for the fit's doubt, and for units that differ a little."""
+"""Domain randomisation around an identified site, as configuration for Isaac Lab and mjlab."""
 
 import re
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.sim.mujoco_physics import PAYLOAD
-from sim2real_ros.sim.sim_robot import build_plant
+from sim2real_ros.sim.mujoco_backend.physics import PAYLOAD
 from sim2real_ros.sim.site import PER_JOINT_KEYS, RELATIVE_SPREADS
+from sim2real_ros.tools.identify.rollouts import load_mujoco
 
 Span = tuple[float, float]
 Ranges = dict[str, Any]
@@ -54,15 +54,18 @@ EVENTS = {{
 '''
 
 
-def ranges(loaded: LoadedDeployment, found: dict[str, Any]) -> Ranges:
-    """From what `identify` gave. Those of a joint's keys are by joint."""
-    site, intervals = found["site"], found["intervals"]
+def ranges(joints: tuple[str, ...], identified: dict[str, Any]) -> Ranges:
+    """Return a range for each key of the result of `identify`, by joint for the per-joint keys.
+
+    Each range covers the fit's interval, and the usual variation between units.
+    """
+    site, intervals = identified["site"], identified["intervals"]
 
     def widened(key: str, value: float, interval: list[float]) -> Span:
-        share = RELATIVE_SPREADS[key]
-        return _span(min(interval[0], value * (1 - share)), max(interval[1], value * (1 + share)))
+        low, high = value * (1 - RELATIVE_SPREADS[key]), value * (1 + RELATIVE_SPREADS[key])
+        return _span(min(interval[0], low), max(interval[1], high))
 
-    def of(entry: Any, joint: str) -> Any:
+    def for_joint(entry: Any, joint: str) -> Any:
         return entry[joint] if isinstance(entry, dict) else entry
 
     result: Ranges = {
@@ -71,44 +74,46 @@ def ranges(loaded: LoadedDeployment, found: dict[str, Any]) -> Ranges:
     }
     for key in PER_JOINT_KEYS:
         result[key] = {
-            joint: widened(key, of(site[key], joint), of(intervals[key], joint))
-            for joint in loaded.model.joints
+            joint: widened(key, for_joint(site[key], joint), for_joint(intervals[key], joint))
+            for joint in joints
         }
     return result
 
 
 def for_isaac_lab(loaded: LoadedDeployment, spans: Ranges) -> str:
-    """It has no joint damping of its own to draw, so that goes to the servo's."""
+    """Return Isaac Lab events as Python source. Joint damping is added to the servo's damping."""
     calls = [
-        f"mdp.randomize_rigid_body_mass, {_bodies(loaded)}, "
+        f"mdp.randomize_rigid_body_mass, {_payload_selector(loaded)}, "
         f"mass_distribution_params={spans['payload']}, operation='add'"
     ]
     for joint, damping in zip(loaded.model.joints, loaded.bundle.servo.damping, strict=True):
-        names, strength = _joint(joint), spans["motor_strength"][joint]
-        drag = np.add(strength, np.divide(spans["joint_damping"][joint], damping or np.inf))
+        names, strength = _joint_selector(joint), spans["motor_strength"][joint]
+        damping_scale = np.add(
+            strength, np.divide(spans["joint_damping"][joint], damping or np.inf)
+        )
         calls += [
             f"mdp.randomize_joint_parameters, {names}, "
             f"friction_distribution_params={spans['joint_friction'][joint]}, "
             f"armature_distribution_params={spans['armature'][joint]}, operation='add'",
             f"mdp.randomize_actuator_gains, {names}, stiffness_distribution_params={strength}, "
-            f"damping_distribution_params={_span(*drag)}, operation='scale'",
+            f"damping_distribution_params={_span(*damping_scale)}, operation='scale'",
         ]
     terms = "".join(f"    identified_{n} = _term({call})\n" for n, call in enumerate(calls))
     return _ISAAC_LAB.format(delay=spans["delay"], terms=terms)
 
 
 def for_mjlab(loaded: LoadedDeployment, spans: Ranges) -> str:
-    """Its gains are drawn for groups of actuators, so one range covers all motors."""
+    """Return mjlab events as Python source. mjlab draws one range of gains for all motors."""
     lows, highs = np.transpose(list(spans["motor_strength"].values()))
     strength = _span(lows.min(), highs.max())
     calls = [
-        f"dr.body_mass, {_bodies(loaded)}, ranges={spans['payload']}, operation='add'",
+        f"dr.body_mass, {_payload_selector(loaded)}, ranges={spans['payload']}, operation='add'",
         f"dr.pd_gains, {{}}, kp_range={strength}, kd_range={strength}, operation='scale'",
     ]
-    functions = {"joint_friction": "", "joint_damping": "", "armature": "joint_"}
+    prefixes = {"joint_friction": "", "joint_damping": "", "armature": "joint_"}
     calls += [
-        f"dr.{prefix}{key}, {_joint(joint)}, ranges={span}, operation='add'"
-        for key, prefix in functions.items()
+        f"dr.{prefix}{key}, {_joint_selector(joint)}, ranges={span}, operation='add'"
+        for key, prefix in prefixes.items()
         for joint, span in spans[key].items()
     ]
     terms = "".join(f"    'identified_{n}': _term({call}),\n" for n, call in enumerate(calls))
@@ -119,12 +124,13 @@ def _span(low: float, high: float) -> Span:
     return float(f"{low:.3g}"), float(f"{high:.3g}")
 
 
-def _joint(name: str) -> str:
-    """Both trainers take names for patterns."""
+def _joint_selector(name: str) -> str:
+    """Select a joint. Both trainers read names as regular expressions."""
     return repr({"joint_names": [re.escape(name)]})
 
 
-def _bodies(loaded: LoadedDeployment) -> str:
-    model = build_plant(loaded).model
+def _payload_selector(loaded: LoadedDeployment) -> str:
+    """Select the body that carries the payload."""
+    model = load_mujoco(loaded).model
     carrier = model.body(model.body(PAYLOAD).weldid[0]).name
     return repr({"body_names": [re.escape(carrier)]})

@@ -1,4 +1,4 @@
-"""What can be read from a log's signals with no simulation: their noise, and their efforts' use."""
+"""Estimates that need no simulation: the sensor noise, the efforts' meaning, and goal errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,34 +7,37 @@ from typing import Any
 import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.inputs.built_in import joint_noise
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.sim.sim_robot import noise_levels
 from sim2real_ros.tools.identify.log import MotionLog
 from sim2real_ros.tools.identify.windows import MAX_DELAY_S, Window
 
-# Efforts are the servos' torques if they go with what was asked at least this closely, and are
-# within this factor of it.
-_ALIKE, _FACTOR = 0.6, 4.0
-# One joint's show its own strength if they do so this closely.
-_CLEAR = 0.97
-_TO_SIGMA = 1.4826
-_FEWEST_ENDS = 3
+# Reported efforts count as the servos' torques if they match the commanded torques this well.
+_MIN_SIMILARITY = 0.6
+_MAX_MAGNITUDE_RATIO = 4.0
+# A joint gets its own first guess of strength if its efforts match this well.
+_MIN_JOINT_SIMILARITY = 0.97
+_MAD_TO_SIGMA = 1.4826  # from a Gaussian's median absolute deviation
+_MIN_END_POINTS = 3
 
 
-def sensor_noise(loaded: LoadedDeployment, log: MotionLog) -> float:
-    """As a site states it. A change of position that the velocities do not explain is noise."""
+def sensor_noise(log: MotionLog, floating: bool) -> float:
+    """Return a site's `sensor_noise`, from the position changes that velocities do not explain."""
     position, velocity = log.rows("position"), log.rows("velocity")
     expected = np.diff(log.times)[:, None] * (velocity[1:] + velocity[:-1]) / 2
     unexplained = np.diff(position, axis=0) - expected
-    sigma = _TO_SIGMA * np.nanmedian(np.abs(unexplained)) / np.sqrt(2)
-    return round(min(float(sigma) / noise_levels(loaded)[0], 1000), 1)
+    sigma = _MAD_TO_SIGMA * np.nanmedian(np.abs(unexplained)) / np.sqrt(2)
+    return round(min(float(sigma) / joint_noise(floating)[0], 1000), 1)
 
 
 @dataclass(frozen=True)
 class Efforts:
-    """The servos' torques at each sample, and the delay (s) after which they follow a command.
+    """Reported efforts that were found to be the servos' torques.
 
-    `strengths` are a first guess: each joint's torque as a share of what was asked of it.
+    Attributes:
+        torques: The torques (samples, joints) in N m, without any gravity compensation.
+        delay: The time after which they follow a command, in s.
+        strengths: A first guess of each motor's strength: its torque over the commanded torque.
     """
 
     torques: Vector
@@ -45,43 +48,50 @@ class Efforts:
 def servo_efforts(
     loaded: LoadedDeployment, log: MotionLog, windows: list[Window]
 ) -> Efforts | None:
-    """None unless the reported efforts are those torques."""
+    """Match the reported efforts with the commanded torques. Return None if they do not match."""
     effort, position, velocity = (log.rows(name) for name in ("effort", "position", "velocity"))
-    used, choices = np.unique([each.compared for each in windows]), [effort]
+    used = np.unique([window.compared for window in windows])
+    variants = [effort]
     if loaded.bundle.servo.gravity_compensation:
-        # Some drivers count the weight that they cancel, and some do not.
-        choices.append(effort - [loaded.model.bias_torque(each, 0 * each) for each in position])
-    commands, most = log.commands, loaded.model.effort_limit
-    delays, pull = np.arange(0.0005, MAX_DELAY_S, 0.001), commands.torque_at_zero
+        # Some drivers include the gravity torque that they cancel, and some do not.
+        variants.append(effort - [loaded.model.bias_torque(q, 0 * q) for q in position])
+    commands, limit = log.commands, loaded.model.effort_limit
+    torque_at_zero = commands.torque_at_zero
 
-    def asked(delay: float) -> Vector:
+    def commanded_torque(delay: float) -> Vector:
         acting = np.maximum(np.searchsorted(log.sent, log.times[used] - delay) - 1, 0)
-        spring = pull[acting] - commands.stiffness[acting] * position[used]
-        return np.clip(spring - commands.damping[acting] * velocity[used], -most, most)
+        spring = torque_at_zero[acting] - commands.stiffness[acting] * position[used]
+        return np.clip(spring - commands.damping[acting] * velocity[used], -limit, limit)
 
-    alike = np.array([[_alike(x[used], asked(delay)) for delay in delays] for x in choices])
-    row = int(alike.max(axis=1).argmax())
+    delays = np.arange(0.0005, MAX_DELAY_S, 0.001)
+    scores = np.array([[_cosine(v[used], commanded_torque(d)) for d in delays] for v in variants])
+    best = int(scores.max(axis=1).argmax())
     # Delays that differ by less than the time between two samples fit equally well.
-    delay = float(np.median(delays[alike[row] == alike.max()]))
-    given, wanted = choices[row][used], asked(delay)
-    ratio = np.linalg.norm(given) / (np.linalg.norm(wanted) + 1e-9)
-    if not (alike.max() >= _ALIKE and 1 / _FACTOR < ratio < _FACTOR):
+    delay = float(np.median(delays[scores[best] == scores.max()]))
+    measured, commanded = variants[best][used], commanded_torque(delay)
+    ratio = np.linalg.norm(measured) / (np.linalg.norm(commanded) + 1e-9)
+    plausible = 1 / _MAX_MAGNITUDE_RATIO < ratio < _MAX_MAGNITUDE_RATIO
+    if not (scores.max() >= _MIN_SIMILARITY and plausible):
         return None
-    own = np.linalg.norm(given, axis=0) / (np.linalg.norm(wanted, axis=0) + 1e-9)
-    return Efforts(choices[row], delay, np.where(_alike(given, wanted, 0) > _CLEAR, own, ratio))
+    ratios = np.linalg.norm(measured, axis=0) / (np.linalg.norm(commanded, axis=0) + 1e-9)
+    matched = _cosine(measured, commanded, axis=0) > _MIN_JOINT_SIMILARITY
+    return Efforts(variants[best], delay, np.where(matched, ratios, ratio))
 
 
-def _alike(one: Vector, other: Vector, axis: int | None = None) -> Any:
-    sizes = np.sqrt(np.sum(one**2, axis) * np.sum(other**2, axis))
-    return np.sum(one * other, axis) / (sizes + 1e-9)
+def _cosine(a: Vector, b: Vector, axis: int | None = None) -> Any:
+    """Return the cosine similarity of two arrays, whole or along an axis."""
+    return np.sum(a * b, axis) / (np.sqrt(np.sum(a**2, axis) * np.sum(b**2, axis)) + 1e-9)
 
 
-def goal_errors(ends: Sequence[Sequence[float]], play: float) -> dict[str, Any]:
-    """The site's keys for how far the holes were from their goals, by the seated pegs' places."""
-    if len(ends) < _FEWEST_ENDS:
+def goal_errors(end_points: Sequence[Sequence[float]], clearance: float) -> dict[str, Any]:
+    """Return a site's `goal_bias` and `goal_noise`, or nothing if there are too few attempts.
+
+    `end_points` are the tool's final positions less the goals' (m), of the successful attempts.
+    """
+    if len(end_points) < _MIN_END_POINTS:
         return {}
-    # The peg's place within the play is part of their spread, and no error of the goal.
-    variance = np.var(ends, axis=0, ddof=1).sum() / 2 - play**2 / 3
-    bias, noise = -np.mean(ends, axis=0), np.sqrt(max(variance, 0))
+    # Where the tool sits within the clearance adds to the spread, and is no error of the goal.
+    variance = np.var(end_points, axis=0, ddof=1).sum() / 2 - clearance**2 / 3
+    bias, noise = -np.mean(end_points, axis=0), np.sqrt(max(variance, 0))
     clipped = np.clip([*bias, noise], -0.05, 0.05).round(5).tolist()
     return {"goal_bias": clipped[:3], "goal_noise": clipped[3]}

@@ -1,4 +1,4 @@
-"""The state in which a window begins. No sensor gives all of it, and each is noisy."""
+"""Estimates the simulator's state at the start of a window, from noisy and partial sensors."""
 
 import math
 
@@ -9,38 +9,39 @@ import pinocchio as pin
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.base_motion import BaseMotion, BaseMotionEstimator
-from sim2real_ros.robot.mujoco_servos import Servos
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.sim.floating_base import FloatingBase
-from sim2real_ros.sim.mujoco_physics import MujocoPhysics
-from sim2real_ros.tools.identify.log import MotionLog, Sample
+from sim2real_ros.sim.mujoco_backend.physics import MujocoPhysics
+from sim2real_ros.tools.identify.log import MotionLog
 from sim2real_ros.tools.identify.windows import Window
 
-STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
-# The model is drawn to the measurements with this time constant, in s. Legs are a poor odometer.
-_FOLLOWING, _FOLLOWING_LEGS = 0.025, 0.1
+_FULL_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
+# The time constants with which the model follows the measurements. Leg odometry is the least exact.
+_TIME_CONSTANT_S = 0.025
+_LEG_ODOMETRY_TIME_CONSTANT_S = 0.1
 
 
 class StartEstimator:
-    """The model runs through the window's lead, and is drawn towards each sample on the way."""
+    """A state observer: simulates a window's lead-in, corrected towards each sample on the way."""
 
-    def __init__(self, loaded: LoadedDeployment, plant: MujocoPhysics, log: MotionLog) -> None:
-        self._plant, self._log, self._servos = plant, log, Servos(plant.model, loaded.model)
-        self._bases: dict[int, BaseMotion] = {}
-        if loaded.limits.floating:
-            self._pose, self._twist, _ = mjcf.base_and_floor(plant.model)
+    def __init__(self, loaded: LoadedDeployment, physics: MujocoPhysics, log: MotionLog) -> None:
+        self._physics = physics
+        self._log = log
+        self._floating = loaded.limits.floating
+        self._base_cache: dict[int, BaseMotion] = {}
+        if self._floating:
+            self._base_qpos, self._base_qvel, _ = mjcf.base_and_floor(physics.model)
             home = loaded.bundle.servo.home
             self._estimator = BaseMotionEstimator(loaded.model, home, math.inf, from_legs=True)
 
     def state(self, window: Window, controls: Vector) -> Vector:
-        """`controls` has a row for each of MuJoCo's steps from the lead's beginning."""
-        plant, times = self._plant, self._log.times
-        model, data, joints = plant.model, plant.data, self._log.samples[window.lead].joints
+        """Return MuJoCo's state vector. `controls` (steps, nu) begin with the lead-in."""
+        physics, times = self._physics, self._log.times
+        model, data, joints = physics.model, physics.data, self._log.samples[window.lead].joints
         mujoco.mj_resetData(model, data)
-        data.qpos[self._servos.angles] = joints.position
-        data.qvel[self._servos.dofs] = joints.velocity
-        if isinstance(plant, FloatingBase):
-            plant.set_down(joints, self._base(window.lead))
+        data.qpos[physics.servos.angles] = joints.position
+        data.qvel[physics.servos.dofs] = joints.velocity
+        if self._floating:
+            physics.set_down(joints, self._measured_base(window.lead))
         done = 0
         for index in range(window.lead + 1, window.first + 1):
             due = round((times[index] - times[window.lead]) / model.opt.timestep)
@@ -48,30 +49,31 @@ class StartEstimator:
                 data.ctrl[:] = control
                 mujoco.mj_step(model, data)
             done = due
-            self._draw_towards(index, times[index] - times[index - 1])
-        state = np.empty(mujoco.mj_stateSize(model, STATE))
-        mujoco.mj_getState(model, data, state, STATE)
+            self._correct(index, times[index] - times[index - 1])
+        state = np.empty(mujoco.mj_stateSize(model, _FULL_STATE))
+        mujoco.mj_getState(model, data, state, _FULL_STATE)
         return state
 
-    def _draw_towards(self, index: int, seconds: float) -> None:
-        data, servos, sample = self._plant.data, self._servos, self._log.samples[index]
-        share = 1 - math.exp(-seconds / _FOLLOWING)
-        data.qpos[servos.angles] += share * (sample.joints.position - data.qpos[servos.angles])
-        data.qvel[servos.dofs] += share * (sample.joints.velocity - data.qvel[servos.dofs])
-        if not isinstance(self._plant, FloatingBase):
+    def _correct(self, index: int, seconds: float) -> None:
+        """Move the state towards a sample that came `seconds` after the one before."""
+        data, servos, sample = self._physics.data, self._physics.servos, self._log.samples[index]
+        gain = 1 - math.exp(-seconds / _TIME_CONSTANT_S)
+        data.qpos[servos.angles] += gain * (sample.joints.position - data.qpos[servos.angles])
+        data.qvel[servos.dofs] += gain * (sample.joints.velocity - data.qvel[servos.dofs])
+        if not self._floating:
             return
-        seen, own = self._base(index), self._plant.base
-        rotation = own.rotation @ pin.exp3(share * pin.log3(own.rotation.T @ seen.rotation))
-        data.qpos[self._pose][3:] = np.roll(pin.Quaternion(rotation).coeffs(), 1)
-        linear_share = share if sample.odometry else 1 - math.exp(-seconds / _FOLLOWING_LEGS)
-        twist = data.qvel[self._twist]
-        twist[:3] += linear_share * (seen.rotation @ seen.linear - twist[:3])
-        twist[3:] += share * (seen.angular - twist[3:])
+        measured, rotation = self._measured_base(index), self._physics.base.rotation
+        rotation = rotation @ pin.exp3(gain * pin.log3(rotation.T @ measured.rotation))
+        data.qpos[self._base_qpos][3:] = np.roll(pin.Quaternion(rotation).coeffs(), 1)
+        leg_gain = 1 - math.exp(-seconds / _LEG_ODOMETRY_TIME_CONSTANT_S)
+        linear_gain = gain if sample.odometry else leg_gain
+        twist = data.qvel[self._base_qvel]
+        twist[:3] += linear_gain * (measured.rotation @ measured.linear - twist[:3])
+        twist[3:] += gain * (measured.angular - twist[3:])
 
-    def _base(self, index: int) -> BaseMotion:
-        sample: Sample = self._log.samples[index]
-        if index not in self._bases and sample.imu:
-            self._bases[index] = self._estimator.estimate(
-                sample.joints, sample.imu, sample.odometry
-            )
-        return self._bases.get(index, BaseMotion())
+    def _measured_base(self, index: int) -> BaseMotion:
+        sample = self._log.samples[index]
+        if index not in self._base_cache and sample.imu:
+            base = self._estimator.estimate(sample.joints, sample.imu, sample.odometry)
+            self._base_cache[index] = base
+        return self._base_cache.get(index, BaseMotion())

@@ -1,1 +1,1 @@
-"""Training a base policy in the nominal simulator."""
+"""Trains a base policy for an insertion by reinforcement learning in the simulator."""

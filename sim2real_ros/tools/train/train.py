@@ -1,12 +1,11 @@
-"""From a recipe to a bundle."""
+"""Trains the policy that a recipe describes, and saves it as a bundle."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
 from sim2real_ros.config.deployment import Deployment
@@ -16,6 +15,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.bundle import MODEL_FILE, save_bundle
 from sim2real_ros.policy.session import serialise_graph
 from sim2real_ros.robot.description import read_robot
+from sim2real_ros.tasks.insertion.task import InsertionSection
 from sim2real_ros.tools.train.environment import InsertionEnvironment
 from sim2real_ros.tools.train.ppo import Ppo, TrainingProgress
 from sim2real_ros.tools.train.recipe import Recipe
@@ -26,10 +26,13 @@ _ENVIRONMENTS = 32
 def train(
     recipe: Recipe, source: Path, output: Path, report: Callable[[TrainingProgress], None]
 ) -> TrainingProgress:
-    """`source` is the recipe's file, for errors to name."""
+    """Train, write the bundle to `output`, and return the last progress.
+
+    `source` is the recipe's file, for error messages. `report` is called after each PPO iteration.
+    """
     deployment = schema.load(recipe.deployment, Deployment)
-    task, ceiling = deployment.insertion, deployment.limits.force
-    if task is None or ceiling is None:
+    task, force_limit = deployment.task, deployment.limits.force
+    if not isinstance(task, InsertionSection) or force_limit is None:
         raise InputError(f"{recipe.deployment}: has no insertion task to train for. Add one.")
     layout = recipe.policy
     if len(layout.action) > 1 or not layout.tool_action or layout.inputs or layout.state:
@@ -37,9 +40,9 @@ def train(
     robot = read_robot(deployment.robot.model, deployment.robot.xacro_args)
     model = layout.model(robot, deployment.robot.tool)
     servo = layout.servo(source)
+    rngs = map(np.random.default_rng, np.random.SeedSequence(recipe.seed).spawn(_ENVIRONMENTS))
     environments = [
-        InsertionEnvironment(recipe, model, servo, task, ceiling, np.random.default_rng(seed))
-        for seed in np.random.SeedSequence(recipe.seed).spawn(_ENVIRONMENTS)
+        InsertionEnvironment(recipe, model, servo, task, force_limit, rng) for rng in rngs
     ]
     make_empty_folder(output)
     torch.set_num_threads(1)
@@ -52,7 +55,7 @@ def train(
 
 
 def export_actor(actor: nn.Sequential) -> bytes:
-    """The actor's mean as ONNX. Written node by node: torch's exporter needs more packages."""
+    """Return the actor's mean as ONNX, built by hand since torch's exporter needs more packages."""
     nodes, weights = [], []
     current = "obs"
     for index, layer in enumerate(actor):
@@ -65,8 +68,6 @@ def export_actor(actor: nn.Sequential) -> bytes:
         else:
             nodes.append(helper.make_node("Tanh", [current], [output]))
         current = output
-    seen, acted = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, size])
-        for name, size in (("obs", weights[0].dims[1]), ("actions", weights[-1].dims[0]))
-    )
-    return serialise_graph(helper.make_graph(nodes, "policy", [seen], [acted], weights))
+    observation = helper.make_tensor_value_info("obs", TensorProto.FLOAT, [1, weights[0].dims[1]])
+    action = helper.make_tensor_value_info("actions", TensorProto.FLOAT, [1, weights[-1].dims[0]])
+    return serialise_graph(helper.make_graph(nodes, "policy", [observation], [action], weights))

@@ -1,7 +1,7 @@
 """The sensors that every deployment knows by name: the built-in sensor kinds.
 
-Each `checksum` lists the fields that format 1 covers. Recorded journals hold those checksums, so
-a field that is added to a reading must stay out of them.
+Each `checksum_fields` lists the fields that format 1 covers. Recorded journals hold those
+checksums, so a field that is added to a reading must stay out of the list.
 """
 
 import math
@@ -20,7 +20,6 @@ from sim2real_ros.inputs.sensor_kind import (
     MessageFields,
     SensorKind,
     SimulatedWorld,
-    crc_of,
     stamp_of,
     xyzw_fields,
 )
@@ -62,6 +61,7 @@ class JointStateSensor(SensorKind):
     """The driver's joint states, with its own joint names, signs and offsets."""
 
     message_types = ("sensor_msgs/msg/JointState",)
+    checksum_fields = ("position", "velocity", "effort")
 
     @override
     def decode(self, message: Any) -> DriverState:
@@ -78,10 +78,6 @@ class JointStateSensor(SensorKind):
         return DriverState(0, [], [], [], [])
 
     @override
-    def checksum(self, reading: DriverState) -> int:
-        return crc_of(reading.position, reading.velocity, reading.effort)
-
-    @override
     def simulate(self, world: SimulatedWorld) -> signals.JointSample:
         """Return the model's joints, which `JointMapping.to_driver_state` turns into a reading."""
         exact = world.joints
@@ -95,6 +91,7 @@ class WrenchSensor(SensorKind):
     """A force/torque sensor at the tool. The policy observes the force: (3,), N, tool axes."""
 
     message_types = ("geometry_msgs/msg/WrenchStamped",)
+    checksum_fields = ("force", "torque")
     timeout: float = math.inf
 
     @override
@@ -115,10 +112,6 @@ class WrenchSensor(SensorKind):
         return model.tool_candidates[0]
 
     @override
-    def checksum(self, reading: Wrench) -> int:
-        return crc_of(reading.force, reading.torque)
-
-    @override
     def accept(self, reading: Wrench, model: RobotModel) -> Vector | None:
         return reading.force if all_finite(reading.force) else None
 
@@ -133,6 +126,7 @@ class ImuSensor(SensorKind):
     """An IMU's orientation and angular velocity. Its accelerometer is not read."""
 
     message_types = ("sensor_msgs/msg/Imu",)
+    checksum_fields = ("quaternion_xyzw", "gyro")
 
     @override
     def decode(self, message: Any) -> Imu:
@@ -157,10 +151,6 @@ class ImuSensor(SensorKind):
         return model.imu
 
     @override
-    def checksum(self, reading: Imu) -> int:
-        return crc_of(reading.quaternion_xyzw, reading.gyro)
-
-    @override
     def accept(self, reading: Imu, model: RobotModel) -> Imu | None:
         return reading if reading.usable else None
 
@@ -181,6 +171,7 @@ class OdometrySensor(SensorKind):
     """A state estimator's linear velocity of one of the robot's frames."""
 
     message_types = ("nav_msgs/msg/Odometry",)
+    checksum_fields = ("linear",)
 
     @override
     def decode(self, message: Any) -> Odometry:
@@ -198,10 +189,6 @@ class OdometrySensor(SensorKind):
     @override
     def frame_id(self, reading: Odometry, model: RobotModel) -> str:
         return "odom"
-
-    @override
-    def checksum(self, reading: Odometry) -> int:
-        return crc_of(reading.linear)
 
     @override
     def accept(self, reading: Odometry, model: RobotModel) -> Odometry | None:
@@ -259,6 +246,7 @@ class GoalSensor(SensorKind):
     """The pose that an operator or a perception node asks the tool to reach."""
 
     message_types = ("geometry_msgs/msg/PoseStamped",)
+    checksum_fields = ("position", "quaternion_xyzw")
     periodic = False
     timeout: float = math.inf
 
@@ -280,15 +268,12 @@ class GoalSensor(SensorKind):
     def frame_id(self, reading: Goal, model: RobotModel) -> str:
         return reading.frame
 
-    @override
-    def checksum(self, reading: Goal) -> int:
-        return crc_of(reading.position, reading.quaternion_xyzw)
-
 
 class VelocityCommandSensor(SensorKind):
     """The velocity that a joystick or a planner asks of a mobile base, as on `cmd_vel`."""
 
     message_types = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
+    checksum_fields = ("value",)
     periodic = False
     timeout: float = math.inf
 
@@ -305,10 +290,6 @@ class VelocityCommandSensor(SensorKind):
     @override
     def blank(self) -> signals.VelocityCommand:
         return signals.VelocityCommand(np.zeros(3))
-
-    @override
-    def checksum(self, reading: signals.VelocityCommand) -> int:
-        return crc_of(reading.value)
 
     @override
     def accept(self, reading: signals.VelocityCommand, model: RobotModel) -> Vector:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 import pinocchio as pin
-from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, SerializeAsAny
 
 from sim2real_ros.core import plugins
@@ -63,13 +62,14 @@ class SimulatedWorld(Protocol):
 class SensorKind(Section):
     """One kind of sensor: its ROS message, and how it is decoded, recorded and simulated.
 
-    A subclass turns messages into readings, which are NumPy arrays unless it overrides `checksum`.
-    It must not import ROS, because `eval` and `replay` run without it. Its pydantic fields are its
-    keys under the deployment's `sensors`. It holds no changing state.
+    A subclass turns each message into a reading: a NumPy array, or a dataclass that is marked with
+    `snapshot_state`. It must not import ROS, because `eval` and `replay` run without it. Its
+    pydantic fields are its keys under the deployment's `sensors`. It holds no changing state.
 
     Attributes:
         message_types: The ROS types that it decodes, such as "sensor_msgs/msg/Imu". It encodes
             the first.
+        checksum_fields: If a reading is an object, its numeric attributes that `checksum` covers.
         periodic: False for a command that is sent only now and then. Its silence is not reported,
             and the simulator does not sample it.
         kind: The plug-in's entry point name. Empty for a built-in sensor.
@@ -78,6 +78,7 @@ class SensorKind(Section):
     """
 
     message_types: ClassVar[tuple[str, ...]]
+    checksum_fields: ClassVar[tuple[str, ...]] = ()
     periodic: ClassVar[bool] = True
 
     kind: str = ""
@@ -90,10 +91,7 @@ class SensorKind(Section):
 
     @abstractmethod
     def encode(self, reading: Any) -> MessageFields:
-        """Return a message's fields, without its header. Fields that are left out are zero.
-
-        Decoding that message must give exactly this reading, or a simulated run does not replay.
-        """
+        """Return a message's fields, without its header. Fields that are left out are zero."""
 
     @abstractmethod
     def blank(self) -> Any:
@@ -113,7 +111,11 @@ class SensorKind(Section):
 
         Journals store it, so it must never change for readings that were already recorded.
         """
-        return crc_of(reading)
+        crc = 0
+        # Of the values as float64, since a message's bytes vary with its padding.
+        for values in [getattr(reading, name) for name in self.checksum_fields] or [reading]:
+            crc = zlib.crc32(np.ascontiguousarray(values, float).data, crc)
+        return crc
 
     def accept(self, reading: Any, model: RobotModel) -> Any:
         """Return the value that the policy observes for a reading.
@@ -172,11 +174,3 @@ def header_fields(stamp: int, frame: str = "") -> MessageFields:
 def xyzw_fields(values: Vector) -> dict[str, float]:
     """Return the fields of a Vector3 or Point from (3,) values, or of a Quaternion from (4,)."""
     return dict(zip("xyzw", map(float, values), strict=False))
-
-
-def crc_of(*arrays: ArrayLike) -> int:
-    """Return the CRC-32 of numbers as float64. A message's bytes would vary with its padding."""
-    crc = 0
-    for array in arrays:
-        crc = zlib.crc32(np.ascontiguousarray(array, float).data, crc)
-    return crc

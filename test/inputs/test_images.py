@@ -1,10 +1,12 @@
+"""Decoding raw and compressed camera images."""
+
 import cv2
 import numpy as np
 import pytest
 from sensor_msgs.msg import CompressedImage, Image
 
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.inputs.built_in import to_image
+from sim2real_ros.inputs.built_in import CameraSensor
 
 RGB = np.random.default_rng(0).integers(0, 255, (4, 5, 3), dtype=np.uint8)
 
@@ -16,13 +18,15 @@ RGB = np.random.default_rng(0).integers(0, 255, (4, 5, 3), dtype=np.uint8)
 def test_a_raw_image_with_padded_rows(encoding, channels, expected):
     rows = np.pad(RGB[..., channels].reshape(4, -1), ((0, 0), (0, 3)))
     message = Image(height=4, width=5, encoding=encoding, step=rows.shape[1], data=rows.tobytes())
-    np.testing.assert_array_equal(to_image(message).pixels, expected)
+    np.testing.assert_array_equal(CameraSensor().decode(message).pixels, expected)
 
 
 @pytest.mark.parametrize("stated", ["png", "rgb8; png compressed bgr8"])
 def test_a_compressed_image(stated):
     data = cv2.imencode(".png", RGB[..., ::-1])[1].tobytes()
-    np.testing.assert_array_equal(to_image(CompressedImage(format=stated, data=data)).pixels, RGB)
+    np.testing.assert_array_equal(
+        CameraSensor().decode(CompressedImage(format=stated, data=data)).pixels, RGB
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,4 +40,4 @@ def test_a_compressed_image(stated):
 )
 def test_an_unusable_image_is_refused(message):
     with pytest.raises(InputError):
-        to_image(message)
+        CameraSensor().decode(message)

@@ -9,16 +9,16 @@ from helpers import assert_refused
 from onnx import TensorProto, helper
 from policies import COBOT, HOME, arm_spec, linear, open_policy, tensor, write, write_bundle
 
+from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.session import serialise_graph
-from sim2real_ros.policy.situation import RobotObservation
 from sim2real_ros.robot.signals import JointSample
 
-SENSES = RobotObservation(JointSample(0, HOME + 0.1, np.zeros(6)))
+OBSERVATION = RobotObservation(JointSample(0, HOME + 0.1, np.zeros(6)))
 IMAGE = {"term": "image", "width": 4, "height": 2, "channels": "rgb"}
 
 
 def summing_graph():
-    """Its state adds up its observations, and its action is that state times its clock."""
+    """Return a graph whose state sums its observations, and whose action is state times clock."""
     nodes = [
         helper.make_node("Add", ["obs", "h_in"], ["h_out"]),
         helper.make_node("Cast", ["clock"], ["time"], to=TensorProto.FLOAT),
@@ -66,26 +66,28 @@ def test_several_inputs_a_dynamic_batch_and_state_that_clears_at_a_reset(cli, tm
     assert "from h_out" in table
     policy = open_policy(tmp_path / "bundle")
     for _ in range(2):
-        assert [policy.step(SENSES).output[0] for _ in range(3)] == pytest.approx([0, 0.2, 0.6])
+        assert [policy.step(OBSERVATION).output[0] for _ in range(3)] == pytest.approx(
+            [0, 0.2, 0.6]
+        )
         policy.reset(HOME)
 
 
 def test_an_output_of_the_previous_step_is_fed_back(tmp_path):
     spec = arm_spec(observations=[{"term": "graph_output", "output": "actions"}])
     policy = open_policy(write_bundle(tmp_path, spec, linear(2 * np.eye(6), 1)))
-    assert [policy.step(SENSES).output[0] for _ in range(3)] == [1, 3, 7]
+    assert [policy.step(OBSERVATION).output[0] for _ in range(3)] == [1, 3, 7]
 
 
 def test_external_weights_are_copied_hashed_and_used(cli, tmp_path):
     assert import_into(cli, with_external_weights(tmp_path / "export"), tmp_path)[0] == 0
-    assert open_policy(tmp_path / "bundle").step(SENSES).output == pytest.approx([0.2] * 6)
+    assert open_policy(tmp_path / "bundle").step(OBSERVATION).output == pytest.approx([0.2] * 6)
     weights = tmp_path / "bundle" / "policy.onnx.data"
     weights.write_bytes(weights.read_bytes()[::-1])
     assert_refused(cli("check", tmp_path / "bundle"), "policy.onnx.data", "SHA-256")
 
 
 @pytest.mark.parametrize("location", ["../stray.data", "{folder}/stray.data", "link.data"])
-def test_a_weight_file_outside_the_bundle(cli, tmp_path, location):
+def test_a_weight_file_outside_the_bundle_is_refused(cli, tmp_path, location):
     export = with_external_weights(tmp_path / "export", location.format(folder=tmp_path))
     (export / "policy.onnx.data").rename(tmp_path / "stray.data")
     (export / "link.data").symlink_to(tmp_path / "stray.data")
@@ -131,12 +133,12 @@ def test_a_spec_that_does_not_fit_writes_nothing(cli, tmp_path, changes, words):
     assert not (tmp_path / "bundle").exists()
 
 
-def test_a_truncated_model(cli, tmp_path):
+def test_a_truncated_model_is_refused(cli, tmp_path):
     (tmp_path / "net.onnx").write_bytes(linear(np.eye(6))[:150])
     assert_refused(import_into(cli, tmp_path / "net.onnx", tmp_path), "net.onnx", "cut short")
 
 
-def test_an_input_that_nothing_describes(cli, tmp_path):
+def test_an_input_that_nothing_describes_is_refused(cli, tmp_path):
     (tmp_path / "net.onnx").write_bytes(summing_graph())
     assert_refused(import_into(cli, tmp_path / "net.onnx", tmp_path), "clock, obs", "'inputs'")
 
@@ -152,7 +154,7 @@ def test_an_image_s_axes_must_be_the_graph_s(cli, tmp_path, axes, status):
 
 
 def record_trace(path, **changes):
-    """As a simulator would, for actions = 2 * (q - default) and targets of half the action."""
+    """Write a simulator's trace, for actions = 2 * (q - default) and targets of half the action."""
     q = HOME + np.random.default_rng(0).normal(0, 0.3, (20, 6))
     arrays = {"q": q, "obs": q - HOME, "action": 2 * (q - HOME), "joint_targets": q}
     np.savez(path, **(arrays | {"joint_names": arm_spec()["joints"]} | changes))
@@ -173,7 +175,7 @@ def record_trace(path, **changes):
         ({"action": {"scale": 0.5, "offset": 0}}, "'offset' is left out"),
     ],
 )
-def test_check_replays_a_trace_of_one_s_own(cli, tmp_path, changes, words):
+def test_check_replays_a_user_s_trace(cli, tmp_path, changes, words):
     write_bundle(tmp_path, arm_spec(**{"action": {"scale": 0.5}} | changes), linear(2 * np.eye(6)))
     status, output, _ = cli(
         "check", tmp_path, "--trace", record_trace(tmp_path / "t.npz"), "--json"
@@ -192,14 +194,14 @@ def test_check_replays_a_trace_of_one_s_own(cli, tmp_path, changes, words):
         ({"q": np.array([print], dtype=object)}, ["never loaded"]),
     ],
 )
-def test_a_trace_that_cannot_be_used(cli, tmp_path, changes, words):
+def test_a_trace_that_cannot_be_used_is_refused(cli, tmp_path, changes, words):
     write_bundle(tmp_path, arm_spec(), linear(np.eye(6)))
     assert_refused(
         cli("check", tmp_path, "--trace", record_trace(tmp_path / "t.npz", **changes)), *words
     )
 
 
-def test_check_tells_a_noisy_trace_and_what_a_trace_leaves_unproven(cli, tmp_path):
+def test_check_reports_a_noisy_trace_and_what_a_trace_leaves_unproven(cli, tmp_path):
     write_bundle(
         tmp_path,
         arm_spec(observations=["joint_position", "velocity_command"]),

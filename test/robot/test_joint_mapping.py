@@ -1,4 +1,4 @@
-"""What a deployment says of the driver: its joints, its command topics and its gains."""
+"""A deployment's description of the driver: its joints, its command topics and its gains."""
 
 import numpy as np
 import pytest
@@ -30,18 +30,15 @@ def test_joints_are_joined_from_two_publishers_renamed_and_calibrated(arm):
     assembler = arm(ELBOW).make_assembler()
     others = DriverState(1, ["wheel", "j3", "wrist_3"], [9, -1.5, 0.25], [], [])
     names = ["wrist_2", "wrist_1", "shoulder_lift", "shoulder_pan"]
-    lead = DriverState(2, names, [4, 3, 1, 0], [np.nan] * 4, [np.nan] * 4)
-    assert assembler.add(lead, 0) is None
+    first = DriverState(2, names, [4, 3, 1, 0], [np.nan] * 4, [np.nan] * 4)
+    assert assembler.add(first, 0) is None
     assert assembler.missing_joints(0) == ["j3", "wrist_3"]
     assert assembler.add(others, 0.01) is None
-    sample = assembler.add(lead, 0.02)
-    assert (sample.finite, sample.stamp, sample.position.tolist()) == (
-        True,
-        2,
-        [0, 1, 2, 3, 4, 0.25],
-    )
+    sample = assembler.add(first, 0.02)
+    assert (sample.finite, sample.stamp) == (True, 2)
+    assert sample.position.tolist() == [0, 1, 2, 3, 4, 0.25]
     assert sample.age == pytest.approx(0.01)
-    assert assembler.add(lead, 0.2) is None
+    assert assembler.add(first, 0.2) is None
 
 
 @pytest.mark.parametrize(("observed", "finite"), [(ARM[:5], True), (ARM[1:], False)])
@@ -55,14 +52,15 @@ def test_a_missing_velocity_matters_only_where_it_is_used(arm, observed, finite)
 @given(st.lists(st.floats(-0.02, 0.02), min_size=6, max_size=6), st.sampled_from(EXAMPLES))
 def test_each_example_s_messages_carry_the_command_to_a_driver(step, example):
     loaded = load_deployment(CONFIG / "examples" / f"{example}.yaml")
-    servo, wiring, (interface,) = loaded.bundle.servo, loaded.joint_mapping, make_interfaces(loaded)
+    servo, mapping = loaded.bundle.servo, loaded.joint_mapping
+    (interface,) = make_interfaces(loaded)
     held, sent = (
-        wiring.to_driver(servo.command(JointTargets(None, q))) for q in (HOME, HOME + step)
+        mapping.to_driver(servo.command(JointTargets(None, q))) for q in (HOME, HOME + step)
     )
     for topic, message in interface.encode(sent, 1).items():
         held = interface.decode(topic, message, held)
-    np.testing.assert_allclose(wiring.from_driver(held).position, HOME + step, atol=1e-5)
-    state = wiring.to_driver_state(JointSample(0, HOME + step, np.ones(6)))
+    np.testing.assert_allclose(mapping.from_driver(held).position, HOME + step, atol=1e-5)
+    state = mapping.to_driver_state(JointSample(0, HOME + step, np.ones(6)))
     np.testing.assert_allclose(state.position, sent.position)
     assert loaded.warnings == []
 
@@ -86,7 +84,7 @@ def test_each_example_s_messages_carry_the_command_to_a_driver(step, example):
         ({"interface": "trajectory", "frame": "base"}, "does not take"),
     ],
 )
-def test_a_command_interface_that_does_not_fit(arm, command, words):
+def test_a_command_interface_that_does_not_fit_is_refused(arm, command, words):
     with pytest.raises(InputError, match=words):
         arm({"command": command})
 

@@ -1,26 +1,28 @@
+"""The kinematic model, and conversions of rotations."""
+
 import numpy as np
 import pinocchio as pin
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim2real_ros.robot.model import RobotModel, displacement
-from sim2real_ros.robot.poses import matrix_to_wxyz, quaternion_to_matrix
-from sim2real_ros.sim.scenes.peg_in_hole import PegInHole
+from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.poses import displacement, matrix_to_wxyz, quaternion_to_matrix
+from sim2real_ros.sim.scenes.registry import load_physics
 
-small = st.lists(st.floats(-1, 1), min_size=6, max_size=6).map(np.array)
+small_vectors = st.lists(st.floats(-1, 1), min_size=6, max_size=6).map(np.array)
 
 
-@given(small)
-def test_reach_arrives_at_a_nearby_pose(loaded, step):
+@given(small_vectors)
+def test_inverse_kinematics_reaches_a_nearby_pose(loaded, step):
     model, home = loaded.model, loaded.bundle.servo.home
-    wanted = model.tool_pose(home) * displacement(0.02 * step[:3], 0.1 * step[3:])
-    reached = model.tool_pose(model.inverse_kinematics(wanted, home))
-    np.testing.assert_allclose(reached.homogeneous, wanted.homogeneous, atol=1e-5)
+    target = model.tool_pose(home) * displacement(0.02 * step[:3], 0.1 * step[3:])
+    reached = model.tool_pose(model.inverse_kinematics(target, home))
+    np.testing.assert_allclose(reached.homogeneous, target.homogeneous, atol=1e-5)
 
 
-@given(small)
-def test_the_order_of_joints_is_the_caller_s(loaded, position):
+@given(small_vectors)
+def test_joint_vectors_are_in_the_requested_order(loaded, position):
     order = [3, 0, 5, 1, 4, 2]
     model = loaded.model
     shuffled = RobotModel(model.file, [model.joints[i] for i in order])
@@ -36,7 +38,7 @@ def test_the_order_of_joints_is_the_caller_s(loaded, position):
 
 
 def test_pinocchio_and_mujoco_agree_on_where_the_tool_is(loaded):
-    physics = PegInHole(loaded.model, loaded.bundle.servo, loaded.deployment.task)
+    physics = load_physics(loaded)
     position = np.array([0.3, -1.0, 1.2, -0.4, 0.5, 2.0])
     physics.place(position)
     assert physics.peg_pose.isApprox(loaded.model.tool_pose(position), 1e-7)

@@ -1,4 +1,4 @@
-"""URDF, xacro and MJCF."""
+"""Reading URDF, xacro and MJCF robot files."""
 
 import mujoco
 import numpy as np
@@ -15,7 +15,7 @@ from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample
 
-ODD_MJCF = """<mujoco><worldbody>
+UNUSUAL_MJCF = """<mujoco><worldbody>
   <body name="box" pos="1 0 0"><freejoint/><geom size=".1"/></body>
   <body name="upper" pos=".1 .2 .3" euler="10 90 30"><geom size=".1" pos="0 .1 0"/>
     <joint name="swing" pos="0 .1 0" axis="1 1 0" ref="20" range="-90 90"/>
@@ -38,29 +38,29 @@ MACRO = """<robot xmlns:xacro="http://www.ros.org/wiki/xacro">
 
 
 @pytest.fixture(scope="module")
-def odd(tmp_path_factory):
-    robot = read_robot(write(tmp_path_factory.mktemp("odd") / "odd.xml", ODD_MJCF))
+def unusual(tmp_path_factory):
+    robot = read_robot(write(tmp_path_factory.mktemp("unusual") / "unusual.xml", UNUSUAL_MJCF))
     return RobotModel(robot, ["twist", "swing", "slide"])
 
 
 @given(st.lists(st.floats(-2, 2), min_size=3, max_size=3).map(np.array))
-def test_an_mjcf_moves_and_weighs_as_it_does_in_mujoco(odd, position):
-    model = mujoco.MjModel.from_xml_string(ODD_MJCF)
+def test_an_mjcf_has_the_same_kinematics_and_gravity_as_in_mujoco(unusual, position):
+    model = mujoco.MjModel.from_xml_string(UNUSUAL_MJCF)
     data = mujoco.MjData(model)
-    for name, value in zip(odd.joints, position, strict=True):
+    for name, value in zip(unusual.joints, position, strict=True):
         data.joint(name).qpos = value
     mujoco.mj_forward(model, data)
-    pose = odd.tool_pose(position)
+    pose = unusual.tool_pose(position)
     np.testing.assert_allclose(pose.translation, data.site("tip").xpos, atol=1e-7)
     np.testing.assert_allclose(pose.rotation.ravel(), data.site("tip").xmat, atol=1e-7)
-    gravity = [data.joint(name).qfrc_bias[0] for name in odd.joints]
-    np.testing.assert_allclose(odd.bias_torque(position, np.zeros(3)), gravity, atol=1e-6)
+    gravity = [data.joint(name).qfrc_bias[0] for name in unusual.joints]
+    np.testing.assert_allclose(unusual.bias_torque(position, np.zeros(3)), gravity, atol=1e-6)
 
 
-def test_an_mjcf_s_limits_and_gains_and_a_loose_object(odd):
-    assert (odd.file.floating, odd.file.gains) == (False, {"twist": (7, 2)})
-    assert odd.effort_limit.tolist() == [np.inf, 20, np.inf]
-    assert odd.upper[1] == pytest.approx(np.pi / 2)
+def test_an_mjcf_s_limits_and_gains_are_read_and_a_loose_object_is_no_base(unusual):
+    assert (unusual.file.floating, unusual.file.gains) == (False, {"twist": (7, 2)})
+    assert unusual.effort_limit.tolist() == [np.inf, 20, np.inf]
+    assert unusual.upper[1] == pytest.approx(np.pi / 2)
 
 
 def test_a_walker_keeps_its_base_its_imu_and_its_feet_in_a_bundle_s_copy(tmp_path):
@@ -68,12 +68,8 @@ def test_a_walker_keeps_its_base_its_imu_and_its_feet_in_a_bundle_s_copy(tmp_pat
     for robot in (original, read_robot(write(tmp_path / "copy.urdf", original.text.decode()))):
         model = RobotModel(robot, LEGS)
         feet = Feet(model, np.array([0.5, -1.0] * 4))
-        assert (robot.floating, model.root, model.imu, feet.is_biped) == (
-            True,
-            "trunk",
-            "sensor",
-            False,
-        )
+        assert (robot.floating, feet.is_biped) == (True, False)
+        assert (model.root, model.imu) == ("trunk", "sensor")
         assert feet.height == pytest.approx(0.3 * np.cos(0.5) + 0.015)
 
 
@@ -84,7 +80,7 @@ def test_a_stated_tool_frame_is_added_to_the_model():
     np.testing.assert_allclose(offset.translation, [0, 0, 0.1], atol=1e-12)
 
 
-def workspace(folder, expression):
+def write_workspace(folder, expression):
     for package in ("parts", "robot"):
         write(folder / package / "package.xml", f"<package><name>{package}</name></package>")
     write(folder / "parts" / "joint.xacro", MACRO)
@@ -93,7 +89,7 @@ def workspace(folder, expression):
 
 
 def test_xacro_with_arguments_packages_and_no_meshes(tmp_path, monkeypatch):
-    workspace(tmp_path / "install" / "share", "2 * float('$(arg length)')")
+    write_workspace(tmp_path / "install" / "share", "2 * float('$(arg length)')")
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path / "install"))
     keys = {"model": "package://robot/r.urdf.xacro", "xacro_args": {"length": 0.25}}
     stated = schema.load(write_deployment(tmp_path, robot=keys), Deployment).robot
@@ -108,7 +104,7 @@ def test_xacro_with_arguments_packages_and_no_meshes(tmp_path, monkeypatch):
 )
 def test_xacro_runs_no_python(tmp_path, expression):
     with pytest.raises(InputError, match="xacro cannot expand"):
-        read_robot(workspace(tmp_path, expression))
+        read_robot(write_workspace(tmp_path, expression))
 
 
 def test_an_unknown_package_is_named(tmp_path):

@@ -1,4 +1,4 @@
-"""The fault campaign in docs/results.md: each case, live over DDS, against its expected outcome.
+"""The fault campaign in docs/results.md: every case, live over DDS, against its expected outcome.
 
 .venv/bin/python benchmarks/faults.py GO1_FOLDER
 
@@ -18,44 +18,49 @@ from pathlib import Path
 from campaign import robots
 from campaign.cases import CASES, Case
 from campaign.live import private_graph
-from campaign.trial import Result, Rig
+from campaign.trial import CampaignRunner, Result
 
 from sim2real_ros.ros.priority import set_real_time_priority, thread_ids
 
 
 def row(case: Case, results: list[Result]) -> str:
-    latencies = [each.latency * 1e3 for each in results if each.latency is not None]
-    gaps = [each.gap * 1e3 for each in results if each.gap is not None]
-    others = sorted({each.outcome for each in results if not each.meets(case)})
+    """Format one case's results as a row of a Markdown table."""
+    latencies = [result.latency * 1e3 for result in results if result.latency is not None]
+    gaps = [result.gap * 1e3 for result in results if result.gap is not None]
+    others = sorted({result.outcome for result in results if not result.matches(case)})
     cells = [
         case.name,
         case.robot,
         case.expected,
-        ", ".join([f"{sum(each.meets(case) for each in results)} of {len(results)}", *others]),
+        ", ".join(
+            [f"{sum(result.matches(case) for result in results)} of {len(results)}", *others]
+        ),
         f"{statistics.median(latencies):.1f}, {max(latencies):.1f}" if latencies else "",
         f"{max(gaps):.0f}" if gaps else "",
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def freeze_recorder(rig: Rig, times: int) -> str:
-    rig.activate()
-    recorder, began = rig.processes.children["recorder"], time.monotonic()
-    rig.witness.states = ["active"]
+def freeze_recorder(runner: CampaignRunner, times: int) -> str:
+    """Suspend the recorder again and again, and report the longest gap between commands."""
+    runner.activate()
+    recorder, began = runner.processes.children["recorder"], time.monotonic()
+    runner.observer.states = ["active"]
     for number in range(times):
         recorder.send_signal(signal.SIGSTOP)
         # Now and then for long enough that its socket's buffer fills.
-        rig.pause(5.0 if number % 50 == 0 else 0.3)
+        runner.pause(5.0 if number % 50 == 0 else 0.3)
         recorder.send_signal(signal.SIGCONT)
-        rig.pause(0.1)
-    gap = rig.witness.longest_gap(began)
+        runner.pause(0.1)
+    gap = runner.observer.longest_gap(began)
     return (
         f"Recorder frozen {times} times: the longest gap between commands was {gap * 1e3:.0f} ms, "
-        f"{gap / rig.limits.period:.1f} periods. States: {', '.join(rig.witness.states)}."
+        f"{gap / runner.limits.period:.1f} periods. States: {', '.join(runner.observer.states)}."
     )
 
 
 def main() -> None:
+    """Print the table, and exit with 1 unless every trial had its expected outcome."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--times", type=int, default=10)
@@ -69,9 +74,9 @@ def main() -> None:
     notes = []
     for robot in ("walker", "arm", "bare_arm"):
         cases = [
-            c
-            for c in CASES.values()
-            if c.robot == robot and re.search(options.only, f"{robot} {c.name}")
+            case
+            for case in CASES.values()
+            if case.robot == robot and re.search(options.only, f"{robot} {case.name}")
         ]
         if not cases:
             continue
@@ -81,27 +86,29 @@ def main() -> None:
                 robots.go1(source, folder) if robot == "walker" else getattr(robots, robot)()
             )
             before_dds = thread_ids()
-            with private_graph(folder, deployment, robots.SITE) as (remote, graph):
-                # It stands in for the driver. Below the nodes, it would see a stop only after
-                # all that they do about the fault.
+            with private_graph(folder, deployment, robots.SITE) as (client, graph):
+                # This process takes the driver's place. At a lower priority than the nodes, it
+                # would see a stop only after they had finished handling the fault.
                 set_real_time_priority("sim", thread_ids() - before_dds)
-                rig = Rig(remote, graph, folder / "log")
+                runner = CampaignRunner(client, graph, folder / "log")
                 try:
                     for case in cases:
-                        results = [rig.run(case) for _ in range(options.times)]
-                        done += [(case, each) for each in results]
+                        results = [runner.run(case) for _ in range(options.times)]
+                        done += [(case, result) for result in results]
                         print(row(case, results), flush=True)
                         gc.collect()
                     if robot == "walker" and options.freezes:
-                        notes.append(freeze_recorder(rig, options.freezes))
+                        notes.append(freeze_recorder(runner, options.freezes))
                 finally:
-                    rig.processes.end()
-                notes += [f"Not ordered, on the {robot}: {each}" for each in rig.unordered_faults]
+                    runner.processes.end()
+                notes += [
+                    f"Unexpected, on the {robot}: {fault}" for fault in runner.unexpected_faults
+                ]
     latencies = [result.latency for _, result in done if result.latency is not None]
-    met = sum(result.meets(case) for case, result in done)
+    met = sum(result.matches(case) for case, result in done)
     print(f"\n{met} of {len(done)} trials had the outcome expected.")
-    print(f"{sum(each.violations for _, each in done)} commands were outside their limits.")
-    print(f"{sum(each <= 0.02 for each in latencies)} of {len(latencies)} stops came within 20 ms.")
+    print(f"{sum(result.violations for _, result in done)} commands were outside their limits.")
+    print(f"{sum(late <= 0.02 for late in latencies)} of {len(latencies)} stops came within 20 ms.")
     print("\n".join(notes))
     sys.exit(met != len(done))
 

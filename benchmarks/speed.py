@@ -18,9 +18,11 @@ from onnx import TensorProto, helper, numpy_helper
 from sim2real_ros.core.disk import sha256
 from sim2real_ros.policy.session import serialise_graph
 
-# ResNet-18's stages, each of two blocks.
-_WIDTHS, _SIDE = (64, 128, 256, 512), 224
+# The channels of ResNet-18's stages, each of two blocks.
+_WIDTHS = (64, 128, 256, 512)
+_SIDE = 224  # pixels
 _GO1_RUNS = 5
+# For each row of the table, the options of `sim2real bench`.
 _PARTS = {
     "go1": ("--seconds", 20),
     "200hz": ("--seconds", 60, "--rate", 200, "--no-baselines"),
@@ -32,7 +34,7 @@ _PARTS = {
 
 
 def resnet(outputs: int) -> bytes:
-    """With random weights, and its batch norms folded in, as an exporter leaves them."""
+    """Build a ResNet-18 with random weights, and batch norms folded in as an exporter does."""
     nodes, stored, rng = [], [], np.random.default_rng(0)
 
     def add(kind: str, *inputs: str, **keys: object) -> str:
@@ -57,11 +59,12 @@ def resnet(outputs: int) -> bytes:
     pooled = add("Flatten", add("GlobalAveragePool", last))
     action = add("Tanh", add("Gemm", pooled, weights(outputs, width), transB=1))
     shapes = {"image": [1, 3, _SIDE, _SIDE], action: [1, outputs]}
-    ends = ([helper.make_tensor_value_info(k, TensorProto.FLOAT, x)] for k, x in shapes.items())
-    return serialise_graph(helper.make_graph(nodes, "resnet", *ends, stored))
+    ports = ([helper.make_tensor_value_info(k, TensorProto.FLOAT, x)] for k, x in shapes.items())
+    return serialise_graph(helper.make_graph(nodes, "resnet", *ports, stored))
 
 
 def image_policy(folder: Path) -> Path:
+    """Write a bundle in which a ResNet-18 drives the shipped arm from its camera."""
     joints = ["shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"]
     (folder / "policy.onnx").write_bytes(model := resnet(len(joints)))
     image = {"term": "image", "width": _SIDE, "height": _SIDE, "channels": "rgb", "axes": "chw"}
@@ -77,6 +80,7 @@ def image_policy(folder: Path) -> Path:
 
 
 def subject(part: str, policies: Path, folder: Path) -> Path:
+    """Write the deployment or bundle that one row times."""
     if part == "image":
         return image_policy(folder)
     if part != "g1":
@@ -89,17 +93,18 @@ def subject(part: str, policies: Path, folder: Path) -> Path:
 
 
 def main() -> None:
+    """Print the JSON of `sim2real bench` for each row."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=_PARTS, action="append")
     options = parser.parse_args()
     parts = options.only or _PARTS
-    # A shared machine's speed drifts between one contender and the next.
-    for part in (each for each in parts for _ in range(_GO1_RUNS if each == "go1" else 1)):
+    # A shared machine's speed drifts between runs, so the Go1 row is repeated.
+    for part in (name for name in parts for _ in range(_GO1_RUNS if name == "go1" else 1)):
         with tempfile.TemporaryDirectory() as scratch:
-            own = subject(part, options.folder.resolve(), Path(scratch))
-            found = commands.sim2real(Path(scratch), "bench", "bench", own, *_PARTS[part])
-            print(part, json.dumps(found), flush=True)
+            path = subject(part, options.folder.resolve(), Path(scratch))
+            figures = commands.sim2real(Path(scratch), "bench", "bench", path, *_PARTS[part])
+            print(part, json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The table of the fault campaign: what is done to which robot, and the outcome expected."""
+"""The table of the fault campaign: which fault is injected on which robot, and the outcome."""
 
 import signal
 from collections.abc import Callable
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from campaign import sabotage as do
-from campaign.sabotage import Sabotage, corrupt, freeze, nan, silence
+from campaign import injections
+from campaign.injections import Injection, corrupt, first_nan, freeze, silence
+from sim2real_ros.inputs.built_in import ODOMETRY_TIMEOUT_S
 from sim2real_ros.robot.signals import (
     Image,
     Imu,
@@ -17,46 +18,61 @@ from sim2real_ros.robot.signals import (
     Vector,
     Wrench,
 )
-from sim2real_ros.safety.limits import ODOMETRY_TIMEOUT, SafetyLimits
+from sim2real_ros.safety.limits import SafetyLimits
 
-RUNS_ON, STOPPED = "runs on", "stopped"
+# The two expected outcomes that are not faults.
+RUNS_ON = "runs on"
+STOPPED = "stopped"
 HOUR_NS = 3600 * 10**9
 
 
 @dataclass(frozen=True)
 class Case:
-    """`expected` is a fault's reason, or one of the two above.
+    """One row of the campaign.
 
-    `node` is sabotaged or gets the `blow`; with neither, the campaign itself acts on the name.
-    The threshold is crossed `wait` after the onset: seconds, or the name of a limit.
+    Attributes:
+        name: What goes wrong. With no `node`, the campaign's runner acts on this name itself.
+        robot: "arm", "bare_arm" or "walker".
+        expected: The start of a fault's name, or RUNS_ON or STOPPED.
+        node: The node that runs the `injection`, or is sent the `kill_signal`.
+        injection: The fault to inject.
+        kill_signal: The signal to send.
+        wait: The time from the onset until a limit is crossed: in s, or that limit's name.
     """
 
     name: str
     robot: str
     expected: str
     node: str | None = None
-    sabotage: Sabotage | None = None
-    blow: signal.Signals | None = None
+    injection: Injection | None = None
+    kill_signal: signal.Signals | None = None
     wait: str | float = 0.0
 
     def seconds(self, limits: SafetyLimits) -> float:
+        """Return `wait` in seconds."""
         return getattr(limits, self.wait) if isinstance(self.wait, str) else self.wait
 
 
-def _sim(name: str, robot: str, expected: str, how: Sabotage, wait: str | float = 0.0) -> Case:
-    return Case(name, robot, expected, "sim", how, wait=wait)
+def _sim(
+    name: str, robot: str, expected: str, injection: Injection, wait: str | float = 0.0
+) -> Case:
+    return Case(name, robot, expected, "sim", injection, wait=wait)
 
 
-def _policy(name: str, robot: str, expected: str, how: Sabotage, wait: str | float = 0.0) -> Case:
-    return Case(name, robot, expected, "policy", how, wait=wait)
+def _policy(
+    name: str, robot: str, expected: str, injection: Injection, wait: str | float = 0.0
+) -> Case:
+    return Case(name, robot, expected, "policy", injection, wait=wait)
 
 
-def _last(size: float) -> Callable[[Vector], Vector]:
+def _add_to_last(size: float) -> Callable[[Vector], Vector]:
     return lambda values: values + size * np.eye(len(values))[-1]
 
 
-_SPOILED = [
-    _sim("joints: NaN", "walker", "non_finite_joint_state", corrupt(JointSample, position=nan)),
+_INJECTED = [
+    _sim(
+        "joints: NaN", "walker", "non_finite_joint_state", corrupt(JointSample, position=first_nan)
+    ),
     _sim(
         "joints: one short",
         "arm",
@@ -65,31 +81,40 @@ _SPOILED = [
     ),
     _sim("joints: silent", "walker", "stale_joint_state", silence(JointSample), "silence"),
     _sim("joints: frozen", "walker", "frozen_joint_state", freeze(JointSample), "silence"),
-    _sim("joints: jump", "arm", "jumping_joint_state", corrupt(JointSample, position=_last(0.5))),
-    _sim("joints: overspeed", "walker", "overspeed", corrupt(JointSample, velocity=_last(80))),
-    _sim("joints: forced away", "bare_arm", "tracking_error", do.twist_wrist),
+    _sim(
+        "joints: jump",
+        "arm",
+        "jumping_joint_state",
+        corrupt(JointSample, position=_add_to_last(0.5)),
+    ),
+    _sim(
+        "joints: overspeed", "walker", "overspeed", corrupt(JointSample, velocity=_add_to_last(80))
+    ),
+    _sim("joints: forced away", "bare_arm", "tracking_error", injections.twist_wrist),
     _sim(
         "joints: clock an hour back",
         "walker",
         RUNS_ON,
         corrupt(JointSample, stamp=lambda t: t - HOUR_NS),
     ),
-    _sim("wrench: NaN", "arm", "non_finite_wrench", corrupt(Wrench, torque=nan)),
+    _sim("wrench: NaN", "arm", "non_finite_wrench", corrupt(Wrench, torque=first_nan)),
     _sim("wrench: silent", "arm", "stale_wrench", silence(Wrench), "silence"),
     _sim("wrench: frozen", "arm", "frozen_wrench", freeze(Wrench), "silence"),
-    _sim("tool pushed, sensed", "arm", "contact_force", do.push_tool(200)),
-    _sim("tool pushed, from efforts", "bare_arm", "contact_force", do.push_tool(600)),
-    _sim("IMU: NaN", "walker", "invalid_imu", corrupt(Imu, gyro=nan)),
+    _sim("tool pushed, sensed", "arm", "contact_force", injections.push_tool(200)),
+    _sim("tool pushed, from efforts", "bare_arm", "contact_force", injections.push_tool(600)),
+    _sim("IMU: NaN", "walker", "invalid_imu", corrupt(Imu, gyro=first_nan)),
     _sim("IMU: silent", "walker", "stale_imu", silence(Imu), "silence"),
     _sim("IMU: frozen", "walker", "frozen_imu", freeze(Imu), "silence"),
-    _sim("IMU: jump", "walker", "jumping_imu", corrupt(Imu, quaternion_xyzw=do.turned)),
-    _sim("tipped over", "walker", "tilt", do.tip_over),
-    _sim("odometry: NaN", "walker", "non_finite_odometry", corrupt(Odometry, linear=nan)),
+    _sim("IMU: jump", "walker", "jumping_imu", corrupt(Imu, quaternion_xyzw=injections.rolled)),
+    _sim("tipped over", "walker", "tilt", injections.tip_over),
+    _sim("odometry: NaN", "walker", "non_finite_odometry", corrupt(Odometry, linear=first_nan)),
     _sim("odometry: silent", "walker", "stale_odometry", silence(Odometry), "silence"),
-    _sim("odometry: frozen", "walker", "frozen_odometry", freeze(Odometry), ODOMETRY_TIMEOUT),
-    _sim("odometry: jump", "walker", "jumping_odometry", corrupt(Odometry, linear=_last(9))),
+    _sim("odometry: frozen", "walker", "frozen_odometry", freeze(Odometry), ODOMETRY_TIMEOUT_S),
+    _sim("odometry: jump", "walker", "jumping_odometry", corrupt(Odometry, linear=_add_to_last(9))),
     _sim("camera: silent", "arm", RUNS_ON, silence(Image)),
-    _policy("setpoint: NaN", "walker", "invalid_setpoint", corrupt(JointTargets, position=nan)),
+    _policy(
+        "setpoint: NaN", "walker", "invalid_setpoint", corrupt(JointTargets, position=first_nan)
+    ),
     _policy(
         "setpoint: one short",
         "arm",
@@ -97,16 +122,16 @@ _SPOILED = [
         corrupt(JointTargets, position=lambda values: values[1:]),
     ),
     _policy("setpoint: silent", "walker", "stale_setpoint", silence(JointTargets), "silence"),
-    _policy("setpoint: late", "arm", "stale_setpoint", do.fall_behind(), "silence"),
+    _policy("setpoint: late", "arm", "stale_setpoint", injections.fall_behind(), "silence"),
     _policy(
         "setpoint: far out of range",
         "bare_arm",
         "lasting_clamp",
-        corrupt(JointTargets, position=_last(1e6)),
+        corrupt(JointTargets, position=_add_to_last(1e6)),
         "clamp_seconds",
     ),
 ]
-_OPERATED = [
+_OTHER_INPUTS = [
     Case("e-stop", "bare_arm", "estop"),
     Case("dead-man: released", "bare_arm", "deadman"),
     Case("dead-man: silent", "bare_arm", "deadman", wait="deadman"),
@@ -114,7 +139,8 @@ _OPERATED = [
     Case("velocity command: silent", "walker", RUNS_ON),
     Case("guard: exception", "arm", "guard_error", "guard"),
 ]
-_AFTER_A_BLOW = {
+# For each node, the robot to try, and the outcome when the node is killed or suspended.
+_LOST_NODE_OUTCOMES = {
     "policy": ("walker", "stale_setpoint"),
     "guard": ("walker", "silent_guard"),
     "watchdog": ("walker", "silent_watchdog"),
@@ -123,13 +149,13 @@ _AFTER_A_BLOW = {
     "recorder": ("walker", RUNS_ON),
     "residual": ("arm", RUNS_ON),
 }
-_BLOWS = [
-    Case(f"{node}: {blow.name}", robot, expected, node, blow=blow, wait="silence")
-    for node, (robot, expected) in _AFTER_A_BLOW.items()
-    for blow in (signal.SIGKILL, signal.SIGSTOP)
+_LOST_NODES = [
+    Case(f"{node}: {number.name}", robot, expected, node, kill_signal=number, wait="silence")
+    for node, (robot, expected) in _LOST_NODE_OUTCOMES.items()
+    for number in (signal.SIGKILL, signal.SIGSTOP)
 ]
-_EXITS = [
-    Case(f"guard: {blow.name}", "arm", STOPPED, "guard", blow=blow)
-    for blow in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_GUARD_EXITS = [
+    Case(f"guard: {number.name}", "arm", STOPPED, "guard", kill_signal=number)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ]
-CASES = {case.name: case for case in [*_SPOILED, *_OPERATED, *_BLOWS, *_EXITS]}
+CASES = {case.name: case for case in [*_INJECTED, *_OTHER_INPUTS, *_LOST_NODES, *_GUARD_EXITS]}

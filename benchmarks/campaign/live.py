@@ -1,4 +1,4 @@
-"""Starting a simulated graph for a campaign, in a private DDS domain, and ending it."""
+"""A simulated graph in a private DDS domain, for the live benchmarks."""
 
 import os
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ from sim2real_ros.ros.launch.graph import Graph, prepare_graph
 def private_graph(
     folder: Path, deployment: dict[str, Any], site: dict[str, Any]
 ) -> Iterator[tuple[GraphClient, Graph]]:
-    """Its processes are the caller's to start."""
-    before = dict(os.environ)
+    """Write the two files, and yield a client and the graph. The caller starts the nodes."""
+    environment = dict(os.environ)
     os.environ.pop("ROS_DOMAIN_ID", None)
     try:
         paths = write(folder / "deployment.yaml", deployment), write(folder / "site.yaml", site)
         graph = prepare_graph(*paths)
-        with GraphClient(graph.namespace) as remote:
-            yield remote, graph
+        with GraphClient(graph.namespace) as client:
+            yield client, graph
     finally:
         os.environ.clear()
-        os.environ.update(before)
+        os.environ.update(environment)

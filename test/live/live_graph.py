@@ -1,20 +1,40 @@
+"""Starting `sim2real` commands as real processes, and watching the graphs that they run."""
+
+import gc
+import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
-from sim2real_ros.ros import topics
+from sim2real_ros.ros import isolation, topics
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.names import NAMESPACE
+from sim2real_ros.ros.priority import set_real_time_priority, thread_ids
+from sim2real_ros.tools.doctor.machine import check_priority
 
 SIM2REAL = [sys.executable, "-m", "sim2real_ros.cli.main"]
-# No test is timed: this only ends one that would hang.
-PATIENCE = 400
-# A busy test machine must not look like a silent robot.
-RELAXED = {"silence": 1.5}
+# No test is timed: this only ends one that would hang, in s.
+TIMEOUT = 400
+# The tests run with the default limits wherever real-time priority is permitted. Without it, a
+# busy test machine would look like a silent robot.
+REAL_TIME = check_priority().level == "ok"
+LIMITS = {} if REAL_TIME else {"silence": 1.5}
+
+
+def stated_delay(seconds):
+    """The `latency` section for a test that is not about delay.
+
+    A stated delay is still measured. The highest `max_delay` keeps a misreading on a busy machine
+    from stopping the robot.
+    """
+    return {"delay": seconds, "max_delay": 0.5}
 
 
 def sim2real(*arguments):
     command = [*SIM2REAL, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
 
 
 def alive(pid):
@@ -24,13 +44,49 @@ def alive(pid):
         return False
 
 
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+@contextmanager
+def private_client(folder):
+    """A node for the test, in a fresh DDS domain that stays on this machine."""
+    environment = dict(os.environ)
+    os.environ.pop("ROS_DOMAIN_ID", None)
+    os.environ["ROS_HOME"] = str(folder / "ros")
+    try:
+        isolation.isolate()
+        with GraphClient(NAMESPACE) as client:
+            yield client
+    finally:
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+@contextmanager
+def driver_priority(threads_before_dds):
+    """Run this process as punctually as a robot's driver, where real-time priority is permitted."""
+    # A full collection of pytest's objects takes longer than a joint state may be late.
+    gc.freeze()
+    set_real_time_priority("sim", thread_ids() - threads_before_dds)
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+        gc.unfreeze()
+
+
 class LiveGraph:
-    def __init__(self, remote, log, arguments):
-        self.remote, self._log = remote, log
+    """A running `sim2real` command, with the guard's `states` and each node's latest status."""
+
+    def __init__(self, client, log, arguments):
+        self.client = client
+        self._log = log
         self.states = []
         self.statuses = {}
-        remote.subscribe(topics.STATE, lambda message: self.states.append(message.data))
-        remote.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
+        self._subscriptions = []
+        self.subscribe(topics.STATE, lambda message: self.states.append(message.data))
+        self.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         with log.open("wb") as stream:
             command = [*SIM2REAL, *map(str, arguments)]
             self.process = subprocess.Popen(command, stdout=stream, stderr=stream)
@@ -42,43 +98,77 @@ class LiveGraph:
     def output(self):
         return self._log.read_text()
 
+    @property
+    def running(self):
+        return self.process.poll() is None
+
     def nodes(self):
-        """The process of each node, found by the executable's name on its command line."""
-        pid = self.process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        lines = {int(child): Path(f"/proc/{child}/cmdline").read_text() for child in children}
+        """The process id of each node, found by the executable's name on its command line."""
+        lines = {
+            pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in children(self.process.pid)
+        }
         names = ("policy", "guard", "watchdog", "residual", "recorder", "sim")
         return {
             name: pid for name in names for pid, line in lines.items() if f"{name}_node" in line
         }
 
-    def hosts(self):
-        found = [self.nodes()["policy"]]
-        for _ in range(2):
-            lists = [Path(f"/proc/{pid}/task/{pid}/children").read_text() for pid in found]
-            found = [int(child) for each in lists for child in each.split()]
-        return list(filter(alive, found))
+    def workers(self):
+        """The process ids of the inference workers, which the policy node's fork server starts."""
+        servers = children(self.nodes()["policy"])
+        return [pid for server in servers for pid in children(server) if alive(pid)]
 
     def values(self, node):
         status = self.statuses.get(node)
-        return {each.key: each.value for each in status.values} if status else {}
+        return {pair.key: pair.value for pair in status.values} if status else {}
+
+    def message(self, node):
+        return self.statuses[node].message if node in self.statuses else ""
+
+    def subscribe(self, topic, callback):
+        self._subscriptions.append(self.client.subscribe(topic, callback))
 
     def collect(self, topic):
+        """A list that receives the topic's messages from now on."""
         messages = []
-        self.remote.subscribe(topic, messages.append)
+        self.subscribe(topic, messages.append)
         return messages
 
     def until(self, condition):
-        assert self.remote.wait(condition, PATIENCE), self.output
+        assert self.client.wait(condition, TIMEOUT), self.output
 
     def until_state(self, state):
         self.until(lambda: self.states[-1:] == [state])
 
     def until_ready(self):
+        """Wait until the guard is stopped and its self-test passes."""
         self.statuses.pop("guard", None)
-        self.until(lambda: "guard" in self.statuses and self.statuses["guard"].message == "stopped")
+        self.until(lambda: self.message("guard") == "stopped")
 
     def end(self, number=signal.SIGINT):
         self.process.send_signal(number)
-        self.until(lambda: self.process.poll() is not None)
+        self.until(lambda: not self.running)
+        while self._subscriptions:
+            self.client.node.destroy_subscription(self._subscriptions.pop())
         return self.process.returncode
+
+
+class Launcher:
+    """Starts `sim2real ARGUMENTS` when called. As a context manager, it ends what it started."""
+
+    def __init__(self, client, folder):
+        self.client = client
+        self.folder = folder
+        self.graphs = []
+
+    def __call__(self, *arguments):
+        log = self.folder / f"output{len(self.graphs)}.log"
+        self.graphs.append(LiveGraph(self.client, log, arguments))
+        return self.graphs[-1]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for graph in self.graphs:
+            graph.end()
+            print(graph.output)

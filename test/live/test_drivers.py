@@ -1,4 +1,4 @@
-"""The graph on drivers other than our simulator."""
+"""The graph on mocks of other drivers than the project's simulator."""
 
 import os
 import signal
@@ -6,14 +6,15 @@ import signal
 import cv2
 import numpy as np
 import pytest
-from drivers import Hardware
 from geometry_msgs.msg import TwistStamped
-from live_graph import PATIENCE, RELAXED
+from live_graph import LIMITS, TIMEOUT, Launcher, driver_priority, private_client, stated_delay
+from mock_hardware import MockHardware
 from policies import ARM, HOME, arm_spec, arm_with_finger, linear, write_bundle, write_deployment
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
 
 from sim2real_ros.config.command_channels import QUANTITIES
+from sim2real_ros.ros.priority import thread_ids
 
 pytestmark = pytest.mark.live
 ORDER = [ARM[index] for index in (2, 0, 5, 1, 4, 3)]
@@ -21,21 +22,75 @@ SHIFT = np.linspace(-0.15, 0.1, 6)
 START = dict(zip(ARM, HOME + 0.05, strict=True))
 
 
+@pytest.fixture
+def client(tmp_path):
+    """The node that runs the mock hardware, and so must be as punctual as a driver."""
+    threads = thread_ids()
+    with private_client(tmp_path) as client, driver_priority(threads):
+        yield client
+
+
 def deploy(folder, robot, graph=None, model=None, **spec):
     """By default the policy asks for HOME + SHIFT."""
     write_bundle(folder / "bundle", arm_spec(**spec), graph or linear(np.zeros((6, 6)), SHIFT))
     robot = robot | ({"model": str(model)} if model else {})
-    return write_deployment(folder, robot=robot, limits=RELAXED)
+    return write_deployment(folder, robot=robot, limits=LIMITS, latency=stated_delay(0))
 
 
-@pytest.mark.parametrize("interface", ["joint_state", "pose", "impedance"])
-def test_a_driver_follows_positions(start, remote, tmp_path, interface):
-    hardware = Hardware(remote.node, START, reliable=interface != "pose")
-    key, where = "topic", "/arm/commands"
+class TestOneGraphWithChangingHardware:
+    @pytest.fixture(scope="class")
+    def shared_graph(self, tmp_path_factory):
+        folder, threads = tmp_path_factory.mktemp("drivers"), thread_ids()
+        command = {"interface": "joint_state", "topic": "/arm/command", "joints": ORDER}
+        robot = {"joint_states": "/joint_state", "command": command}
+        with private_client(folder) as client, Launcher(client, folder) as launch:
+            graph = launch("up", deploy(folder, robot))
+            with driver_priority(threads):
+                yield graph
+
+    @pytest.fixture
+    def graph(self, shared_graph):
+        shared_graph.states.clear()
+        return shared_graph
+
+    @staticmethod
+    def assert_enable_is_refused(graph, words):
+        graph.until(lambda: words in str(graph.client.call_guard("enable", TIMEOUT)))
+        assert "starting" not in graph.states
+
+    def test_a_refusal_names_a_similar_joint_state_topic(self, graph):
+        with MockHardware(graph.client.node, START, topic="/joint_states"):
+            self.assert_enable_is_refused(graph, "Did you mean /joint_states?")
+
+    def test_a_refusal_names_similar_joints(self, graph):
+        renamed = {f"ur_{name}": 0.0 for name in ARM}
+        with MockHardware(graph.client.node, renamed, topic="/joint_state"):
+            self.assert_enable_is_refused(graph, "It has ur_shoulder_pan")
+
+    def test_a_refusal_names_a_similar_command_topic(self, graph):
+        with MockHardware(graph.client.node, START, topic="/joint_state") as hardware:
+            hardware.joint_state("/arm/commands", ORDER)
+            self.assert_enable_is_refused(graph, "mean /arm/commands")
+
+    def test_a_joint_state_driver_follows_positions(self, graph):
+        with MockHardware(graph.client.node, START, topic="/joint_state") as hardware:
+            hardware.joint_state("/arm/command", ORDER)
+            graph.until(lambda: graph.client.call_guard("enable", TIMEOUT)[0])
+            graph.until(lambda: np.allclose(hardware.at(ARM), HOME + SHIFT, atol=1e-4))
+            assert (hardware.complaints, graph.states[-1]) == ([], "active")
+            assert "driver's are unknown" in graph.output
+            assert graph.client.call_guard("stop", TIMEOUT)[0]
+            graph.until_state("stopped")
+
+
+@pytest.mark.parametrize("interface", ["pose", "impedance"])
+def test_a_driver_follows_positions(start, client, tmp_path, interface):
+    hardware = MockHardware(client.node, START, reliable=interface != "pose")
+    key, topics = "topic", "/arm/commands"
     if interface == "impedance":
-        key, where = "topics", {quantity: f"/{quantity}/commands" for quantity in QUANTITIES}
-    getattr(hardware, interface)(where, ORDER)
-    command = {"interface": interface, key: where, "joints": ORDER}
+        key, topics = "topics", {quantity: f"/{quantity}/commands" for quantity in QUANTITIES}
+    getattr(hardware, interface)(topics, ORDER)
+    command = {"interface": interface, key: topics, "joints": ORDER}
     graph = start("up", deploy(tmp_path, {"command": command}), "--autostart")
     graph.until(lambda: np.allclose(hardware.at(ARM), HOME + SHIFT, atol=1e-4))
     assert (hardware.complaints, graph.states[-1]) == ([], "active")
@@ -44,8 +99,10 @@ def test_a_driver_follows_positions(start, remote, tmp_path, interface):
         assert (hardware.held["stiffness"][0], hardware.held["damping"][0]) == (400, 30)
 
 
-def test_a_trajectory_controller_and_a_miswired_gripper_of_its_own(start, remote, tmp_path):
-    arm, gripper = Hardware(remote.node, START), Hardware(remote.node, {"jaw": 0.04})
+def test_a_trajectory_controller_and_a_gripper_with_its_own_driver_name_and_sign(
+    start, client, tmp_path
+):
+    arm, gripper = MockHardware(client.node, START), MockHardware(client.node, {"jaw": 0.04})
     arm.trajectory("/arm/joint_trajectory", ARM)
     gripper.forward("/gripper/commands", ["jaw"])
     robot = {
@@ -67,9 +124,9 @@ def test_a_trajectory_controller_and_a_miswired_gripper_of_its_own(start, remote
 @pytest.mark.parametrize("field", ["velocity", "effort"])
 @pytest.mark.core
 def test_a_forward_controller_with_no_timeout_is_stopped_for_a_dead_guard(
-    start, remote, tmp_path, field
+    start, client, tmp_path, field
 ):
-    hardware = Hardware(remote.node, START)
+    hardware = MockHardware(client.node, START)
     hardware.forward("/arm/commands", ORDER, field)
     command = {"interface": "forward", "topic": "/arm/commands", "joints": ORDER, "field": field}
     policy = linear(np.zeros((6, 6)), SHIFT / 20)
@@ -79,16 +136,16 @@ def test_a_forward_controller_with_no_timeout_is_stopped_for_a_dead_guard(
     graph.until(lambda: np.allclose(hardware.velocity, speeds))
     nodes = graph.nodes()
     if field == "effort":
-        # As when a machine shuts down: a watchdog that is told to end must outlast the motion.
+        # As when a machine shuts down: a watchdog that gets SIGTERM must outlast the motion.
         os.kill(nodes["watchdog"], signal.SIGTERM)
     os.kill(nodes["guard"], signal.SIGKILL)
     graph.until(lambda: not hardware.velocity.any())
     assert hardware.complaints == []
 
 
-def test_a_slow_simulator_sets_the_policys_rate_and_its_pause_is_a_fault(start, remote, tmp_path):
-    """On the wall's time its joint states would be too slow to enable."""
-    hardware = Hardware(remote.node, START, pace=0.3)
+def test_a_slow_simulator_sets_the_policys_rate_and_its_pause_is_a_fault(start, client, tmp_path):
+    """On wall time its joint states would be too slow to enable."""
+    hardware = MockHardware(client.node, START, time_rate=0.3)
     hardware.joint_state("/joint_command", ARM)
     graph = start("up", deploy(tmp_path, {}), "--autostart", "--use-sim-time")
     graph.until_state("active")
@@ -100,20 +157,8 @@ def test_a_slow_simulator_sets_the_policys_rate_and_its_pause_is_a_fault(start, 
     graph.until(lambda: graph.values("guard").get("fault") == "stale_joint_state")
 
 
-def test_a_refusal_names_the_near_topic_and_joint(start, remote, tmp_path):
-    Hardware(remote.node, {f"ur_{name}": 0.0 for name in ARM})
-    graph = start("up", deploy(tmp_path, {"joint_states": "/joint_state"}))
-    graph.until(lambda: "Did you mean /joint_states?" in str(remote.call_guard("enable", PATIENCE)))
-    graph.end()
-    graph = start("up", deploy(tmp_path, {}))
-    graph.until(lambda: "It has ur_shoulder_pan" in str(remote.call_guard("enable", PATIENCE)))
-    Hardware(remote.node, START).joint_state("/joint_commands", ARM)
-    graph.until(lambda: "mean /joint_commands" in str(remote.call_guard("enable", PATIENCE)))
-    assert "starting" not in graph.states
-
-
-def test_a_dry_run_shows_every_kind_of_input_and_commands_nothing(start, remote, tmp_path):
-    hardware, node = Hardware(remote.node, START), remote.node
+def test_a_dry_run_shows_every_kind_of_input_and_commands_nothing(start, client, tmp_path):
+    hardware, node = MockHardware(client.node, START), client.node
     hardware.joint_state("/joint_command", ARM)
     camera = node.create_publisher(CompressedImage, "/image/compressed", qos_profile_sensor_data)
     joystick = node.create_publisher(TwistStamped, "/cmd_vel", 1)

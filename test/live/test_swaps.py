@@ -1,13 +1,15 @@
+"""Swapping policies, and setting parameters, on a simulated arm that is start_arm."""
+
 import json
 import os
 import signal
 
 import numpy as np
 import pytest
-from live_graph import PATIENCE, RELAXED, alive, sim2real
+from live_graph import LIMITS, REAL_TIME, TIMEOUT, alive, sim2real, stated_delay
 from policies import write, write_deployment
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
-from rclpy.parameter import Parameter
+from rclpy.parameter import Parameter, parameter_value_to_python
 from recordings import swaying_bundle
 from std_msgs.msg import Float64MultiArray
 from swap_helpers import IMPEDANCE, STIFF, scaled
@@ -19,46 +21,49 @@ from sim2real_ros.ros.topics import NEWEST, Topic
 
 pytestmark = pytest.mark.live
 COMMANDS = Topic("/joint_command", Float64MultiArray, NEWEST)
+DELAY = 0.005  # s
 
 
 @pytest.fixture
-def moving(start, tmp_path):
-    """Starts a swaying arm, and gives its graph and its bundle."""
+def start_arm(start, tmp_path):
+    """Starts a swaying arm, and returns its graph and its bundle."""
     # On a busy machine, a sway that repeats within the delays that are tried can look like one.
-    own = swaying_bundle(tmp_path / "shelf" / "own", period=2.3)
+    first_bundle = swaying_bundle(tmp_path / "shelf" / "first", period=2.3)
 
     def run(**keys):
-        usual = {"policy": "shelf/own", "autostart": True, "record": {"dir": "runs"}}
-        patient = {"limits": RELAXED, "swap": {"deadline": 0.5, "probation": 600}}
-        path = write_deployment(tmp_path, **usual | patient | keys)
+        keys |= {"policy": "shelf/first", "autostart": True, "record": {"dir": "runs"}}
+        # The long probation lets a test break a policy at its leisure.
+        swap = {"probation": 600} | ({} if REAL_TIME else {"deadline": 0.5})
+        latency = stated_delay(DELAY)
+        path = write_deployment(tmp_path, limits=LIMITS, latency=latency, swap=swap, **keys)
         identified = write(tmp_path / "identified" / "site.yaml", {"format": 1}).parent
         graph = start("up", path, "--site", identified)
         graph.until_state("active")
-        return graph, own
+        return graph, first_bundle
 
     return run
 
 
-def get(remote, node, *names):
+def get_parameters(client, node, *names):
     request = GetParameters.Request(names=names)
-    return remote.call(GetParameters, f"{node}/get_parameters", request, PATIENCE).values
+    return client.call(GetParameters, f"{node}/get_parameters", request, TIMEOUT).values
 
 
-def live(remote):
-    return get(remote, "policy", "policy")[0].string_value
+def live_policy(client):
+    return get_parameters(client, "policy", "policy")[0].string_value
 
 
 def swap(*arguments):
-    done = sim2real("swap", *arguments, "--json", "--timeout", PATIENCE)
-    answer = json.loads(done.stdout)
-    assert done.returncode == (not answer["success"])
+    process = sim2real("swap", *arguments, "--json", "--timeout", TIMEOUT)
+    answer = json.loads(process.stdout)
+    assert process.returncode == (not answer["success"])
     return answer["success"], answer["message"]
 
 
-def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(moving, remote, tmp_path):
-    graph, own = moving(**IMPEDANCE)
+def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(start_arm, client, tmp_path):
+    graph, first_bundle = start_arm(**IMPEDANCE)
     commands, shadows = graph.collect(COMMANDS), graph.collect(topics.SHADOW)
-    variant(own, "stiff", gains=STIFF, rate=25, action=scaled(1.1))
+    variant(first_bundle, "stiff", gains=STIFF, rate=25, action=scaled(1.1))
 
     def until_stiffness(value):
         graph.until(lambda: commands and commands[-1].data[12] == value)
@@ -66,25 +71,25 @@ def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(moving, rem
     assert "no previous policy" in swap("--rollback")[1]
     assert swap("shelf/stiff", "--shadow")[0]
     graph.until(lambda: len(shadows) > 30 and "shadow_difference" in graph.values("policy"))
-    assert 0.01 < max(json.loads(each.data)["difference"] for each in shadows) < 1
+    assert 0.01 < max(json.loads(tick.data)["difference"] for tick in shadows) < 1
     assert swap("shelf/stiff") == (True, "shelf/stiff is live.")
     until_stiffness(800)
     graph.until(lambda: graph.values("policy").get("policy") == "shelf/stiff")
-    status = json.loads(sim2real("status", "--json", "--timeout", PATIENCE).stdout)
+    status = json.loads(sim2real("status", "--json", "--timeout", TIMEOUT).stdout)
     assert [status[key] for key in ("state", "policy", "shadow")] == [
         "active",
         *["shelf/stiff"] * 2,
     ]
     assert swap("--rollback")[0]
-    assert live(remote) == str(own)
+    assert live_policy(client) == str(first_bundle)
     until_stiffness(400)
 
-    variant(own, "nan", spoiled(60, offset=np.nan))
-    assert remote.set_policy_parameters({"policy": "shelf/nan", "shadow": ""}, PATIENCE) is None
+    variant(first_bundle, "nan", spoiled(60, offset=np.nan))
+    assert client.set_policy_parameters({"policy": "shelf/nan", "shadow": ""}, TIMEOUT) is None
     graph.until(lambda: "rolled back" in graph.values("policy").get("last_swap", ""))
-    assert live(remote) == str(own)
-    graph.until(lambda: not graph.hosts())
-    assert "nan was rolled back" in sim2real("status", "--timeout", PATIENCE).stdout
+    assert live_policy(client) == str(first_bundle)
+    graph.until(lambda: not graph.workers())
+    assert "nan was rolled back" in sim2real("status", "--timeout", TIMEOUT).stdout
 
     assert swap("shelf/stiff")[0]
     until_stiffness(800)
@@ -95,25 +100,26 @@ def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(moving, rem
     graph.until(lambda: commands)
     assert commands[-1].data[12] == 800
     os.kill(graph.nodes()["guard"], signal.SIGCONT)
-    (host,) = graph.hosts()
+    (worker,) = graph.workers()
     assert graph.end() == 0
-    graph.until(lambda: not alive(host))
+    graph.until(lambda: not alive(worker))
     result = json.loads(sim2real("replay", tmp_path / "runs", "--json").stdout)
     assert result["identical"], result["first_divergence"]
-    assert sum(" is live" in each["event"] for each in result["timeline"]) == 5
+    assert sum(" is live" in entry["event"] for entry in result["timeline"]) == 5
 
 
-def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(moving, remote, tmp_path):
-    graph, own = moving()
-    for kind, (folder, words) in bad_bundles(own, tmp_path).items():
+def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(start_arm, client, tmp_path):
+    graph, first_bundle = start_arm()
+    for kind, (folder, words) in bad_bundles(first_bundle, tmp_path).items():
         values = {"policy": str(folder), "latency.delay": 0.01}
-        assert words in remote.set_policy_parameters(values, PATIENCE), kind
-    assert [x.string_value for x in get(remote, "policy", "policy", "latency.delay")] == [
-        str(own),
-        "auto",
-    ]
+        assert words in client.set_policy_parameters(values, TIMEOUT), kind
+    policy, delay = get_parameters(client, "policy", "policy", "latency.delay")
+    assert (policy.string_value, delay.double_value) == (str(first_bundle), DELAY)
+    assert client.set_policy_parameters({"latency.delay": "auto"}, TIMEOUT) is None
+    assert get_parameters(client, "policy", "latency.delay")[0].string_value == "auto"
+    assert client.set_policy_parameters({"latency.delay": DELAY}, TIMEOUT) is None
     for node, values, words in [
-        ("policy", {"latency.delay": 5}, "from 0 to 0.2"),
+        ("policy", {"latency.delay": 5}, "from 0 to 0.5"),
         ("policy", {"residual.mode": "learn"}, "has no residual"),
         ("policy", {"polcy": "x"}, "Did you mean 'policy'?"),
         ("policy", {"policy": 1.5}, "should be a bundle's folder"),
@@ -121,45 +127,44 @@ def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(moving, rem
         ("guard", {"limits.velocity": [1.0]}, "one for each of"),
         ("guard", {"limits.force": 10}, "State limits.force"),
     ]:
-        assert words in remote.set_parameters(node, values, PATIENCE)[1]
-    assert remote.set_parameters("guard", {"limits.velocity": 1}, PATIENCE)[0]
-    assert list(get(remote, "guard", "limits.velocity")[0].double_array_value) == [1] * 6
+        assert words in client.set_parameters(node, values, TIMEOUT)[1]
+    assert client.set_parameters("guard", {"limits.velocity": 1}, TIMEOUT)[0]
+    assert list(get_parameters(client, "guard", "limits.velocity")[0].double_array_value) == [1] * 6
 
-    client = remote.node.create_client(SetParameters, "policy/set_parameters")
-    remote.call(SetParameters, "policy/set_parameters", SetParameters.Request(), PATIENCE)
-    graph.until(client.service_is_ready)
-    names = [str(variant(own, name)) for name in "ab"]
+    setter = client.node.create_client(SetParameters, "policy/set_parameters")
+    client.call(SetParameters, "policy/set_parameters", SetParameters.Request(), TIMEOUT)
+    graph.until(setter.service_is_ready)
+    names = [str(variant(first_bundle, name)) for name in "ab"]
     requests = [[Parameter("policy", value=name).to_parameter_msg()] for name in names]
-    calls = [client.call_async(SetParameters.Request(parameters=each)) for each in requests]
-    graph.until(lambda: all(each.done() for each in calls))
-    first, second = (each.result().results[0] for each in calls)
+    calls = [setter.call_async(SetParameters.Request(parameters=request)) for request in requests]
+    graph.until(lambda: all(call.done() for call in calls))
+    first, second = (call.result().results[0] for call in calls)
     assert (first.successful, "another swap is under way" in second.reason) == (True, True)
-    assert live(remote) == names[0]
+    assert live_policy(client) == names[0]
 
     for node in ("policy", "guard"):
-        every = remote.call(ListParameters, f"{node}/list_parameters", ListParameters.Request(), 60)
-        known = every.result.names
-        pairs = zip(known, get(remote, node, *known), strict=True)
-        dumped = [type(requests[0][0])(name=name, value=value) for name, value in pairs]
-        loaded = remote.set_parameters(
-            node, {each.name: Parameter.from_parameter_msg(each).value for each in dumped}, PATIENCE
+        listed = client.call(
+            ListParameters, f"{node}/list_parameters", ListParameters.Request(), 60
         )
-        assert loaded == (True, "")
+        known = listed.result.names
+        pairs = zip(known, get_parameters(client, node, *known), strict=True)
+        dumped = {name: parameter_value_to_python(value) for name, value in pairs}
+        assert client.set_parameters(node, dumped, TIMEOUT) == (True, "")
         request = DescribeParameters.Request(names=[name for name in known if "." in name])
-        told = remote.call(DescribeParameters, f"{node}/describe_parameters", request, PATIENCE)
-        assert all(each.description and each.additional_constraints for each in told.descriptors)
+        described = client.call(DescribeParameters, f"{node}/describe_parameters", request, TIMEOUT)
+        assert all(d.description and d.additional_constraints for d in described.descriptors)
 
-    graph.until(lambda: len(graph.hosts()) == 1)
-    os.kill(graph.hosts()[0], signal.SIGKILL)
-    graph.until(lambda: live(remote) == str(own))
+    graph.until(lambda: len(graph.workers()) == 1)
+    os.kill(graph.workers()[0], signal.SIGKILL)
+    graph.until(lambda: live_policy(client) == str(first_bundle))
     assert (
-        remote.set_policy_parameters({"policy": "shelf/far", "swap.force": True}, PATIENCE) is None
+        client.set_policy_parameters({"policy": "shelf/far", "swap.force": True}, TIMEOUT) is None
     )
-    assert get(remote, "policy", "swap.force")[0].bool_value is False
+    assert get_parameters(client, "policy", "swap.force")[0].bool_value is False
     assert "fault" not in graph.states
     assert graph.end() == 0
 
     graph.states.clear()
-    again, _ = moving()
-    assert f"last live is {own.with_name('far')}" in again.output
-    assert live(remote) == str(own)
+    restarted, _ = start_arm()
+    assert f"last live is {first_bundle.with_name('far')}" in restarted.output
+    assert live_policy(client) == str(first_bundle)

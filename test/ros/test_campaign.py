@@ -4,34 +4,38 @@ import numpy as np
 import pytest
 from campaign import robots
 from campaign.cases import CASES, RUNS_ON
-from campaign.sabotage import Scene
+from campaign.injections import InjectionTarget
 from policies import Run, standing_dog
 
 from sim2real_ros.robot.joint_mapping import DriverState
-from sim2real_ros.robot.signals import JointSample
+from sim2real_ros.runtime.events import SensorReading, Setpoint
 
 
-class Sabotaged(Run):
+class FilteredRun(Run):
+    """Passes every reading and setpoint through `filter`, and keeps the robot's `commands`."""
+
     def __init__(self, deployment):
+        self.filter = lambda message, now: message
         super().__init__(deployment, sensor_noise=1)
-        self.tamper = lambda message, now: message
         self.commands = []
         send = self.robot.command
         self.robot.command = lambda command: self.commands.append(command) or send(command)
 
-    def offer(self, signal):
-        signal = self.tamper(signal, self.now)
-        if isinstance(signal, JointSample) and len(signal.position) != len(signal.velocity):
-            short = DriverState(
-                signal.stamp, self.loaded.joint_mapping.names, signal.position, [], []
-            )
-            return self.send_to_guard("joints", short)
-        return signal and super().offer(signal)
-
-    def send_to_guard(self, kind, value=None, stamp=0):
-        if kind == "setpoint" and not (value := self.tamper(value, self.now)):
+    def offer(self, name, reading):
+        reading = self.filter(reading, self.now)
+        if reading is None:
             return None
-        return super().send_to_guard(kind, value, stamp)
+        if name == "joints" and len(reading.position) != len(reading.velocity):
+            names = self.loaded.joint_mapping.names
+            short = DriverState(reading.stamp, names, reading.position, [], [])
+            return self.send_to_guard(SensorReading(name, short))
+        return super().offer(name, reading)
+
+    def route(self, event):
+        if not isinstance(event, Setpoint):
+            super().route(event)
+        elif targets := self.filter(event.targets, self.now):
+            super().route(Setpoint(targets))
 
 
 def started(robot, folder):
@@ -39,19 +43,19 @@ def started(robot, folder):
         path = standing_dog(folder, robot={"odometry": "/odom"}, limits={"velocity": 30})
     else:
         path = robots.write(folder / "deployment.yaml", getattr(robots, robot)())
-    run = Sabotaged(path)
+    run = FilteredRun(path)
     assert run.start() is None
     run.go(0.6)
     assert run.fault is None
     return run
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.sabotage])
-def test_a_sabotage_has_its_outcome(name, tmp_path):
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.injection])
+def test_an_injected_fault_has_its_outcome(name, tmp_path):
     case = CASES[name]
     run = started(case.robot, tmp_path)
-    limits, scene = run.loaded.limits, Scene(run.loaded, run.robot.physics)
-    run.tamper = case.sabotage(scene)
+    limits = run.loaded.limits
+    run.filter = case.injection(InjectionTarget(run.loaded, run.robot.physics))
     run.go(case.seconds(limits) + 0.9)
     assert (run.fault or RUNS_ON) == case.expected
     assert run.guard.state.enabled == (case.expected == RUNS_ON)

@@ -1,11 +1,10 @@
 """The timing over DDS: each baseline, and then the graph, drives the mock robot in turn."""
 
-import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -14,13 +13,16 @@ import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.built_in import JOINTS
 from sim2real_ros.recording.bag_topics import JOURNALS
+from sim2real_ros.recording.journal import read_page
 from sim2real_ros.recording.message_codec import decode_message
-from sim2real_ros.recording.recorded_run import find_recording
+from sim2real_ros.recording.recorded_run import RecordedRun, find_recording
 from sim2real_ros.ros import isolation, topics
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.names import NAMESPACE, PACKAGE
 from sim2real_ros.ros.priority import exit_with_parent, set_real_time_priority, thread_ids
+from sim2real_ros.runtime.events import Setpoint
 from sim2real_ros.tools.bench.baselines import ROLES
 from sim2real_ros.tools.bench.mock_robot import MockRobot
 from sim2real_ros.tools.bench.rig import BENCH_NAMESPACE
@@ -139,15 +141,19 @@ class _Session:
     def _stage_times(self, sent: dict[int, float], answered: dict[int, float]) -> Figures:
         """Return each stage's median (ms). The journals' times are on the same monotonic clock."""
         recording = find_recording(self._loaded.path.parent / "runs")
-        times = [sent]
-        for node, wanted in (("policy", "joints"), ("guard", "setpoint")):
-            messages = (
-                recording.messages({recording.topic_name(JOURNALS[node])}) if recording else ()
-            )
-            pages = (json.loads(decode_message(*message[:2]).data) for message in messages)
-            events = (event for page in pages for event in page["events"])
-            times.append({value[0]: now for kind, now, value, _ in events if kind == wanted})
-        times.append(answered)
+        if recording is None:
+            return {}
+        at_policy = {
+            fields["stamp"]: now
+            for _, now, fields, _ in _journal_events(recording, "policy")
+            if fields.get("source") == JOINTS
+        }
+        at_guard = {
+            fields["stamp"]: now
+            for kind, now, fields, _ in _journal_events(recording, "guard")
+            if kind == Setpoint.kind
+        }
+        times = [sent, at_policy, at_guard, answered]
         stamps = [stamp for stamp in sent if all(stamp in stage for stage in times)]
         rows = [[stage[stamp] for stage in times] for stamp in stamps]
         medians: Any = 1000 * np.median(np.diff(rows), axis=0) if rows else []
@@ -180,6 +186,12 @@ class _Session:
     def _last_log_line(self, containing: str = "") -> str:
         lines = self._read_log().splitlines()
         return next((line for line in reversed(lines) if line and containing in line), "")
+
+
+def _journal_events(recording: RecordedRun, node: str) -> Iterator[list[Any]]:
+    """Yield each event of a node's journal, as its kind, time, fields and output."""
+    for message in recording.messages({recording.topic_name(JOURNALS[node])}):
+        yield from read_page(decode_message(*message[:2]).data)["events"]
 
 
 def _node_pids(parent: int) -> dict[str, int]:

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def time_tick(loaded: LoadedDeployment) -> dict[str, float]:
     """Return the median time (us, warm caches) of a whole `tick`, and of its `model` alone."""
     runtime = PolicyRuntime(loaded)
     home, period = loaded.bundle.servo.home, loaded.limits.period
-    network = runtime.live_policy.network
+    network = runtime.live_policy.policy.network
     feed = network.build_feed({})
     readings = {name: reading_at_rest(loaded, name, np.zeros(3)) for name in loaded.sources}
     runtime.handle(GuardStateChanged(GuardState.ACTIVE), 0.0)
@@ -67,7 +68,7 @@ def time_prediction(loaded: LoadedDeployment) -> dict[str, float]:
         state = MotionState(joints)
         return lambda: latency.predict(state, now)
 
-    dynamics = latency.dynamics
+    dynamics: Any = latency.dynamics
     if hasattr(dynamics, "last_physics_call"):
         return _medians(
             prediction=prepare_prediction, physics=lambda _: dynamics.last_physics_call or float

@@ -14,8 +14,8 @@ from sim2real_ros.tools.doctor.machine import Finding
 
 def check_providers() -> Iterator[Finding]:
     """Run a one-node model on each listed provider. Warn of those that fail; name the rest."""
-    ports = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4])] for name in "xy")
-    graph = helper.make_graph([helper.make_node("Tanh", ["x"], ["y"])], "probe", *ports)
+    x, y = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4])] for name in "xy")
+    graph = helper.make_graph([helper.make_node("Tanh", ["x"], ["y"])], "probe", x, y)
     model = serialise_graph(graph)
     working = []
     for name, ort_name in PROVIDER_NAMES.items():

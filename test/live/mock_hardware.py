@@ -1,10 +1,11 @@
-"""Stand-ins for ros2_control's controllers, with the habits of the real ones.
+"""Mocks of ros2_control's controllers, with the quirks of the real ones.
 
 They share no code with the runtime's interfaces. `complaints` lists what a real one would have
 rejected, or passed on to its hardware with harm.
 """
 
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pinocchio as pin
@@ -17,22 +18,49 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
-STEP = 0.01
+STEP = 0.01  # s
 
 
-class Hardware:
-    """Joints that follow at once, behind a broadcaster: its own order, a stranger, NaN fields."""
+@contextmanager
+def publish_joint_states(node, names, position):
+    """Publish one joint state at 50 Hz, as a robot at rest would."""
+    publisher = node.create_publisher(JointState, "/joint_states", 1)
+    message = JointState(name=names, position=position.tolist(), velocity=[0.0] * len(names))
+    timer = node.create_timer(0.02, lambda: publisher.publish(message))
+    yield
+    node.destroy_timer(timer)
+    node.destroy_publisher(publisher)
 
-    def __init__(self, node, start, reliable=True, pace=None):
-        """With a `pace` it is a simulator, whose /clock makes that share of the wall's time."""
-        self.node, self.complaints, self.received = node, [], 0
+
+class MockHardware:
+    """Joints that follow their commands at once. Each controller method attaches that controller.
+
+    Its joint states have their own order, an extra joint, and NaN efforts.
+    """
+
+    def __init__(self, node, start, reliable=True, time_rate=None, topic="/joint_states"):
+        """With a `time_rate` it is a simulator, whose /clock runs at that fraction of wall time."""
+        self.node = node
+        self.complaints = []
+        self.received = 0
+        self._subscriptions = []
         self.names = sorted(start)
         self.position = np.array([start[name] for name in self.names], dtype=float)
         self.velocity = np.zeros(len(start))
         qos = 1 if reliable else qos_profile_sensor_data
-        self._publisher = node.create_publisher(JointState, "/joint_states", qos)
-        self._clock = pace and node.create_publisher(Clock, "/clock", 1)
-        self.steps, self.timer = 0, node.create_timer(STEP / (pace or 1), self._publish)
+        self._publisher = node.create_publisher(JointState, topic, qos)
+        self._clock = time_rate and node.create_publisher(Clock, "/clock", 1)
+        self.steps = 0
+        self.timer = node.create_timer(STEP / (time_rate or 1), self._publish)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.node.destroy_timer(self.timer)
+        self.node.destroy_publisher(self._publisher)
+        for subscription in self._subscriptions:
+            self.node.destroy_subscription(subscription)
 
     def _publish(self):
         self.steps += 1
@@ -54,22 +82,21 @@ class Hardware:
         if len(names) != len(values) or not np.isfinite(values).all():
             self.complaints.append(f"{field} {list(values)} for {names}")
             return
-        # An effort meets viscous friction, so it too sets a speed, which nothing times out.
+        # Against viscous friction, an effort also sets a speed, which nothing times out.
         state = self.position if field == "position" else self.velocity
         state[[self.names.index(name) for name in names]] = values
 
     def subscribe(self, kind, topic, callback):
-        self.node.create_subscription(kind, topic, callback, 1)
+        self._subscriptions.append(self.node.create_subscription(kind, topic, callback, 1))
 
     def joint_state(self, topic, joints):
-        def take(message):
-            if sorted(message.name) != sorted(joints) or len(message.velocity) + len(
-                message.effort
-            ):
+        def on_command(message):
+            other_fields = len(message.velocity) + len(message.effort)
+            if sorted(message.name) != sorted(joints) or other_fields:
                 self.complaints.append("Isaac Sim takes one kind of command a joint")
             self.write("position", message.name, message.position)
 
-        self.subscribe(JointState, topic, take)
+        self.subscribe(JointState, topic, on_command)
 
     def forward(self, topic, joints, field="position"):
         self.subscribe(
@@ -77,7 +104,7 @@ class Hardware:
         )
 
     def trajectory(self, topic, joints):
-        def take(message):
+        def on_command(message):
             stamp, point = message.header.stamp, message.points[-1]
             length = point.time_from_start.sec + point.time_from_start.nanosec / 1e9
             start = stamp.sec + stamp.nanosec / 1e9
@@ -88,13 +115,13 @@ class Hardware:
             else:
                 self.write("position", message.joint_names, point.positions)
 
-        self.subscribe(JointTrajectory, topic, take)
+        self.subscribe(JointTrajectory, topic, on_command)
 
     def pose(self, topic, joints):
         model = pin.buildModelFromUrdf(str(COBOT))
         data, tool, order = model.createData(), model.getFrameId("tool"), list(model.names[1:])
 
-        def take(message):
+        def on_command(message):
             if message.header.frame_id != "base_link":
                 self.complaints.append(f"a target in '{message.header.frame_id}'")
             p, o, q = message.pose.position, message.pose.orientation, self.at(order)
@@ -105,13 +132,13 @@ class Hardware:
                 q = q + np.linalg.solve(pin.computeFrameJacobian(model, data, q, tool), error)
             self.write("position", order, q)
 
-        self.subscribe(PoseStamped, topic, take)
+        self.subscribe(PoseStamped, topic, on_command)
 
     def impedance(self, topics, joints):
         """Each command interface starts at zero, and the motors act on whatever they hold."""
         self.held = {quantity: np.zeros(len(joints)) for quantity in topics}
 
-        def take(quantity, array):
+        def on_command(quantity, array):
             self.held[quantity] = np.array(array.data)
             if self.held["stiffness"].any():
                 if not self.held["position"].any():
@@ -119,4 +146,4 @@ class Hardware:
                 self.write("position", joints, self.held["position"])
 
         for quantity, topic in topics.items():
-            self.subscribe(Float64MultiArray, topic, lambda array, q=quantity: take(q, array))
+            self.subscribe(Float64MultiArray, topic, lambda array, q=quantity: on_command(q, array))

@@ -1,7 +1,7 @@
 """Writes reference.md from the schemas and the commands. A test fails while it is out of date."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -12,6 +12,7 @@ from sim2real_ros import api
 from sim2real_ros.cli.main import app
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.release import ReleaseManifest
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.actions import ACTION_KINDS, Action
 from sim2real_ros.policy.bundle import BundleDescription
 from sim2real_ros.policy.layout import Layout
@@ -19,6 +20,8 @@ from sim2real_ros.policy.terms import BUILT_IN
 from sim2real_ros.policy.terms.base import Term
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.sim.site import Change, Site
+from sim2real_ros.tasks.registry import BUILT_IN_TASKS
+from sim2real_ros.tasks.section import TaskSection
 from sim2real_ros.tools.train.recipe import Recipe
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -30,9 +33,14 @@ _FILES = {
     "[A training recipe](insertion.md#the-base-policy)": Recipe,
 }
 _SIGNS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "ge": "≥", "gt": ">", "le": "≤"}
-# These have tables of their own, or repeat another's keys.
-_ELSEWHERE = (Action, Term, Layout, Change)
-_HEAD = "| Key | Takes | Default |\n|---|---|---|"
+# Sections that have tables of their own, or that repeat another section's keys.
+_LISTED_ELSEWHERE = (Action, Term, Layout, Change)
+# A sensor's `kind` and `topic` have defaults only for the built-in sensors.
+_SENSOR_ROWS = (
+    "| `sensors.NAME.kind` | string | required |",
+    "| `sensors.NAME.topic` | string | required |",
+)
+_KEY_TABLE_HEAD = "| Key | Takes | Default |\n|---|---|---|"
 _OPENING = """# Reference
 
 Every command, key, fault and Python name. They are part of the
@@ -40,85 +48,93 @@ Every command, key, fault and Python name. They are part of the
 
 
 def page() -> str:
-    parts = [_OPENING, "## Commands", "| Command | Options |\n|---|---|\n" + "\n".join(_commands())]
+    """Return the text of reference.md."""
+    commands = "\n".join(["| Command | Options |\n|---|---|", *_command_rows()])
+    parts = [_OPENING, "## Commands", commands]
     for title, model in _FILES.items():
-        parts += [f"## {title}", "\n".join([_HEAD, *_keys(model, "")])]
+        parts += [f"## {title}", "\n".join([_KEY_TABLE_HEAD, *_key_rows(model, "")])]
+    rows = []
+    for name, term in BUILT_IN.items():
+        rows += _key_rows(term, f"{name}: ", Term.model_fields)
+    for name, action in ACTION_KINDS.items():
+        rows += _key_rows(action, f"action (kind: {name}).")
+    parts += ["## [Terms and actions](bundles.md)", "Every term takes these."]
+    parts += ["\n".join([_KEY_TABLE_HEAD, *_key_rows(Term, "")])]
+    parts += [f"The terms are {_code_list(BUILT_IN)}.", "\n".join([_KEY_TABLE_HEAD, *rows])]
+    parts += ["## [Faults](safety.md#faults)", f"{_code_list(Reason.__members__)}."]
     parts += [
-        "## [Terms and actions](bundles.md)",
-        "Every term takes these.",
-        "\n".join([_HEAD, *_keys(Term, "")]),
+        "## Python",
+        f"For [plug-ins](plugins.md), `sim2real_ros.api` has {_code_list(api.__all__)}.",
     ]
-    own = (row for name, kind in BUILT_IN.items() for row in _keys(kind, f"{name}: ", Term))
-    actions = (
-        row for name, kind in ACTION_KINDS.items() for row in _keys(kind, f"action (kind: {name}).")
-    )
-    parts += [f"The terms are {_listed(BUILT_IN)}.", "\n".join([_HEAD, *own, *actions])]
-    parts += ["## [Faults](safety.md#faults)", f"{_listed(Reason.__members__)}."]
-    parts += ["## [Python](plugins.md)", f"`sim2real_ros.api` has {_listed(api.__all__)}."]
     return "\n\n".join(parts) + "\n"
 
 
-def _listed(names: Any) -> str:
+def _code_list(names: Iterable[Any]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def _commands() -> Iterator[str]:
+def _command_rows() -> Iterator[str]:
     for name, command in typer.main.get_command(app).commands.items():
-        words = [_argument(x) for x in command.params if x.param_type_name == "argument"]
-        flags = [x.opts + x.secondary_opts for x in command.params if x.param_type_name == "option"]
-        yield f"| `{' '.join([name, *words])}` | {_listed('/'.join(each) for each in flags)} |"
+        words, flags = [name], []
+        for parameter in command.params:
+            if parameter.param_type_name == "option":
+                flags.append("/".join(parameter.opts + parameter.secondary_opts))
+            else:
+                word = parameter.metavar or parameter.name.upper()
+                words.append(word if parameter.required else f"[{word}]")
+        yield f"| `{' '.join(words)}` | {_code_list(flags)} |"
 
 
-def _argument(parameter: Any) -> str:
-    word = parameter.name.upper() + "..." * (parameter.nargs < 0)
-    return word if parameter.required else f"[{word}]"
-
-
-def _keys(model: type[BaseModel], prefix: str, beyond: Any = BaseModel) -> Iterator[str]:
-    schema = model.model_json_schema()
+def _key_rows(
+    model: type[BaseModel], prefix: str, skipped: Iterable[str] = ("kind",)
+) -> Iterator[str]:
+    """Yield a table row for each key of a section, followed by the rows of its subsections."""
+    properties = model.model_json_schema()["properties"]
     for name, field in model.model_fields.items():
-        if name in beyond.model_fields if beyond is not BaseModel else name == "kind":
+        if name in skipped:
             continue
-        stated, sections = schema["properties"][name], _sections(field.annotation)
-        default = stated.get("default")
-        shown = (
-            "required"
-            if field.is_required()
-            else ""
-            if sections or default is None
-            else f"`{json.dumps(default).strip(chr(34))}`"
-        )
-        yield f"| `{prefix}{name}` | {_takes(stated)} | {shown} |"
-        for section in (x for x in sections if x not in _ELSEWHERE):
-            kind = section.model_fields.get("kind")
-            label = ".NAME." if get_origin(field.annotation) is dict else "."
-            label = f" (kind: {get_args(kind.annotation)[0]})." if kind else label
-            yield from _keys(section, f"{prefix}{name}{label}")
-        if Change in sections:
-            yield from _keys(Change, f"{prefix}{name}.", Site)
+        key, sections = f"{prefix}{name}", _sections(field.annotation)
+        default = None if sections else properties[name].get("default")
+        shown = "" if default is None else f"`{json.dumps(default).strip(chr(34))}`"
+        shown = "required" if field.is_required() else shown
+        yield f"| `{key}` | {_accepted(properties[name])} | {shown} |"
+        for section in sections:
+            if section is TaskSection:
+                for kind, task in BUILT_IN_TASKS.items():
+                    yield from _key_rows(task, f"{key} (kind: {kind}).")
+            elif section is SensorKind:
+                yield from _SENSOR_ROWS
+                yield from _key_rows(section, f"{key}.NAME.", ("kind", "topic"))
+            elif section is Change:
+                yield from _key_rows(Change, f"{key}.", Site.model_fields)
+            elif section not in _LISTED_ELSEWHERE:
+                named = get_origin(field.annotation) is dict
+                yield from _key_rows(section, f"{key}.NAME." if named else f"{key}.")
 
 
 def _sections(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [section for each in get_args(annotation) for section in _sections(each)]
+    return [section for argument in get_args(annotation) for section in _sections(argument)]
 
 
-def _takes(stated: dict[str, Any]) -> str:
-    if choices := stated.get("anyOf") or stated.get("oneOf"):
-        return " or ".join(dict.fromkeys(_takes(x) for x in choices if x.get("type") != "null"))
-    if "$ref" in stated:
+def _accepted(schema: dict[str, Any]) -> str:
+    """Describe the values that a JSON schema accepts."""
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        texts = (_accepted(choice) for choice in choices if choice.get("type") != "null")
+        return " or ".join(dict.fromkeys(texts))
+    if "$ref" in schema:
         return "keys"
-    if values := stated.get("enum") or ([stated["const"]] if "const" in stated else None):
-        return _listed(values)
-    if "prefixItems" in stated:
-        return f"{len(stated['prefixItems'])} of {_takes(stated['prefixItems'][0])}"
-    if inner := stated.get("items") or stated.get("additionalProperties"):
-        kind = "list" if "items" in stated else "mapping"
-        return f"{kind} of {'anything' if inner is True else _takes(inner)}"
-    ends = {sign: stated[key] for key, sign in _SIGNS.items() if key in stated}
+    if values := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
+        return _code_list(values)
+    if "prefixItems" in schema:
+        return f"{len(schema['prefixItems'])} of {_accepted(schema['prefixItems'][0])}"
+    if inner := schema.get("items") or schema.get("additionalProperties"):
+        container = "list" if "items" in schema else "mapping"
+        return f"{container} of {'anything' if inner is True else _accepted(inner)}"
+    ends = {sign: schema[key] for key, sign in _SIGNS.items() if key in schema}
     bounds = ", ".join(f"{sign} {value:g}" for sign, value in ends.items())
-    return f"{stated.get('format') or stated.get('type', 'anything')} {bounds}".strip()
+    return f"{schema.get('format') or schema.get('type', 'anything')} {bounds}".strip()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Each command imports what it needs as it runs, so that `stop` starts quickly.
 """
 
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
@@ -38,7 +39,7 @@ _EXTRAS = {
     "matplotlib": "report",
     "torch": "learn",
 }
-_COMMANDS = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "import": bundles.import_policy,
     "check": bundles.check,

@@ -1,7 +1,7 @@
 """`sim2real report`: summarise recorded runs as a page, with JSON and CSV beside it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,7 +46,7 @@ def report(
         gap = compare_with_simulator(
             runs, plan, warnings.append, lambda done: update(done, "of the policies")
         )
-    result = summarise_runs(runs) | gap | {"warnings": warnings}
+    result: dict[str, Any] = summarise_runs(runs) | gap | {"warnings": warnings}
     write_report(files, result, runs)
     terminal.print_warnings(warnings)
     terminal.print_message(f"Wrote {', '.join(map(str, files))}")

@@ -1,1 +1,1 @@
-"""Thin rclpy shells, and the graph that they form."""
+"""The entry point of each ROS node, which connects clock-free logic to topics and timers."""

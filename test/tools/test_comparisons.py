@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sim2real_ros.sim.statistics import exact_interval
 from sim2real_ros.tools import comparisons
 from sim2real_ros.tools.comparisons import paired_interval, unpaired_interval
-from sim2real_ros.tools.gate import verdicts as evidence
+from sim2real_ros.tools.gate import verdicts
 from sim2real_ros.tools.gate.recorded_runs import is_worse_in_incidents
 
 counts = st.integers(0, 200)
@@ -26,8 +26,8 @@ def test_intervals_match_published_values():
 
 
 @given(counts, counts, st.integers(1, 500))
-def test_a_paired_interval_holds_the_difference_and_narrows_with_more(gains, losses, alike):
-    for pairs in {gains + losses + alike, max(gains + losses, 1)}:
+def test_a_paired_interval_holds_the_difference_and_narrows_with_more(gains, losses, ties):
+    for pairs in {gains + losses + ties, max(gains + losses, 1)}:
         low, high = paired_interval(gains, losses, pairs, 0.99)
         assert -1 <= low <= (gains - losses) / pairs <= high <= 1
         narrow = paired_interval(4 * gains, 4 * losses, 4 * pairs, 0.99)
@@ -38,29 +38,29 @@ def test_a_paired_interval_holds_the_difference_and_narrows_with_more(gains, los
     ("gain", "loss", "right"),
     [(0, 0.1, "fail"), (0.1, 0.2, "fail"), (0.02, 0.02, "pass"), (0.15, 0.15, "pass")],
 )
-def test_looking_again_and_again_seldom_misleads_the_gate(gain, loss, right):
+def test_repeated_testing_seldom_gives_a_wrong_verdict(gain, loss, right):
     @functools.cache
     def verdict(*counted):
-        return evidence.verdict(paired_interval(*counted, evidence.SUITE_CONFIDENCE), 0.1)
+        return verdicts.verdict(paired_interval(*counted, verdicts.SUITE_CONFIDENCE), 0.1)
 
-    verdicts = []
+    results = []
     for draws in np.random.default_rng(0).random((200, 1500)):
-        looks = (draws[:sites] for sites in evidence.sample_sizes(len(draws)))
+        looks = (draws[:sites] for sites in verdicts.sample_sizes(len(draws)))
         seen = (verdict((x < gain).sum(), (x > 1 - loss).sum(), len(x)) for x in looks)
-        verdicts.append(next(each for each in seen if each != "open"))
-    assert verdicts.count(right) >= 194
+        results.append(next(each for each in seen if each != "open"))
+    assert results.count(right) >= 194
 
 
 @given(st.integers(1, 40), st.integers(0, 40), st.integers(0, 10), st.integers(0, 10))
 def test_the_trials_that_are_asked_for_settle_an_open_case(trials, others, lost, other_lost):
-    own, live = (max(trials - lost, 0), trials), (max(others - other_lost, 0), others)
-    found = evidence.compare_unpaired(own, live, 0.1)
-    more = found["more_trials"]
-    assert (found["verdict"] == "open") == bool(more)
-    rates = own[0] / trials, live[0] / others if others else own[0] / trials
+    candidate, live = (max(trials - lost, 0), trials), (max(others - other_lost, 0), others)
+    result = verdicts.compare_unpaired(candidate, live, 0.1)
+    more = result["more_trials"]
+    assert (result["verdict"] == "open") == bool(more)
+    rates = candidate[0] / trials, live[0] / others if others else candidate[0] / trials
     for added, settled in ((more, True), (math.floor(0.9 * more) - 1, False))[: 1 + (more > 1)]:
         grown = [(x * (n + added), n + added) for x, n in zip(rates, (trials, others), strict=True)]
-        assert (evidence.verdict(unpaired_interval(*grown, 0.95), 0.1) != "open") == settled
+        assert (verdicts.verdict(unpaired_interval(*grown, 0.95), 0.1) != "open") == settled
 
 
 @pytest.mark.parametrize(
@@ -80,23 +80,26 @@ def test_a_new_fault_fails_a_candidate_and_an_attempt_lost_by_chance_does_not(pa
     )
 
 
-@pytest.mark.parametrize(("alike", "allowed"), [(1e6, 2), (1, 6)])
-def test_a_fleet_with_no_bad_group_seldom_has_one_named(alike, allowed):
+@pytest.mark.parametrize(("concentration", "allowed"), [(1e6, 2), (1, 6)])
+def test_a_fleet_with_no_bad_group_seldom_has_one_named(concentration, allowed):
     rng, runs = np.random.default_rng(0), np.repeat(np.arange(240), 20)
     groups = {unit: np.flatnonzero(runs % 12 == unit) for unit in range(12)}
-    failures = rng.random((100, len(runs))) < rng.beta(alike, 9 * alike, (100, 240))[:, runs]
+    failures = (
+        rng.random((100, len(runs)))
+        < rng.beta(concentration, 9 * concentration, (100, 240))[:, runs]
+    )
     assert sum(bool(comparisons.outliers(groups, each, runs)) for each in failures) <= allowed
 
 
 def test_a_candidate_does_not_pass_against_no_trials():
-    assert evidence.compare_unpaired((8, 8), (0, 0), 0.1)["verdict"] == "open"
+    assert verdicts.compare_unpaired((8, 8), (0, 0), 0.1)["verdict"] == "open"
 
 
 def test_bias_and_spread_are_those_of_iso_9283():
     points = np.array([[1, 0, 0], [-1, 0, 0], [0, 3, 0], [0, -3, 0]]) + np.array([3, 0, 4])
-    found = comparisons.bias_and_spread(points)
-    assert (found["bias_m"], found["bias_xyz_m"]) == (5, [3, 0, 4])
-    assert found["spread_m"] == pytest.approx(2 + 3 * math.sqrt(4 / 3))
+    result = comparisons.bias_and_spread(points)
+    assert (result["bias_m"], result["bias_xyz_m"]) == (5, [3, 0, 4])
+    assert result["spread_m"] == pytest.approx(2 + 3 * math.sqrt(4 / 3))
 
 
 def test_a_correlation_needs_three_policies_that_differ():

@@ -1,4 +1,4 @@
-"""`gate`, and the manifest that it writes."""
+"""`sim2real gate`, and the release manifest that it writes."""
 
 import json
 import shutil
@@ -13,6 +13,7 @@ from residuals import constant_weights
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.residual.storage import save_residual
+from sim2real_ros.runtime.guard_events import Enable, LimitsChanged
 from sim2real_ros.sim.site import Site
 from sim2real_ros.tools.gate.decision import write_manifest
 from sim2real_ros.tools.gate.suite import draw_site_around
@@ -21,6 +22,7 @@ TASK = {"kind": "reach", "seconds": 0.5, "goals": [[0.52, 0.12, 0.075, 0, 1, 0, 
 
 
 def reaching(folder, name, step=0.003, **keys):
+    """Write a reach deployment whose policy moves the tool `step` m a tick along z."""
     bundle = shutil.copytree(CONFIG / "policies" / "insertion", folder / name, dirs_exist_ok=True)
     spec = yaml.safe_load((bundle / "policy.yaml").read_text()) | {"robot": None}
     spec["action"]["scale"][2] = step
@@ -37,9 +39,11 @@ def gate(cli, tmp_path, monkeypatch):
     def run(candidate, *arguments):
         status, output, messages = cli("gate", candidate, "--live", live, *arguments, "--json")
         assert output, messages
-        found = json.loads(output)
-        assert (status == 0) == (found["verdict"] == "pass") == (tmp_path / "release.yaml").exists()
-        return found
+        result = json.loads(output)
+        assert (
+            (status == 0) == (result["verdict"] == "pass") == (tmp_path / "release.yaml").exists()
+        )
+        return result
 
     return run
 
@@ -58,23 +62,23 @@ def test_a_worse_policy_fails_and_an_equal_one_is_released(cli, gate, tmp_path):
     assert Run(equal).start() == "unreleased"
 
 
-def test_real_trials_keep_a_case_open_until_there_are_enough(cli, gate, tmp_path):
+def test_real_trials_keep_the_verdict_open_until_there_are_enough(cli, gate, tmp_path):
     equal = reaching(tmp_path, "equal", 0.0029)
     for name in ("equal.yaml", "live.yaml", "live.yaml"):
         cli("eval", name, "--episodes", 1, "--record", "runs")
-    found = gate(equal, "--runs", "runs", "--max-sites", 12, "--margin", 0.4)
-    assert (found["verdict"], found["suite"]["verdict"]) == ("open", "pass")
-    assert [found["real"][each]["episodes"] for each in ("candidate", "live")] == [1, 2]
-    assert found["real"]["more_trials"] == 5
+    result = gate(equal, "--runs", "runs", "--max-sites", 12, "--margin", 0.4)
+    assert (result["verdict"], result["suite"]["verdict"]) == ("open", "pass")
+    assert [result["real"][each]["episodes"] for each in ("candidate", "live")] == [1, 2]
+    assert result["real"]["more_trials"] == 5
 
 
-def test_an_incident_that_comes_back_fails_a_candidate(cli, gate, tmp_path):
-    frail = reaching(tmp_path, "frail", latency={"delay": "auto", "max_delay": 0.02})
+def test_an_incident_that_recurs_fails_a_candidate(cli, gate, tmp_path):
+    strict = reaching(tmp_path, "strict", latency={"delay": "auto", "max_delay": 0.02})
     site = write(tmp_path / "late.yaml", {"format": 1, "delay": {"command": 0.04}})
-    cli("eval", frail, "--site", site, "--episodes", 1, "--record", "runs")
-    found = gate(frail, "--runs", "runs", "--max-sites", 1)
-    assert [(x["candidate"], x["live"]) for x in found["incidents"]] == [("long_delay", None)]
-    assert (found["verdict"], found["suite"]["verdict"]) == ("fail", "open")
+    cli("eval", strict, "--site", site, "--episodes", 1, "--record", "runs")
+    result = gate(strict, "--runs", "runs", "--max-sites", 1)
+    assert [(x["candidate"], x["live"]) for x in result["incidents"]] == [("long_delay", None)]
+    assert (result["verdict"], result["suite"]["verdict"]) == ("fail", "open")
 
 
 @pytest.mark.parametrize(
@@ -84,15 +88,15 @@ def test_an_incident_that_comes_back_fails_a_candidate(cli, gate, tmp_path):
         ({}, {"goal_bias": [0, 0, 0.05]}, "never succeeded"),
     ],
 )
-def test_what_the_suite_cannot_vouch_for_stays_open(gate, tmp_path, keys, faults, words):
+def test_what_the_suite_cannot_test_leaves_the_verdict_open(gate, tmp_path, keys, faults, words):
     site = write(tmp_path / "site.yaml", {"format": 1} | faults)
     options = "--site", site, "--max-sites", 10, "--margin", 0.5
-    found = gate(reaching(tmp_path, "other", **keys), *options)
-    assert found["suite"]["interval"][0] > -0.5
-    assert (found["verdict"], words in found["warnings"][0]) == ("open", True)
+    result = gate(reaching(tmp_path, "other", **keys), *options)
+    assert result["suite"]["interval"][0] > -0.5
+    assert (result["verdict"], words in result["warnings"][0]) == ("open", True)
 
 
-def test_the_two_must_have_one_task(cli, tmp_path):
+def test_the_candidate_and_the_live_release_must_have_the_same_task(cli, tmp_path):
     live, easier = reaching(tmp_path, "live"), reaching(tmp_path, "easier", task={"seconds": 9})
     assert_refused(cli("gate", easier, "--live", live), "its task is not")
     assert_refused(cli("gate", reaching(tmp_path, "idle", task=None), "--live", live), "no task")
@@ -114,7 +118,7 @@ def test_sites_are_drawn_around_the_identified_one():
 
 @pytest.fixture
 def released(tmp_path):
-    """Writes a released deployment again with some keys changed, and gives its path."""
+    """A function that rewrites a released deployment with some keys changed."""
     write_bundle(tmp_path / "bundle", arm_spec(), linear(np.zeros((6, 6))))
     model, base = (
         write(tmp_path / "arm.urdf", COBOT.read_text()),
@@ -164,18 +168,18 @@ def test_a_deployment_enables_only_as_it_was_released(released, tmp_path, differ
         change(tmp_path)
     run = Run(released(**keys))
     run.go(0.3)
-    refusal = run.send_to_guard("enable")
+    refusal = run.send_to_guard(Enable())
     assert f"unreleased ({differs})" in refusal if differs else refusal is None
 
 
-def test_a_release_stops_learning_and_minds_limits_that_are_set_while_it_runs(cli, released):
+def test_a_release_stops_learning_and_checks_limits_that_are_set_while_it_runs(cli, released):
     run = Run(released())
     run.go(0.3)
     assert run.loaded.deployment.residual.mode == "frozen"
-    assert run.send_to_guard("limits", {"velocity": 0.5}) is None
-    assert "unreleased (limits)" in run.send_to_guard("enable")
-    assert run.send_to_guard("limits", {"velocity": 1.0}) is None
-    assert run.send_to_guard("enable") is None
+    assert run.send_to_guard(LimitsChanged({"velocity": 0.5})) is None
+    assert "unreleased (limits)" in run.send_to_guard(Enable())
+    assert run.send_to_guard(LimitsChanged({"velocity": 1.0})) is None
+    assert run.send_to_guard(Enable()) is None
     assert run_replay(cli, record(released(), 1.5))["identical"]
 
 

@@ -13,10 +13,10 @@ from policies import COBOT, write
 from recordings import DELAYED_SITE, record, swaying_arm
 from residuals import constant_weights, set_live_weights
 
-from sim2real_ros.robot.model import as_goal
-from sim2real_ros.sim.scenes.insertion import InsertionRun
+from sim2real_ros.robot.poses import as_goal
+from sim2real_ros.runtime.guard_events import Enable, GuardError, Stop
 
-HOSTILE = ("<script>alert(1)</script>", "=1+1")
+UNSAFE_NAMES = ("<script>alert(1)</script>", "=1+1")
 
 
 def reaching(folder, policy=CONFIG / "policies" / "insertion", **keys):
@@ -37,23 +37,23 @@ def report(cli, tmp_path, monkeypatch):
     return run
 
 
-def evaluated(cli, deployment, episodes=3, **faults):
+def record_eval(cli, deployment, episodes=3, **faults):
     site = write(deployment.parent / "site.yaml", {"format": 1} | faults)
     options = ["--episodes", episodes, "--record", deployment.parent / "runs", "--json"]
     return json.loads(cli("eval", deployment, "--site", site, *options)[1])
 
 
-def test_it_gives_what_eval_gave_and_the_gap_to_the_nominal_simulator(cli, report, tmp_path):
+def test_a_report_gives_what_eval_gave_and_the_gap_to_the_nominal_simulator(cli, report, tmp_path):
     faults = {"goal_bias": [0.004, -0.003, 0], "payload": 1.5, "delay": {"command": 0.03}}
-    own = evaluated(cli, reaching(tmp_path), **faults)
-    found = report(own.pop("run"), episodes=2)
-    assert {key: found[key] for key in own} == own
-    assert found["end_point"]["bias_xyz_m"][:2] == pytest.approx([0.003, -0.003], abs=0.0015)
-    assert found["end_point"]["spread_m"] < 0.001
-    assert found["latency_s"]["round_trip"]["p50"] == pytest.approx(0.03, abs=0.004)
-    assert found["latency_s"]["tick_gap"]["p50"] == 0.05
-    (policy,) = found["policies"]
-    assert policy["nominal"]["metrics"]["median_error_m"] < own["metrics"]["median_error_m"]
+    summary = record_eval(cli, reaching(tmp_path), **faults)
+    result = report(summary.pop("run"), episodes=2)
+    assert {key: result[key] for key in summary} == summary
+    assert result["end_point"]["bias_xyz_m"][:2] == pytest.approx([0.003, -0.003], abs=0.0015)
+    assert result["end_point"]["spread_m"] < 0.001
+    assert result["latency_s"]["round_trip"]["p50"] == pytest.approx(0.03, abs=0.004)
+    assert result["latency_s"]["tick_gap"]["p50"] == 0.05
+    (policy,) = result["policies"]
+    assert policy["nominal"]["metrics"]["median_error_m"] < summary["metrics"]["median_error_m"]
     outside = {each["term"]: each["outside"] for each in policy["observations"]["terms"]}
     assert outside["tool_rotation_error"] > 0.9
     assert json.loads((tmp_path / "report.json").read_text())["episodes"] == 3
@@ -62,8 +62,8 @@ def test_it_gives_what_eval_gave_and_the_gap_to_the_nominal_simulator(cli, repor
     assert not any(each["outside"] for each in policy["observations"]["terms"])
 
 
-def test_it_outlasts_the_bags_and_does_without_its_digest(cli, report, tmp_path):
-    (run,) = [tmp_path / evaluated(cli, reaching(tmp_path), 2)["run"]]
+def test_a_report_needs_either_the_bags_or_the_digest(cli, report, tmp_path):
+    (run,) = [tmp_path / record_eval(cli, reaching(tmp_path), 2)["run"]]
     whole, digest = report(run), (run / "digest.jsonl").read_text()
     (run / "digest.jsonl").unlink()
     # The set-up's copy of a bundle does not keep its name.
@@ -75,42 +75,42 @@ def test_it_outlasts_the_bags_and_does_without_its_digest(cli, report, tmp_path)
     }
 
 
-def test_a_robots_own_attempts_show_its_calibration_and_its_residual(report, deployment):
+def test_recorded_attempts_show_the_calibration_error_and_the_residual(report, deployment):
     path = deployment(robot={"camera": None}, residual={"learner": "rlpd", "mode": "frozen"})
 
-    def help_it(run):
+    def add_residual(run):
         set_live_weights(run, constant_weights([0.05, 0, 0, 0], "action", run.loaded.bundle.sha256))
 
-    run = record(path, 16, {0.1: help_it}, InsertionRun, goal_bias=[0.001, 0, 0])
-    found = report(run)
-    assert found["successes"] == found["episodes"] >= 3
-    assert found["end_point"]["bias_xyz_m"] == pytest.approx([-0.001, 0, 0], abs=0.0006)
-    assert found["residual"]["size"]["residual_action"]["max"] == pytest.approx(0.05)
-    assert found["residual"]["curve"][-1]["until_episode"] == found["episodes"]
+    run = record(path, 16, {0.1: add_residual}, goal_bias=[0.001, 0, 0])
+    result = report(run)
+    assert result["successes"] == result["episodes"] >= 3
+    assert result["end_point"]["bias_xyz_m"] == pytest.approx([-0.001, 0, 0], abs=0.0006)
+    assert result["residual"]["size"]["residual_action"]["max"] == pytest.approx(0.05)
+    assert result["residual"]["curve"][-1]["until_episode"] == result["episodes"]
 
 
 def test_with_no_task_each_drive_is_an_episode_and_a_fault_fails_it(report, tmp_path):
-    asked = {2: "stop", 2.5: "enable", 4: "error"}
-    at = {when: lambda run, kind=kind: run.send_to_guard(kind) for when, kind in asked.items()}
-    found = report(record(swaying_arm(tmp_path, limits={"velocity": 0.2}), 5, at, **DELAYED_SITE))
-    assert (found["episodes"], found["successes"], found["faults"]) == (2, 1, {"guard_error": 1})
-    assert found["clamps"]["velocity"] > 10
+    events = {2: Stop(), 2.5: Enable(), 4: GuardError()}
+    at = {when: lambda run, sent=event: run.send_to_guard(sent) for when, event in events.items()}
+    result = report(record(swaying_arm(tmp_path, limits={"velocity": 0.2}), 5, at, **DELAYED_SITE))
+    assert (result["episodes"], result["successes"], result["faults"]) == (2, 1, {"guard_error": 1})
+    assert result["clamps"]["velocity"] > 10
 
 
 def test_each_goal_that_is_held_is_an_episode(report, loaded, tmp_path):
-    def aim(height):
+    def send_goal(height):
         pose = loaded.model.tool_pose(loaded.bundle.servo.home).copy()
         pose.translation[2] += height
-        return lambda run: run.offer(as_goal(pose))
+        return lambda run: run.offer("goal", as_goal(pose))
 
     at = {
-        1: aim(-0.02),
-        2.2: aim(-0.3),
-        3.4: aim(-0.31),
-        3.6: lambda run: run.send_to_guard("stop"),
+        1: send_goal(-0.02),
+        2.2: send_goal(-0.3),
+        3.4: send_goal(-0.31),
+        3.6: lambda run: run.send_to_guard(Stop()),
     }
-    found = report(record(reaching(tmp_path), 4, at))
-    assert (found["episodes"], found["successes"], found["end_point"]["points"]) == (2, 1, 2)
+    result = report(record(reaching(tmp_path), 4, at))
+    assert (result["episodes"], result["successes"], result["end_point"]["points"]) == (2, 1, 2)
 
 
 def test_several_policies_are_correlated(cli, report, tmp_path):
@@ -119,18 +119,18 @@ def test_several_policies_are_correlated(cli, report, tmp_path):
         spec = yaml.safe_load((bundle / "policy.yaml").read_text()) | {"robot": None}
         spec["action"]["scale"] = [step] * 3 + [0.015]
         write(bundle / "policy.yaml", spec)
-        evaluated(cli, reaching(tmp_path, bundle), 1, payload=1.5)
-    found = report("runs", "--site", "site.yaml", episodes=1)
-    assert {each["name"][:2] for each in found["policies"]} == {"p0", "p1", "p2"}
-    assert found["correlation"]["site"]["median_error_m"] == 1
-    assert 0.8 < found["correlation"]["nominal"]["median_error_m"] < 1
+        record_eval(cli, reaching(tmp_path, bundle), 1, payload=1.5)
+    result = report("runs", "--site", "site.yaml", episodes=1)
+    assert {each["name"][:2] for each in result["policies"]} == {"p0", "p1", "p2"}
+    assert result["correlation"]["site"]["median_error_m"] == 1
+    assert 0.8 < result["correlation"]["nominal"]["median_error_m"] < 1
 
 
-def fleet_of(model, folder, rate):
-    """Copies of a run's manifest and digest, with other names, days and outcomes."""
-    manifest = yaml.safe_load((model / "run.yaml").read_text())
-    line, rng = json.loads((model / "digest.jsonl").read_text()), np.random.default_rng(0)
-    for unit, name in enumerate([*HOSTILE, *(f"u{n}" for n in range(2, 12))]):
+def write_fleet(template, folder, rate):
+    """Write copies of a run's manifest and digest, with other names, days and outcomes."""
+    manifest = yaml.safe_load((template / "run.yaml").read_text())
+    line, rng = json.loads((template / "digest.jsonl").read_text()), np.random.default_rng(0)
+    for unit, name in enumerate([*UNSAFE_NAMES, *(f"u{n}" for n in range(2, 12))]):
         for day in range(4):
             site, when = "abc"[unit % 3], {"time": 86400 * day + 100}
             failed = (rng.random(30) < rate(name, site, day)).tolist()
@@ -159,28 +159,28 @@ class Page(HTMLParser):
 
 def test_a_fleets_bad_unit_and_bad_day_are_named_and_names_stay_text(cli, report, tmp_path):
     def rate(unit, site, day):
-        return 0.35 if unit == HOSTILE[0] or (site, day) == ("c", 2) else 0.05
+        return 0.35 if unit == UNSAFE_NAMES[0] or (site, day) == ("c", 2) else 0.05
 
-    fleet_of(tmp_path / evaluated(cli, reaching(tmp_path), 1)["run"], tmp_path / "fleet", rate)
+    write_fleet(tmp_path / record_eval(cli, reaching(tmp_path), 1)["run"], tmp_path / "fleet", rate)
     write(tmp_path / "fleet" / "broken" / "run.yaml", "format: 7")
-    found = report("fleet", "fleet/a", "-o", "out/fleet.html")
+    result = report("fleet", "fleet/a", "-o", "out/fleet.html")
     named = [
-        {k: x[k] for k in ("unit", "site", "day") if k in x} for x in found["fleet"]["outliers"]
+        {k: x[k] for k in ("unit", "site", "day") if k in x} for x in result["fleet"]["outliers"]
     ]
-    assert sorted(named, key=len) == [{"unit": HOSTILE[0]}, {"site": "c", "day": "1970-01-03"}]
-    assert (found["runs"], len(found["warnings"])) == (48, 1)
+    assert sorted(named, key=len) == [{"unit": UNSAFE_NAMES[0]}, {"site": "c", "day": "1970-01-03"}]
+    assert (result["runs"], len(result["warnings"])) == (48, 1)
     page = Page(tmp_path / "out" / "fleet.html")
     assert "script" not in page.tags
-    assert set(HOSTILE) <= set(page.text)
+    assert set(UNSAFE_NAMES) <= set(page.text)
     assert {each[:15] for each in page.links} == {"data:image/png;"}
     with (tmp_path / "out" / "fleet.csv").open() as stream:
-        assert {HOSTILE[0], "'=1+1"} < {row["unit"] for row in csv.DictReader(stream)}
+        assert {UNSAFE_NAMES[0], "'=1+1"} < {row["unit"] for row in csv.DictReader(stream)}
 
 
 def test_bad_input_is_refused_and_no_other_file_is_replaced(cli, report, tmp_path):
     assert_refused(cli("report", tmp_path / "absent"), "no such")
     assert_refused(cli("report", tmp_path), "holds no run")
-    run = evaluated(cli, reaching(tmp_path), 1)["run"]
+    run = record_eval(cli, reaching(tmp_path), 1)["run"]
     assert_refused(cli("report", run, "-o", "out.pdf"), ".html")
     mine = write(tmp_path / "report.csv", "mine")
     assert_refused(cli("report", run), "report.csv", "is no report")

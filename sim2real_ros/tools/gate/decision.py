@@ -64,9 +64,9 @@ def decide(
 
 def require_new_manifest(manifest: Path) -> None:
     """Refuse to replace a manifest or its results, since a robot may be running on them."""
-    for path in (manifest, _results_path(manifest)):
-        if path.exists():
-            raise InputError(f"{path}: exists already. Name a new manifest with -o.")
+    path = manifest if manifest.exists() else _results_path(manifest)
+    if path.exists():
+        raise InputError(f"{path}: exists already. Name a new manifest with -o.")
     make_folder(manifest.parent)
 
 

@@ -1,9 +1,9 @@
-"""The tables of `identify`, `report` and `gate` in docs/results.md.
+"""Prints the tables of `identify`, `report` and `gate` in docs/results.md.
 
 .venv/bin/python benchmarks/loop.py GO1_FOLDER
 
-The folder has the policy.onnx and robot.xml of config/policies/playground_go1.yaml. After a break,
-the same command goes on where it was.
+The folder has the policy.onnx and robot.xml of config/policies/playground_go1.yaml. The same
+command resumes an interrupted run.
 """
 
 import argparse
@@ -15,6 +15,7 @@ _PARTS = {"fits": fits, "predictions": predictions, "gates": gates, "fleet": fle
 
 
 def main() -> None:
+    """Run every part, or the one that `--only` names."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--output", type=Path, default=Path("runs/loop"))

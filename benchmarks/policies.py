@@ -1,4 +1,4 @@
-"""The table of other people's policies in docs/results.md.
+"""Prints the table of third-party policies in docs/results.md.
 
 .venv/bin/python benchmarks/policies.py FOLDER
 
@@ -32,11 +32,13 @@ CASES = {
 
 
 def sim2real(*arguments: object) -> dict[str, Any]:
+    """Run a `sim2real` command, and return its JSON."""
     line = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, arguments), "--json"]
     return json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
 
 
 def row(folder: Path, odometry: bool) -> str:
+    """Import, check and evaluate one policy, and return its row of the table."""
     task, episodes, metrics = CASES[folder.name]
     for goals in folder.glob("goals*.json"):
         task = task | {"goals": json.loads(goals.read_text())}
@@ -46,16 +48,8 @@ def row(folder: Path, odometry: bool) -> str:
             Path(scratch, name) for name in ("bundle", "run.yaml", "site.yaml")
         )
         spec = shipped_config(f"policies/{folder.name}.yaml")
-        sim2real(
-            "import",
-            folder / "policy.onnx",
-            "--robot",
-            robot["model"],
-            "--spec",
-            spec,
-            "-o",
-            bundle,
-        )
+        options = ["--robot", robot["model"], "--spec", spec, "-o", bundle]
+        sim2real("import", folder / "policy.onnx", *options)
         error = sim2real("check", bundle, "--trace", folder / "trace.npz")["max_error"]
         deployment.write_text(
             yaml.safe_dump({"format": 1, "robot": robot, "policy": "bundle", "task": task})
@@ -73,6 +67,7 @@ def row(folder: Path, odometry: bool) -> str:
 
 
 def main() -> None:
+    """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()

@@ -1,1 +1,1 @@
-"""The parts of loop.py."""
+"""The benchmarks that loop.py runs, one table each."""

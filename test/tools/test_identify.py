@@ -29,9 +29,8 @@ from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.recording.bag_reader import BagFile
 from sim2real_ros.recording.message_codec import TYPE_STORE
-from sim2real_ros.robot.mujoco_servos import Servos
 from sim2real_ros.robot.signals import JointTargets
-from sim2real_ros.sim.sim_robot import build_plant
+from sim2real_ros.sim.scenes.registry import load_physics
 from sim2real_ros.sim.site import load_site
 from sim2real_ros.tools.identify.corrected_model import write_corrected_model
 
@@ -70,21 +69,21 @@ def identified(cli, *arguments):
 
 
 def test_an_arms_site_is_found_and_its_files_can_be_used(cli, run, tmp_path):
-    found = identified(cli, run, "-o", tmp_path / "out")
-    fitted, intervals = found["site"], found["intervals"]
+    result = identified(cli, run, "-o", tmp_path / "out")
+    fitted, intervals = result["site"], result["intervals"]
     assert fitted["delay"] == pytest.approx(TRUTH["delay"], abs=0.002)
     assert fitted["joint_friction"] == pytest.approx(TRUTH["joint_friction"], abs=0.15)
     for key in ("payload", "motor_strength", "backlash"):
         low, high = intervals[key]["elbow"] if isinstance(fitted[key], dict) else intervals[key]
         assert 0.7 * TRUTH[key] < low <= TRUTH[key] <= high < 1.3 * TRUTH[key]
     assert fitted["sensor_noise"] == pytest.approx(1, abs=0.3)
-    assert found["replay_error"]["after"] < 0.1 * found["replay_error"]["before"]
-    assert (found["effort_used"], found["warnings"]) == (True, [])
+    assert result["replay_error"]["after"] < 0.1 * result["replay_error"]["before"]
+    assert (result["effort_used"], result["warnings"]) == (True, [])
     assert load_site(tmp_path / "out", ARM).payload == fitted["payload"]
     for trainer in ("isaac_lab", "mjlab"):
         source = (tmp_path / "out" / f"{trainer}_events.py").read_text()
-        spans = [x for x in ast.walk(ast.parse(source)) if isinstance(x, ast.Tuple)]
-        assert found["ranges"]["payload"] in [list(ast.literal_eval(each)) for each in spans]
+        spans = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Tuple)]
+        assert result["ranges"]["payload"] in [list(ast.literal_eval(span)) for span in spans]
     assert_refused(cli("identify", run, "-o", tmp_path / "out"), "not empty")
 
 
@@ -108,50 +107,50 @@ def test_a_users_own_bag_with_no_velocities_and_with_efforts_in_amperes(cli, run
     wrong = moving_arm(tmp_path, robot={"command": command})
     assert_refused(cli("identify", bag, "--deployment", wrong), "no /joint_states", "/js")
     path = moving_arm(tmp_path, robot={"command": command, "joint_states": "/js"})
-    found = identified(cli, bag, "--deployment", path, "-o", tmp_path / "out")
-    assert sum(found["site"]["delay"].values()) == pytest.approx(0.03, abs=0.003)
-    assert found["site"]["payload"] == pytest.approx(1.5, abs=0.2)
-    assert not found["effort_used"]
-    assert "N m" in found["warnings"][0]
+    result = identified(cli, bag, "--deployment", path, "-o", tmp_path / "out")
+    assert sum(result["site"]["delay"].values()) == pytest.approx(0.03, abs=0.003)
+    assert result["site"]["payload"] == pytest.approx(1.5, abs=0.2)
+    assert not result["effort_used"]
+    assert "N m" in result["warnings"][0]
 
 
 def test_a_walkers_site_is_found_although_its_stamps_are_zero(cli, tmp_path):
     truth = {"delay": {"command": 0.016}, "payload": 2, "motor_strength": 0.8, "sensor_noise": 0.3}
-    own = record(moving_dog(tmp_path, latency={"delay": 0}), 10, **truth)
+    recording = record(moving_dog(tmp_path, latency={"delay": 0}), 10, **truth)
 
     def unstamped(topic, number, message):
         if hasattr(message, "header"):
             message.header.stamp.sec = message.header.stamp.nanosec = 0
 
-    rewrite_bag(bag_file(own), unstamped)
-    found = identified(cli, own, "-o", tmp_path / "out")
-    assert found["site"]["delay"] == pytest.approx({"command": 0.016, "state": 0}, abs=0.003)
-    assert found["site"]["payload"] == pytest.approx(2, abs=0.5)
-    assert found["site"]["motor_strength"] == pytest.approx(0.8, rel=0.05)
+    rewrite_bag(bag_file(recording), unstamped)
+    result = identified(cli, recording, "-o", tmp_path / "out")
+    assert result["site"]["delay"] == pytest.approx({"command": 0.016, "state": 0}, abs=0.003)
+    assert result["site"]["payload"] == pytest.approx(2, abs=0.5)
+    assert result["site"]["motor_strength"] == pytest.approx(0.8, rel=0.05)
 
 
 def test_an_ordinary_insertion_shows_its_delay_and_its_goals_error(cli, deployment, tmp_path):
-    faults = write(
+    conditions = write(
         tmp_path / "site.yaml",
         {"format": 1, "goal_bias": [0.0015, -0.001, 0], "delay": {"command": 0.02}},
     )
     options = "--residual", "search", "--episodes", 7, "--record", tmp_path / "runs"
-    cli("eval", deployment(), "--site", faults, *options)
+    cli("eval", deployment(), "--site", conditions, *options)
     fitted = identified(cli, tmp_path / "runs", "-o", tmp_path / "out")["site"]
     assert fitted["delay"]["command"] == pytest.approx(0.02, abs=0.001)
     assert np.array(list(expand_per_joint(fitted["motor_strength"], ARM, ""))) == pytest.approx(
         1, abs=0.03
     )
-    # A peg that the search has found lies against one side of its hole.
+    # A peg that the search has result lies against one side of its hole.
     assert fitted["goal_bias"] == pytest.approx([0.0015, -0.001, 0], abs=0.0008)
 
 
-def test_what_a_still_arm_cannot_show_is_said(cli, tmp_path):
-    own = record(still_arm(tmp_path, latency={"delay": 0}), 6, payload=2, sensor_noise=1)
-    found = identified(cli, own, "--no-effort", "-o", tmp_path / "out")
-    assert "hardly moved" in found["warnings"][-1]
-    assert "delay" in found["undetermined"]
-    assert any("payload" in each for each in found["confounded"])
+def test_a_still_arm_gives_a_warning_and_undetermined_values(cli, tmp_path):
+    recording = record(still_arm(tmp_path, latency={"delay": 0}), 6, payload=2, sensor_noise=1)
+    result = identified(cli, recording, "--no-effort", "-o", tmp_path / "out")
+    assert "hardly moved" in result["warnings"][-1]
+    assert "delay" in result["undetermined"]
+    assert any("payload" in group for group in result["confounded"])
 
 
 def test_too_little_data_is_refused_and_leaves_nothing(cli, run, tmp_path):
@@ -160,49 +159,51 @@ def test_too_little_data_is_refused_and_leaves_nothing(cli, run, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_backlash_leaves_a_loaded_joint_half_of_it_further_from_its_target(tmp_path):
+def test_a_loaded_joint_sags_further_by_half_its_backlash(tmp_path):
     loaded, sags = load_deployment(still_arm(tmp_path)), []
     for backlash in (0.004, 0):
-        plant = build_plant(loaded)
-        plant.set_conditions(site(payload=2, backlash={"elbow": backlash}))
-        plant.command(loaded.bundle.servo.command(JointTargets(None, HOME)))
-        plant.step(1000)
-        sags.append(np.abs(plant.position - HOME))
+        physics = load_physics(loaded)
+        physics.set_conditions(site(payload=2, backlash={"elbow": backlash}))
+        physics.command(loaded.bundle.servo.command(JointTargets(None, HOME)))
+        physics.step(1000)
+        sags.append(np.abs(physics.position - HOME))
     assert sags[0] - sags[1] == pytest.approx([0, 0, 0.002, 0, 0, 0], abs=1e-4)
 
 
 @pytest.mark.parametrize("make", [moving_arm, moving_dog])
 def test_the_corrected_model_holds_the_site(tmp_path, make):
     loaded = load_deployment(make(tmp_path))
-    faults = site(payload=2, joint_friction=0.3, joint_damping=0.2, armature=0.02)
+    conditions = site(payload=2, joint_friction=0.3, joint_damping=0.2, armature=0.02)
     (tmp_path / "out").mkdir()
-    model = write_corrected_model(loaded, faults, tmp_path / "out")
+    model = write_corrected_model(loaded, conditions, tmp_path / "out")
     corrected = load_deployment(
         write_deployment(tmp_path, model, task=loaded.deployment.task and {"kind": "walk"})
     )
-    plants = [build_plant(each) for each in (loaded, corrected)]
-    plants[0].set_conditions(faults)
+    worlds = [load_physics(loaded), load_physics(corrected)]
+    worlds[0].set_conditions(conditions)
     for name in ("dof_frictionloss", "dof_damping", "dof_armature", "dof_invweight0"):
-        true, own = (getattr(x.model, name)[Servos(x.model, loaded.model).dofs] for x in plants)
-        assert own == pytest.approx(true, rel=1e-3)
+        expected, written = (getattr(world.model, name)[world.servos.dofs] for world in worlds)
+        assert written == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(("make", "joints"), [(moving_arm, ARM), (moving_dog, LEGS)])
 def test_the_predictor_errs_less_with_the_corrected_model(cli, tmp_path, make, joints):
-    faults = {"payload": 3, "motor_strength": 0.6, "armature": 0.03, "delay": {"command": 0.06}}
+    conditions = {"payload": 3, "motor_strength": 0.6, "armature": 0.03, "delay": {"command": 0.06}}
     (tmp_path / "out").mkdir()
-    model = write_corrected_model(load_deployment(make(tmp_path)), site(**faults), tmp_path / "out")
+    model = write_corrected_model(
+        load_deployment(make(tmp_path)), site(**conditions), tmp_path / "out"
+    )
     errors = []
     for latency in ({}, {"model": str(model)}):
         path = make(tmp_path, latency={"delay": 0.06} | latency)
-        run = Run(path, **faults)
+        run = Run(path, **conditions)
         run.start()
         run.go(3)
         errors.append(run.policy.latency.predictor._error)
     assert errors[1] < 0.4 * errors[0]
-    own = record(path, 1.5, **faults)
+    recording = record(path, 1.5, **conditions)
     model.unlink()
-    assert run_replay(cli, own)["identical"]
+    assert run_replay(cli, recording)["identical"]
 
 
 def test_a_corrected_model_must_fit_and_excludes_tracking(cli, tmp_path):

@@ -1,3 +1,5 @@
+"""`train`: PPO, the ONNX export and the shipped recipe."""
+
 import numpy as np
 import torch
 import yaml
@@ -33,18 +35,20 @@ def test_ppo_learns_and_its_export_acts_the_same():
     rates = [progress.success_rate for progress in ppo.train(12_000)]
     assert rates[0] < 0.3
     assert rates[-1] > 0.9
-    seen = torch.randn(1, 19)
+    observation = torch.randn(1, 19)
     session = open_session(export_actor(ppo.actor))
-    exported = session.run(None, {"obs": seen.numpy()})[0]
-    np.testing.assert_allclose(exported, ppo.actor(seen).detach(), atol=1e-5)
+    exported = session.run(None, {"obs": observation.numpy()})[0]
+    np.testing.assert_allclose(exported, ppo.actor(observation).detach(), atol=1e-5)
 
 
 def test_the_shipped_recipe_makes_a_bundle_of_the_shipped_layout(cli, deployment, loaded, tmp_path):
     recipe = yaml.safe_load((CONFIG / "recipes" / "insertion.yaml").read_text())
     recipe |= {"steps": 1, "deployment": str(deployment())}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-    assert cli("train", tmp_path / "recipe.yaml", "-o", tmp_path / "made")[0] == 0
-    made = load_deployment(deployment(policy="made")).bundle
-    own = {"sha256", "robot"}
-    assert made.layout.model_dump(exclude=own) == loaded.bundle.layout.model_dump(exclude=own)
-    assert len(loaded.bundle.model) == len(made.model) < 10**6
+    assert cli("train", tmp_path / "recipe.yaml", "-o", tmp_path / "trained")[0] == 0
+    trained = load_deployment(deployment(policy="trained")).bundle
+    differing = {"sha256", "robot"}
+    assert trained.layout.model_dump(exclude=differing) == loaded.bundle.layout.model_dump(
+        exclude=differing
+    )
+    assert len(loaded.bundle.model) == len(trained.model) < 10**6

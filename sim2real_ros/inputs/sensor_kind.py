@@ -95,7 +95,10 @@ class SensorKind(Section):
 
     @abstractmethod
     def blank(self) -> Any:
-        """Return a reading of a robot at rest, for loading and timing a policy with no sensor."""
+        """Return a reading of a robot at rest, for loading and timing a policy with no sensor.
+
+        A bundle is loaded without a deployment, so this and `accept` must work with default fields.
+        """
 
     def frame_id(self, reading: Any, model: RobotModel) -> str:
         """Return the frame that the header of an encoded message names."""

@@ -43,7 +43,8 @@ class GpuSession:
     """An ONNX Runtime session whose input buffers stay on `device`, so a run allocates none."""
 
     def __init__(self, session: ort.InferenceSession, device: str) -> None:
-        self._session, self._device, self._binding = session, device, session.io_binding()
+        self._session, self._device = session, device
+        self._binding = session.io_binding()
         self._buffers: dict[str, tuple[Any, Any]] = {}
         self.get_inputs, self.get_outputs = session.get_inputs, session.get_outputs
 
@@ -117,10 +118,10 @@ def open_on_gpu(model: bytes, options: ort.SessionOptions, engine: Engine) -> Gp
             "CUDA, cuDNN and TensorRT that this ONNX Runtime needs; or use provider cpu."
         )
     session.disable_fallback()
-    return _warmed(GpuSession(session, "cuda"), engine)
+    return _warm_up(GpuSession(session, "cuda"), engine)
 
 
-def _warmed(session: GpuSession, engine: Engine) -> GpuSession:
+def _warm_up(session: GpuSession, engine: Engine) -> GpuSession:
     """Do the first run, which loads libraries and builds kernels, and so is slow and may fail.
 
     A graph with a dynamic axis is left to the caller, who knows that axis's size.

@@ -125,9 +125,7 @@ class RobotModel:
         if self._stated_tool:
             return [self._stated_tool]
         frames, inner_joints = self._model.frames, set(self._model.parents)
-        parents = {
-            frames[frames[index].parentFrame].parentFrame for index in self._link_ids.values()
-        }
+        parents = {frames[frames[i].parentFrame].parentFrame for i in self._link_ids.values()}
         return [
             name
             for name, index in self._link_ids.items()
@@ -230,7 +228,10 @@ class RobotModel:
     def inverse_kinematics(
         self, pose: pin.SE3, start: Vector, joints: Mask | None = None
     ) -> Vector:
-        """Return joint positions near `start` that bring the tool to `pose`, moving `joints`."""
+        """Return joint positions near `start` that bring the tool to `pose`, or as near as it gets.
+
+        Only `joints` move; by default, all.
+        """
         position = start
         for _ in range(_IK_ITERATIONS):
             error = pin.log6(self.tool_pose(position).actInv(pose)).vector

@@ -139,8 +139,8 @@ class JointTargets:
         return np.zeros(self.position.shape) if self.drive is None else self.drive
 
 
+# The readings that the guard checks.
 Feedback = JointSample | Wrench | Imu | Odometry
-Signal = Feedback | Image | Goal | VelocityCommand
 
 
 def all_finite(values: Vector) -> bool:

@@ -58,7 +58,7 @@ def _required_sources(
     path: Path, deployment: Deployment, layout: Layout, of_task: tuple[str, ...], floating: bool
 ) -> dict[str, str]:
     available = available_sources(deployment, floating)
-    for name in (CAMERA, WRENCH):
+    for name in ("camera", "wrench"):
         if layout.needs(name) and name not in available:
             raise InputError(f"{path}: the policy observes a {name}. Add robot.{name}.")
     layout.require_sensors(deployment.sensors, path)
@@ -72,7 +72,8 @@ def _required_sources(
         WRENCH: True,
         IMU: imu,
         ODOMETRY: imu and (layout.needs("base_velocity") or predicts_base),
-        CAMERA: layout.needs("camera") or (deployment.residual and deployment.residual.task_learner),
+        CAMERA: layout.needs("camera")
+        or (deployment.residual and deployment.residual.task_learner),
         GOAL: layout.needs("goal"),
         VELOCITY: layout.needs("velocity_command") or clock_pauses,
     }

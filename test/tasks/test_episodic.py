@@ -38,9 +38,9 @@ def test_a_topic_decides_whatever_the_encoders_measure(deployment):
     run.step_until(lambda: run.tick_values("outcome"))
     assert run.scene.succeeded
     run.step_until_phase("inserting")
-    run.go(0.3)
+    run.step_for(0.3)
     run.send_to_policy(Verdict(True))
-    run.go(0.1)
+    run.step_for(0.1)
     outcomes = [(end.success, round(end.seconds, 1)) for end in run.tick_values("outcome")]
     assert outcomes == [(False, 1.5), (True, pytest.approx(0.35, abs=0.06))]
 
@@ -51,7 +51,7 @@ def test_no_attempt_begins_while_the_topic_still_reports_success(deployment):
     )
     for _ in range(15):
         run.send_to_policy(Verdict(True))
-        run.go(0.2)
+        run.step_for(0.2)
     assert "reports a success before the attempt" in run.ticks[-1].problem
     assert "inserting" not in phases(run)
     run.send_to_policy(Verdict(False))
@@ -62,10 +62,10 @@ def test_the_robot_waits_for_the_operator_and_the_wait_is_not_counted(deployment
     run = start_without_verdicts(ObservedInsertionRun(deployment(task={"success": "operator"})))
     run.step_until_phase("judging")
     held = run.ticks[-1].setpoint.position
-    run.go(2)
+    run.step_for(2)
     assert (run.ticks[-1].setpoint.position == held).all()
     run.send_to_policy(Verdict(False))
-    run.go(0.1)
+    run.step_for(0.1)
     (outcome,) = run.tick_values("outcome")
     assert (outcome.success, outcome.seconds) == (False, pytest.approx(0.65, abs=0.06))
     assert not run.experience[-1].ending["success"]
@@ -78,7 +78,7 @@ def test_a_reset_moves_the_arm_and_then_waits_for_the_service(deployment):
     )
     run.step_until(lambda: run.tick_values("reset_request"))
     run.send_to_policy(ResetAnswered(7, True, "of another attempt"))
-    run.go(0.5)
+    run.step_for(0.5)
     assert run.robot.physics.position == pytest.approx(
         HOME + np.array([0.08, 0, 0, 0, 0, 0.3]), abs=0.01
     )
@@ -89,7 +89,7 @@ def test_a_reset_moves_the_arm_and_then_waits_for_the_service(deployment):
     assert run.trial().success
     run.step_until(lambda: run.ticks[-1].reset_request == 2)
     run.send_to_policy(ResetAnswered(2, False, "the feeder is empty"))
-    run.go(1)
+    run.step_for(1)
     assert "/feed failed (the feeder is empty)" in run.ticks[-1].problem
     cycle = ["backing_out", "resetting", "waiting", "travelling", "inserting"]
     assert phases(run)[-7:] == [*cycle, *cycle[:2]]

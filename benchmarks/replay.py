@@ -1,8 +1,8 @@
-"""The figures of recording and replay in docs/results.md.
+"""Measures recording and replay, for docs/results.md.
 
 .venv/bin/python benchmarks/replay.py FOLDER
 
-FOLDER is as for benchmarks/policies.py.
+FOLDER holds the third-party policies, as for benchmarks/policies.py.
 """
 
 import argparse
@@ -14,10 +14,11 @@ from replays.kills import kills
 from replays.load import load
 from replays.speed import speed
 
-_PARTS = {each.__name__: each for each in (go1, recurrent, insertion, kills, load, speed)}
+_PARTS = {part.__name__: part for part in (go1, recurrent, insertion, kills, load, speed)}
 
 
 def main() -> None:
+    """Run the chosen parts, and print their results."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=_PARTS, nargs="+", default=list(_PARTS))

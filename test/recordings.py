@@ -1,4 +1,4 @@
-"""Making recordings in lock-step, and tampering with them."""
+"""Helpers that record lock-step runs, edit their bags and replay them."""
 
 import json
 from pathlib import Path
@@ -18,44 +18,51 @@ DELAYED_SITE = {"delay": {"command": 0.03, "state": 0.01, "jitter": 0.002}, "sen
 
 
 def swaying_bundle(folder, size=0.05, period=0.7, **changes):
-    """It sways, and has a history, a clock and its own last action to remember."""
+    """Write a policy that sways an arm. Its history, clock and last action are all state."""
     weights = [[0.01] * 26 + [0.0] * 2 for _ in range(6)]
     for row in weights:
         row[12] = size
-    seen = ["joint_position_relative", {"term": "gait_clock", "period": period}, "last_action"]
-    spec = arm_spec(observations=seen, history={"length": 2}, **changes)
+    terms = ["joint_position_relative", {"term": "gait_clock", "period": period}, "last_action"]
+    spec = arm_spec(observations=terms, history={"length": 2}, **changes)
     return write_bundle(folder, spec, linear(weights))
 
 
 def swaying_arm(folder, **keys):
+    """Write an arm's deployment with the swaying policy."""
     swaying_bundle(folder / "bundle")
     return write_deployment(folder, **keys)
 
 
-def record(deployment, seconds, at=None, kind=LockstepRunner, **faults):
-    """The run folder. `at` maps a second to what is then done to the run."""
+def record(deployment, seconds, at=None, **conditions):
+    """Record a run at a site with these conditions, and return its folder.
+
+    `at` maps a time (s) to a function that is then called with the runner.
+    """
     loaded, due = load_deployment(deployment), sorted((at or {}).items())
-    tape = SimRecorder(loaded, deployment.parent / "runs", "bench")
-    run = kind(
-        loaded, site(**faults), SeedPurpose.EVALUATION.seed(0), "camera" in loaded.sources, tape
-    )
+    recorder = SimRecorder(loaded, deployment.parent / "runs", "bench")
+    seed, with_camera = SeedPurpose.EVALUATION.seed(0), "camera" in loaded.sources
+    run = LockstepRunner(loaded, site(**conditions), seed, with_camera, recorder)
     assert run.start() is None
     while run.now < seconds:
         if due and run.now >= due[0][0]:
             due.pop(0)[1](run)
         run.step()
     run.flush_journals(after=0)
-    assert tape.close() is None
-    return tape.folder
+    assert recorder.close() is None
+    return recorder.folder
 
 
 def bag_file(run):
+    """Return the MCAP file of a run that has only one."""
     (file,) = Path(run).glob("bag-*/*.mcap")
     return file
 
 
 def rewrite_bag(file, change):
-    """`change` is given each message's topic, its number there and itself; False drops it."""
+    """Pass each message through `change(topic, number, message)`, which edits it or returns False.
+
+    False drops the message. The numbers count each topic's messages, from 1.
+    """
     with file.open("rb") as stream:
         messages = list(make_reader(stream).iter_messages())
     with file.open("wb") as stream:
@@ -74,12 +81,14 @@ def rewrite_bag(file, change):
 
 
 def recorded_ticks(run):
+    """Return the JSON records of a run's ticks."""
     with bag_file(run).open("rb") as stream:
         messages = make_reader(stream).iter_messages("/sim2real/policy/tick")
         return [json.loads(TYPE_STORE.deserialize_cdr(m.data, s.name).data) for s, _, m in messages]
 
 
 def run_replay(cli, *arguments, status=0):
+    """Run `sim2real replay`, check its exit status, and return its JSON."""
     code, output, messages = cli("replay", *arguments, "--json")
     assert code == status, messages or output[:500]
     return json.loads(output)

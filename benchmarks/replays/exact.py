@@ -1,4 +1,4 @@
-"""Long live runs, and an incident from the middle of each, replayed."""
+"""Checks that long live runs, and an incident from the middle of each, replay exactly."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,11 +19,13 @@ _RECURRENT = "unitree_rl_gym_g1_lstm"
 
 
 def go1(root: Path, folder: Path) -> Iterator[str]:
+    """Replay a Go1 that walks with delay prediction."""
     deployment = robots.go1(root / "playground_go1", folder)
-    return _try("Go1 at 60 ms", folder, deployment, rough_site(True, 0.04, 0.02), 300)
+    return _run_and_replay("Go1 at 60 ms", folder, deployment, rough_site(True, 0.04, 0.02), 300)
 
 
 def recurrent(root: Path, folder: Path) -> Iterator[str]:
+    """Replay a G1 whose policy has an LSTM."""
     deployment = {
         "format": 1,
         "robot": {"model": str(root / _RECURRENT / "robot.xml")},
@@ -31,15 +33,16 @@ def recurrent(root: Path, folder: Path) -> Iterator[str]:
         "limits": {"velocity": 30},
         "task": {"kind": "walk", "seconds": 3600},
     }
-    return _try("G1, recurrent", folder, deployment, robots.SITE, 205)
+    return _run_and_replay("G1, recurrent", folder, deployment, robots.SITE, 205)
 
 
 def insertion(_: Path, folder: Path) -> Iterator[str]:
+    """Replay insertions during which a residual is learned."""
     site = yaml.safe_load(shipped_config("sites/hard.yaml").read_text())
-    return _try("insertion, learning", folder, robots.arm(), site, 505)
+    return _run_and_replay("insertion, learning", folder, robots.arm(), site, 505)
 
 
-def _try(
+def _run_and_replay(
     name: str, folder: Path, deployment: dict[str, Any], site: dict[str, Any], seconds: float
 ) -> Iterator[str]:
     delays: list[float] = []
@@ -50,24 +53,24 @@ def _try(
         graph.go(seconds / 2)
         graph.end()
     spread = np.nanpercentile(delays, [0, 50, 100]).round(1)
-    yield f"{name}: {graph.states.count('fault')} faults; least, median and most delay {spread} ms"
+    yield f"{name}: {graph.states.count('fault')} faults; min, median and max delay {spread} ms"
     for part, path in (("run", graph.run), ("incident", Path(incident))):
         result = sim2real("replay", path)
-        swaps = sum("is live" in each["event"] for each in result["timeline"])
+        promotions = sum("is live" in entry["event"] for entry in result["timeline"])
         yield (
             f"  {part}: identical {result['identical']}, {result['ticks']} ticks, "
-            f"{result['commands']} commands, gaps {result['gaps']}, {swaps} changes of "
+            f"{result['commands']} commands, gaps {result['gaps']}, {promotions} changes of "
             f"weights, {_topics_read(path)} topics read by rosbags and mcap; "
             f"{result['seconds'] / result['wall_s']:.1f} x real time"
         )
 
 
 def _topics_read(run: Path) -> int:
-    """Every message is decoded by the definition that the bag itself holds."""
+    """Count the topics that rosbags decodes from the bag alone. 0 if mcap lists others."""
     with AnyReader(sorted(run.glob("bag-*"))) as bag:
-        read = {c.topic for c, _, data in bag.message_count() if bag.deserialize(data, c.msgtype)}
+        read = {c.topic for c, _, data in bag.messages() if bag.deserialize(data, c.msgtype)}
     listed = set()
     for file in run.glob("bag-*/*.mcap"):
         with file.open("rb") as stream:
-            listed |= {each.topic for _, each, _ in make_reader(stream).iter_messages()}
+            listed |= {channel.topic for _, channel, _ in make_reader(stream).iter_messages()}
     return len(read) if read == listed else 0

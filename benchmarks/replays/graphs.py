@@ -1,4 +1,4 @@
-"""A live graph that is enabled and watched, and the replay of what it recorded."""
+"""Runs a simulated graph of real nodes, and measures `sim2real` commands on what it recorded."""
 
 import json
 import subprocess
@@ -16,8 +16,8 @@ from campaign.processes import Processes
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.client import GraphClient
 
-# Through a small process, since a child's peak memory starts at its parent's.
-_MEASURED = (
+# A command runs under this small process, since a child's peak memory starts at its parent's.
+_MEMORY_WRAPPER = (
     "import resource as r, subprocess as s, sys; "
     "s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
 )
@@ -25,13 +25,15 @@ _MEASURED = (
 
 @dataclass
 class Live:
+    """A running graph: a client of it, its processes, its run folder and the guard's states."""
+
     remote: GraphClient
     processes: Processes
     run: Path
     states: list[str] = field(default_factory=list)
 
     def go(self, seconds: float) -> None:
-        """After a fault it is started again."""
+        """Let the robot run for this long, and reset and enable it after each fault."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             if self.remote.wait(lambda: self.states[-1] == "fault", left):
@@ -40,7 +42,7 @@ class Live:
                 self.remote.wait(lambda: self.states[-1] == "active", 5)
 
     def end(self) -> None:
-        """As Ctrl-C does."""
+        """Shut the nodes down in order, as Ctrl-C does."""
         for child in self.processes.children.values():
             child.terminate()
             child.wait()
@@ -48,9 +50,10 @@ class Live:
 
 @contextmanager
 def live(folder: Path, deployment: dict[str, Any], site: dict[str, Any]) -> Iterator[Live]:
+    """Start a recording graph in a private DDS domain, and wait until the policy drives."""
     keys = {"autostart": True, "record": {"dir": "runs"}}
     with private_graph(folder, deployment | keys, site) as (remote, graph):
-        running = Live(remote, Processes(graph, folder / "log", rigged=False), graph.run)
+        running = Live(remote, Processes(graph, folder / "log"), graph.run)
         try:
             remote.subscribe(topics.STATE, lambda state: running.states.append(state.data))
             if not remote.wait(lambda: "active" in running.states, 120):
@@ -61,10 +64,10 @@ def live(folder: Path, deployment: dict[str, Any], site: dict[str, Any]) -> Iter
 
 
 def sim2real(*arguments: object) -> dict[str, Any]:
-    """Its JSON, with the `wall_s` that it took and the `peak_mb` of its largest process."""
+    """Run a command. Return its JSON, plus `wall_s` and the `peak_mb` of its largest process."""
     command = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, arguments), "--json"]
     began = time.monotonic()
-    done = subprocess.run([sys.executable, "-c", _MEASURED, *command], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", _MEMORY_WRAPPER, *command], capture_output=True)
     *output, peak_kb = done.stdout.splitlines()
     cost = {"wall_s": time.monotonic() - began, "peak_mb": int(peak_kb) / 1e3}
     return (json.loads(output[0]) if output else {"identical": False, "ticks": 0}) | cost

@@ -1,4 +1,4 @@
-"""SIGKILL to a whole graph at random moments: what is left must replay."""
+"""Kills a whole graph at random moments, and checks that what it had recorded replays."""
 
 import time
 from collections.abc import Iterator
@@ -15,7 +15,10 @@ _KILLS = 50
 
 
 def kills(_: Path, scratch: Path) -> Iterator[str]:
-    rng, losses, replayed, repaired = np.random.default_rng(0), [], 0, 0
+    """Report how many killed runs replay and can be repaired, and how much of each is lost."""
+    rng = np.random.default_rng(0)
+    losses = []
+    replayed = repaired = 0
     deployment = robots.arm() | {"residual": None}
     for number in range(_KILLS):
         (folder := scratch / str(number)).mkdir()
@@ -29,7 +32,7 @@ def kills(_: Path, scratch: Path) -> Iterator[str]:
         losses.append((killed_at - max((page.time for page in pages), default=0)) / 1e9)
         sim2real("replay", graph.run, "--repair")
         with AnyReader(sorted(graph.run.glob("bag-*"))) as bag:
-            repaired += sum(1 for _ in bag.message_count()) == bag.message_count > 0
+            repaired += sum(1 for _ in bag.messages()) == bag.message_count > 0
     yield (
         f"{replayed} of {_KILLS} killed runs replay, and {repaired} open in rosbags once repaired. "
         f"The replay ends {np.median(losses):.2f} s before the kill, and at most {max(losses):.2f}."

@@ -1,4 +1,4 @@
-"""How fast a replay with no prediction runs, and whether its memory grows with the bag."""
+"""Measures the speed of a replay with no prediction, and whether its memory grows with the bag."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,20 +7,23 @@ from campaign import robots
 
 from replays.graphs import sim2real
 
-# An attempt of the insertion and the way to the next take about this long, in s.
-_ATTEMPT = 1.9
+# About how long an insertion attempt and the move to the next one take.
+_ATTEMPT_SECONDS = 1.9
 
 
 def speed(root: Path, folder: Path) -> Iterator[str]:
+    """Record runs of several lengths with `eval`, and time their replays."""
     site = robots.write(folder / "site.yaml", robots.SITE)
     go1 = robots.go1(root / "playground_go1", folder)
     for name, minutes in (("Go1", 1), ("Go1", 10), ("insertion", 1)):
-        deployment, episodes = robots.arm(), round(60 * minutes / _ATTEMPT)
+        deployment, episodes = robots.arm(), round(60 * minutes / _ATTEMPT_SECONDS)
         if name == "Go1":
             deployment, episodes = go1 | {"task": {"kind": "walk", "seconds": 60 * minutes}}, 1
         path = robots.write(folder / "deployment.yaml", deployment | {"latency": {"delay": 0}})
-        made = sim2real("eval", path, "--site", site, "--episodes", episodes, "--record", folder)
-        result = sim2real("replay", made["run"])
+        evaluation = sim2real(
+            "eval", path, "--site", site, "--episodes", episodes, "--record", folder
+        )
+        result = sim2real("replay", evaluation["run"])
         yield (
             f"{name}, {result['seconds']:.0f} s: identical {result['identical']}, "
             f"{result['seconds'] / result['wall_s']:.1f} x real time, {result['peak_mb']:.0f} MB"

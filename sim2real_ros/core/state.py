@@ -2,16 +2,20 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 Marked = TypeVar("Marked", bound=type)
 
 
 class StateClass(NamedTuple):
-    """How snapshots store one class. The fields are the arguments of `snapshot_state`."""
+    """How snapshots store one class. See `snapshot_state`.
+
+    `attributes` maps the stored name of each declared attribute to its Python name. The stored name
+    has no leading underscore, so making an attribute private changes no format.
+    """
 
     name: str
+    attributes: dict[str, str]
     immutable: bool
     loaded_from: str | None
 
@@ -42,18 +46,13 @@ def snapshot_state(
     """
 
     def mark(kind: Marked) -> Marked:
-        STATE_CLASSES[kind] = StateClass(name, immutable, loaded_from)
+        STATE_CLASSES[kind] = StateClass(name, _declared_attributes(kind), immutable, loaded_from)
         return kind
 
     return mark
 
 
-@cache
-def declared_attributes(kind: type[Any]) -> dict[str, str]:
-    """Map the stored name of each declared attribute of a class to its Python name.
-
-    The stored name has no leading underscore, so making an attribute private changes no format.
-    """
+def _declared_attributes(kind: type) -> dict[str, str]:
     return {
         name.lstrip("_"): name
         for base in reversed(kind.__mro__)

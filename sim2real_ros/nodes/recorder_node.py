@@ -6,6 +6,7 @@ import time
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from rclpy import task
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -45,7 +46,7 @@ class RecorderNode(BaseNode):
         self._channels: dict[tuple[str, type], Channel] = {}
         self._ready = self.advertise(topics.RECORDER_READY)
         self._exit_at = math.inf
-        self._snapshot_calls: dict[Future[Incident], task.Future] = {}
+        self._snapshot_calls: dict[Future[Incident], Any] = {}
         self._driver = make_driver(self, loaded)
         self._driver.record(self._record)
         for topic in (
@@ -71,7 +72,7 @@ class RecorderNode(BaseNode):
         self._recorder.write(topic.name, self._channels[key], content)
 
     async def _snapshot(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        written = task.Future(executor=self.executor)
+        written: Any = task.Future(executor=self.executor)
         self._snapshot_calls[self._recorder.writer.begin_incident(SNAPSHOT_INCIDENT)] = written
         incident = await written
         response.success = incident.problem is None

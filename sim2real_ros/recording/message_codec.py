@@ -1,26 +1,44 @@
-"""Serialises and deserialises standard ROS messages, with no ROS installation."""
+"""Serialises and deserialises ROS messages, with no ROS installation."""
 
-from functools import cache
+import re
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from rosbags.interfaces import Nodetype
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.bag_writer import Channel
 
-# The message types that the runtime uses have not changed since Humble.
+# The built-in sensors' message types have not changed since Humble.
 TYPE_STORE: Any = get_typestore(Stores.ROS2_HUMBLE)
+_DECODE_ERRORS = (SerdeError, LookupError, ValueError, AssertionError)
 
 
 def decode_message(channel: Channel, content: bytes) -> Any:
     """Deserialise a CDR message. Raise InputError if it is not one of the channel's type."""
-    try:
+    with suppress(*_DECODE_ERRORS):
         return TYPE_STORE.deserialize_cdr(content, channel.type_name)
-    except (SerdeError, KeyError, ValueError, AssertionError, IndexError):
-        raise InputError(f"it is not a valid {channel.type_name}.") from None
+    # A plug-in sensor may have a type of its own, or one that has changed since Humble.
+    with suppress(*_DECODE_ERRORS, RecursionError):
+        return _embedded_types(channel).deserialize_cdr(content, channel.type_name)
+    raise InputError(f"it is not a valid {channel.type_name}.")
+
+
+@lru_cache(32)
+def _embedded_types(channel: Channel) -> Any:
+    """Return a store of the types that a bag defines for a channel. It is empty if they are bad."""
+    store = get_typestore(Stores.EMPTY)
+    with suppress(TypesysError, SyntaxError, TypeError, ValueError):
+        parsed = get_types_from_msg(channel.definition, channel.type_name)
+        # rosbags generates code from the types, so it gets only plain names and no constants.
+        names = [*parsed, *(name for _, fields in parsed.values() for name, _ in fields)]
+        if all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_/]*", name) for name in names):
+            store.register({name: ([], fields) for name, (_, fields) in parsed.items()})
+    return store
 
 
 @cache

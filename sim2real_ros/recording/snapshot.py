@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.core.state import STATE_CLASSES, declared_attributes
+from sim2real_ros.core.state import STATE_CLASSES
 
 Snapshot = list[Any]
 # By the id of a fixed object: its stored reference, and the object, which keeps the id in use.
@@ -128,7 +128,7 @@ def _is_container(value: object) -> bool:
 def _children(value: Any) -> Mapping[Any, Any]:
     """Return an object's declared attributes by stored name, or a container's items by key."""
     if type(value) in STATE_CLASSES:
-        names = declared_attributes(type(value))
+        names = STATE_CLASSES[type(value)].attributes
         return {
             key: None if key.endswith("_cache") else getattr(value, name)
             for key, name in names.items()
@@ -280,7 +280,7 @@ class _Unpacker:
         """Every declared attribute must be stored. Other stored attributes are ignored."""
         class_name, stored = self._snapshot[number]
         kind = self._classes[class_name]
-        names = declared_attributes(kind)
+        names = STATE_CLASSES[kind].attributes
         if missing := names.keys() - stored.keys():
             raise SnapshotError(f"a {class_name} has no {', '.join(sorted(missing))}")
         if issubclass(kind, tuple):

@@ -1,3 +1,5 @@
+"""The fault that the guard stores for its next start."""
+
 import math
 
 import pytest
@@ -10,7 +12,7 @@ TOO_FAST = Fault(Reason.overspeed, 4.1, 4, "elbow")
 
 
 @pytest.mark.parametrize(
-    ("state", "fault", "recalled"),
+    ("state", "fault", "loaded_fault"),
     [
         (GuardState.STOPPED, None, None),
         (GuardState.ACTIVE, None, Fault(Reason.unclean_exit)),
@@ -23,24 +25,24 @@ TOO_FAST = Fault(Reason.overspeed, 4.1, 4, "elbow")
         ),
     ],
 )
-def test_what_a_restart_remembers(tmp_path, state, fault, recalled):
-    memory = FaultStore(tmp_path / "guard.yaml", pytest.fail)
-    memory.save(state, fault)
-    memory.close()
-    assert FaultStore(tmp_path / "guard.yaml", pytest.fail).load() == recalled
+def test_a_restart_loads_the_fault_or_an_unclean_exit(tmp_path, state, fault, loaded_fault):
+    store = FaultStore(tmp_path / "guard.yaml", pytest.fail)
+    store.save(state, fault)
+    store.close()
+    assert FaultStore(tmp_path / "guard.yaml", pytest.fail).load() == loaded_fault
 
 
-def test_a_full_disk_does_not_leave_a_moving_robot_remembered_as_clean(tmp_path):
+def test_a_full_disk_does_not_leave_a_moving_robot_stored_as_a_clean_exit(tmp_path):
     warnings = []
     (tmp_path / "guard.yaml").write_text("format: 1\n")
     (tmp_path / ".guard.yaml.partial").symlink_to("/dev/full")
-    memory = FaultStore(tmp_path / "guard.yaml", warnings.append)
-    memory.save(GuardState.ACTIVE, None)
-    memory.close()
-    assert memory.load() == Fault(Reason.unclean_exit)
+    store = FaultStore(tmp_path / "guard.yaml", warnings.append)
+    store.save(GuardState.ACTIVE, None)
+    store.close()
+    assert store.load() == Fault(Reason.unclean_exit)
     assert "No space" in warnings[0]
 
 
-def test_a_damaged_memory_is_a_fault(tmp_path):
+def test_a_damaged_file_is_an_unclean_exit(tmp_path):
     (tmp_path / "guard.yaml").write_text("form")
     assert FaultStore(tmp_path / "guard.yaml", pytest.fail).load() == Fault(Reason.unclean_exit)

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import struct
 import threading
 
 import numpy as np
@@ -15,19 +16,22 @@ from rosbags.highlevel import AnyReader
 
 from sim2real_ros.config.deployment import RecordSection
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.archive import write_archive
 from sim2real_ros.recording.bag_reader import BagFile
-from sim2real_ros.recording.bag_writer import BagWriter
-from sim2real_ros.recording.message_codec import encode_message, standard_channel
+from sim2real_ros.recording.bag_writer import BagWriter, Channel
+from sim2real_ros.recording.message_codec import decode_message, encode_message, standard_channel
 from sim2real_ros.recording.recorder import Recorder, RecorderThread
 
-KIND = "std_msgs/msg/UInt8MultiArray"
-CHANNEL = standard_channel("/noise", KIND)
+TYPE_NAME = "std_msgs/msg/UInt8MultiArray"
+CHANNEL = standard_channel("/noise", TYPE_NAME)
 SECOND = 10**9
 
 
 def noise(second):
-    return encode_message(KIND, {"data": np.random.default_rng(second).integers(0, 255, 50_000)})
+    return encode_message(
+        TYPE_NAME, {"data": np.random.default_rng(second).integers(0, 255, 50_000)}
+    )
 
 
 @pytest.fixture
@@ -59,7 +63,7 @@ def test_bags_are_split_by_size_with_nothing_lost_between(new_run, tmp_path):
 
 
 @pytest.mark.parametrize("continuous", [True, False])
-def test_an_incident_has_the_time_before_from_a_snapshot_on_and_after(
+def test_an_incident_spans_from_the_last_snapshot_before_it_to_the_time_after(
     new_run, tmp_path, continuous
 ):
     recorder = new_run("run", before=3, after=2, continuous=continuous)
@@ -73,17 +77,21 @@ def test_an_incident_has_the_time_before_from_a_snapshot_on_and_after(
 
 
 def test_the_quota_removes_the_oldest_but_never_a_fault_or_a_snapshot(new_run, tmp_path):
-    stranger = write(tmp_path / "mine" / "bag-000000" / "bag_0.mcap", "not a run of the recorder")
+    foreign_bag = write(
+        tmp_path / "mine" / "bag-000000" / "bag_0.mcap", "not a run of the recorder"
+    )
     old = new_run("old", before=0, after=1)
     feed(old, [1])
-    kept = [old.incident(reason, SECOND).folder for reason in ("fault", "snapshot", "attempt")]
+    kept = [
+        old.begin_incident(reason, SECOND).folder for reason in ("fault", "snapshot", "attempt")
+    ]
     old.flush(SECOND, closing=True)
     kept.append(shutil.copytree(kept[0], tmp_path / "put here") / "bag-000000")
     busy = new_run("busy")
     feed(busy, [1])
     recorder = new_run("new", quota_bytes=1.5e6)
     feed(recorder, range(1, 60))
-    assert [each.exists() for each in (*kept, stranger)] == [True, True, False, True, True]
+    assert [each.exists() for each in (*kept, foreign_bag)] == [True, True, False, True, True]
     assert (seconds_in(tmp_path / "old"), seconds_in(tmp_path / "busy")) == ([], [1])
     left = seconds_in(tmp_path / "new")
     assert left == list(range(left[0], 60))
@@ -91,9 +99,7 @@ def test_the_quota_removes_the_oldest_but_never_a_fault_or_a_snapshot(new_run, t
     assert not recorder.over_quota
 
 
-def test_a_full_disk_drops_and_counts_and_recording_goes_on_after_it(
-    new_run, tmp_path, monkeypatch
-):
+def test_a_full_disk_drops_counted_messages_and_recording_resumes(new_run, tmp_path, monkeypatch):
     recorder = new_run("run")
     feed(recorder, range(1, 4))
     opened = type(tmp_path).open
@@ -116,16 +122,27 @@ def test_a_full_disk_drops_and_counts_and_recording_goes_on_after_it(
 
 def test_a_stuck_disk_never_blocks_and_what_does_not_fit_is_counted(new_run, tmp_path, monkeypatch):
     freed, write_message = threading.Event(), BagWriter.write
-    monkeypatch.setattr(BagWriter, "write", lambda *all: freed.wait() and write_message(*all))
-    spool = RecorderThread(new_run("run"), limit=260_000)
+    monkeypatch.setattr(BagWriter, "write", lambda *args: freed.wait() and write_message(*args))
+    writer = RecorderThread(new_run("run"), limit=260_000)
     for second in range(8):
-        spool.write(CHANNEL, noise(second))
+        writer.write(CHANNEL, noise(second))
     freed.set()
-    spool.close()
-    assert (spool.overflow_count, len(seconds_in(tmp_path / "run"))) == (3, 5)
+    writer.close()
+    assert (writer.overflow_count, len(seconds_in(tmp_path / "run"))) == (3, 5)
 
 
-def test_a_models_includes_and_meshes_go_with_the_run(tmp_path):
+@pytest.mark.parametrize("type_name", ["acme_msgs/msg/Gauge", "std_msgs/msg/Float32"])
+def test_a_new_or_changed_message_type_is_decoded_by_the_bags_definition(type_name):
+    definition = "uint8 METRES=1\nfloat32 data  # a comment\nfloat32 variance"
+    content = b"\0\1\0\0" + struct.pack("<2f", 1.5, 0.25)
+    message = decode_message(Channel("/gauge", type_name, definition), content)
+    assert (message.data, message.variance) == (1.5, 0.25)
+    for bad_definition in ("", "float32 (", "Absent data", "Gauge data", "float32 class"):
+        with pytest.raises(InputError, match="not a valid"):
+            decode_message(Channel("/gauge", type_name, bad_definition), content)
+
+
+def test_a_models_includes_and_meshes_are_archived(tmp_path):
     corners = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
     write(tmp_path / "far" / "shell.obj", corners)
     text = dog(tmp_path).read_text().replace("absent.stl", "shell.obj").replace('density="0"', "")
@@ -139,7 +156,7 @@ def test_a_models_includes_and_meshes_go_with_the_run(tmp_path):
     assert copy.model.urdf == loaded.model.urdf
 
 
-def test_eval_records_its_episodes_for_any_reader_and_its_results_stay(cli, tmp_path):
+def test_eval_records_standard_bags_without_changing_its_results(cli, tmp_path):
     deployment = standing_dog(tmp_path, task={"kind": "walk", "seconds": 0.5}, lean=0.1)
     results = [
         json.loads(cli("eval", deployment, "--episodes", 2, "--json", *more)[1])
@@ -148,7 +165,7 @@ def test_eval_records_its_episodes_for_any_reader_and_its_results_stay(cli, tmp_
     run = tmp_path / "runs" / results[1].pop("run")
     assert results[0] == results[1]
     with AnyReader(list(run.glob("bag-*"))) as bag:
-        read = {c.topic for c, _, data in bag.message_count() if bag.deserialize(data, c.msgtype)}
+        read = {c.topic for c, _, data in bag.messages() if bag.deserialize(data, c.msgtype)}
     with next(run.glob("bag-*/*.mcap")).open("rb") as stream:
         assert {channel.topic for _, channel, _ in make_reader(stream).iter_messages()} == read
     assert {"/joint_states", "/imu/data", "/sim2real/recorded/guard/command"} < read

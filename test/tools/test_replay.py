@@ -1,18 +1,13 @@
-"""Replaying what was recorded."""
+"""The `replay` command: verifying a recording, trying another policy, and simulating again."""
 
 import csv
-import importlib
 import json
-import pkgutil
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import yaml
 from helpers import assert_refused
-from hypothesis import given
-from hypothesis import strategies as st
 from policies import (
     SHARED,
     Run,
@@ -26,7 +21,6 @@ from policies import (
     write_bundle,
     write_deployment,
 )
-from pydantic import BaseModel
 from recordings import (
     DELAYED_SITE,
     bag_file,
@@ -40,33 +34,34 @@ from recordings import (
 from residuals import constant_weights
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+from states import assert_snapshots_match_the_replay
 
-import sim2real_ros
 from sim2real_ros.config.loaded import load_deployment
-from sim2real_ros.recording import bag_topics, snapshot
+from sim2real_ros.recording import bag_topics
 from sim2real_ros.recording.message_codec import TYPE_STORE
 from sim2real_ros.recording.recorded_run import find_recording
-from sim2real_ros.recording.snapshot import SnapshotCodec, SnapshotError
 from sim2real_ros.robot.signals import VelocityCommand
-from sim2real_ros.runtime.guard_runtime import GuardRuntime
-from sim2real_ros.runtime.policy_runtime import PolicyRuntime
-from sim2real_ros.sim.scenes.insertion import InsertionRun
+from sim2real_ros.runtime.guard_events import Enable, EstopSignal, Halt, Shutdown
 from sim2real_ros.tools.replay.findings import replay_node
 
-BRIEF = {"record": {"before": 0.5, "after": 0.5}}
+SHORT_INCIDENTS = {"record": {"before": 0.5, "after": 0.5}}
 
 
 def press_estop(run):
-    run.send_to_guard("estop", ["/button", True])
+    run.send_to_guard(EstopSignal("/button", True))
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("original")
-    made = record(
-        swaying_arm(folder, **BRIEF), 8, {7.4: press_estop}, drop_rate=0.01, **DELAYED_SITE
+    recorded = record(
+        swaying_arm(folder, **SHORT_INCIDENTS),
+        8,
+        {7.4: press_estop},
+        drop_rate=0.01,
+        **DELAYED_SITE,
     )
-    moved = shutil.move(made, tmp_path_factory.mktemp("elsewhere") / "run")
+    moved = shutil.move(recorded, tmp_path_factory.mktemp("elsewhere") / "run")
     shutil.rmtree(folder)
     return moved
 
@@ -77,7 +72,7 @@ def run(original, tmp_path):
 
 
 @pytest.mark.core
-def test_a_run_replays_by_itself_and_its_timeline_ends_with_the_fault(cli, run):
+def test_a_moved_run_replays_and_its_timeline_ends_with_the_fault(cli, run):
     result = run_replay(cli, run)
     assert (result["identical"], result["first_divergence"], result["gaps"]) == (True, None, [])
     assert (result["ticks"], result["tolerance"]) == (len(recorded_ticks(run)), 0)
@@ -91,7 +86,7 @@ def test_a_run_replays_by_itself_and_its_timeline_ends_with_the_fault(cli, run):
 
 
 @pytest.mark.core
-def test_so_does_its_incident_from_a_snapshot_in_the_middle(cli, run, tmp_path):
+def test_a_moved_incident_replays_from_a_snapshot_in_mid_run(cli, run, tmp_path):
     (incident,) = run.glob("incidents/*-fault")
     moved = shutil.move(incident, tmp_path / "incident")
     shutil.rmtree(run)
@@ -100,46 +95,55 @@ def test_so_does_its_incident_from_a_snapshot_in_the_middle(cli, run, tmp_path):
     assert 50 < result["ticks"] < 200
 
 
-def assert_every_snapshot_goes_on_exactly(run):
+def assert_exact_from_every_snapshot(run):
+    """A tolerance above zero makes the replay restore every snapshot."""
     recording = find_recording(run)
     loaded = load_deployment(recording.deployment)
     for node in bag_topics.JOURNALS:
-        found = replay_node(recording, loaded, node, tolerance=1e-300)
-        assert (found.divergence, found.skipped, found.max_error) == (None, 0, 0)
-        assert found.replayed > 30
+        findings = replay_node(recording, loaded, node, tolerance=1e-300)
+        assert (findings.divergence, findings.skipped, findings.max_error) == (None, 0, 0)
+        assert findings.replayed > 30
+    assert assert_snapshots_match_the_replay(run) > 10
 
 
 @pytest.fixture
 def many_snapshots(monkeypatch):
-    monkeypatch.setattr("sim2real_ros.records.journal.SNAPSHOT_SECONDS", 0.25)
+    monkeypatch.setattr("sim2real_ros.recording.journal.SNAPSHOT_SECONDS", 0.25)
 
 
 @pytest.mark.usefixtures("many_snapshots")
 @pytest.mark.core
 def test_a_snapshot_holds_a_walkers_whole_state_through_a_stop_and_a_new_start(tmp_path):
-    at = {1: lambda run: run.send_to_guard("halt"), 1.5: lambda run: run.send_to_guard("enable")}
+    at = {1: lambda run: run.send_to_guard(Halt()), 1.5: lambda run: run.send_to_guard(Enable())}
     deployment = standing_dog(tmp_path, lean=0.1, control={"rate": 250, "between": "interpolate"})
-    assert_every_snapshot_goes_on_exactly(record(deployment, 2.5, at, **DELAYED_SITE))
+    assert_exact_from_every_snapshot(record(deployment, 2.5, at, **DELAYED_SITE))
 
 
 @needs_shared
 @pytest.mark.usefixtures("many_snapshots")
 @pytest.mark.parametrize("name", ["unitree_rl_gym_g1_lstm", "mjlab_g1_spinkick"])
-def test_and_a_real_policys(tmp_path, name):
+def test_a_snapshot_holds_a_third_party_policys_whole_state(tmp_path, name):
     shared_bundle(tmp_path, name)
     deployment = write_deployment(tmp_path, SHARED / name / "robot.xml", task={"kind": "walk"})
-    assert_every_snapshot_goes_on_exactly(record(deployment, 2, **DELAYED_SITE))
+    assert_exact_from_every_snapshot(record(deployment, 2, **DELAYED_SITE))
 
 
 @pytest.mark.usefixtures("many_snapshots")
-def test_an_insertion_replays_while_weights_are_tried_and_a_changed_weight_shows(cli, deployment):
+def test_an_insertion_replays_during_weight_trials_and_a_changed_weight_is_found(cli, deployment):
     path = deployment(residual={"learner": "rlpd", "tracking": True})
     base = load_deployment(path).bundle.sha256
     nudge = constant_weights([0.05, 0, 0, 0], "action", base, explore=0.05)
     lift = constant_weights([0.0, -1, 0, 0, 0, 0], "torque", base, version=2)
-    offers = {0.6: lambda run: run.offer_weights(nudge), 1.5: lambda run: run.offer_weights(lift)}
-    run = record(path, 5, offers, InsertionRun, **DELAYED_SITE)
-    assert_every_snapshot_goes_on_exactly(run)
+    ticks_before_lift = []
+
+    def offer_lift(run):
+        ticks_before_lift.append(run.policy.ticks)
+        run.offer_weights(lift)
+
+    run = record(
+        path, 5, {0.6: lambda run: run.offer_weights(nudge), 1.5: offer_lift}, **DELAYED_SITE
+    )
+    assert_exact_from_every_snapshot(run)
     assert any(tick["residual_action"] for tick in recorded_ticks(run))
 
     def change(topic, number, message):
@@ -147,9 +151,12 @@ def test_an_insertion_replays_while_weights_are_tried_and_a_changed_weight_shows
             other = constant_weights([0.0, -1.001, 0, 0, 0, 0], "torque", base, version=2)
             message.data = np.frombuffer(other.encode(), np.uint8)
 
-    acts = next(x["tick"] for x in recorded_ticks(run) if any(x["residual_torque"] or []))
+    acts_at = next(x["tick"] for x in recorded_ticks(run) if any(x["residual_torque"] or []))
     rewrite_bag(bag_file(run), change)
-    assert run_replay(cli, run, status=1)["first_divergence"]["tick"] in range(30, acts + 1)
+    first = run_replay(cli, run, status=1)["first_divergence"]
+    # The changed message shows at the very next tick, even though its trial begins later.
+    assert first["tick"] == ticks_before_lift[0] + 1 <= acts_at
+    assert first["signal"] == "/sim2real/recorded/residual/weights"
 
 
 @pytest.mark.parametrize(
@@ -171,7 +178,7 @@ def test_one_changed_value_is_reported_at_its_tick(cli, run, field, between, sig
     assert signal in (None, result["first_divergence"]["signal"])
 
 
-def test_a_guard_that_would_decide_otherwise_is_a_divergence_too(cli, run):
+def test_a_changed_guard_limit_is_a_divergence(cli, run):
     path = run / "setup" / "deployment.yaml"
     write(path, yaml.safe_load(path.read_text()) | {"limits": {"velocity": 0.3}})
     first = run_replay(cli, run, status=1)["first_divergence"]
@@ -201,7 +208,7 @@ def test_other_versions_are_named_and_compared_within_a_tolerance(cli, run):
         assert "onnxruntime 1.0.0, here" in messages
 
 
-def test_another_policy_is_shown_beside_the_recorded_one(cli, run, tmp_path):
+def test_another_policy_is_compared_with_the_recorded_one(cli, run, tmp_path):
     (incident,) = run.glob("incidents/*")
     assert run_replay(cli, incident, "--policy", swaying_bundle(tmp_path / "same"))["identical"]
     first = next(tick["tick"] for tick in recorded_ticks(run) if tick["action"])
@@ -217,9 +224,12 @@ def test_another_policy_is_shown_beside_the_recorded_one(cli, run, tmp_path):
     assert run_replay(cli, run, "--policy", slower, status=1)["differences"]["largest"]
 
 
-def test_a_simulation_from_the_recorded_state_repeats_the_fault_until_it_is_cured(cli, tmp_path):
+def test_resim_repeats_a_fault_until_the_policy_is_fixed(cli, tmp_path):
     (tmp_path / "fixed").mkdir()
-    model, keys = dog(tmp_path), {"task": {"kind": "walk"}, "limits": {"tilt": 0.12}, **BRIEF}
+    model, keys = (
+        dog(tmp_path),
+        {"task": {"kind": "walk"}, "limits": {"tilt": 0.12}, **SHORT_INCIDENTS},
+    )
     leaning = standing_dog(tmp_path, model, lean=[0.5, -1, 0.5, -1, 0, 0, 0, 0], **keys)
     run = record(leaning, 1.5, **DELAYED_SITE)
     assert run_replay(cli, run, "--resim", "--start", 0, status=1)["resim"]["recurs"]
@@ -231,7 +241,7 @@ def test_a_simulation_from_the_recorded_state_repeats_the_fault_until_it_is_cure
     assert "does not recur" in cli("replay", run, "--resim", "--policy", fixed)[1]
 
 
-def test_a_simulation_keeps_to_the_episode_that_it_starts_in(cli, tmp_path):
+def test_resim_stays_in_the_episode_that_it_starts_in(cli, tmp_path):
     """Each episode of `eval` ends in the fault, and its clock starts again from zero."""
     spec = arm_spec(observations=["tool_position_error"], tool="tool")
     write_bundle(tmp_path / "bundle", spec, linear(np.eye(6, 3), [0.5, 0, 0, 0, 0, 0]))
@@ -260,13 +270,13 @@ def test_the_policy_runs_over_a_users_own_bag(cli, run, tmp_path, storage, mode)
     writer.set_compression(mode, CompressionFormat.ZSTD)
     with AnyReader([bag_file(run).parent]) as reader, writer:
         kind = "sensor_msgs/msg/JointState"
-        made = {
+        connections = {
             old: writer.add_connection(new, kind, typestore=TYPE_STORE)
             for old, new in names.items()
         }
         for connection, time, content in reader.messages():
-            if connection.topic in made:
-                writer.write(made[connection.topic], time, content)
+            if connection.topic in connections:
+                writer.write(connections[connection.topic], time, content)
     deployment = run / "setup" / "deployment.yaml"
     result = run_replay(cli, tmp_path / "own", "--deployment", deployment)
     assert (result["ticks"], result["identical"]) == (pytest.approx(400, abs=5), None)
@@ -302,42 +312,7 @@ def test_a_killed_bag_replays_as_it_is_and_is_repaired_for_other_tools(cli, run)
     assert cli("replay", run)[2] == ""
 
 
-JSON = st.recursive(
-    st.sampled_from(["object", "array", "fixed", "member", "Guard", "|O", "os.system", 0, 1, None]),
-    lambda inner: st.lists(inner, max_size=5) | st.dictionaries(st.just("__class__"), inner),
-)
-
-
-@given(packed=JSON)
-def test_a_made_up_snapshot_is_refused_or_gives_plain_data(loaded, packed):
-    try:
-        restored = SnapshotCodec(GuardRuntime(loaded)).restore(packed)
-    except SnapshotError:
-        return
-    assert not callable(restored)
-
-
-def test_what_a_snapshot_cannot_hold_is_named(loaded):
-    station = PolicyRuntime(loaded)
-    snapshots = SnapshotCodec(station)
-    station.loop.swaps.live.pilot.policy.observer.past.term_memories.append(
-        (None, {"setup": replace(loaded)})
-    )
-    with pytest.raises(SnapshotError, match="a Setup is neither"):
-        snapshots.take(station)
-
-
-def test_no_two_classes_of_a_snapshot_share_a_name():
-    names = []
-    for module in pkgutil.walk_packages(sim2real_ros.__path__, "sim2real_ros."):
-        if module.name.startswith(snapshot._PACKAGES) and ".learners" not in module.name:
-            kinds = vars(importlib.import_module(module.name)).values()
-            own = [x for x in kinds if isinstance(x, type) and x.__module__ == module.name]
-            names += [each.__name__ for each in own if not issubclass(each, BaseModel | tuple)]
-    assert len(names) == len(set(names)) > 50
-
-
-def test_a_guard_whose_journal_ends_early_is_a_gap_and_no_cause_is_made_up(cli, run):
+def test_a_guard_whose_journal_ends_early_is_a_gap_with_a_fault_of_unknown_cause(cli, run):
     rewrite_bag(
         bag_file(run), lambda name, number, _: name != "/sim2real/guard/journal" or number < 30
     )
@@ -352,16 +327,16 @@ def test_a_bag_of_zeros_does_not_hide_the_bags_before_it(cli, run):
 
 
 def test_a_velocity_command_is_replayed(cli, tmp_path):
-    steer = {0.8: lambda run: run.offer(VelocityCommand(np.array([0.3, -0.1, 0.2])))}
+    steer = {0.8: lambda run: run.offer("velocity", VelocityCommand(np.array([0.3, -0.1, 0.2])))}
     run = record(standing_dog(tmp_path), 1, steer)
     assert recorded_ticks(run)[-1]["observation"][-3:] == [0.3, -0.1, 0.2]
     assert run_replay(cli, run)["skipped_ticks"] == 0
 
 
-def test_an_ending_guard_sends_its_stop_even_if_its_checks_raise(tmp_path):
+def test_a_guard_that_shuts_down_sends_its_stop_even_if_its_checks_raise(tmp_path):
     run = Run(swaying_arm(tmp_path))
     assert run.start() is None
-    run.guard.monitor.faults, sent = None, []
+    run.guard.monitor.check_time, sent = None, []
     run.robot.command = sent.append
-    run.send_to_guard("wind_down")
+    run.send_to_guard(Shutdown())
     assert (run.guard.state.value, len(sent)) == ("stopped", 1)

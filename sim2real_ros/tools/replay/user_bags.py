@@ -39,7 +39,8 @@ class DriverCommandReader:
         self.channels: dict[str, list[tuple[CommandChannel, str]]] = {}
         for channel in loaded.channels:
             settings = channel.settings
-            for field, topic in (settings.topics or {channel.field: settings.topic}).items():
+            single = [(channel.field, settings.topic)]
+            for field, topic in settings.topics.items() if settings.topics else single:
                 if field in _POINT_FIELDS and settings.interface != "pose":
                     self.channels.setdefault(topic, []).append((channel, field))
         self.targets = JointTargets(None, servo.home, 0 * servo.home if servo.has_drive else None)
@@ -95,7 +96,8 @@ def _read_indexed(bag: Path, wanted: Collection[str], present: set[str]) -> Iter
             present.update(entry.topic for entry in reader.connections)
             connections = [entry for entry in reader.connections if entry.topic in wanted]
             for entry, time, content in reader.messages(connections) if connections else ():
-                yield BagMessage(Channel(entry.topic, entry.msgtype, ""), content, time)
+                channel = Channel(entry.topic, entry.msgtype, entry.msgdef.data)
+                yield BagMessage(channel, content, time)
     except Exception as error:  # rosbags passes on the errors of SQLite, YAML and zstd.
         raise InputError(
             f"{bag}: cannot be read as a ROS 2 bag ({' '.join(str(error).split())}). "

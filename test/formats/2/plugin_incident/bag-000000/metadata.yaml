@@ -1,0 +1,74 @@
+rosbag2_bagfile_information:
+  compression_format: ''
+  compression_mode: ''
+  duration:
+    nanoseconds: 2190000000
+  files:
+  - duration:
+      nanoseconds: 2190000000
+    message_count: 818
+    path: bag_0.mcap
+    starting_time:
+      nanoseconds_since_epoch: 1798608488483437535
+  message_count: 818
+  relative_file_paths:
+  - bag_0.mcap
+  starting_time:
+    nanoseconds_since_epoch: 1798608488483437535
+  storage_identifier: mcap
+  topics_with_message_count:
+  - message_count: 220
+    topic_metadata:
+      name: /pad
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/FluidPressure
+  - message_count: 220
+    topic_metadata:
+      name: /joint_states
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/JointState
+  - message_count: 110
+    topic_metadata:
+      name: /sim2real/recorded/policy/setpoint
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/JointState
+  - message_count: 110
+    topic_metadata:
+      name: /sim2real/policy/tick
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 111
+    topic_metadata:
+      name: /sim2real/recorded/guard/command
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: sensor_msgs/msg/JointState
+  - message_count: 21
+    topic_metadata:
+      name: /sim2real/policy/journal
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 21
+    topic_metadata:
+      name: /sim2real/guard/journal
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 4
+    topic_metadata:
+      name: /sim2real/task/outcome
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  - message_count: 1
+    topic_metadata:
+      name: /sim2real/guard/state
+      offered_qos_profiles: ''
+      serialization_format: cdr
+      type: std_msgs/msg/String
+  version: 5

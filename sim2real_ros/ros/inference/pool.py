@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rclpy.node import Node
 from rclpy.task import Future
@@ -23,11 +24,11 @@ class ConditionWaiter:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._waiting: list[tuple[Callable[[], object], Future]] = []
+        self._waiting: list[tuple[Callable[[], object], Any]] = []
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a `check` at which the condition holds. Raise InputError if cancelled."""
-        future = Future(executor=self._node.executor)
+        future: Any = Future(executor=self._node.executor)
         self._waiting.append((condition, future))
         if reason := await future:
             raise InputError(reason)

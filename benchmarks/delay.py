@@ -1,4 +1,4 @@
-"""The tables and the picture of delay in docs/results.md.
+"""Produces the tables and the plot of delay compensation in docs/results.md.
 
 .venv/bin/python benchmarks/delay.py FOLDER
 
@@ -17,6 +17,7 @@ _TABLES = {"estimate": estimate_table, "control": control_table}
 
 
 def main() -> None:
+    """Print the chosen tables, and draw the plot."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=[*_TABLES, "picture"])

@@ -1,52 +1,69 @@
-"""Residuals whose output is known, and runs that have them."""
+"""Residual weights whose output is known, and a lock-step run in which to try them."""
 
 import numpy as np
 from helpers import site
+from policies import dog, dog_spec, linear, write_bundle, write_deployment
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
 from sim2real_ros.residual.promotion import WeightPromotion
+from sim2real_ros.residual.storage import load_residual
 from sim2real_ros.residual.weights import Provenance, Weights
-from sim2real_ros.sim.scenes.insertion import InsertionRun
+from sim2real_ros.sim.learning import learn
+from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
 
 BASE_SHA256 = "ab" * 32
-_LEARNERS = {"goal": "hindsight", "action": "rlpd", "torque": "tracking"}
+_EXPECTED_COST = 0.2
+_LEARNER_BY_OUTPUT = {"goal": "hindsight", "action": "rlpd", "torque": "tracking"}
 
 
-def constant_weights(
-    output, corrects="goal", base=BASE_SHA256, version=1, explore=0.0, familiarity=None
-):
-    plan = OnnxGraphBuilder()
-    actor = plan.build_actor(plan.parameter([output]), corrects, len(output), explore)
-    return Weights(version, Provenance(_LEARNERS[corrects], base), actor, familiarity, 0.2)
+def constant_weights(output, corrects="goal", base=BASE_SHA256, version=1, explore=0.0):
+    """Make weights whose actor always gives `output`."""
+    graph = OnnxGraphBuilder()
+    actor = graph.build_actor(graph.parameter([output]), corrects, len(output), explore)
+    provenance = Provenance(_LEARNER_BY_OUTPUT[corrects], base)
+    return Weights(version, provenance, actor, None, _EXPECTED_COST)
 
 
-def goal_shift_weights(place, base=BASE_SHA256, version=1, familiarity=None):
-    """It moves the goal by x and y, wherever the tool is."""
-    plan = OnnxGraphBuilder()
-    here = plan.node("MatMul", plan.input("tool", (6,)), plan.constant(np.eye(6)[:, [0, 1, 5]]))
-    offset = plan.node("Sub", plan.parameter([*place, 0]), here)
-    return Weights(
-        version,
-        Provenance("hindsight", base),
-        plan.build_actor(offset, "goal", 3),
-        familiarity,
-        0.2,
-    )
+def goal_shift_weights(shift, base=BASE_SHA256, version=1, novelty_detector=None):
+    """Make weights that shift the goal by x and y (m), wherever the tool is."""
+    graph = OnnxGraphBuilder()
+    tool = graph.node("MatMul", graph.input("tool", (6,)), graph.constant(np.eye(6)[:, [0, 1, 5]]))
+    actor = graph.build_actor(graph.node("Sub", graph.parameter([*shift, 0]), tool), "goal", 3)
+    return Weights(version, Provenance("hindsight", base), actor, novelty_detector, _EXPECTED_COST)
 
 
 def set_live_weights(run, weights):
+    """Make the weights live in a lock-step run, with no trial."""
     run.policy.residuals.layer_for(weights).promotion = WeightPromotion(weights)
 
 
-class ObservedInsertionRun(InsertionRun):
-    def __init__(self, deployment, **faults):
+def learn_tracking(deployment, conditions, seconds):
+    """Learn for that long on a site with those keys, and return the live tracking weights."""
+    loaded, output = load_deployment(deployment), deployment.parent / "out"
+    learn(loaded, site(**conditions), seconds, 0, output)
+    return load_residual(output, loaded.bundle.sha256).get("joints")
+
+
+def swaying_dog(folder, **keys):
+    """Write the deployment of a small walker that bobs on the spot."""
+    weights = np.zeros((8, 2))
+    weights[:, 0] = [0.05, -0.1] * 4
+    spec = dog_spec(observations=[{"term": "gait_clock", "period": 0.7}])
+    write_bundle(folder / "bundle", spec, linear(weights))
+    return write_deployment(folder, dog(folder), task={"kind": "walk"}, **keys)
+
+
+class ObservedInsertionRun(LockstepRunner):
+    """A lock-step run with a camera, which keeps every tick. The keywords are its site's keys."""
+
+    def __init__(self, deployment, **conditions):
         loaded = load_deployment(deployment)
-        super().__init__(
-            loaded, site(**faults), SeedPurpose.EVALUATION.seed(0), "camera" in loaded.sources
-        )
-        self.base, self.ticks = loaded.bundle.sha256, []
+        seed = SeedPurpose.EVALUATION.seed(0)
+        super().__init__(loaded, site(**conditions), seed, "camera" in loaded.sources)
+        self.base = loaded.bundle.sha256
+        self.ticks = []
         self.on_tick = self.ticks.append
 
     def tick_values(self, name):
@@ -54,11 +71,11 @@ class ObservedInsertionRun(InsertionRun):
 
     @property
     def residual_log(self):
-        return " ".join(self.tick_values("lessons"))
+        return " ".join(self.tick_values("residual_message"))
 
     @property
     def experience(self):
-        return [each for tick in self.ticks for each in tick.experience]
+        return [message for tick in self.ticks for message in tick.experience]
 
     def step_until(self, condition, seconds=30):
         end = self.robot.time + seconds
@@ -70,5 +87,4 @@ class ObservedInsertionRun(InsertionRun):
         self.step_until(lambda: self.ticks and self.ticks[-1].phase == phase)
 
     def step_for(self, seconds):
-        end = self.robot.time + seconds
-        self.step_until(lambda: self.robot.time >= end)
+        self.run_until(self.robot.time + seconds)

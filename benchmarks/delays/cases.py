@@ -1,4 +1,4 @@
-"""Other people's policies, on a site with a delay and with much else wrong."""
+"""Third-party policies, on a site with delay, noise, lost messages and model errors."""
 
 import json
 import tempfile
@@ -21,19 +21,26 @@ POLICIES = {
     "UR10": ("isaaclab_ur10_reach", {"kind": "reach"}, "median_error_m"),
     "UR5e": ("isaaclab_ur5e_reach", {"kind": "reach"}, "median_error_m"),
 }
-LAG = 0.005
+ACTUATOR_LAG_SECONDS = 0.005
 
 
 def rough_site(walks: bool, command: float, state: float) -> dict[str, Any]:
+    """Return the keys of a site with those command and state delays, in s."""
     delay = {"command": command, "state": state, "jitter": 0.003}
-    site = {"format": 1, "delay": delay, "drop_rate": 0.01, "sensor_noise": 1, "actuator_lag": LAG}
-    loaded = {"motor_strength": 0.9, "payload": 2, "floor_friction": 0.5}
-    return site | loaded | {"odometry_bias": [0.03, 0, 0]} if walks else site
+    site = {"format": 1, "delay": delay, "drop_rate": 0.01, "sensor_noise": 1}
+    site["actuator_lag"] = ACTUATOR_LAG_SECONDS
+    if walks:
+        site |= {"motor_strength": 0.9, "payload": 2, "floor_friction": 0.5}
+        site["odometry_bias"] = [0.03, 0, 0]
+    return site
 
 
 @dataclass(frozen=True)
 class Case:
-    """Two thirds of `delay` (s) are the command's. `seconds` shortens a walk."""
+    """One policy of `POLICIES`, found below `root`, evaluated at one round-trip `delay` (s).
+
+    Two thirds of the delay are the command's. `seconds` is the length of a walk.
+    """
 
     root: Path
     policy: str
@@ -45,11 +52,14 @@ class Case:
 
     @property
     def metric(self) -> str:
+        """The name of the metric that the policy is judged by."""
         return POLICIES[self.policy][2]
 
     def loaded(self, scratch: Path) -> LoadedDeployment:
+        """Import the policy into the folder `scratch`, and load its deployment."""
         name, task, _ = POLICIES[self.policy]
-        source, walks = self.root / name, task["kind"] == "walk"
+        source = self.root / name
+        walks = task["kind"] == "walk"
         task = {"seconds": self.seconds} | task if walks else task
         for goals in source.glob("goals*.json"):
             task = task | {"goals": json.loads(goals.read_text())}
@@ -64,7 +74,7 @@ class Case:
         return load_deployment(robots.write(scratch / "deployment.yaml", deployment))
 
     def run(self) -> dict[str, Any]:
-        """What `eval` gives."""
+        """Return the result of `eval`."""
         with tempfile.TemporaryDirectory() as scratch:
             loaded = self.loaded(Path(scratch))
             site = rough_site(loaded.limits.floating, self.delay * 2 / 3, self.delay / 3)

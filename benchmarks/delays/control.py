@@ -1,4 +1,4 @@
-"""How each policy does with its delay compensated, beside how it does with none."""
+"""The table of each policy's error with a compensated delay, against its error with no delay."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -8,6 +8,7 @@ from delays.cases import POLICIES, Case
 
 
 def control_table(root: Path, pool: Executor) -> Iterator[str]:
+    """Yield the lines of the Markdown table."""
     cases = []
     for policy in POLICIES:
         cases += [

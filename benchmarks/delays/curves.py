@@ -1,4 +1,4 @@
-"""The picture of error against delay, with and without compensation."""
+"""The plot of error against delay, with and without compensation."""
 
 from concurrent.futures import Executor
 from pathlib import Path
@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from delays.cases import POLICIES, Case
 
 _DELAYS_MS = np.array([0, 20, 40, 60, 80, 100, 125, 150])
-_EPISODES, _SECONDS = 5, 10.0
+_EPISODES = 5
+_SECONDS = 10.0
 _AXES = {
     "velocity_rmse": ("velocity RMSE, m/s", 1),
     "joint_rmse": ("joint RMSE, rad", 1),
@@ -19,6 +20,7 @@ _LINES = {False: ("delay: 0", "#c0392b"), True: ("delay: auto", "#1f7fbf")}
 
 
 def draw_curves(root: Path, pool: Executor, path: Path) -> None:
+    """Evaluate each policy at each delay, and save the plot to `path`."""
     figure = Figure(figsize=(11, 6), layout="constrained")
     figure.suptitle(
         f"Error against delay in simulation, {_EPISODES} episodes a point. "
@@ -33,7 +35,7 @@ def draw_curves(root: Path, pool: Executor, path: Path) -> None:
                 for ms in _DELAYS_MS.tolist()
             ]
             results = list(pool.map(Case.run, cases))
-            errors = [unit * (each["metrics"][metric] or np.nan) for each in results]
+            errors = [unit * (result["metrics"][metric] or np.nan) for result in results]
             axes.plot(_DELAYS_MS, errors, "o-", color=colour, label=name, markersize=4)
             for ms, error, result in zip(_DELAYS_MS, errors, results, strict=True):
                 walks = metric != "median_error_m"

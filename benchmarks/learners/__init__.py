@@ -1,1 +1,1 @@
-"""The parts of learning.py."""
+"""The parts of the learning benchmarks."""

@@ -1,4 +1,4 @@
-"""Running `sim2real learn` and `eval`. Results are kept on disk, so a break loses little."""
+"""Runs `sim2real learn` and `eval`, and caches the results on disk so that a run can resume."""
 
 import json
 import shutil
@@ -20,13 +20,15 @@ TRIALS = 200
 
 @dataclass(frozen=True)
 class Learned:
+    """The residual folder that `learn` wrote, and its JSON summary."""
+
     folder: Path
     summary: Result
 
 
 @dataclass
 class Jobs:
-    """At most as many commands run at once as `slots` allows, and none of them twice."""
+    """Runs commands below `folder`: as many at once as `slots` allows, and none twice."""
 
     folder: Path
     slots: threading.Semaphore
@@ -35,12 +37,13 @@ class Jobs:
     def learn(
         self, deployment: Result, site: Result, learner: str, minutes: float, seed: int
     ) -> Learned:
+        """Run `sim2real learn` on a deployment and a site, given as their keys."""
         options = ["--learner", learner, "--minutes", minutes, "--seed", seed]
         folder, summary = self._run("learn", deployment, site, options)
         return Learned(folder / "residual", summary)
 
     def trials(self, deployment: Result, site: Result, method: str | Learned, seed: int) -> Result:
-        """With nothing live, the trials are by construction those of the policy alone."""
+        """Run `sim2real eval`. A residual with no live weights shares the baseline's result."""
         if isinstance(method, Learned) and not method.summary["live"]:
             task = deployment["task"]
             method = (
@@ -64,13 +67,15 @@ class Jobs:
                 output = ["-o", "residual"] * (command == "learn")
                 line = [command, "deployment.yaml", "--site", "site.yaml", *options, *output]
                 with self.slots:
-                    write_atomically(folder / "result.json", _sim2real(line, folder))
+                    result = run_sim2real(line, folder)
+                write_atomically(folder / "result.json", json.dumps(result).encode())
         return folder, json.loads((folder / "result.json").read_text())
 
 
-def _sim2real(arguments: list[Any], folder: Path) -> bytes:
+def run_sim2real(arguments: list[Any], folder: Path) -> Result:
+    """Run a command in that folder, and return its JSON. Exits if the command fails."""
     line = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, arguments), "--json"]
     done = subprocess.run(line, cwd=folder, capture_output=True, check=False)
     if done.returncode:
         raise SystemExit(f"{folder}: {done.stderr.decode()[-2000:]}")
-    return done.stdout
+    return json.loads(done.stdout)

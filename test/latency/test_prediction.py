@@ -31,35 +31,39 @@ from sim2real_ros.latency.walker_dynamics import WalkerDynamics
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.signals import JointSample
-from sim2real_ros.runtime.policy_runtime import PolicyLoop, PolicyRuntime
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.sim.evaluation import evaluate
 
-# Five ticks.
-DELAY, TICKS = {"command": 0.07, "state": 0.03}, 5
-SWINGING = ["joint_position_relative", {"term": "gait_clock", "period": 0.7}]
+DELAY = {"command": 0.07, "state": 0.03}
+DELAY_TICKS = 5
+OBSERVATIONS = ["joint_position_relative", {"term": "gait_clock", "period": 0.7}]
 
 
-def swinging(folder, spec, size, model=None, **keys):
-    """A policy that follows a clock, and only shows what it is given of the joints."""
+def swinging_deployment(folder, spec, size, model=None, **keys):
+    """Write a deployment whose policy observes the joints, but acts on a clock alone."""
     count = len(spec["joints"])
     weights = np.zeros((count, count + 2))
     weights[:, -2] = size * (-1) ** np.arange(count)
-    write_bundle(folder / "bundle", spec | {"observations": SWINGING}, linear(weights))
+    write_bundle(folder / "bundle", spec | {"observations": OBSERVATIONS}, linear(weights))
     return write_deployment(folder, *filter(None, [model]), latency={"delay": 0.1}, **keys)
 
 
-def errors(run, seconds=2):
-    """Of what the policy saw in the last second, and of what was measured, from what was then
-    measured a round trip later.
+def prediction_errors(run, seconds=2):
+    """Return the RMS errors (rad) of the predicted and the measured joints in the last second.
+
+    Both are compared with the joints that were measured one round trip later.
     """
     samples = {}
     altered(run, lambda joints: samples.setdefault(joints.stamp, joints))
     assert run.start() is None
     run.go(seconds)
     home, ticks = run.loaded.bundle.servo.home, run.ticks[-50:]
-    seen = np.array([tick.observation[: len(home)] + home for tick in ticks])
+    predicted = np.array([tick.observation[: len(home)] + home for tick in ticks])
     measured = np.array([samples[tick.setpoint.stamp].position for tick in ticks])
-    return [np.sqrt(np.mean((x[:-TICKS] - measured[TICKS:]) ** 2)) for x in (seen, measured)]
+    return [
+        np.sqrt(np.mean((x[:-DELAY_TICKS] - measured[DELAY_TICKS:]) ** 2))
+        for x in (predicted, measured)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -72,19 +76,21 @@ def errors(run, seconds=2):
     ],
     ids=["free", "held back by the guard", "repeated", "by velocity"],
 )
-def test_an_arm_is_seen_as_it_is_measured_a_round_trip_later(tmp_path, spec, size, keys):
-    error, without = errors(Run(swinging(tmp_path, spec, size, **keys), delay=DELAY))
+def test_an_arm_is_predicted_as_it_is_measured_a_round_trip_later(tmp_path, spec, size, keys):
+    error, without = prediction_errors(
+        Run(swinging_deployment(tmp_path, spec, size, **keys), delay=DELAY)
+    )
     assert error < 0.05 * without
 
 
 @pytest.mark.parametrize("odometry", ["/odom", None])
 @pytest.mark.parametrize("form", ["mjcf", "urdf"])
-def test_so_is_a_walker(tmp_path, form, odometry):
+def test_a_walker_is_predicted_as_it_is_measured_a_round_trip_later(tmp_path, form, odometry):
     model = dog(tmp_path)
     if form == "urdf":
         model = write(tmp_path / "dog.urdf", read_robot(model).text.decode())
-    path = swinging(tmp_path, dog_spec(), 0.2, model, robot={"odometry": odometry})
-    error, without = errors(Run(path, delay=DELAY, payload=1, motor_strength=0.9))
+    path = swinging_deployment(tmp_path, dog_spec(), 0.2, model, robot={"odometry": odometry})
+    error, without = prediction_errors(Run(path, delay=DELAY, payload=1, motor_strength=0.9))
     assert error < 0.2 * without
 
 
@@ -95,31 +101,31 @@ def test_rounding_does_not_decide_a_walkers_first_prediction(tmp_path):
     dynamics = WalkerDynamics(loaded.model, servo, has_odometry=True)
     for nudge in 1e-14 * rng.normal(size=(40, 8)):
         dynamics.reset()
-        body = MotionState(JointSample(0, servo.home + nudge, np.zeros(8)), still)
-        pulls = np.tile(servo.active_stiffness * servo.home, (5, 1))
-        speeds.append(dynamics.rollout(body, np.linspace(0, 0.02, 6), pulls).joints.velocity)
+        state = MotionState(JointSample(0, servo.home + nudge, np.zeros(8)), still)
+        commands = np.tile(servo.active_stiffness * servo.home, (5, 1))
+        speeds.append(dynamics.rollout(state, np.linspace(0, 0.02, 6), commands).joints.velocity)
     assert np.ptp(speeds, axis=0).max() < 1e-8
 
 
 def test_a_driver_that_gives_no_velocities_is_predicted_too(tmp_path):
-    run = Run(swinging(tmp_path, arm_spec(), 0.05), delay=DELAY)
-    error, without = errors(altered(run, lambda x: replace(x, velocity=0 * x.velocity)))
+    run = Run(swinging_deployment(tmp_path, arm_spec(), 0.05), delay=DELAY)
+    error, without = prediction_errors(altered(run, lambda x: replace(x, velocity=0 * x.velocity)))
     assert error < 0.05 * without
 
 
 def test_an_unknown_payload_leaves_no_offset(tmp_path):
-    run = Run(swinging(tmp_path, arm_spec(), 0), delay=DELAY, payload=3)
-    assert errors(run, seconds=4)[0] < 1e-4
+    run = Run(swinging_deployment(tmp_path, arm_spec(), 0), delay=DELAY, payload=3)
+    assert prediction_errors(run, seconds=4)[0] < 1e-4
     assert np.abs(run.ticks[-1].observation[:6]).max() > 0.02
 
 
-def test_a_predictor_that_does_harm_turns_itself_off_says_so_and_comes_back(tmp_path):
+def test_a_predictor_that_does_harm_disables_itself_warns_and_recovers(tmp_path):
     changes = [{"at": 3, "joint_damping": 0}]
-    path = swinging(tmp_path, arm_spec(), 0.05)
+    path = swinging_deployment(tmp_path, arm_spec(), 0.05)
     run = Run(path, delay=DELAY, joint_damping=500, changes=changes)
-    error, without = errors(run)
+    error, without = prediction_errors(run)
     assert error == pytest.approx(without, rel=1e-3)
-    assert "turned itself off" in run.policy.latency.problems(piloted=True)[1]
+    assert "turned itself off" in run.policy.latency.problems(policy_in_control=True)[1]
     run.go(3)
     assert run.policy.latency.prediction == "on"
 
@@ -147,12 +153,12 @@ def test_a_silent_driver_is_bridged_once_and_still_stops_the_robot(tmp_path):
     assert (run.fault, run.policy.bridged_ticks) == ("stale_joint_state", 1)
 
 
-def test_without_mujoco_a_walker_says_that_it_cannot_be_predicted(tmp_path, monkeypatch):
+def test_without_mujoco_a_walker_gets_a_warning_and_no_predictor(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "sim2real_ros.latency.walker_dynamics", None)
-    latency = PolicyLoop(load_deployment(standing_dog(tmp_path))).latency
-    assert "pip install mujoco" in latency.problems(piloted=False)[0]
+    latency = PolicyRuntime(load_deployment(standing_dog(tmp_path))).latency
+    assert "pip install mujoco" in latency.problems(policy_in_control=False)[0]
     with pytest.raises(InputError, match="needs a predictor"):
-        PolicyLoop(load_deployment(standing_dog(tmp_path, latency={"delay": 0.05})))
+        PolicyRuntime(load_deployment(standing_dog(tmp_path, latency={"delay": 0.05})))
 
 
 @pytest.mark.parametrize(
@@ -167,7 +173,7 @@ def test_settings_that_cannot_work_are_refused(cli, tmp_path, keys, words):
     assert_refused(cli("eval", still_arm(tmp_path, **keys)), words)
 
 
-def test_a_long_delay_no_longer_slows_the_insertion(deployment):
+def test_a_long_delay_does_not_slow_the_insertion(deployment):
     late = site(delay={"command": 0.1, "state": 0.05})
     without, auto = (
         evaluate(load_deployment(deployment(latency={"delay": delay})), late, 4, 0, search=False)
@@ -180,14 +186,14 @@ def test_a_long_delay_no_longer_slows_the_insertion(deployment):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("name", "keys", "figure"),
+    ("name", "keys", "undelayed_rmse"),
     [
         ("playground_go1", {"robot": {"odometry": "/odom"}}, 0.048),
         ("playground_go1", {"control": {"rate": 500, "between": "interpolate"}}, 0.06),
         ("unitree_rl_gym_g1_lstm", {}, 0.074),
     ],
 )
-def test_real_walkers_go_at_80_ms_as_they_do_with_no_delay(tmp_path, name, keys, figure):
+def test_real_walkers_go_at_80_ms_as_they_do_with_no_delay(tmp_path, name, keys, undelayed_rmse):
     shared_bundle(tmp_path, name)
     task = {"kind": "walk", "seconds": 4}
     loaded = load_deployment(
@@ -196,15 +202,15 @@ def test_real_walkers_go_at_80_ms_as_they_do_with_no_delay(tmp_path, name, keys,
     late = site(delay={"command": 0.05, "state": 0.03, "jitter": 0.003}, sensor_noise=1, payload=2)
     result = evaluate(loaded, late, 1, seed=0)
     assert result["delay_s"] == pytest.approx(0.08, abs=0.005)
-    assert result["metrics"]["velocity_rmse"] < 1.5 * figure
+    assert result["metrics"]["velocity_rmse"] < 1.5 * undelayed_rmse
 
 
-def test_an_arm_whose_driver_bears_its_weight_is_not_predicted_to_sag(tmp_path):
+def test_an_arm_whose_driver_compensates_gravity_is_not_predicted_to_sag(tmp_path):
     spec = arm_spec(action={"adds_to": "measured"})
     run = Run(still_arm(tmp_path, spec, latency={"delay": 0.1}), delay=DELAY)
     bundle = run.loaded.bundle
-    unborne = replace(bundle, servo=replace(bundle.servo, gravity_compensation=False))
-    run.replace_policy(PolicyRuntime(replace(run.loaded, bundle=unborne)))
+    uncompensated = replace(bundle, servo=replace(bundle.servo, gravity_compensation=False))
+    run.replace_policy(PolicyRuntime(replace(run.loaded, bundle=uncompensated)))
     assert run.start() is None
     run.go(2)
     np.testing.assert_allclose(run.robot.physics.position, bundle.servo.home, atol=1e-4)
@@ -212,13 +218,13 @@ def test_an_arm_whose_driver_bears_its_weight_is_not_predicted_to_sag(tmp_path):
 
 def test_an_arm_is_not_predicted_to_pass_through_what_it_presses_on(loaded):
     model, servo, force = loaded.model, loaded.bundle.servo, np.array([0, 0, -20.0])
-    pull = servo.active_stiffness * servo.home - force @ model.tool_jacobian(servo.home)[:3]
-    pull += model.bias_torque(servo.home, np.zeros(6)) * (not servo.gravity_compensation)
+    command = servo.active_stiffness * servo.home - force @ model.tool_jacobian(servo.home)[:3]
+    command += model.bias_torque(servo.home, np.zeros(6)) * (not servo.gravity_compensation)
     moved = []
-    for felt in (force, None):
-        body = MotionState(JointSample(0, servo.home, np.zeros(6)), force=felt)
+    for contact in (force, None):
+        state = MotionState(JointSample(0, servo.home, np.zeros(6)), force=contact)
         rolled = ArmDynamics(model, servo).rollout(
-            body, np.linspace(0, 0.1, 26), np.tile(pull, (25, 1))
+            state, np.linspace(0, 0.1, 26), np.tile(command, (25, 1))
         )
         moved.append(np.abs(rolled.joints.position - servo.home).max())
     assert moved[0] < 1e-9 < 1e-3 < moved[1]

@@ -1,4 +1,7 @@
-"""`learn`, then `eval` of what it left."""
+"""The `learn` command, and `eval` of the residual that it writes.
+
+benchmarks/learners/convergence.py checks how good that residual becomes.
+"""
 
 import json
 import re
@@ -11,41 +14,36 @@ import pytest
 from helpers import CONFIG, ROOT, assert_refused
 from policies import write
 
-from sim2real_ros.robot.model import as_goal
+from sim2real_ros.robot.poses import as_goal
 
 HARD = CONFIG / "sites" / "hard.yaml"
 ENTRY_POINTS = "[sim2real_ros.learners]\nbias = own_learner:Bias\n"
 
 
 def result(cli, *arguments):
+    """Run a command that must succeed, and return its JSON."""
     status, output, messages = cli(*arguments, "--json")
     assert status == 0, messages
     return json.loads(output)
 
 
-def test_two_minutes_of_hindsight_beat_the_search(cli, deployment, tmp_path):
-    common, out = (deployment(), "--site", HARD), tmp_path / "out"
-    learned = result(cli, "learn", *common, "--minutes", "2", "-o", out)
-    assert learned["robot_minutes"] == pytest.approx(2, abs=0.001)
-    assert 0 < learned["updates"] <= 120 * 20
-    search, residual = (
-        result(cli, "eval", *common, "--episodes", count, "--residual", each)
-        for each, count in (("search", 8), (out, 12))
-    )
-    assert residual["successes"] == 12
-    assert residual["mean_cycle_s"] < 0.7 * search["mean_cycle_s"]
-    assert_refused(cli("learn", *common, "-o", out), "not empty")
+def test_hindsight_trains_at_its_pace_until_the_time_is_up(cli, deployment, tmp_path):
+    common = "learn", deployment(), "--site", HARD, "-o", tmp_path / "out"
+    learned = result(cli, *common, "--minutes", "0.1")
+    assert learned["robot_minutes"] == pytest.approx(0.1, abs=0.001)
+    assert 0 < learned["updates"] <= 6 * 20
+    assert_refused(cli(*common), "not empty")
 
 
-def test_the_manuals_own_learner_corrects_a_bias_beneath_which_tracking_runs(
+def test_the_manuals_plugin_learner_corrects_a_bias_beside_a_tracking_residual(
     cli, deployment, tmp_path, monkeypatch
 ):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "learners.md").read_text(), re.S)
     write(tmp_path / "site" / "own_learner.py", example[1])
     write(tmp_path / "site" / "own-1.dist-info" / "METADATA", "Name: own\nVersion: 1\n")
     write(tmp_path / "site" / "own-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
-    faults = {"format": 1, "goal_bias": [0.0015, 0, 0], "payload": 2, "joint_friction": 1}
-    site, out = write(tmp_path / "site.yaml", faults), tmp_path / "out"
+    conditions = {"format": 1, "goal_bias": [0.0015, 0, 0], "payload": 2, "joint_friction": 1}
+    site, out = write(tmp_path / "site.yaml", conditions), tmp_path / "out"
     path = deployment(robot={"camera": None}, residual={"learner": "bias", "tracking": True})
     with monkeypatch.context() as installed:
         installed.syspath_prepend(tmp_path / "site")
@@ -54,14 +52,14 @@ def test_the_manuals_own_learner_corrects_a_bias_beneath_which_tracking_runs(
     assert_refused(cli("eval", path), "unknown learner 'bias'")
     # What it learned needs neither the plug-in nor a residual in the deployment.
     bare = deployment(robot={"camera": None}, residual=None, task={"search": False})
-    tried = result(
+    evaluated = result(
         cli, "eval", bare, "--site", site, "--episodes", 4, "--residual", out, "--record", tmp_path
     )
-    assert tried["successes"] == 4
-    assert result(cli, "replay", tried["run"])["identical"]
+    assert evaluated["successes"] == 4
+    assert result(cli, "replay", evaluated["run"])["identical"]
 
 
-def test_a_killed_learning_goes_on_where_it_was(cli, deployment, tmp_path):
+def test_a_killed_learn_command_resumes(cli, deployment, tmp_path):
     site, out = write(tmp_path / "site.yaml", {"format": 1, "payload": 2}), tmp_path / "out"
     command = ["learn", deployment(), "--site", site, "--learner", "tracking", "-o", out]
     line = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, command), "--minutes", "60"]
@@ -77,7 +75,7 @@ def test_a_killed_learning_goes_on_where_it_was(cli, deployment, tmp_path):
     assert resumed["live"]["tracking"] >= 1
 
 
-def test_rlpd_takes_up_a_reach_that_has_no_camera(cli, loaded, tmp_path):
+def test_rlpd_trains_on_a_reach_that_has_no_camera(cli, loaded, tmp_path):
     goal = as_goal(loaded.model.tool_pose(loaded.bundle.servo.home + 0.01))
     pose = np.r_[goal.position, np.roll(goal.quaternion_xyzw, 1)]
     path = write(
@@ -110,5 +108,5 @@ def test_rlpd_takes_up_a_reach_that_has_no_camera(cli, loaded, tmp_path):
         ({"task": {"reset": {"through": [{"elbow": 1}]}}}, "outside limits.workspace"),
     ],
 )
-def test_mistakes_in_the_deployment(cli, deployment, changes, words):
+def test_mistakes_in_the_deployment_are_refused(cli, deployment, changes, words):
     assert_refused(cli("eval", deployment(**changes), "--episodes", 1), words)

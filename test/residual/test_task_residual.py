@@ -1,4 +1,4 @@
-"""A residual inside the tick: its bounds, its fading, and what a learner is told."""
+"""The task residual in the tick: its bounds, its fading, its trials and its experience."""
 
 from dataclasses import replace
 
@@ -8,25 +8,28 @@ from residuals import ObservedInsertionRun, constant_weights, goal_shift_weights
 
 from sim2real_ros.latency.image_sync import VIEW_SIDE, to_view
 from sim2real_ros.residual.novelty import NoveltyDetector
-from sim2real_ros.robot.signals import Image
+from sim2real_ros.runtime.guard_events import EstopSignal
 
 RLPD = {"learner": "rlpd"}
 
 
-def tampered(run, change):
-    """Each image is changed so. None loses it."""
+def alter_images(run, change):
+    """Pass each image of a run through `change`, which returns None to drop it."""
     step = run.robot.step
-    run.robot.step = lambda: list(
-        filter(None, (change(x) if isinstance(x, Image) else x for x in step()))
-    )
+
+    def altered_step():
+        readings = [(name, change(value) if name == "camera" else value) for name, value in step()]
+        return [(name, value) for name, value in readings if value is not None]
+
+    run.robot.step = altered_step
 
 
-def views_of(run):
-    steps = [each.steps for each in run.experience if each.steps]
-    return np.concatenate([each["view"][each["fresh"]] for each in steps])
+def reported_views(run):
+    steps = [message.steps for message in run.experience if message.steps]
+    return np.concatenate([step["view"][step["fresh"]] for step in steps])
 
 
-def test_a_wild_shift_is_bounded_in_size_and_rate(deployment):
+def test_an_excessive_shift_is_bounded_in_size_and_rate(deployment):
     run = ObservedInsertionRun(deployment(task={"seconds": 1}))
     set_live_weights(run, constant_weights([5.0, -3.0, 2.0], base=run.base))
     assert run.trial().fault is None
@@ -36,7 +39,7 @@ def test_a_wild_shift_is_bounded_in_size_and_rate(deployment):
     assert (np.abs(np.diff(shifts, axis=0)) <= np.array([0.004, 0.004, 0.075]) + 1e-9).all()
 
 
-def test_a_wild_action_is_bounded_in_size_and_rate(deployment):
+def test_an_excessive_action_is_bounded_in_size_and_rate(deployment):
     run = ObservedInsertionRun(
         deployment(residual=RLPD | {"max_action": [0.1, 0, 0, 0]}, task={"seconds": 1})
     )
@@ -44,34 +47,34 @@ def test_a_wild_action_is_bounded_in_size_and_rate(deployment):
     assert run.trial().success
     shares = np.array(run.tick_values("residual_action"))
     assert shares[:3, 0] == pytest.approx([0.5, 1, 1])
-    steps = [x.steps for x in run.experience if x.steps]
+    steps = [message.steps for message in run.experience if message.steps]
     acted = [tick.action for tick in run.ticks if tick.action is not None]
     expected = np.clip(steps[6]["base_action"][0] + [0.1, 0, 0, 0], -1, 1)
     assert acted[6] == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("trouble", ["stale", "blank", "frozen", "unfamiliar"])
-def test_it_fades_out_on_a_bad_image_and_comes_back(deployment, trouble):
+@pytest.mark.parametrize("problem", ["stale", "blank", "frozen", "unfamiliar"])
+def test_the_correction_fades_out_on_bad_images_and_returns(deployment, problem):
     run = ObservedInsertionRun(deployment(task={"seconds": 3, "search": False}))
     assert [run.trial().success for _ in range(3)] == [True] * 3
-    set_live_weights(
-        run,
-        goal_shift_weights([0.003, 0], run.base, familiarity=NoveltyDetector.fit(views_of(run))),
-    )
+    detector = NoveltyDetector.fit(reported_views(run))
+    set_live_weights(run, goal_shift_weights([0.003, 0], run.base, novelty_detector=detector))
     run.step_until_phase("inserting")
     run.step_for(0.2)
     assert run.ticks[-1].correction[0] == pytest.approx(0.003, abs=2e-4)
-    kept, spoiled, rng = [], [True], np.random.default_rng(0)
+    kept = []
+    faulty = True
+    rng = np.random.default_rng(0)
 
-    def change(frame):
-        kept.append(frame.pixels)
+    def change(image):
+        kept.append(image.pixels)
         blots = rng.integers(0, 255, (8, 8, 3), dtype=np.uint8).repeat(12, 0).repeat(12, 1)
-        pixels = {"blank": 0 * frame.pixels, "frozen": kept[0], "unfamiliar": blots}.get(trouble)
-        if not spoiled:
-            return frame
-        return None if pixels is None else replace(frame, pixels=pixels)
+        pixels = {"blank": 0 * image.pixels, "frozen": kept[0], "unfamiliar": blots}.get(problem)
+        if not faulty:
+            return image
+        return None if pixels is None else replace(image, pixels=pixels)
 
-    tampered(run, change)
+    alter_images(run, change)
     first = len(run.ticks)
     run.step_until(
         lambda: run.ticks[-1].correction is None or not run.ticks[-1].correction.any(), 1
@@ -79,8 +82,8 @@ def test_it_fades_out_on_a_bad_image_and_comes_back(deployment, trouble):
     fading = [tick.correction[0] for tick in run.ticks[first:] if tick.correction is not None]
     assert fading[-1] == 0
     assert np.abs(np.diff(fading)).max() < 0.001
-    assert trouble == "stale" or trouble in run.policy.residuals.problems()[0]
-    spoiled.clear()
+    assert problem == "stale" or problem in run.policy.residuals.problems()[0]
+    faulty = False
     run.step_until(lambda: (shift := run.ticks[-1].correction) is not None and shift[0] > 0.002)
 
 
@@ -122,31 +125,31 @@ def test_live_weights_are_demoted_when_results_fall_even_when_frozen(deployment)
     assert (run.ticks[-1].residual_version, run.experience) == (0, [])
 
 
-def test_a_fault_spoils_the_attempt_and_ends_the_candidate(deployment):
+def test_a_fault_drops_the_episode_and_the_candidate(deployment):
     run = ObservedInsertionRun(deployment(inputs={"estop": "/estop"}))
     run.offer_weights(goal_shift_weights([0, 0], run.base))
     run.start()
     run.step_until_phase("inserting")
     run.step_for(0.2)
-    run.send_to_guard("estop", ["/estop", True])
+    run.send_to_guard(EstopSignal("/estop", True))
     run.step_for(0.3)
     last = run.experience[-1]
-    assert (last.ending, last.standing.trial_version) == ({}, 0)
+    assert (last.ending, last.status.trial_version) == ({}, 0)
     assert "the guard stopped the robot" in run.residual_log
 
 
-def test_feeling_for_the_walls_finds_the_middle_of_the_hole(deployment):
+def test_hole_centring_labels_the_episode_with_the_holes_centre(deployment):
     run = ObservedInsertionRun(deployment(task={"search": False}))
     set_live_weights(run, goal_shift_weights([0.0002, -0.0003], run.base))
     assert run.trial().success
-    seated = run.robot.peg_in_hole.hole_pose.actInv(run.robot.peg_in_hole.peg_pose.translation)
+    seated = run.robot.physics.hole_pose.actInv(run.robot.physics.peg_pose.translation)
     run.step_until(lambda: run.experience[-1].ending)
     assert np.abs(seated[:2]).min() > 0.00025
     assert np.abs(run.experience[-1].ending["tool"][:2]).max() < 0.0001
-    assert run.robot.peg_in_hole.peak_force < 12
+    assert run.robot.physics.peak_force < 12
 
 
-def test_noise_is_only_added_during_a_contest(deployment):
+def test_noise_is_only_added_during_a_trial(deployment):
     run = ObservedInsertionRun(
         deployment(residual=RLPD | {"max_action": 0.01}, task={"seconds": 1})
     )
@@ -165,7 +168,7 @@ def test_a_wide_image_gives_its_central_square():
     np.testing.assert_array_equal(to_view(pixels), np.full((VIEW_SIDE, VIEW_SIDE), 200))
 
 
-def test_a_candidate_that_is_scaled_to_nothing_proves_nothing(deployment):
+def test_a_candidate_that_is_scaled_to_zero_is_not_promoted(deployment):
     run = ObservedInsertionRun(deployment(residual={"scale": 0}, task={"feel": False}))
     run.offer_weights(goal_shift_weights([0.004, 0], run.base))
     assert [run.trial().success for _ in range(3)] == [True] * 3

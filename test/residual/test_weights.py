@@ -1,4 +1,4 @@
-"""Weights as messages and as folders."""
+"""Storing, sending and checking a residual's weights."""
 
 from dataclasses import replace
 
@@ -17,10 +17,10 @@ from sim2real_ros.residual.experience import Experience, PromotionStatus, decode
 from sim2real_ros.residual.storage import load_residual, save_residual
 from sim2real_ros.residual.weights import decode_weights
 
-GOOD = goal_shift_weights([0.001, 0])
+VALID = goal_shift_weights([0.001, 0])
 
 
-def test_saved_weights_come_back_and_replace_older_ones(tmp_path):
+def test_saved_weights_load_unchanged_and_replace_older_ones(tmp_path):
     save_residual(tmp_path, {})
     assert load_residual(tmp_path, BASE_SHA256) == {}
     (tmp_path / "notes.onnx").write_text("the user's own")
@@ -31,13 +31,13 @@ def test_saved_weights_come_back_and_replace_older_ones(tmp_path):
         }
         save_residual(tmp_path, live)
     loaded = load_residual(tmp_path, BASE_SHA256)
-    assert [loaded[x].encode() for x in live] == [each.encode() for each in live.values()]
+    assert [loaded[layer].encode() for layer in live] == [live[layer].encode() for layer in live]
     assert len(list(tmp_path.iterdir())) == 6
     onnx.checker.check_model(next(tmp_path.glob("task-2-*.onnx")))
 
 
 def test_a_damaged_folder_and_one_of_another_policy_are_refused(cli, deployment, loaded, tmp_path):
-    save_residual(tmp_path, {"task": GOOD})
+    save_residual(tmp_path, {"task": VALID})
     assert_refused(cli("eval", deployment(), "--residual", tmp_path), "another base policy")
     save_residual(tmp_path, {"task": goal_shift_weights([0, 0], loaded.bundle.sha256)})
     next(tmp_path.glob("*.onnx")).write_bytes(b"x")
@@ -45,34 +45,34 @@ def test_a_damaged_folder_and_one_of_another_policy_are_refused(cli, deployment,
 
 
 def with_parameter(values):
-    return replace(GOOD.actor, parameters={"parameter0": np.array(values, np.float32)})
+    return replace(VALID.actor, parameters={"parameter0": np.array(values, np.float32)})
 
 
 def with_graph(change):
-    model = onnx.load_model_from_string(GOOD.actor.graph)
+    model = onnx.load_model_from_string(VALID.actor.graph)
     change(model.graph)
-    return replace(GOOD.actor, graph=model.SerializeToString())
+    return replace(VALID.actor, graph=model.SerializeToString())
 
 
-def _outside(graph):
+def use_external_data(graph):
     onnx.external_data_helper.set_external_data(graph.initializer[0], "weights.bin")
 
 
-def _looping(graph):
+def add_subgraph(graph):
     graph.node[0].attribute.append(onnx.helper.make_attribute("body", onnx.GraphProto(name="g")))
 
 
-def _drawn(*operations):
-    plan = OnnxGraphBuilder()
-    value = plan.node("Expand", plan.constant([[1]]), plan.constant([900, 900], np.int64))
+def large_actor(*operations):
+    graph = OnnxGraphBuilder()
+    value = graph.node("Expand", graph.constant([[1]]), graph.constant([900, 900], np.int64))
     for operator, inputs in operations:
-        value = plan.node(operator, *[value] * inputs)
-    return plan.build_actor(plan.node("ReduceSum", value), "goal", 1)
+        value = graph.node(operator, *[value] * inputs)
+    return graph.build_actor(graph.node("ReduceSum", value), "goal", 1)
 
 
-def _named(output, value=0.0):
-    plan = OnnxGraphBuilder()
-    return plan.build_actor(plan.constant([[value]]), output, 1)
+def constant_actor(output, value=0.0):
+    graph = OnnxGraphBuilder()
+    return graph.build_actor(graph.constant([[value]]), output, 1)
 
 
 @pytest.mark.parametrize(
@@ -83,27 +83,27 @@ def _named(output, value=0.0):
         (with_parameter([0]), "shape"),
         (with_parameter(np.zeros(600_000)), "limit of 2 MiB"),
         (with_parameter(np.zeros(1_200_000)), "limit of 4 MiB"),
-        (_named("goal", np.inf), "not finite"),
-        (_named("speed"), "named goal, action or torque"),
-        (with_graph(_outside), "another file"),
-        (with_graph(_looping), "loop"),
-        (_drawn(("MatMul", 2)), "operations"),
-        (_drawn(("RandomNormalLike", 1)), "could not repeat"),
+        (constant_actor("goal", np.inf), "not finite"),
+        (constant_actor("speed"), "named goal, action or torque"),
+        (with_graph(use_external_data), "another file"),
+        (with_graph(add_subgraph), "loop"),
+        (large_actor(("MatMul", 2)), "operations"),
+        (large_actor(("RandomNormalLike", 1)), "could not repeat"),
         (Actor(b"no graph"), "does not load"),
-        (replace(GOOD.actor, explore=7.0), "exploration"),
+        (replace(VALID.actor, explore=7.0), "exploration"),
     ],
 )
 def test_broken_weights_are_refused(actor, words):
     with pytest.raises(InputError, match=words):
-        decode_weights(replace(GOOD, actor=actor).encode())
+        decode_weights(replace(VALID, actor=actor).encode())
 
 
 @given(st.integers(0, 600), st.binary(max_size=20))
-def test_a_mangled_message_is_refused(cut, junk):
-    told = Experience(
-        GOOD.provenance, "task", 1, 0, {}, {"tool": np.zeros(6)}, PromotionStatus(GOOD, 0)
+def test_a_corrupt_message_is_refused(cut, junk):
+    experience = Experience(
+        VALID.provenance, "task", 1, 0, {}, {"tool": np.zeros(6)}, PromotionStatus(VALID, 0)
     )
-    assert decode_experience(told.encode()).status.live.encode() == GOOD.encode()
-    for message, decode in ((GOOD, decode_weights), (told, decode_experience)):
+    assert decode_experience(experience.encode()).status.live.encode() == VALID.encode()
+    for message, decode in ((VALID, decode_weights), (experience, decode_experience)):
         with pytest.raises(InputError):
             decode(message.encode()[:cut] + junk)

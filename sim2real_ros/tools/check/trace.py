@@ -73,12 +73,13 @@ class Trace:
     def observations(self, bundle: Bundle, model: RobotModel) -> list[RobotObservation]:
         """Rebuild each step's sensor readings. Those that the bundle needs must be in the trace."""
         layout = bundle.layout
-        columns = [self.by_joint("q", layout.joints)]
-        for name, need in (("dq", "joint_velocity"), ("effort", "joint_effort")):
-            is_read = layout.needs(need) or name in self.arrays
-            zeros = np.zeros_like(columns[0])
-            columns.append(self.by_joint(name, layout.joints) if is_read else zeros)
-        joints = [JointSample(step, *row) for step, row in enumerate(zip(*columns, strict=True))]
+        position = self.by_joint("q", layout.joints)
+        velocity, effort = np.zeros_like(position), np.zeros_like(position)
+        if layout.needs("joint_velocity") or "dq" in self.arrays:
+            velocity = self.by_joint("dq", layout.joints)
+        if layout.needs("joint_effort") or "effort" in self.arrays:
+            effort = self.by_joint("effort", layout.joints)
+        joints = list(map(JointSample, range(self.steps), position, velocity, effort))
         fields: dict[str, Any] = {"joints": joints}
         if layout.needs("imu") or "imu_quat_wxyz" in self.arrays:
             fields["base"] = self._base_motions(bundle, model, joints)

@@ -10,7 +10,6 @@ import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.learning.learner import load_learner_class
 from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager
 from sim2real_ros.residual.promotion import WeightPromotion
@@ -23,7 +22,6 @@ from sim2real_ros.sim.progress import LearningProgress
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
-from sim2real_ros.tasks.registry import default_task
 
 
 class _TimeUpError(Exception):
@@ -100,8 +98,7 @@ def learn(
     if resumed_at:
         # So that the first goals are not repeated.
         seeds = np.random.SeedSequence(seeds.entropy, spawn_key=(math.ceil(resumed_at),))
-    task = loaded.deployment.task or default_task(loaded.limits.floating, GOAL in loaded.sources)
-    loaded = loaded.with_task(task).with_residual(mode="learn")
+    loaded = loaded.with_default_task().with_residual(mode="learn")
     trials: list[Trial] = []
     with suppress(_TimeUpError):
         for trial, _ in run_trials(loaded, site.from_second(resumed_at), seeds, session.attach):

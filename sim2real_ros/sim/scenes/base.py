@@ -135,17 +135,23 @@ class Scene:
         """
         loaded, robot, episodic = self.loaded, self.robot, run.policy.task.episodic
         seconds = loaded.task.seconds or _DEFAULT_TRIAL_S
-        end = robot.time + (RESET_TIMEOUT_S + loaded.attempt_seconds if episodic else seconds)
+        began = robot.time
+        end = began + (RESET_TIMEOUT_S + loaded.attempt_seconds if episodic else seconds)
         fault = run.start()
         if loaded.deployment.task and GOAL in loaded.sources and not episodic:
             run.offer(GOAL, self.goal(1))
         while not fault and robot.time < end:
+            if robot.time >= until:
+                return None
             if (tick := run.step()) and tick.outcome:
                 return self.score(tick.outcome.success, tick.outcome.seconds)
             fault = run.fault
-        if fault or episodic:
-            return Trial(False, robot.time, fault=fault or NO_ATTEMPT)
-        return self.score(True, robot.time)
+        if not (fault or episodic):
+            return self.score(True, robot.time - began)
+        trial = Trial(False, robot.time - began, fault=fault or NO_ATTEMPT)
+        if self.continuous:
+            run.recover()
+        return trial
 
     def score(self, success: bool, seconds: float) -> Trial:
         """Turn the task's own verdict into a trial. Override it to check the ground truth."""

@@ -2,7 +2,7 @@
 <!-- The nodes load this unless you name a Fast DDS profile of your own.
      They take messages over UDP alone: over shared memory, a subscriber that is frozen or killed
      can block every publisher that writes to it for seconds.
-     They announce themselves twice a second: a newcomer, such as `sim2real stop`, can miss the
+     They announce themselves twice a second: a new process, such as `sim2real stop`, can miss the
      first answer of a real-time node, and would then wait 3 s for the next. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <participant profile_name="sim2real_ros" is_default_profile="true">

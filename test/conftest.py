@@ -1,3 +1,5 @@
+"""Fixtures and options for all tests."""
+
 import os
 import sys
 from pathlib import Path
@@ -16,12 +18,14 @@ os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_PYTHON_CHECK_FI
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 
-# What `--core` runs: the tests that lean on a library's version, and in `PARTLY_CORE` those marked.
-CORE = (
-    *("cell", "formats", "graphs", "images", "model", "providers", "recorder", "robot_files"),
-    *("terms", "weights", "wire", "wiring", "yaml"),
-)
-PARTLY_CORE = ("replay", "drivers", "graph")
+# `--core` runs the tests whose results depend on a library's version: these whole files,
+CORE_FILES = {
+    *("test_cdr", "test_formats", "test_graphs", "test_images", "test_joint_mapping", "test_model"),
+    *("test_providers", "test_recorder", "test_robot_files", "test_sensor_kinds"),
+    *("test_sim_robot", "test_snapshot", "test_terms", "test_weights", "test_yaml"),
+}
+# and the tests of these files that are marked `core`.
+PARTLY_CORE_FILES = {"test_drivers", "test_graph", "test_replay"}
 
 
 def pytest_addoption(parser):
@@ -29,15 +33,20 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    other = (
-        collection_path.match("test_*.py") and collection_path.stem[5:] not in CORE + PARTLY_CORE
-    )
-    return (config.getoption("--core") and other) or None
+    """Under `--core`, do not even import the other files, since some need PyTorch."""
+    is_core = collection_path.stem in CORE_FILES | PARTLY_CORE_FILES
+    if config.getoption("--core") and collection_path.match("test_*.py") and not is_core:
+        return True
+    return None
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--core"):
-        items[:] = [x for x in items if x.get_closest_marker("core") or x.path.stem[5:] in CORE]
+        items[:] = [
+            item
+            for item in items
+            if item.get_closest_marker("core") or item.path.stem in CORE_FILES
+        ]
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +61,7 @@ def loaded():
 
 @pytest.fixture
 def deployment(tmp_path):
-    """Writes the shipped deployment with some keys changed, and gives its path."""
+    """A function that writes the shipped deployment with changed keys, and returns its path."""
 
     def write(**changes):
         data = yaml.safe_load((CONFIG / "insertion.yaml").read_text())
@@ -67,7 +76,7 @@ def deployment(tmp_path):
 
 @pytest.fixture
 def cli(monkeypatch, capsys):
-    """Runs sim2real in this process, and gives its exit status, output and messages."""
+    """A function that runs sim2real in this process, and returns its status, stdout and stderr."""
 
     def run(*arguments: str | Path):
         monkeypatch.setattr(sys, "argv", ["sim2real", *map(str, arguments)])

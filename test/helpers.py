@@ -1,3 +1,5 @@
+"""Paths, sites and assertions that many tests share."""
+
 from pathlib import Path
 
 from sim2real_ros.sim.site import Site, load_site
@@ -7,6 +9,7 @@ CONFIG = ROOT / "config"
 
 
 def merged(data, changes):
+    """Return `data` with `changes` merged in, nested mappings included."""
     result = dict(data)
     for key, value in changes.items():
         nested = isinstance(value, dict) and isinstance(data.get(key), dict)
@@ -23,6 +26,7 @@ def shipped_site(name):
 
 
 def assert_refused(result, *words):
+    """Assert that a command exited with 2 and a one-line error that has all the words."""
     status, output, message = result
     assert (status, output) == (2, "")
     assert message.startswith("error: ")

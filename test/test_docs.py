@@ -9,12 +9,12 @@ from helpers import ROOT
 
 import sim2real_ros
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_reference_is_what_the_schemas_say():
-    made = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["page"]()
-    assert (ROOT / "docs" / "reference.md").read_text() == made, "run docs/make_reference.py"
+    generated = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["page"]()
+    assert (ROOT / "docs" / "reference.md").read_text() == generated, "run docs/make_reference.py"
 
 
 def anchors(page):
@@ -33,3 +33,10 @@ def test_every_link_leads_somewhere(page):
 def test_the_version_is_the_same_everywhere():
     stated = re.search("<version>(.*)</version>", (ROOT / "package.xml").read_text())[1]
     assert stated == sim2real_ros.__version__ == version("sim2real_ros")
+
+
+def test_every_source_file_that_the_architecture_names_exists():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    names = set(re.findall(r"`(\w+/[\w/]+\.py)`", page))
+    assert len(names) > 15
+    assert [name for name in names if not (ROOT / "sim2real_ros" / name).exists()] == []

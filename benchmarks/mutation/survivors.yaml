@@ -23,6 +23,9 @@
     stop_controller.StopController.command: joints and self._fresh(now) -> self._fresh(now)
 - why: The first value is replaced before it can matter.
   mutants: |
+    load.ContactEstimator.__init__: self._position = self._unexplained = self._gravity = np.zeros(len(model.joints)) -> pass
+    monitor.InputMonitor: _stalled_at: float = -math.inf -> _stalled_at: float = math.inf
+    sensor_monitors.FrozenSensorDetector: _changed_at: float = 0.0 -> _changed_at: float = 1.0
     joint_monitor.JointMonitor: _last_at: float = 0.0 -> _last_at: float = 1.0
     stop_controller.StopController: _policy_in_control: bool = False -> _policy_in_control: bool = True
 - why: With no force limit there is no estimator, and only the estimator's code reads the limit.

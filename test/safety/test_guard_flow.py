@@ -119,6 +119,13 @@ def test_after_a_stall_the_guard_reads_queued_messages_before_it_checks_ages():
         assert find_faults(monitor, late + 0.01)
 
 
+def test_a_stall_does_not_excuse_an_input_that_was_already_stale_before_it():
+    harness = GuardHarness()
+    monitor, stalled_at = harness.guard.monitor, harness.now + SILENCE + STEP
+    monitor.on_stall(stalled_at, stalled_at + 1)
+    assert find_faults(monitor, stalled_at + 1)[0].value == SILENCE + STEP
+
+
 def test_another_sensor_s_message_is_not_taken_for_a_joint_state():
     harness = GuardHarness(tracking_seconds=0, sensors=frozenset({"imu"})).activate()
     harness.place(ZERO)

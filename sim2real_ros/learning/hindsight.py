@@ -18,8 +18,9 @@ from sim2real_ros.latency.image_sync import VIEW_SIDE
 from sim2real_ros.learning import networks
 from sim2real_ros.learning.learner import Learner
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
-from sim2real_ros.residual.actor import GOAL_OUTPUT, Actor
+from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Episode
+from sim2real_ros.residual.registry import GOAL_OUTPUT
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.robot.signals import Pixels, Vector
 

@@ -16,8 +16,9 @@ from sim2real_ros.learning import networks
 from sim2real_ros.learning.learner import Learner
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
 from sim2real_ros.learning.replay_buffer import ReplayBuffer
-from sim2real_ros.residual.actor import ACTION_OUTPUT, Actor
+from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Episode
+from sim2real_ros.residual.registry import ACTION_OUTPUT
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.robot.signals import Vector
 

@@ -11,8 +11,9 @@ from typing_extensions import override
 
 from sim2real_ros.learning.learner import Learner
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
-from sim2real_ros.residual.actor import TORQUE_OUTPUT, Actor
+from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Episode
+from sim2real_ros.residual.registry import TORQUE_OUTPUT
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.residual.torque_error import LOAD_PARAMETERS
 from sim2real_ros.robot.signals import Vector

@@ -16,12 +16,10 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.policy.engine import CPU, Engine
 from sim2real_ros.policy.session import open_session
 from sim2real_ros.residual.graph_checks import check_graph, check_values
+from sim2real_ros.residual.registry import ACTION_OUTPUT, GOAL_OUTPUT, TORQUE_OUTPUT
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.robot.signals import Vector
 
-GOAL_OUTPUT = "goal"
-ACTION_OUTPUT = "action"
-TORQUE_OUTPUT = "torque"
 MAX_GRAPH_BYTES = 1 * MIB
 MAX_PARAMETER_BYTES = 2 * MIB
 

@@ -7,7 +7,11 @@ PyTorch or a plug-in. To ship a learner, add its module to learning/ and its ent
 from dataclasses import dataclass
 
 from sim2real_ros.core import plugins
-from sim2real_ros.residual.actor import ACTION_OUTPUT, GOAL_OUTPUT, TORQUE_OUTPUT
+
+# What a learner can correct. Each is also the name of its actor's output.
+GOAL_OUTPUT = "goal"
+ACTION_OUTPUT = "action"
+TORQUE_OUTPUT = "torque"
 
 
 @dataclass(frozen=True)

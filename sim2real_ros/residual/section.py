@@ -8,7 +8,7 @@ from sim2real_ros.core.errors import suggest
 from sim2real_ros.core.schema import NonNegative, Number, Positive, RelativePath, Section
 from sim2real_ros.policy.engine import Provider
 from sim2real_ros.residual import registry
-from sim2real_ros.residual.actor import TORQUE_OUTPUT
+from sim2real_ros.residual.registry import TORQUE_OUTPUT
 
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 

@@ -8,11 +8,10 @@ import pinocchio as pin
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.observation import RobotObservation
-from sim2real_ros.residual.actor import ACTION_OUTPUT, GOAL_OUTPUT
 from sim2real_ros.residual.camera_input import CameraInput, StampedImage
 from sim2real_ros.residual.layer import ResidualLayer, ResidualSettings, slew
 from sim2real_ros.residual.promotion import WORST_COST
-from sim2real_ros.residual.registry import learner_spec
+from sim2real_ros.residual.registry import ACTION_OUTPUT, GOAL_OUTPUT, learner_spec
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.residual.weights import TASK_LAYER, Provenance
 from sim2real_ros.robot.signals import Vector

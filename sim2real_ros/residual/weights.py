@@ -7,8 +7,9 @@ import numpy as np
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual import serialisation
-from sim2real_ros.residual.actor import TORQUE_OUTPUT, Actor
+from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.novelty import NoveltyDetector
+from sim2real_ros.residual.registry import TORQUE_OUTPUT
 from sim2real_ros.residual.serialisation import Arrays, as_group, take_array, take_bytes, take_group
 
 TASK_LAYER = "task"  # corrects the goal or the action

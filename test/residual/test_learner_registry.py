@@ -13,7 +13,7 @@ def test_the_declarations_are_read_without_importing_a_learner():
     code = (
         "import sys; from sim2real_ros.residual.section import ResidualSection;"
         "assert ResidualSection(learner='hindsight').task_spec.needs_torch;"
-        "assert not {'torch', 'sim2real_ros.learning'} & sys.modules.keys()"
+        "assert not {'torch', 'onnxruntime', 'sim2real_ros.learning'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
 

@@ -93,9 +93,8 @@ class Ppo:
             steps = [environment.step(action) for environment, action in pairs]
             next_observations = _tensor([step.observation for step in steps])
             # A time-out is not part of the state, so it is bootstrapped. A success is terminal.
-            next_value = self._value(next_observations) * _tensor(
-                [not step.succeeded for step in steps]
-            )
+            bootstrapped = _tensor([not step.succeeded for step in steps])
+            next_value = self._value(next_observations) * bootstrapped
             value = self._value(observations)
             td_error = _tensor([step.reward for step in steps]) + _DISCOUNT * next_value - value
             ended = [step.succeeded or step.timed_out for step in steps]

@@ -22,7 +22,7 @@ settings.load_profile("quick")
 CORE_FILES = {
     *("test_cdr", "test_formats", "test_graphs", "test_images", "test_joint_mapping", "test_model"),
     *("test_providers", "test_recorder", "test_robot_files", "test_sensor_kinds"),
-    *("test_sim_robot", "test_snapshot", "test_terms", "test_weights", "test_yaml"),
+    *("test_sim_robot", "test_snapshots", "test_terms", "test_weights", "test_yaml"),
 }
 # and the tests of these files that are marked `core`.
 PARTLY_CORE_FILES = {"test_drivers", "test_graph", "test_replay"}

@@ -43,11 +43,13 @@ class WatchdogNode(BaseNode):
     def _on_event(self, event: events.Event) -> None:
         runtime = self._runtime
         now = time.monotonic()
-        output = runtime.handle(event, now)
-        if isinstance(event, Poll | events.GuardHeartbeat):
-            self._timer.set(max(runtime.deadline - now, 0.0))
-            # Take the newest command and joint state, from which a stop would be planned.
+        moves_deadline = isinstance(event, Poll | events.GuardHeartbeat)
+        if moves_deadline:
+            # Take the newest command and joint state, from which a stop is planned and continued.
             self.sweep()
+        output = runtime.handle(event, now)
+        if moves_deadline:
+            self._timer.set(max(runtime.deadline - time.monotonic(), 0.0))
         if output is None:
             return
         if command := output.command:

@@ -100,7 +100,9 @@ class WatchdogRuntime:
     def _on_heartbeat(self, lease: float, now: float) -> WatchdogOutput | None:
         self.heartbeat_at = now
         self._guard_at_rest = lease == 0
-        self._lease_ends_at = math.inf if self._guard_at_rest else now + lease
+        # A lease that is not finite would never run out, so it counts as having run out already.
+        ends_at = now + lease if math.isfinite(lease) else now
+        self._lease_ends_at = math.inf if self._guard_at_rest else ends_at
         self._grace_ends_at = math.inf
         if self._stop:
             return None

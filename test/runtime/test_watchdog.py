@@ -59,6 +59,15 @@ def test_a_heartbeat_that_was_queued_during_the_watchdog_s_own_stall_is_in_time(
     assert not watchdog.stopping
 
 
+@pytest.mark.parametrize("lease", [np.nan, np.inf])
+def test_a_lease_that_is_not_finite_does_not_disarm_the_watchdog(tmp_path, lease):
+    run = moving_arm(tmp_path)
+    run.guard_frozen = True
+    run.route(events.GuardHeartbeat(lease))
+    run.go(0.05)
+    assert run.watchdog.stopping
+
+
 def test_a_watchdog_that_has_seen_no_command_sends_none(tmp_path):
     run = Run(standing_dog(tmp_path))
     commands = record_commands(run)

@@ -94,7 +94,8 @@ class Journal(Generic[Output]):
         self._page_number += 1
         self._published_at = now
         content = {"events": events, "snapshot": self._snapshot_if_due(now)}
-        self._publish(json.dumps(page | self._runtime.totals | content))
+        # A page has no cycles, and the check for them slows every list and dictionary.
+        self._publish(json.dumps(page | self._runtime.totals | content, check_circular=False))
 
     def _snapshot_if_due(self, now: float) -> Snapshot | None:
         enabled = self._runtime.guard_state.enabled

@@ -54,7 +54,8 @@ def _installed_plugins(monkeypatch):
 
 @pytest.fixture
 def _short_simulations(monkeypatch):
-    monkeypatch.setattr(session, "_SIMULATED_SECONDS", 1.0)
+    # Long enough to start before the 2 s for which the guard of `live` is frozen.
+    monkeypatch.setattr(session, "_SIMULATED_SECONDS", 2.5)
 
 
 def run_json(cli, *arguments):

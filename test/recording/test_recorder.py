@@ -91,7 +91,7 @@ def test_the_quota_removes_the_oldest_but_never_a_fault_or_a_snapshot(new_run, t
     feed(busy, [1])
     recorder = new_run("new", quota_bytes=1.5e6)
     feed(recorder, range(1, 60))
-    assert [each.exists() for each in (*kept, foreign_bag)] == [True, True, False, True, True]
+    assert [path.exists() for path in (*kept, foreign_bag)] == [True, True, False, True, True]
     assert (seconds_in(tmp_path / "old"), seconds_in(tmp_path / "busy")) == ([], [1])
     left = seconds_in(tmp_path / "new")
     assert left == list(range(left[0], 60))

@@ -14,9 +14,10 @@ from sim2real_ros.core.disk import MIB, make_folder, sha256
 from sim2real_ros.core.errors import InputError, NewerFormatError
 from sim2real_ros.learning.checkpoint import prepare_checkpoint_folder
 from sim2real_ros.learning.trainer import Trainer
+from sim2real_ros.recording.run_folder import RESIDUAL_DIR
+from sim2real_ros.residual import storage
 from sim2real_ros.residual.experience import Episode, Experience
 from sim2real_ros.residual.serialisation import Arrays
-from sim2real_ros.residual.storage import load_residual, save_residual
 from sim2real_ros.residual.weights import LAYERS, TASK_LAYER, Provenance, Weights
 
 CHECKPOINTS_FOLDER = "checkpoints"
@@ -53,6 +54,33 @@ class EpisodeAssembler:
             return None
         joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         return Episode(joined, message.ending)
+
+
+class RunResidualFolders:
+    """The residual folders of a run: `main` for its first policy, and one for each swapped in."""
+
+    def __init__(self, run: Path) -> None:
+        self.main = run / RESIDUAL_DIR
+        self._main_sha256: str | None = None
+        make_folder(self.main)
+
+    def start_with(self, base_sha256: str, weights: Path | None) -> None:
+        """Assign `main` to that policy. Unless the run is resumed, copy the `weights` into it."""
+        self._main_sha256 = base_sha256
+        if not (self.main / storage.DESCRIPTION_FILE).exists():
+            live = storage.load_residual(weights, base_sha256) if weights else {}
+            storage.save_residual(self.main, live)
+
+    def resume(self) -> None:
+        """Assign `main` to the policy whose weights it already holds, if any."""
+        self._main_sha256 = storage.stored_base_sha256(self.main)
+
+    def folder_for(self, base_sha256: str) -> Path:
+        """Return a base policy's folder. If `main` is unassigned, that policy gets it."""
+        self._main_sha256 = self._main_sha256 or base_sha256
+        if base_sha256 == self._main_sha256:
+            return self.main
+        return self.main.with_name(f"{RESIDUAL_DIR}-{base_sha256[:16]}")
 
 
 class LearnerManager:
@@ -177,8 +205,8 @@ class LearnerManager:
             if former.get(layer) and not weights:
                 # They were demoted, or the robot was started again without them.
                 make_folder(folder / _FORMER_FOLDER)
-                save_residual(folder / _FORMER_FOLDER, former)
-            save_residual(folder, self.live)
+                storage.save_residual(folder / _FORMER_FOLDER, former)
+            storage.save_residual(folder, self.live)
             self._saved_versions, self._save_problem = versions, None
         except (InputError, OSError) as error:
             self._save_problem = f"the live weights are not saved: {error}"
@@ -186,7 +214,7 @@ class LearnerManager:
     def _load_live(self, base_sha256: str) -> dict[str, Weights | None]:
         """After a restart, one layer's first message must not erase the other's weights."""
         try:
-            return dict(load_residual(self._live_folder(base_sha256), base_sha256))
+            return dict(storage.load_residual(self._live_folder(base_sha256), base_sha256))
         except NewerFormatError:
             raise
         except InputError:

@@ -13,8 +13,7 @@ from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.learning.learner import device_for, load_learner_class
-from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager
-from sim2real_ros.learning.run_folders import RunResidualFolders
+from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager, RunResidualFolders
 from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.residual.experience import decode_experience
 from sim2real_ros.ros import convert, topics

@@ -12,10 +12,9 @@ from sim2real_ros.latency.image_sync import VIEW_SIDE
 from sim2real_ros.learning.checkpoint import Checkpoint, prepare_checkpoint_folder
 from sim2real_ros.learning.hindsight import HindsightLearner
 from sim2real_ros.learning.learner import load_learner_class
-from sim2real_ros.learning.manager import LearnerManager
+from sim2real_ros.learning.manager import LearnerManager, RunResidualFolders
 from sim2real_ros.learning.replay_buffer import ReplayBuffer
 from sim2real_ros.learning.rlpd import RlpdLearner
-from sim2real_ros.learning.run_folders import RunResidualFolders
 from sim2real_ros.learning.tracking import TrackingLearner
 from sim2real_ros.residual.experience import Episode, Experience, PromotionStatus, decode_experience
 from sim2real_ros.residual.registry import SHIPPED_LEARNERS

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Exit, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import InputError
@@ -20,14 +20,14 @@ _ROW_LABELS = {
 
 def bench(
     subject: Annotated[
-        Path | None, typer.Argument(help="A deployment or a bundle [the shipped arm].")
+        Path | None, Argument(help="A deployment or a bundle [the shipped arm].")
     ] = None,
-    seconds: Annotated[float, typer.Option(min=1, max=3600, help="For each timing.")] = 20,
+    seconds: Annotated[float, Option(min=1, max=3600, help="For each timing.")] = 20,
     rate: Annotated[
-        float | None, typer.Option(min=5, max=1000, help="In Hz, in place of the policy's own.")
+        float | None, Option(min=5, max=1000, help="In Hz, in place of the policy's own.")
     ] = None,
     baselines: Annotated[
-        bool, typer.Option(help="Also time the baselines, and the graph under load.")
+        bool, Option(help="Also time the baselines, and the graph under load.")
     ] = True,
     as_json: options.Json = False,
 ) -> None:
@@ -50,7 +50,7 @@ def bench(
         result["without_ros_us"] = timing.time_tick(loaded) | timing.time_prediction(loaded)
         result |= session.measure(loaded, seconds, baselines, terminal.print_message)
     (terminal.print_json if as_json else _print_timings)(result)
-    raise typer.Exit(1 if result["fault"] else 0)
+    raise Exit(1 if result["fault"] else 0)
 
 
 def _print_timings(result: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import InputError
@@ -15,10 +15,10 @@ _MAX_REPORTED_ERROR = 1e300
 
 
 def import_policy(
-    source: Annotated[Path, typer.Argument(help="An ONNX file, or an exporter's folder.")],
-    robot: Annotated[str, typer.Option(metavar="MODEL", help="URDF, xacro or MJCF.")],
+    source: Annotated[Path, Argument(help="An ONNX file, or an exporter's folder.")],
+    robot: Annotated[str, Option(metavar="MODEL", help="URDF, xacro or MJCF.")],
     output: options.OutputFolder,
-    spec: Annotated[Path | None, typer.Option(help="What the exporter left out.")] = None,
+    spec: Annotated[Path | None, Option(help="What the exporter left out.")] = None,
     xacro_arg: options.XacroArguments = None,
     as_json: options.Json = False,
 ) -> None:
@@ -57,13 +57,13 @@ def import_policy(
 
 
 def check(
-    folder: Annotated[Path, typer.Argument(metavar="BUNDLE", help="The bundle's folder.")],
-    trace: Annotated[Path | None, typer.Option(help="An .npz from the training simulator.")] = None,
+    folder: Annotated[Path, Argument(metavar="BUNDLE", help="The bundle's folder.")],
+    trace: Annotated[Path | None, Option(help="An .npz from the training simulator.")] = None,
     robot: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="By default, the bundle's copy.")
+        str | None, Option(metavar="MODEL", help="By default, the bundle's copy.")
     ] = None,
-    deployment: Annotated[Path | None, typer.Option(help="Use its robot and limits.")] = None,
-    tolerance: Annotated[float, typer.Option(help="The largest error that passes.")] = 1e-4,
+    deployment: Annotated[Path | None, Option(help="Use its robot and limits.")] = None,
+    tolerance: Annotated[float, Option(help="The largest error that passes.")] = 1e-4,
     xacro_arg: options.XacroArguments = None,
     as_json: options.Json = False,
 ) -> None:
@@ -110,4 +110,4 @@ def check(
     else:
         for line in problems or [verdict]:
             terminal.print_line(line)
-    raise typer.Exit(1 if problems else 0)
+    raise Exit(1 if problems else 0)

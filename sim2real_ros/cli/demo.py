@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Exit, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.packages import shipped_config
@@ -26,7 +26,7 @@ _STAGE_TITLES = {
 
 def demo(
     output: Annotated[
-        Path, typer.Option("-o", "--output", help="The run's folder is made below this one.")
+        Path, Option("-o", "--output", help="The run's folder is made below this one.")
     ] = Path("runs"),
     as_json: options.Json = False,
 ) -> None:
@@ -68,10 +68,10 @@ def demo(
                 raise DemoError("no weights proved better than the search alone")
     except InterruptError:
         terminal.print_message(f"Stopped. What was recorded is in {graph.run}")
-        raise typer.Exit(128 + (supervisor.interrupted or signal.SIGINT)) from None
+        raise Exit(128 + (supervisor.interrupted or signal.SIGINT)) from None
     except DemoError as error:
         terminal.print_message(f"The demo failed: {error}. See {log}")
-        raise typer.Exit(1) from None
+        raise Exit(1) from None
 
     picture = graph.run / "demo.png"
     session.timeline.draw(picture)

@@ -4,14 +4,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from sim2real_ros.cli import options, terminal
 
 
 def doctor(
-    deployment: Annotated[Path | None, typer.Argument(help="Also check its robot.")] = None,
-    timeout: Annotated[int, typer.Option(min=1, max=600, help="Seconds to listen.")] = 6,
+    deployment: Annotated[Path | None, Argument(help="Also check its robot.")] = None,
+    timeout: Annotated[int, Option(min=1, max=600, help="Seconds to listen.")] = 6,
     as_json: options.Json = False,
 ) -> None:
     """Check this computer and the robot's topics, and say how to fix what is wrong."""
@@ -27,4 +27,4 @@ def doctor(
             terminal.print_line(f"{finding.level:<8} {finding.check}: {finding.found}")
             if finding.fix:
                 terminal.print_line(f"{'':<8} {finding.fix}")
-    raise typer.Exit(0 if healthy else 1)
+    raise Exit(0 if healthy else 1)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import InputError
@@ -19,17 +19,17 @@ if TYPE_CHECKING:
 def evaluate(
     deployment: options.Deployment,
     site: options.Site = None,
-    episodes: Annotated[int, typer.Option(min=1, max=1_000_000, help="Trials to run.")] = 200,
+    episodes: Annotated[int, Option(min=1, max=1_000_000, help="Trials to run.")] = 200,
     seed: options.Seed = 0,
     residual: Annotated[
         str,
-        typer.Option(
+        Option(
             metavar="none|search|DIR",
             help="The base policy alone, with the search, or as deployed with learned weights.",
         ),
     ] = "none",
     record: Annotated[
-        Path | None, typer.Option(help="Record the trials in a new run folder below this one.")
+        Path | None, Option(help="Record the trials in a new run folder below this one.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:

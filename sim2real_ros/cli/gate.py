@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Exit, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import InputError
@@ -14,24 +14,24 @@ _SIDES = ("candidate", "live")
 
 def gate(
     candidate: Annotated[
-        Path, typer.Argument(help="A deployment, or a bundle to replace the live one's.")
+        Path, Argument(help="A deployment, or a bundle to replace the live one's.")
     ],
-    live: Annotated[Path, typer.Option(help="The deployment of the live release.")],
+    live: Annotated[Path, Option(help="The deployment of the live release.")],
     site: Annotated[
-        Path | None, typer.Option(help="The identified site, around which others are drawn.")
+        Path | None, Option(help="The identified site, around which others are drawn.")
     ] = None,
     runs: Annotated[
-        list[Path] | None, typer.Option(help="Runs with incidents and real trials; repeatable.")
+        list[Path] | None, Option(help="Runs with incidents and real trials; repeatable.")
     ] = None,
     margin: Annotated[
-        float, typer.Option(min=0.001, max=0.5, help="The loss of success that must be ruled out.")
+        float, Option(min=0.001, max=0.5, help="The loss of success that must be ruled out.")
     ] = 0.1,
     max_sites: Annotated[
-        int, typer.Option(min=1, max=1_000_000, help="The most sites to simulate.")
+        int, Option(min=1, max=1_000_000, help="The most sites to simulate.")
     ] = 1500,
     seed: options.Seed = 0,
     output: Annotated[
-        Path, typer.Option("-o", "--output", help="The new manifest, written on a pass.")
+        Path, Option("-o", "--output", help="The new manifest, written on a pass.")
     ] = Path("release.yaml"),
     as_json: options.Json = False,
 ) -> None:
@@ -61,7 +61,7 @@ def gate(
         terminal.print_json(result)
     else:
         _print_verdict(result, output)
-    raise typer.Exit(0 if passed else 1)
+    raise Exit(0 if passed else 1)
 
 
 def _print_verdict(result: dict[str, Any], manifest: Path) -> None:

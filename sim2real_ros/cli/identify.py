@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import InputError
@@ -22,18 +22,16 @@ _FILE_USES = {"site": "for --site", "model": "for latency.model"}
 
 
 def identify(
-    run: Annotated[Path, typer.Argument(help="A run folder, an incident or a bag.")],
-    deployment: Annotated[
-        Path | None, typer.Option(help="The deployment of a bag of your own.")
-    ] = None,
+    run: Annotated[Path, Argument(help="A run folder, an incident or a bag.")],
+    deployment: Annotated[Path | None, Option(help="The deployment of a bag of your own.")] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="A new or empty folder [identified].")
+        Path | None, Option("-o", "--output", help="A new or empty folder [identified].")
     ] = None,
-    start: Annotated[float, typer.Option(min=0, max=1e7, help="The second to read from.")] = 0,
+    start: Annotated[float, Option(min=0, max=1e7, help="The second to read from.")] = 0,
     seconds: Annotated[
-        float, typer.Option(min=1, max=1200, help="The most seconds of commanded motion to read.")
+        float, Option(min=1, max=1200, help="The most seconds of commanded motion to read.")
     ] = 120,
-    effort: Annotated[bool, typer.Option(help="Use the joints' efforts, if reported.")] = True,
+    effort: Annotated[bool, Option(help="Use the joints' efforts, if reported.")] = True,
     as_json: options.Json = False,
 ) -> None:
     """Fit the site that explains a recording, and write it in forms that a simulator takes."""

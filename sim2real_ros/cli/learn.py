@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.disk import make_folder
@@ -21,11 +21,11 @@ def learn(
     deployment: options.Deployment,
     output: options.OutputFolder,
     site: options.Site = None,
-    minutes: Annotated[float, typer.Option(help="Robot time, resets included.")] = 3.0,
+    minutes: Annotated[float, Option(help="Robot time, resets included.")] = 3.0,
     seed: options.Seed = 0,
     learner: Annotated[
         str | None,
-        typer.Option(help="A shipped learner or a plug-in; by default, the deployment's."),
+        Option(help="A shipped learner or a plug-in; by default, the deployment's."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -65,7 +65,7 @@ def learn(
 
 def learner(
     output: Annotated[
-        Path, typer.Option("-o", "--output", help="For its checkpoints and the live weights.")
+        Path, Option("-o", "--output", help="For its checkpoints and the live weights.")
     ],
     namespace: options.Namespace = NAMESPACE,
 ) -> None:
@@ -86,7 +86,7 @@ def learner(
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe file, or the shipped one: insertion.")],
+    recipe: Annotated[str, Argument(help="A recipe file, or the shipped one: insertion.")],
     output: options.OutputFolder,
     as_json: options.Json = False,
 ) -> None:

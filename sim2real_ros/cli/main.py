@@ -4,7 +4,6 @@ Each command imports what it needs as it runs, so that `stop` starts quickly.
 """
 
 import sys
-from collections.abc import Callable
 from typing import NoReturn
 
 import typer
@@ -23,7 +22,6 @@ from sim2real_ros.cli import (
     replay,
     report,
     status,
-    up,
 )
 from sim2real_ros.core.errors import InputError, printable
 
@@ -39,30 +37,6 @@ _EXTRAS = {
     "matplotlib": "report",
     "torch": "learn",
 }
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "import": bundles.import_policy,
-    "check": bundles.check,
-    "up": up.up,
-    "enable": operate.enable,
-    "stop": operate.stop,
-    "halt": operate.halt,
-    "reset": operate.reset,
-    "snapshot": operate.snapshot,
-    "swap": operate.swap,
-    "status": status.status,
-    "eval": evaluate.evaluate,
-    "replay": replay.replay,
-    "identify": identify.identify,
-    "report": report.report,
-    "gate": gate.gate,
-    "learn": learn.learn,
-    "learner": learn.learner,
-    "judge": judge.judge,
-    "train": learn.train,
-    "bench": bench.bench,
-    "doctor": doctor.doctor,
-}
 
 app = typer.Typer(
     help="Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.",
@@ -71,8 +45,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for name, command in _COMMANDS.items():
-    app.command(name)(command)
+app.command("demo")(demo.demo)
+app.command("import")(bundles.import_policy)
+app.command("check")(bundles.check)
+app.command("up")(operate.up)
+app.command("enable")(operate.enable)
+app.command("stop")(operate.stop)
+app.command("halt")(operate.halt)
+app.command("reset")(operate.reset)
+app.command("snapshot")(operate.snapshot)
+app.command("swap")(operate.swap)
+app.command("status")(status.status)
+app.command("eval")(evaluate.evaluate)
+app.command("replay")(replay.replay)
+app.command("identify")(identify.identify)
+app.command("report")(report.report)
+app.command("gate")(gate.gate)
+app.command("learn")(learn.learn)
+app.command("learner")(learn.learner)
+app.command("judge")(judge.judge)
+app.command("train")(learn.train)
+app.command("bench")(bench.bench)
+app.command("doctor")(doctor.doctor)
 
 
 def main() -> None:

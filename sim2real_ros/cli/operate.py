@@ -1,18 +1,52 @@
-"""The commands that send one request to a running graph, and print its answer."""
+"""`sim2real up`, which starts a graph, and the commands that send one request to a running one."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.cli.options import Json, Namespace, Timeout
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.ros.names import FORCE_PARAMETER, NAMESPACE, POLICY_PARAMETER, SHADOW_PARAMETER
 
+if TYPE_CHECKING:
+    from sim2real_ros.ros.client import Answer, GraphClient
+
 # The policy node has its own time limit on each step of a swap, and always answers.
 _SWAP_TIMEOUT_SECONDS = 86400.0
 _ROLLBACK_TIMEOUT_SECONDS = 60.0
+
+
+def up(
+    deployment: options.Deployment,
+    site: options.Site = None,
+    namespace: Namespace = NAMESPACE,
+    autostart: Annotated[
+        bool, Option("--autostart", help="Enable as soon as the self-test passes.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show observations and targets; command nothing.")
+    ] = False,
+    use_sim_time: Annotated[
+        bool, Option("--use-sim-time", help="Follow the /clock of a simulator of your own.")
+    ] = False,
+) -> None:
+    """Start the graph on the robot, or with --site on the simulated one. Ctrl-C stops it."""
+    from sim2real_ros.ros.launch.graph import prepare_graph
+    from sim2real_ros.ros.launch.supervisor import Supervisor
+
+    graph = prepare_graph(deployment, site, namespace, autostart, dry_run)
+    if dry_run:
+        terminal.print_message("A dry run; Ctrl-C ends it.")
+        terminal.print_warnings(graph.loaded.warnings)
+    else:
+        terminal.stderr.print(graph.startup_message())
+    with Supervisor(graph, sys.stdout if dry_run else sys.stderr, use_sim_time) as supervisor:
+        status = supervisor.run(terminal.print_message)
+    raise Exit(status)
 
 
 def enable(namespace: Namespace = NAMESPACE, timeout: Timeout = 10, as_json: Json = False) -> None:
@@ -35,45 +69,25 @@ def reset(namespace: Namespace = NAMESPACE, timeout: Timeout = 10, as_json: Json
     _call_guard("reset", namespace, timeout, as_json)
 
 
-def _call_guard(service: str, namespace: str, timeout: int, as_json: bool) -> None:
-    namespace = options.checked_namespace(namespace)
-
-    from sim2real_ros.ros.client import GraphClient
-
-    with GraphClient(namespace) as client:
-        answer = client.call_guard(service, timeout)
-    unanswered = terminal.no_answer("guard", namespace, ", so the robot's state is unknown")
-    terminal.exit_with_answer(*(answer or (False, unanswered)), as_json)
-
-
 def snapshot(
     namespace: Namespace = NAMESPACE, timeout: Timeout = 45, as_json: Json = False
 ) -> None:
     """Write an incident of the seconds around now, and print its folder."""
-    namespace = options.checked_namespace(namespace)
-
-    from sim2real_ros.ros.client import GraphClient
-
-    with GraphClient(namespace) as client:
-        answer = client.request_snapshot(timeout)
-    unanswered = terminal.no_answer("recorder", namespace)
-    terminal.exit_with_answer(*(answer or (False, unanswered)), as_json)
+    answer = _request("recorder", namespace, lambda client: client.request_snapshot(timeout))
+    terminal.exit_with_answer(*answer, as_json)
 
 
 def swap(
     bundle: Annotated[
         str | None,
-        typer.Argument(help="Its folder, relative to here if it exists, else to the deployment."),
+        Argument(help="Its folder, relative to here if it exists, else to the deployment."),
     ] = None,
     shadow: Annotated[
-        bool,
-        typer.Option("--shadow", help="Run it without control. With no bundle, end the shadow."),
+        bool, Option("--shadow", help="Run it without control. With no bundle, end the shadow.")
     ] = False,
-    rollback: Annotated[
-        bool, typer.Option("--rollback", help="Go back to the previous policy.")
-    ] = False,
+    rollback: Annotated[bool, Option("--rollback", help="Go back to the previous policy.")] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Even if its actions are far from the live policy's.")
+        bool, Option("--force", help="Even if its actions are far from the live policy's.")
     ] = False,
     namespace: Namespace = NAMESPACE,
     timeout: Timeout = 10,
@@ -86,25 +100,39 @@ def swap(
         raise InputError("there is nothing to do. Give a bundle's folder, --shadow or --rollback.")
     if shadow and force:
         raise InputError("--force is for a swap, and a shadow needs none. Leave it out.")
-    namespace = options.checked_namespace(namespace)
     name = _bundle_parameter(bundle or "")
-    values: dict[str, str | bool] = {POLICY_PARAMETER: name, FORCE_PARAMETER: force}
-    if shadow:
-        values = {SHADOW_PARAMETER: name}
 
-    from sim2real_ros.ros.client import GraphClient
-
-    with GraphClient(namespace) as client:
+    def send(client: "GraphClient") -> "Answer":
         if rollback:
-            answer = client.roll_back(timeout, _ROLLBACK_TIMEOUT_SECONDS)
-        else:
-            answer = client.set_parameters("policy", values, timeout, _SWAP_TIMEOUT_SECONDS)
+            return client.roll_back(timeout, _ROLLBACK_TIMEOUT_SECONDS)
+        policy_values = {POLICY_PARAMETER: name, FORCE_PARAMETER: force}
+        values = {SHADOW_PARAMETER: name} if shadow else policy_values
+        return client.set_parameters("policy", values, timeout, _SWAP_TIMEOUT_SECONDS)
+
     advice = ", so see 'sim2real status' for the live policy"
-    success, message = answer or (False, terminal.no_answer("policy node", namespace, advice))
+    success, message = _request("policy node", namespace, send, advice)
     if success and not rollback:
         role = "the shadow" if shadow else "live"
         message = f"{name} is {role}." if name else "There is no shadow now."
     terminal.exit_with_answer(success, message, as_json)
+
+
+def _call_guard(service: str, namespace: str, timeout: int, as_json: bool) -> None:
+    advice = ", so the robot's state is unknown"
+    answer = _request("guard", namespace, lambda graph: graph.call_guard(service, timeout), advice)
+    terminal.exit_with_answer(*answer, as_json)
+
+
+def _request(
+    node: str, namespace: str, send: "Callable[[GraphClient], Answer]", advice: str = ""
+) -> tuple[bool, str]:
+    """Connect to the graph and `send` a request. No answer is a failure, with the `advice`."""
+    namespace = options.checked_namespace(namespace)
+
+    from sim2real_ros.ros.client import GraphClient
+
+    with GraphClient(namespace) as client:
+        return send(client) or (False, terminal.no_answer(node, namespace, advice))
 
 
 def _bundle_parameter(name: str) -> str:

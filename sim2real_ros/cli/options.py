@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.ros.isolation import configured_domain
@@ -12,17 +12,17 @@ from sim2real_ros.ros.names import absolute_namespace
 if TYPE_CHECKING:
     from sim2real_ros.robot.description import RobotFile
 
-Deployment = Annotated[Path, typer.Argument(help="The deployment file.")]
+Deployment = Annotated[Path, Argument(help="The deployment file.")]
 Site = Annotated[
-    Path | None, typer.Option(help="A site file: how the simulated robot differs from its model.")
+    Path | None, Option(help="A site file: how the simulated robot differs from its model.")
 ]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The seed of the random draws.")]
-OutputFolder = Annotated[Path, typer.Option("-o", "--output", help="A new or empty folder.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Namespace = Annotated[str, typer.Option(help="The namespace of the graph.")]
-Timeout = Annotated[int, typer.Option(min=1, help="Seconds to wait for the graph to answer.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed of the random draws.")]
+OutputFolder = Annotated[Path, Option("-o", "--output", help="A new or empty folder.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Namespace = Annotated[str, Option(help="The namespace of the graph.")]
+Timeout = Annotated[int, Option(min=1, help="Seconds to wait for the graph to answer.")]
 XacroArguments = Annotated[
-    list[str] | None, typer.Option(metavar="NAME:=VALUE", help="An argument of a xacro model.")
+    list[str] | None, Option(metavar="NAME:=VALUE", help="An argument of a xacro model.")
 ]
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import InputError
@@ -11,19 +11,17 @@ from sim2real_ros.core.errors import InputError
 
 def report(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="RUNS...", help="Run folders, or folders above them.")
+        list[Path], Argument(metavar="RUNS...", help="Run folders, or folders above them.")
     ],
     output: Annotated[
-        Path, typer.Option("-o", "--output", help="The page. JSON and CSV go beside it.")
+        Path, Option("-o", "--output", help="The page. JSON and CSV go beside it.")
     ] = Path("report.html"),
     episodes: Annotated[
-        int, typer.Option(min=0, max=100_000, help="Simulated episodes per policy; 0 for none.")
+        int, Option(min=0, max=100_000, help="Simulated episodes per policy; 0 for none.")
     ] = 20,
-    site: Annotated[
-        Path | None, typer.Option(help="A site to simulate beside the nominal one.")
-    ] = None,
+    site: Annotated[Path | None, Option(help="A site to simulate beside the nominal one.")] = None,
     trace: Annotated[
-        Path | None, typer.Option(help="A trace from training, for the observations' ranges.")
+        Path | None, Option(help="A trace from training, for the observations' ranges.")
     ] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any
 
-import typer
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
+from typer import Option
 
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.core.errors import printable
@@ -28,7 +28,7 @@ Statuses = Mapping[str, Mapping[str, Any]]
 
 
 def status(
-    once: Annotated[bool, typer.Option("--once", help="Print it once, as in a pipe.")] = False,
+    once: Annotated[bool, Option("--once", help="Print it once, as in a pipe.")] = False,
     namespace: options.Namespace = NAMESPACE,
     timeout: options.Timeout = 10,
     as_json: options.Json = False,

@@ -37,7 +37,7 @@ _SWAP_POLL_SECONDS = 0.2
 class PolicyNode(BaseNode):
     """Runs the policy on the robot's sensors and sends setpoints to the guard, never the robot."""
 
-    sweeps = True
+    sweeps = True  # work that is not urgent waits until just after a tick; see BaseNode
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("policy")
@@ -50,27 +50,29 @@ class PolicyNode(BaseNode):
         live_store = LivePolicyStore(options.last_live or folder / "live.yaml", self.warn)
         self._runtime = runtime = PolicyRuntime(loaded, delay_store.delay)
         self._journal = open_journal(self, loaded, runtime, topics.POLICY_JOURNAL)
-        # Two timers in turn: a joint state that came while this node was busy is taken in between.
+        # A joint state counts as lost only after two timers in a row, so that one that arrived
+        # while this node was busy is read between them.
         self._confirm_lost = OneShotTimer(self, lambda: self._run_tick(events.JointStateLost()))
         self._expect_state = OneShotTimer(self, self._on_joint_state_overdue)
         self._state_overdue = False
 
         self._task = TaskLink(self, loaded.deployment, self._dispatch)
-        self._links = links = EventTopics(self, "policy", loaded, self._on_guard_event)
-        self._delay = DelayReporter(self, runtime, links, delay_store)
+        self._routes = routes = EventTopics(self, "policy", loaded, self._on_guard_event)
+        self._delay = DelayReporter(self, runtime, routes, delay_store)
         self._live = LivePolicyReporter(self, runtime.swaps, live_store)
-        self._warmup = WarmupReporter(links)
+        self._warmup = WarmupReporter(routes)
         on_gpu = loaded.residual_engine != CPU
         self._learners = LearnerLink(self, runtime.residuals, self._dispatch, on_gpu)
         self._driver = driver = make_driver(self, loaded)
         driver.receive_sensors(loaded.sources, self._on_sensor)
         driver.receive(runtime.assembler, self._on_joint_state)
-        self._swaps = SwapService(self, loaded, options.run, runtime, driver, links, self._dispatch)
+        self._swaps = SwapService(
+            self, loaded, options.run, runtime, driver, routes, self._dispatch
+        )
         self._settings = PolicyParameters(
             self, loaded, self._swaps, self._dispatch, runtime.latency.no_predictor_reason
         )
-        parts = self._live, self._swaps, self._delay, self._learners
-        self._report = PolicyDiagnostics(self, loaded, runtime, driver, self._task, parts)
+        self._report = PolicyDiagnostics(self, loaded, runtime, driver, self._task)
 
         self.every(1.0, self._warm_up)
         self.every(_SWAP_POLL_SECONDS, self._advance_swaps_without_ticks)
@@ -100,7 +102,7 @@ class PolicyNode(BaseNode):
         began = time.monotonic()
         self._swaps.workers.start_clock(began)
         if tick := self._dispatch(event):
-            self._links.publish(events.Setpoint(tick.setpoint), tick.setpoint.stamp or 0)
+            self._routes.publish(events.Setpoint(tick.setpoint), tick.setpoint.stamp or 0)
             seconds = time.monotonic() - began
             self._live.on_tick(tick)
             self._task.on_tick(tick)
@@ -134,7 +136,11 @@ class PolicyNode(BaseNode):
 
     @override
     def status(self) -> Status:
-        return self._report.status(self._journal.problem)
+        values = self._live.values() | self._swaps.values()
+        values |= self._delay.values() | self._learners.values()
+        problems = [*self._learners.problems(), self._live.problem, self._swaps.shadow.problem]
+        problems += [*self._delay.problems(), self._journal.problem]
+        return self._report.status(values, problems)
 
     @override
     def close(self) -> None:

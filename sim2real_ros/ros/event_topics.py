@@ -17,7 +17,7 @@ from sim2real_ros.safety.states import GuardState
 
 # A resent message of these types would come too late to be of use.
 _BEST_EFFORT = events.Setpoint, events.CommandSent, events.GuardHeartbeat, events.WatchdogHeartbeat
-# These can wait for the node's next sweep.
+# These do not wake the receiving node. It reads them within 0.1 s, with its other routine work.
 _NOT_URGENT = (
     events.DelayReported,
     events.WarmupReported,

@@ -87,11 +87,13 @@ class DeployedPolicy:
 
     Attributes:
         policy: Builds the observation, runs the model and maps the action, in its own joint order.
+        standby: Its progress while it runs beside the live policy, during a swap.
         origin: The bundle's fingerprint. Empty for the deployment's own policy.
         name: The bundle's path, as the user gave it.
         number: Counts the policies that were swapped in. 0 for the deployment's own.
-        proven: Whether it is the deployment's own or has passed a probation.
+        proven: Whether it is the deployment's own or has passed the probation that follows a swap.
         model: The robot model, in the policy's own joint order.
+        profile: Its control rate and gains.
         profile_key: Names its `profile` to the guard. Empty if that is the deployment's profile.
         action_bounds: The most that a residual may add to each of the model's outputs.
         integrating: Marks the joints whose targets are increments of the last target.

@@ -171,7 +171,7 @@ class ResetAnswered(Event, kind="reset_answer"):
 
 
 class SwapRequested(Event, kind="swap"):
-    """Start the shadow trial of a policy that is to replace the live policy."""
+    """Try a policy beside the live policy (a shadow trial), and swap it in if it passes."""
 
     candidate: "DeployedPolicy"
 

@@ -52,7 +52,7 @@ class PolicyRuntime:
     ticks: int = 0
     bridged_ticks: int = 0  # ticks that ran in place of a lost joint state
     _running: bool = False  # whether the policy has ticked since the guard gave it control
-    _last_joints: JointSample | None = None  # until a bridged tick has used it
+    _last_joints: JointSample | None = None  # kept to run one tick in place of a lost joint state
     _waiting_since: float = math.inf  # since when the task has been waiting for a goal
     _configured_for: list[int]  # the numbers of the policies whose inputs are being gathered
 
@@ -132,7 +132,7 @@ class PolicyRuntime:
         held = slot.command.position if slot.command else joints.position
         if not self.guard_state.policy_in_control:
             setpoint = JointTargets(joints.stamp, held, profile=swaps.profile_name)
-            return self._report(setpoint, TaskOutput(), PolicyOutput(slot.targets), None, now)
+            return self._finish_tick(setpoint, TaskOutput(), PolicyOutput(slot.targets), None, now)
         if not self._running:
             self._take_control(held, now)
 
@@ -164,7 +164,7 @@ class PolicyRuntime:
             setpoint = tracking.correct(setpoint, predicted.joints, servo, period, now)
             torque = tracking.torque
         # 6. The setpoint, for the guard.
-        return self._report(setpoint, decision, output, torque, now)
+        return self._finish_tick(setpoint, decision, output, torque, now)
 
     def _take_control(self, position: Vector, now: float) -> None:
         """Start the policy afresh from where the guard has left the robot."""
@@ -191,7 +191,7 @@ class PolicyRuntime:
             action_bounds=live.action_bounds,
         )
 
-    def _report(
+    def _finish_tick(
         self,
         setpoint: JointTargets,
         decision: TaskOutput,

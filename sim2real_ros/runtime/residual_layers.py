@@ -19,7 +19,7 @@ from sim2real_ros.residual.weights import Provenance, Weights
 
 @snapshot_state("residual_layers")
 class ResidualLayers:
-    """A deployment's learned corrections of its policy. It may have either, both or none."""
+    """A deployment's learned corrections: a task residual, a tracking residual, both or none."""
 
     settings: ResidualSettings  # shared with both layers
     task_residual: TaskResidual | None = None  # corrects the goal or the action

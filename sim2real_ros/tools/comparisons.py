@@ -126,9 +126,8 @@ def failure_summary(failures: int, episodes: int) -> dict[str, Any]:
 
 def correlation(simulated: Sequence[float | None], real: Sequence[float | None]) -> float | None:
     """Return Pearson's r, or None if there are too few pairs or either side never varies."""
-    pairs = np.array(
-        [pair for pair in zip(simulated, real, strict=True) if None not in pair], float
-    )
+    known = [pair for pair in zip(simulated, real, strict=True) if None not in pair]
+    pairs = np.array(known, float)
     if len(pairs) < _MIN_CORRELATION_PAIRS or not np.ptp(pairs, axis=0).all():
         return None
     return round(float(np.corrcoef(pairs.T)[0, 1]), 4)

@@ -45,9 +45,9 @@ def test_repeated_testing_seldom_gives_a_wrong_verdict(gain, loss, right):
 
     results = []
     for draws in np.random.default_rng(0).random((200, 1500)):
-        looks = (draws[:sites] for sites in verdicts.sample_sizes(len(draws)))
-        seen = (verdict((x < gain).sum(), (x > 1 - loss).sum(), len(x)) for x in looks)
-        results.append(next(each for each in seen if each != "open"))
+        samples = (draws[:sites] for sites in verdicts.sample_sizes(len(draws)))
+        seen = (verdict((x < gain).sum(), (x > 1 - loss).sum(), len(x)) for x in samples)
+        results.append(next(result for result in seen if result != "open"))
     assert results.count(right) >= 194
 
 
@@ -88,7 +88,7 @@ def test_a_fleet_with_no_bad_group_seldom_has_one_named(concentration, allowed):
         rng.random((100, len(runs)))
         < rng.beta(concentration, 9 * concentration, (100, 240))[:, runs]
     )
-    assert sum(bool(comparisons.outliers(groups, each, runs)) for each in failures) <= allowed
+    assert sum(bool(comparisons.outliers(groups, fleet, runs)) for fleet in failures) <= allowed
 
 
 def test_a_candidate_does_not_pass_against_no_trials():

@@ -68,7 +68,7 @@ def test_real_trials_keep_the_verdict_open_until_there_are_enough(cli, gate, tmp
         cli("eval", name, "--episodes", 1, "--record", "runs")
     result = gate(equal, "--runs", "runs", "--max-sites", 12, "--margin", 0.4)
     assert (result["verdict"], result["suite"]["verdict"]) == ("open", "pass")
-    assert [result["real"][each]["episodes"] for each in ("candidate", "live")] == [1, 2]
+    assert [result["real"][side]["episodes"] for side in ("candidate", "live")] == [1, 2]
     assert result["real"]["more_trials"] == 5
 
 

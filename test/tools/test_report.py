@@ -54,12 +54,12 @@ def test_a_report_gives_what_eval_gave_and_the_gap_to_the_nominal_simulator(cli,
     assert result["latency_s"]["tick_gap"]["p50"] == 0.05
     (policy,) = result["policies"]
     assert policy["nominal"]["metrics"]["median_error_m"] < summary["metrics"]["median_error_m"]
-    outside = {each["term"]: each["outside"] for each in policy["observations"]["terms"]}
+    outside = {term["term"]: term["outside"] for term in policy["observations"]["terms"]}
     assert outside["tool_rotation_error"] > 0.9
     assert json.loads((tmp_path / "report.json").read_text())["episodes"] == 3
     np.savez(tmp_path / "trace.npz", obs=np.array([[-99.0] * 19, [99.0] * 19]))
     (policy,) = report("runs", "--trace", "trace.npz", episodes=1)["policies"]
-    assert not any(each["outside"] for each in policy["observations"]["terms"])
+    assert not any(term["outside"] for term in policy["observations"]["terms"])
 
 
 def test_a_report_needs_either_the_bags_or_the_digest(cli, report, tmp_path):
@@ -121,7 +121,7 @@ def test_several_policies_are_correlated(cli, report, tmp_path):
         write(bundle / "policy.yaml", spec)
         record_eval(cli, reaching(tmp_path, bundle), 1, payload=1.5)
     result = report("runs", "--site", "site.yaml", episodes=1)
-    assert {each["name"][:2] for each in result["policies"]} == {"p0", "p1", "p2"}
+    assert {row["name"][:2] for row in result["policies"]} == {"p0", "p1", "p2"}
     assert result["correlation"]["site"]["median_error_m"] == 1
     assert 0.8 < result["correlation"]["nominal"]["median_error_m"] < 1
 
@@ -134,7 +134,7 @@ def write_fleet(template, folder, rate):
         for day in range(4):
             site, when = "abc"[unit % 3], {"time": 86400 * day + 100}
             failed = (rng.random(30) < rate(name, site, day)).tolist()
-            trials = [line["trials"][0] | when | {"success": not each} for each in failed]
+            trials = [line["trials"][0] | when | {"success": not fails} for fails in failed]
             write(
                 folder / site / f"{unit}-{day}" / "run.yaml",
                 manifest | {"unit": name, "site": site},
@@ -172,7 +172,7 @@ def test_a_fleets_bad_unit_and_bad_day_are_named_and_names_stay_text(cli, report
     page = Page(tmp_path / "out" / "fleet.html")
     assert "script" not in page.tags
     assert set(UNSAFE_NAMES) <= set(page.text)
-    assert {each[:15] for each in page.links} == {"data:image/png;"}
+    assert {link[:15] for link in page.links} == {"data:image/png;"}
     with (tmp_path / "out" / "fleet.csv").open() as stream:
         assert {UNSAFE_NAMES[0], "'=1+1"} < {row["unit"] for row in csv.DictReader(stream)}
 

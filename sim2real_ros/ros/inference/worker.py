@@ -77,7 +77,7 @@ def _start_fork_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
 
 
 class InferenceWorker:
-    """A `Model` that runs in its own process, so that it cannot stall or crash the control loop.
+    """An inference session in its own process, so that it cannot stall or crash the control loop.
 
     Attributes:
         timeout: How long (s) after `clock_start` a run may take. No call waits any longer.
@@ -107,7 +107,7 @@ class InferenceWorker:
 
     @property
     def seconds(self) -> float:
-        """The median time of its recent runs."""
+        """The median time (s) of its recent runs."""
         return sorted(self._run_seconds)[len(self._run_seconds) // 2]
 
     @property

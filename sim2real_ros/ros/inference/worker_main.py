@@ -1,4 +1,4 @@
-"""The fork server and the inference workers that it forks, which so share its imported libraries.
+"""The fork server, and the inference workers that it forks so that they share its imports.
 
 A worker loads its bundle at idle priority, and then runs inference at the control loop's priority.
 """

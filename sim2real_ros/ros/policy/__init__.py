@@ -1,1 +1,1 @@
-"""The policy node's parameters, services, diagnostics and links to the task and the learners."""
+"""The policy node's parameters, services, diagnostics and its task's and learners' topics."""

@@ -3,8 +3,6 @@
 import statistics
 import time
 from collections import deque
-from collections.abc import Sequence
-from typing import Protocol
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.inputs.built_in import GOAL, VELOCITY
@@ -22,16 +20,6 @@ _TIMED_TICKS = 250
 _WARNING_INTERVAL_SECONDS = 15
 
 
-class StatusSource(Protocol):
-    """A part of the policy node that contributes to its status."""
-
-    def values(self) -> dict[str, object]:
-        """Return its key-value pairs for /diagnostics."""
-
-    def problems(self) -> Sequence[str | None]:
-        """Describe what is wrong with it. Entries that are None are skipped."""
-
-
 class PolicyDiagnostics:
     """Collects the policy node's rate, tick time and problems into one status."""
 
@@ -42,7 +30,6 @@ class PolicyDiagnostics:
         runtime: PolicyRuntime,
         driver: Driver,
         task: TaskLink,
-        sources: Sequence[StatusSource],
     ) -> None:
         self._log = node.get_logger()
         self._fingerprint = loaded.bundle.fingerprint
@@ -50,7 +37,6 @@ class PolicyDiagnostics:
         self._runtime = runtime
         self._driver = driver
         self._task = task
-        self._sources = sources
         self._tick_publisher = node.advertise(topics.TICK)
         self._problem_publisher = node.advertise(topics.POLICY_PROBLEM)
         self._tick_seconds = deque([0.0], maxlen=_TIMED_TICKS)
@@ -68,26 +54,26 @@ class PolicyDiagnostics:
             self._phase_since = time.monotonic()
         self._tick_publisher.publish(write_string(encode_tick_record(tick, self._fingerprint)))
 
-    def status(self, journal_problem: str | None) -> Status:
-        """Return the node's status, and publish its problems for the guard to pass on."""
+    def status(self, other_values: dict[str, object], other_problems: list[str | None]) -> Status:
+        """Return the node's status, and publish its problems for the guard to pass on.
+
+        The arguments come from the node's other parts. A problem that is None is skipped.
+        """
         now, ticks = time.monotonic(), self._runtime.ticks
         values: dict[str, object] = {
             "rate_hz": round((ticks - self._ticks_reported) / (now - self._reported_at), 1),
             "tick_ms": round(1000 * statistics.median(self._tick_seconds), 2),
             "slowest_tick_ms": round(1000 * max(self._tick_seconds), 2),
             "provider": self._provider,
+            **other_values,
         }
         self._ticks_reported, self._reported_at = ticks, now
-        for source in self._sources:
-            values |= source.values()
         sensors = self._runtime.live_policy.required_inputs.sources
         if VELOCITY in sensors:
             values["velocity_input"] = self._driver.silence_reason(VELOCITY) or "heard"
-        problems = [*self._driver.input_problems(sensors), self._task_problem]
-        problems += [problem for source in self._sources for problem in source.problems()]
-        problems.append(journal_problem)
+        problems = [*self._driver.input_problems(sensors), self._task_problem, *other_problems]
         if now - self._phase_since > OVERDUE_SECONDS:
-            problems += [self._task.reset_problem, self._explain_wait()]
+            problems += [self._explain_wait(), self._task.reset_problem]
         summary = " ".join(text if text[-1] in ".?" else f"{text}." for text in problems if text)
         self._problem_publisher.publish(write_string(summary))
         if not summary:

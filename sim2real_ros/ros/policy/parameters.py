@@ -4,21 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.ros.names import (
-    FORCE_PARAMETER,
-    MODE_PARAMETER,
-    POLICY_PARAMETER,
-    SEARCH_PARAMETER,
-    SHADOW_PARAMETER,
-)
+from sim2real_ros.ros import names, parameters
+from sim2real_ros.ros.names import FORCE_PARAMETER, POLICY_PARAMETER, SHADOW_PARAMETER
 from sim2real_ros.ros.node import BaseNode, OneShotTimer
-from sim2real_ros.ros.parameters import (
-    ParameterServer,
-    ParameterSpec,
-    bool_parameter,
-    number_parameter,
-    parse_number,
-)
+from sim2real_ros.ros.parameters import ParameterServer, ParameterSpec, parse_number
 from sim2real_ros.ros.policy.swap_service import SwapService
 from sim2real_ros.runtime.events import Dispatch, SettingsChanged
 
@@ -27,9 +16,9 @@ _SCALE_PARAMETER = "residual.scale"
 _DELAY_PARAMETER = "latency.delay"
 # The key in `SettingsChanged` of each parameter that the runtime itself acts on.
 _SETTING_KEYS = {
-    MODE_PARAMETER: "mode",
+    names.MODE_PARAMETER: "mode",
     _SCALE_PARAMETER: "scale",
-    SEARCH_PARAMETER: "search",
+    names.SEARCH_PARAMETER: "search",
     _DELAY_PARAMETER: "delay",
 }
 # The permission to force a swap expires after this time.
@@ -87,6 +76,7 @@ class PolicyParameters:
 
 
 def _pin(spec: ParameterSpec) -> ParameterSpec:
+    """Make a parameter read-only, because the deployment's release manifest fixes its value."""
     return replace(spec, read_only_reason=spec.read_only_reason or _PINNED)
 
 
@@ -108,28 +98,28 @@ def _parameter_specs(loaded: LoadedDeployment, no_predictor: str | None) -> list
         ParameterSpec(
             SHADOW_PARAMETER, "", "A bundle that only proposes.", f"empty, or {folder}", _parse_path
         ),
-        bool_parameter(
+        parameters.bool_parameter(
             FORCE_PARAMETER,
             False,
             "Lets the next swap within a minute take a policy that is far from the live one.",
         ),
         ParameterSpec(
-            MODE_PARAMETER,
+            names.MODE_PARAMETER,
             residual.mode if residual else "off",
             "off: no correction. frozen: keep the present weights. learn: try new ones.",
             f"one of {', '.join(_MODES)}",
             _parse_mode,
             read_only_reason=no_residual,
         ),
-        number_parameter(
+        parameters.number_parameter(
             _SCALE_PARAMETER,
             residual.scale if residual else 1,
             "The share of the residual's correction that is applied.",
             (0, 1),
             no_residual,
         ),
-        bool_parameter(
-            SEARCH_PARAMETER,
+        parameters.bool_parameter(
+            names.SEARCH_PARAMETER,
             loaded.task.search_enabled,
             "Whether a blocked part spirals to find its goal, from the next attempt on.",
             None if loaded.task.has_search else "The deployment's task has no search.",

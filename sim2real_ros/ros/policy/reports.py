@@ -28,11 +28,11 @@ class DelayReporter:
     """Sends the loop delay to the guard, shows it in the status, and saves it for the next run."""
 
     def __init__(
-        self, node: BaseNode, runtime: PolicyRuntime, links: EventTopics, store: DelayStore
+        self, node: BaseNode, runtime: PolicyRuntime, routes: EventTopics, store: DelayStore
     ) -> None:
         self._node = node
         self._runtime = runtime
-        self._links = links
+        self._routes = routes
         self._store = store
         self._published: float | None = math.inf
         self.publish_if_changed()
@@ -43,7 +43,7 @@ class DelayReporter:
         delay, previous = self._runtime.latency.worst_delay, self._published
         if delay != previous:
             self._published = delay
-            self._links.publish(DelayReported(delay))
+            self._routes.publish(DelayReported(delay))
             if None in (delay, previous):
                 self._save()
 
@@ -88,12 +88,11 @@ class LivePolicyReporter:
         last, bundle = store.previous, swaps.live.bundle
         if last and (last.policy, last.fingerprint) != (str(bundle.folder), bundle.fingerprint):
             changed = ", with other contents" if last.policy == str(bundle.folder) else ""
-            self._log.warning(
-                printable(
-                    f"The policy that was last live is {last.policy}{changed}. This start runs the "
-                    f"deployment's, {bundle.folder}. To go back, use 'sim2real swap'."
-                )
+            warning = (
+                f"The policy that was last live is {last.policy}{changed}. This start runs the "
+                f"deployment's, {bundle.folder}. To go back, use 'sim2real swap'."
             )
+            self._log.warning(printable(warning))
         elif last:
             self._log.info(printable(f"The policy that was last live is this one, {last.policy}."))
 
@@ -132,14 +131,15 @@ class LivePolicyReporter:
         }
         return {key: value for key, value in values.items() if value}
 
-    def problems(self) -> list[str]:
-        """Describe a failed worker of the previous policy, or else of the live policy."""
+    @property
+    def problem(self) -> str | None:
+        """The failure of the previous policy's worker process, or else of the live policy's."""
         worker, previous = worker_of(self._swaps.live), self._swaps.previous
         if previous and (backup := worker_of(previous)) and not backup.alive:
-            return [f"the process of {previous.name} has ended, so nothing can roll back to it"]
+            return f"the process of {previous.name} has ended, so nothing can roll back to it"
         if failure := worker and (worker.failure if worker.alive else "its process has ended"):
-            return [f"the live policy gave no output, as {failure}. Swap it, or roll back"]
-        return []
+            return f"the live policy gave no output, as {failure}. Swap it, or roll back"
+        return None
 
     def close(self) -> None:
         """Wait until the record of the live policy is written."""
@@ -149,8 +149,8 @@ class LivePolicyReporter:
 class WarmupReporter:
     """Keeps the model warm while the robot is stopped, and reports its speed to the guard."""
 
-    def __init__(self, links: EventTopics) -> None:
-        self._links = links
+    def __init__(self, routes: EventTopics) -> None:
+        self._routes = routes
         self._network: Network | None = None
         self._seconds = deque[float](maxlen=_WARMUP_RUNS)
 
@@ -163,4 +163,4 @@ class WarmupReporter:
                 self._seconds.append(network.time_run())
             except InferenceTimeoutError:
                 self._seconds.append(math.inf)
-        self._links.publish(WarmupReported((True, statistics.median(self._seconds))))
+        self._routes.publish(WarmupReported((True, statistics.median(self._seconds))))

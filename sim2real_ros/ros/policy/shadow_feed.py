@@ -16,7 +16,10 @@ _SUMMARISED_TICKS = 100
 
 
 class ShadowFeed:
-    """Feeds the shadow policy's worker process, and never waits: a busy worker misses a tick."""
+    """Feeds each tick to the shadow policy, which runs in a worker process and commands nothing.
+
+    It never waits: a worker that is still busy with one tick misses the next.
+    """
 
     def __init__(self, node: BaseNode) -> None:
         self._publisher = node.advertise(topics.SHADOW)

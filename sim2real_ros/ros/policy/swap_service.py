@@ -1,4 +1,4 @@
-"""Serves requests to swap, shadow or roll back a policy, while the policy node keeps ticking."""
+"""Handles requests to swap, shadow or roll back a policy, while the policy node keeps ticking."""
 
 import time
 from pathlib import Path
@@ -31,7 +31,8 @@ class SwapService:
     """Takes a swap from its request to its response.
 
     It loads the bundle in a worker process, has the guard accept its control profile, and waits
-    for the shadow trial that the runtime's `SwapManager` runs. It also serves `~/rollback`.
+    for the shadow trial that the runtime's `SwapManager` runs. It also offers `~/rollback`, and
+    loads the user's `shadow` policy, which runs beside the live policy and commands nothing.
     """
 
     def __init__(
@@ -41,14 +42,14 @@ class SwapService:
         run_folder: Path,
         runtime: PolicyRuntime,
         driver: Driver,
-        links: EventTopics,
+        routes: EventTopics,
         dispatch: events.Dispatch,
     ) -> None:
         self._stated_deadline = loaded.deployment.swap.deadline
         self._runtime = runtime
         self.swaps = runtime.swaps
         self._driver = driver
-        self._links = links
+        self._routes = routes
         self._dispatch = dispatch
         self._log = node.get_logger()
         self._waiter = ConditionWaiter(node)
@@ -57,7 +58,7 @@ class SwapService:
         network = runtime.live_policy.policy.network
         self._in_process_seconds = min(network.time_run() for _ in range(_TIMED_RUNS))
         self._accepted_profiles: dict[str, Any] = {}
-        self._shadow = ShadowFeed(node)
+        self.shadow = ShadowFeed(node)
         self._activity: str | None = None  # the stage of the request that is under way
         node.subscribe(topics.ACCEPTED_PROFILES, self._on_accepted_profiles)
         group = ReentrantCallbackGroup()
@@ -66,7 +67,7 @@ class SwapService:
     def step_standby(self, tick_seconds: float) -> None:
         """Step the shadow and the standby policies, after a tick that took `tick_seconds`."""
         runtime, began = self._runtime, time.monotonic()
-        self._shadow.feed(self.swaps.shadow_input, runtime.slot.targets, runtime.ticks)
+        self.shadow.feed(self.swaps.shadow_input, runtime.slot.targets, runtime.ticks)
         allowed = self._throttle.allows_step(tick_seconds, runtime.live_policy.profile.period)
         if allowed and runtime.needs_standby_step:
             self.workers.start_clock(began - tick_seconds / 2)
@@ -90,14 +91,14 @@ class SwapService:
         # A client that asks again at once leaves no tick in between.
         self._close_unused_workers()
         try:
-            new_shadow = await self._load(shadow, self._shadow.policy, True) if shadow else None
+            new_shadow = await self._load(shadow, self.shadow.policy, True) if shadow else None
             candidate = None if policy is None else await self._load(policy, self.swaps.live, False)
             if candidate:
                 await self._offer_profile(candidate)
                 request = events.ForcedSwapRequested if forced else events.SwapRequested
                 await self._run_trial(request(candidate), candidate)
             if new_shadow or shadow == "":
-                self._shadow.set_policy(new_shadow)
+                self.shadow.set_policy(new_shadow)
                 required = new_shadow.required_inputs.to_json() if new_shadow else None
                 self._dispatch(events.ShadowChanged(required))
         finally:
@@ -105,12 +106,8 @@ class SwapService:
 
     def values(self) -> dict[str, object]:
         """Return the request that is under way and the shadow's statistics, for /diagnostics."""
-        values = self._shadow.values()
+        values = self.shadow.values()
         return {"swapping": self._activity, **values} if self._activity else values
-
-    def problems(self) -> list[str | None]:
-        """Describe what is wrong with the shadow policy."""
-        return [self._shadow.problem]
 
     async def _on_rollback(self, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
         try:
@@ -144,7 +141,7 @@ class SwapService:
             self._activity = None
 
     def _close_unused_workers(self) -> None:
-        self.workers.keep_only([*self.swaps.policies, *filter(None, [self._shadow.policy])])
+        self.workers.keep_only([*self.swaps.policies, *filter(None, [self.shadow.policy])])
 
     def _deadline(self, policy: DeployedPolicy) -> float:
         """Return the time (s) in each tick for this policy and the live policy together."""
@@ -190,7 +187,7 @@ class SwapService:
 
     async def _offer_profile(self, candidate: DeployedPolicy) -> None:
         """Send the candidate's rate and gains to the guard, and wait until it accepts them."""
-        self._links.publish(events.ProfilesOffered(self.swaps.profiles_json(candidate)))
+        self._routes.publish(events.ProfilesOffered(self.swaps.profiles_json(candidate)))
         deadline = time.monotonic() + _GUARD_TIMEOUT_SECONDS
 
         def accepted() -> bool:
@@ -198,10 +195,8 @@ class SwapService:
 
         await self._waiter.until(lambda: accepted() or time.monotonic() > deadline)
         if not accepted():
-            raise InputError(
-                f"{candidate.name}: the guard did not take its rate and gains. "
-                "Check the guard node."
-            )
+            cause = "the guard did not take its rate and gains"
+            raise InputError(f"{candidate.name}: {cause}. Check the guard node.")
 
     async def _run_trial(self, request: events.Event, candidate: DeployedPolicy) -> None:
         """Start the candidate's shadow trial and wait for its end. Raise InputError if it fails."""

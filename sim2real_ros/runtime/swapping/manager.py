@@ -9,13 +9,8 @@ from sim2real_ros.inputs.observation import RequiredInputs
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy, PolicyOutput, PolicySlot, Proposal
 from sim2real_ros.runtime.profiles import ProfileRegistry, blend_name
-from sim2real_ros.runtime.swapping.standby import (
-    ShadowInput,
-    capture_shadow_input,
-    follow_sent_targets,
-    step_standby,
-    target_difference,
-)
+from sim2real_ros.runtime.swapping import standby
+from sim2real_ros.runtime.swapping.standby import ShadowInput, target_difference
 from sim2real_ros.runtime.swapping.trials import OutputChecks, Probation, ShadowTrial, SwapKind
 from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.tasks.task import RunPolicy
@@ -128,7 +123,7 @@ class SwapManager:
         slot, tick = self._slot, None
         if self.trial or self.probation or self.shadow_requirements:
             self._input_count += 1
-            tick = capture_shadow_input(self._input_count, slot, request)
+            tick = standby.capture_shadow_input(self._input_count, slot, request)
         if tick and self.probation and self.previous:
             output = self._step_on_probation(request, tick, self.probation, self.previous, now)
             slot.targets = output.targets
@@ -239,7 +234,7 @@ class SwapManager:
         if setpoint and command and setpoint.stamp == command.stamp:
             probation.check_clamps(setpoint, command, now)
         if probation.was_shared:
-            follow_sent_targets(self.live, tick)
+            standby.follow_sent_targets(self.live, tick)
         output = self._step_checked(self.live, probation, tick, request)
         probation.advance(tick.period)
         if probation.failure and (fallback := self._roll_back(tick, probation.failure)):
@@ -291,7 +286,7 @@ class SwapManager:
             if request:
                 output = policy.step(request.observation, request.correct_action)
             else:
-                output = PolicyOutput(step_standby(policy, tick))
+                output = PolicyOutput(standby.step_standby(policy, tick))
         except InferenceTimeoutError:
             self._slot.note_timeout(policy)
         except Exception as error:  # A plug-in's term may raise anything.

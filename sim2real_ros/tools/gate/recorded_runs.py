@@ -17,7 +17,7 @@ from sim2real_ros.tools.gate.verdicts import compare_unpaired
 from sim2real_ros.tools.replay.session import ReplaySession
 from sim2real_ros.tools.report.runs import Run
 
-MAX_INCIDENTS = 20
+_MAX_INCIDENTS = 20
 _FAILED_ATTEMPT = "failed attempt"
 # The one-sided significance at which more failed attempts count against the candidate.
 _SIGNIFICANCE = 0.025
@@ -45,10 +45,10 @@ def resimulate_incidents(
         key=lambda folder: (folder.name.endswith(_FAULT_SUFFIX), folder.name, folder),
         reverse=True,
     )
-    if len(incidents) > MAX_INCIDENTS:
-        warn(f"Of {len(incidents)} incidents, {MAX_INCIDENTS} are simulated again.")
+    if len(incidents) > _MAX_INCIDENTS:
+        warn(f"Of {len(incidents)} incidents, {_MAX_INCIDENTS} are simulated again.")
     results = []
-    for folder in incidents[:MAX_INCIDENTS]:
+    for folder in incidents[:_MAX_INCIDENTS]:
         try:
             if failures := _resimulate_incident(folder, candidate, live, site):
                 results.append({"incident": str(folder)} | failures)

@@ -25,8 +25,8 @@ from sim2real_ros.tools.report.measures import MEASURES, get_measure
 from sim2real_ros.tools.report.observations import out_of_range_by_term, recorded_observations
 from sim2real_ros.tools.report.runs import RecordedEpisode, Run
 
-MAX_SIMULATED_POLICIES = 16
-MAX_WALK_SECONDS = 10.0
+_MAX_SIMULATED_POLICIES = 16
+_MAX_WALK_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,14 @@ def compare_with_simulator(
             groups[key].episodes.append(episode)
     policies = sorted(groups.values(), key=lambda policy: -len(policy.episodes))
     rows = [_recorded_results(policy) for policy in policies]
-    simulated = policies[:MAX_SIMULATED_POLICIES] if plan.episodes else []
+    simulated = policies[:_MAX_SIMULATED_POLICIES] if plan.episodes else []
     if 0 < len(simulated) < len(policies):
-        warn(f"Only the {MAX_SIMULATED_POLICIES} policies that were tried most are simulated.")
+        warn(f"Only the {_MAX_SIMULATED_POLICIES} policies that were tried most are simulated.")
     for index, policy in enumerate(simulated):
         on_progress(index / len(simulated))
         # A trace is of one policy, which is taken to be the one with the most episodes.
-        rows[index] |= _simulated_results(
-            policy, replace(plan, trace=None) if index else plan, warn
-        )
+        policy_plan = replace(plan, trace=None) if index else plan
+        rows[index] |= _simulated_results(policy, policy_plan, warn)
     # The simulation has no residual, so results with one are not comparable.
     comparable = [row for row in rows if not row["residual"]]
 
@@ -144,6 +143,6 @@ def _load_for_simulation(run: Run, fingerprint: str) -> LoadedDeployment:
     swapped_in = fingerprint != run.lines[0].policy
     bundle = load_bundle(setup / SWAPPED_DIR / fingerprint) if swapped_in else None
     loaded = load_deployment(setup / DEPLOYMENT_FILE, bundle).with_default_task()
-    if loaded.task.default_velocity and (loaded.task.seconds or 0) > MAX_WALK_SECONDS:
-        return loaded.with_task(loaded.task.model_copy(update={"seconds": MAX_WALK_SECONDS}))
+    if loaded.task.default_velocity and (loaded.task.seconds or 0) > _MAX_WALK_SECONDS:
+        return loaded.with_task(loaded.task.model_copy(update={"seconds": _MAX_WALK_SECONDS}))
     return loaded

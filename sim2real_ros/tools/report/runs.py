@@ -1,4 +1,7 @@
-"""Finds the runs below the paths that a user gives, and reads their digests."""
+"""Finds the runs below the paths that a user gives, and reads their digests.
+
+A digest is the summary of a run's episodes and timing that is written beside its bags.
+"""
 
 import json
 import os

@@ -67,10 +67,8 @@ def _residual_sizes(lines: list[DigestLine]) -> dict[str, dict[str, float]]:
         rows = [line.residual[name] for line in lines if name in line.residual]
         ticks, means, peaks = np.transpose(rows)
         if peaks.any():
-            sizes[name] = {
-                "mean": float(np.average(means, weights=ticks)),
-                "max": float(max(peaks)),
-            }
+            mean = np.average(means, weights=ticks)
+            sizes[name] = {"mean": float(mean), "max": float(max(peaks))}
     return sizes
 
 
@@ -105,7 +103,5 @@ def _fleet_summary(runs: list[Run]) -> dict[str, Any]:
         counts = failure_summary(int(failed[indices].sum()), len(indices))
         fleet["_".join(dict(name))].append(dict(name) | counts)
     run_numbers = np.repeat(np.arange(len(runs)), [len(run.episodes) for run in runs])
-    fleet["outliers"] = [
-        dict(name) | facts for name, facts in outliers(groups, failed, run_numbers)
-    ]
-    return fleet
+    worst = outliers(groups, failed, run_numbers)
+    return fleet | {"outliers": [dict(name) | facts for name, facts in worst]}

@@ -6,11 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import JointState
 from std_msgs.msg import String, UInt8MultiArray
 
-from sim2real_ros.inputs.sensor_kind import header_fields
-from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.ros.message_types import message_class
 
 
@@ -48,12 +45,6 @@ def _item_type(field_type: str) -> Any:
     """Return the class of the items of a field such as `sequence<geometry_msgs/Pose>`."""
     item = field_type.removeprefix("sequence<").rstrip(">").partition(",")[0].partition("[")[0]
     return message_class(item.replace("/", "/msg/"))
-
-
-def from_driver_state(state: DriverState, stamp: int) -> JointState:
-    """Build the JointState that a driver would publish. `stamp` is in ns."""
-    values = {"position": state.position, "velocity": state.velocity, "effort": state.effort}
-    return to_message(JointState, {"header": header_fields(stamp), "name": state.names, **values})
 
 
 def to_json_object(message: String) -> dict[str, Any]:

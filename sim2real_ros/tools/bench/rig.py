@@ -27,8 +27,8 @@ def load_deployment_or_bundle(path: Path, folder: Path) -> LoadedDeployment:
     bundle = load_bundle(path)
     if bundle.robot is None:
         raise InputError(f"{path}: names no robot. Give a deployment of it.")
-    robot: dict[str, Any] = {key: f"/{key}" for key in (CAMERA, WRENCH) if bundle.layout.needs(key)}
-    robot["model"] = str(bundle.robot)
+    robot: dict[str, Any] = {"model": str(bundle.robot)}
+    robot |= {key: f"/{key}" for key in ("camera", "wrench") if bundle.layout.needs(key)}
     robot["command"] = _command_entries(bundle.servo.modes, bundle.layout.joints)
     schema.save_data(folder / "own.yaml", {"robot": robot, "policy": str(path.resolve())})
     return load_deployment(folder / "own.yaml")

@@ -1,4 +1,4 @@
-"""Assembling a bundle from an export, a robot model and a spec."""
+"""Assembling a bundle from a trainer's export, a robot model and the user's `--spec` file."""
 
 import re
 from dataclasses import dataclass, replace
@@ -106,13 +106,12 @@ def _describe(
         exported, reasons = _first_value(readers, key)
         if key == "action" and isinstance(exported, list) and len(exported) == 1:
             exported = exported[0]
-        if key in spec and isinstance(exported, dict):
-            description[key] = (
-                exported | spec[key] if _same_kind(exported, spec[key]) else spec[key]
-            )
-        elif key not in spec and exported is not None:
+        if key in spec:
+            if isinstance(exported, dict) and _same_kind(exported, spec[key]):
+                description[key] = exported | spec[key]
+        elif exported is not None:
             description[key] = exported
-        elif key not in spec and key in _REQUIRED:
+        elif key in _REQUIRED:
             missing[key] = "; ".join(reasons)
     if missing:
         listing = ", ".join(f"{key} ({why})" if why else key for key, why in missing.items())

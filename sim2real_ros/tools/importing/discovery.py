@@ -5,8 +5,7 @@ from pathlib import Path
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.yaml_text import read_yaml
-from sim2real_ros.tools.importing.isaac_env import AgentYamlReader, IsaacEnvReader
-from sim2real_ros.tools.importing.isaac_io import IsaacDescriptorReader
+from sim2real_ros.tools.importing import isaac_lab
 from sim2real_ros.tools.importing.mjlab import MjlabReader
 from sim2real_ros.tools.importing.reader import ExportReader, ImportContext
 from sim2real_ros.tools.importing.unitree import UnitreeReader
@@ -74,10 +73,10 @@ def find_readers(source: Path, graph: Path, context: ImportContext) -> list[Expo
     metadata = context.metadata
     return [
         *read(UnitreeReader, "deploy.yaml"),
-        *read(IsaacDescriptorReader, "*IO_descriptors.yaml"),
+        *read(isaac_lab.IsaacDescriptorReader, "*IO_descriptors.yaml"),
         *([MjlabReader(graph, metadata, context)] if "observation_names" in metadata else []),
-        *read(IsaacEnvReader, "env.yaml"),
-        *read(AgentYamlReader, "agent.yaml"),
+        *read(isaac_lab.IsaacEnvReader, "env.yaml"),
+        *read(isaac_lab.AgentYamlReader, "agent.yaml"),
     ]
 
 

@@ -2,13 +2,8 @@
 
 from typing import Any
 
-from sim2real_ros.tools.importing.reader import (
-    Data,
-    ExportReader,
-    UnstatedError,
-    compact,
-    with_processing,
-)
+from sim2real_ros.tools.importing import reader
+from sim2real_ros.tools.importing.reader import Data, UnstatedError, compact, with_processing
 
 _TERMS = {
     "base_lin_vel": "base_velocity",
@@ -23,7 +18,7 @@ _VELOCITY_COMMANDS = ("twist", "base_velocity")
 _STEP_INPUT = "time_step"
 
 
-class MjlabReader(ExportReader):
+class MjlabReader(reader.ExportReader):
     """Reads an ONNX model's metadata, whose values are comma-separated lists."""
 
     def joints(self) -> list[str]:
@@ -50,23 +45,19 @@ class MjlabReader(ExportReader):
                 "The metadata states no scale, clip or history for any term, so none has one. "
                 "'check --trace' proves that."
             )
-        stated = {
-            key: self._for_each_term(key, len(names)) for key in ("scale", "clip", "history_length")
-        }
-        return [
-            with_processing(
-                self._term(name), {key: values[index] for key, values in stated.items()}, True
-            )
-            for index, name in enumerate(names)
-        ]
+        keys = ("scale", "clip", "history_length")
+        stated = {key: self._for_each_term(key, len(names)) for key in keys}
+        terms = []
+        for index, name in enumerate(names):
+            settings = {key: stated[key][index] for key in keys}
+            terms.append(with_processing(self._term(name), settings, clip_first=True))
+        return terms
 
     def inputs(self) -> Data | None:
         """Return the step counter that a motion-tracking graph takes as a second input."""
-        return (
-            {_STEP_INPUT: {"observations": ["step_count"]}}
-            if _STEP_INPUT in self.context.inputs
-            else None
-        )
+        if _STEP_INPUT not in self.context.inputs:
+            return None
+        return {_STEP_INPUT: {"observations": ["step_count"]}}
 
     def reference(self) -> str | None:
         """Return the output with the joint positions of the motion clip, if there is one."""
@@ -108,7 +99,7 @@ class MjlabReader(ExportReader):
         return compact([float(word) for word in self._items(key)])
 
     def _for_each_term(self, setting: str, count: int) -> list[Any]:
-        """A term's entry is a number, or numbers with semicolons between them."""
+        """Return each term's setting. An entry is one number, or several joined by semicolons."""
         key = f"observation_terms_{setting}"
         if key not in self.data:
             return [None] * count

@@ -56,6 +56,7 @@ class ImportContext:
         return [port.name for port in self.graph.graph.output]
 
 
+@dataclass
 class ExportReader:
     """Reads one kind of exported file, whose parsed content is `data`.
 
@@ -65,10 +66,9 @@ class ExportReader:
     `gravity_compensation`, `action_clip`, `observation_clip` and `goal_hemisphere`.
     """
 
-    def __init__(self, path: Path, data: Any, context: ImportContext) -> None:
-        self.path = path
-        self.data = data
-        self.context = context
+    path: Path
+    data: Any
+    context: ImportContext
 
 
 def compact(values: Any) -> Any:

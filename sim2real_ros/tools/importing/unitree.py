@@ -3,16 +3,9 @@
 import re
 from typing import Any
 
+from sim2real_ros.tools.importing import reader
 from sim2real_ros.tools.importing.mjlab import MjlabReader
-from sim2real_ros.tools.importing.reader import (
-    Data,
-    ExportReader,
-    UnstatedError,
-    compact,
-    target_clip,
-    velocity_ranges,
-    with_processing,
-)
+from sim2real_ros.tools.importing.reader import Data, UnstatedError, compact, with_processing
 
 _TERMS = {
     "base_ang_vel": "gyro",
@@ -32,7 +25,7 @@ _QUADRUPED_MOTORS = [f"{leg}_{part}" for leg in _LEGS for part in ("hip", "thigh
 _QUADRUPED_MOTORS += [f"{leg}_foot" for leg in _LEGS]
 
 
-class UnitreeReader(ExportReader):
+class UnitreeReader(reader.ExportReader):
     """Reads deploy.yaml, which lists gains by motor number and all else in the policy's order."""
 
     def rate(self) -> float:
@@ -88,7 +81,7 @@ class UnitreeReader(ExportReader):
                     "joints": self._subset(stated.get("joint_ids")),
                     "scale": 1.0 if scale is None else compact(scale),
                     "offset": 0.0 if offset is None else compact(offset),
-                    "target_clip": target_clip(stated.get("clip")),
+                    "target_clip": reader.target_clip(stated.get("clip")),
                 }
             )
         return actions
@@ -96,7 +89,7 @@ class UnitreeReader(ExportReader):
     def commands(self) -> Data | None:
         """Return the ranges of the velocity command, if they are stated."""
         stated = (self.data.get("commands") or {}).get("base_velocity")
-        return {"velocity": velocity_ranges(stated["ranges"])} if stated else None
+        return {"velocity": reader.velocity_ranges(stated["ranges"])} if stated else None
 
     def observations(self) -> list[Data]:
         """Return the observation terms of the graph's first input."""
@@ -111,7 +104,7 @@ class UnitreeReader(ExportReader):
         return dict(list(self._groups().items())[1:]) or None
 
     def _groups(self) -> dict[str, Data]:
-        """The terms are listed directly, or under the name of each input of the graph."""
+        """Return the groups of terms. The file lists terms directly, or under each graph input."""
         stated = self.data["observations"]
         grouped = all(name in self.context.inputs for name in stated if name not in _GROUP_FLAGS)
         groups = stated if grouped else {"": stated}

@@ -9,18 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
+import pydantic
 import yaml
 from numpy.typing import NDArray
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from sim2real_ros.core.disk import write_atomically
@@ -50,7 +42,7 @@ def _absolute_topic(name: str) -> str:
     return absolute
 
 
-def _path_from_file(value: Any, info: ValidationInfo) -> Path:
+def _path_from_file(value: Any, info: pydantic.ValidationInfo) -> Path:
     if isinstance(value, bool) or not isinstance(value, str | int | Path) or "\0" in str(value):
         raise ValueError("should be a path")
     return resolve_path(value, info.context["folder"] if info.context else Path.cwd())
@@ -82,13 +74,13 @@ TopicName = Annotated[str, AfterValidator(_absolute_topic)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")]
 
 
-class Section(BaseModel):
+class Section(pydantic.BaseModel):
     """A YAML mapping that refuses unknown keys. A key that is left empty takes its default."""
 
     # Built at first use, so that a node does not start by building schemas that it never reads.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, data: Any) -> Any:
         if not isinstance(data, dict):
@@ -121,9 +113,8 @@ def validate(document: YamlDocument, schema: type[FileT], merged: bool = False) 
     """
     path = document.path
     if merged:
-        document = replace(
-            document, lines=dict.fromkeys(_key_paths(document.data), 0) | document.lines
-        )
+        without_line = dict.fromkeys(_key_paths(document.data), 0)
+        document = replace(document, lines=without_line | document.lines)
     if not isinstance(document.data, dict) or document.data.get("format") is None:
         raise InputError(f"{path}: has no 'format' key. Begin it with the line 'format: {FORMAT}'.")
     if str(document.data["format"]) not in (f"{FORMAT}", f"{FORMAT}.0"):
@@ -134,7 +125,7 @@ def validate(document: YamlDocument, schema: type[FileT], merged: bool = False) 
     try:
         data = document.data | {"format": FORMAT}
         return schema.model_validate(data, context={"folder": path.absolute().parent})
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         raise InputError(_explain(document, error.errors())) from None
 
 
@@ -145,9 +136,8 @@ def save(path: Path, content: FileSchema) -> None:
 
 def save_data(path: Path, data: dict[str, Any]) -> None:
     """Write plain data atomically as YAML, after a `format` key."""
-    text = yaml.dump(
-        {"format": FORMAT} | data, Dumper=_Dumper, sort_keys=False, default_flow_style=None
-    )
+    data = {"format": FORMAT} | data
+    text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None)
     write_atomically(path, text.encode())
 
 

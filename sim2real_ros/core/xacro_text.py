@@ -20,15 +20,8 @@ from sim2real_ros.core.xml_text import MAX_BYTES
 
 MAX_SECONDS = 30
 _MAX_MEMORY_BYTES = 1024 * MIB
-_FORBIDDEN_SYNTAX = (
-    ast.Lambda,
-    ast.GeneratorExp,
-    ast.NamedExpr,
-    ast.Await,
-    ast.Yield,
-    ast.YieldFrom,
-)
-_FORBIDDEN_FUNCTIONS = ("vars", "type")
+_BANNED_SYNTAX = (ast.Lambda, ast.GeneratorExp, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
+_BANNED_FUNCTIONS = ("vars", "type")
 
 
 def expand_xacro(path: Path, arguments: Mapping[str, str]) -> bytes:
@@ -52,7 +45,7 @@ def expand_xacro(path: Path, arguments: Mapping[str, str]) -> bytes:
 def _refuse_code(expression: str) -> None:
     for node in ast.walk(ast.parse(expression.strip(), mode="eval")):
         private = isinstance(node, ast.Attribute) and node.attr.startswith(("_", "format"))
-        if private or isinstance(node, _FORBIDDEN_SYNTAX):
+        if private or isinstance(node, _BANNED_SYNTAX):
             raise ValueError("only arithmetic and look-ups are allowed")
 
 
@@ -72,7 +65,7 @@ def _expand_in_this_process(path: Path, arguments: dict[str, str]) -> str:
         raise ValueError("$(eval ...) is Python, which is never run")
 
     xacro.safe_eval = checked
-    for name in _FORBIDDEN_FUNCTIONS:
+    for name in _BANNED_FUNCTIONS:
         xacro._global_symbols["python"].pop(name, None)
     substitution_args._eval = refuse
     substitution_args._eval_find = lambda name: str(find_package(name, path.absolute().parent))

@@ -57,7 +57,7 @@ class InputBuffer:
         Args:
             sensors: The kind of every sensor, built in or not, by name.
             model: The robot.
-            home: Its default joint positions (rad), at which a walker stands on its feet.
+            home: Its default joint positions (rad), at which a legged robot stands on its feet.
             floating: Whether the base's velocity may be estimated from the legs.
             silence: The guard's timeout for joint states, in s.
             velocity_timeout: The age at which a velocity command becomes zero, in s.
@@ -136,10 +136,9 @@ class InputBuffer:
         latest = self._latest
         base = _BLANK.base
         if IMU in latest and IMU in self.sources:
+            imu = latest[IMU]
             odometry = latest.get(ODOMETRY) if ODOMETRY in self.sources else None
-            base = self._estimator.estimate(
-                joints, latest[IMU], odometry, self._needs_base_velocity
-            )
+            base = self._estimator.estimate(joints, imu, odometry, self._needs_base_velocity)
         image = latest[CAMERA].pixels if CAMERA in latest else _BLANK.image
         plugins = {name: latest[name] for name in self._plugin_names if name in latest}
         command = self._velocity_command(now)

@@ -1,7 +1,7 @@
-"""The sensors that every deployment knows by name: the built-in sensor kinds.
+"""The built-in sensor kinds: joint states, wrench, IMU, odometry, camera, goal and velocity.
 
-Each `checksum_fields` lists the fields that format 1 covers. Recorded journals hold those
-checksums, so a field that is added to a reading must stay out of the list.
+Recordings hold a checksum of each reading, over the fields that `checksum_fields` lists. Old
+recordings must stay valid, so a field that is added to a reading must stay out of the list.
 """
 
 import math

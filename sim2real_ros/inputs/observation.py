@@ -20,7 +20,7 @@ class RequiredInputs:
     Attributes:
         sources: The topic of each sensor to subscribe to, by name, apart from the joint states.
         fields: For "velocity" and "effort", which of the model's joints must report that field.
-        image: Whether the policy itself observes the camera, which a residual may need alone.
+        image: Whether the policy observes the camera. False if only its residual does.
         base_velocity: Whether the policy observes the base's linear velocity.
     """
 
@@ -30,7 +30,7 @@ class RequiredInputs:
     base_velocity: bool
 
     def to_json(self) -> dict[str, Any]:
-        """Describe a shadow policy's inputs. Its `fields` are not enforced, so are left out."""
+        """Return all but `fields`, for a shadow policy: one that runs but commands nothing."""
         sources = dict(self.sources)
         return {"sources": sources, "image": self.image, "base_velocity": self.base_velocity}
 

@@ -31,7 +31,7 @@ class SimulatedWorld(Protocol):
 
     @property
     def floating(self) -> bool:
-        """Whether the robot's base moves freely, as a walker's does."""
+        """Whether the robot's base moves freely, as a legged robot's does."""
 
     @property
     def joints(self) -> JointSample:

@@ -135,9 +135,8 @@ def save_bundle(folder: Path, layout: Layout, files: Mapping[str, bytes], robot:
     data = layout.model_dump(mode="json", exclude_defaults=True, include=set(Layout.model_fields))
     leading = {key: data[key] for key in ("rate", "joints", "default_position", "gains")}
     hashes = {name: sha256(content) for name, content in files.items()}
-    schema.save_data(
-        folder / DESCRIPTION_FILE, leading | data | {"robot": ROBOT_FILE, "sha256": hashes}
-    )
+    description = leading | data | {"robot": ROBOT_FILE, "sha256": hashes}
+    schema.save_data(folder / DESCRIPTION_FILE, description)
 
 
 def default_pose_problem(bundle: Bundle, model: RobotModel) -> str | None:

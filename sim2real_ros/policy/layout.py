@@ -121,7 +121,7 @@ class Layout(InputGroup):
 
     @property
     def starting_anywhere(self) -> Mask:
-        """The joints whose first targets lie near where they are, and not near the default."""
+        """The joints that need not start near the default pose: their action is not absolute."""
         return self._driven_by(lambda action: getattr(action, "adds_to", None) != "nothing")
 
     @property
@@ -158,10 +158,9 @@ class Layout(InputGroup):
         return [term for group in self.groups.values() for term in group.observations]
 
     @property
-    def sensor_sources(self) -> dict[str, type[SensorKind]]:
-        """The plug-in sensors that the terms read: each one's name, and its class."""
-        terms = [term for term in self.terms if isinstance(term, SensorTerm)]
-        return {term.source: term.sensor_kind for term in terms}
+    def sensor_sources(self) -> set[str]:
+        """The names of the plug-in sensors that the terms read."""
+        return {term.source for term in self.terms if isinstance(term, SensorTerm)}
 
     def require_sensors(self, sensors: Mapping[str, SensorKind], path: Path) -> None:
         """Raise InputError unless the deployment at `path` has the sensors that the terms read."""

@@ -97,9 +97,8 @@ def open_on_gpu(model: bytes, options: ort.SessionOptions, engine: Engine) -> Gp
             "place of onnxruntime (on a Jetson, NVIDIA's build), or use provider cpu."
         )
     # What TensorRT cannot take goes to CUDA. TF32 would round where FP32 was asked for.
-    providers: list[Any] = [
-        (PROVIDER_NAMES["cuda"], {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"})
-    ]
+    cuda_options = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+    providers: list[Any] = [(PROVIDER_NAMES["cuda"], cuda_options)]
     if engine.provider == "tensorrt":
         providers.insert(0, (name, tensorrt_options(model, engine)))
     session, cause = None, "it fell back to another"

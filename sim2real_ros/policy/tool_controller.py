@@ -86,7 +86,10 @@ class ToolController:
         self.move_to(self.target * displacement(step[:3], step[3:]))
 
     def _limit_force(self, shift: Vector, lead: float, force: Vector, limit: float) -> Vector:
-        """Return the translation `shift` (m), shortened or reversed to bound the force."""
+        """Return the translation `shift` (m), shortened or reversed to bound the force.
+
+        `lead` is how far (m) the target already is ahead of the tool, along the tool's z axis.
+        """
         jacobian = self._model.tool_jacobian(self.joint_targets)[:3]
         compliance = jacobian**2 @ self._joint_compliance
         # The sensor reports an impact too late, so the approach itself is bounded by the limit.

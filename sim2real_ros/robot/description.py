@@ -89,7 +89,7 @@ class RobotFile:
 
     @property
     def floating(self) -> bool | None:
-        """Whether the base moves freely. None if a URDF does not say, as most walkers' do not."""
+        """Whether the base moves freely. None if a URDF does not say, which is usual."""
         if self.tree.find("floating") is not None:
             return True
         return False if self.is_mjcf or "world" in self.links else None

@@ -1,4 +1,4 @@
-"""Where a walker touches the floor, found from its model's collision shapes."""
+"""Where a legged robot touches the floor, found from its model's collision shapes."""
 
 import itertools
 from xml.etree import ElementTree
@@ -17,7 +17,7 @@ _SLIP_M_PER_S = 0.3
 
 
 class Feet:
-    """A walker's soles, as spheres on its lowest links, and leg odometry from them.
+    """A legged robot's soles, as spheres on its lowest links, and leg odometry from them.
 
     Attributes:
         has_soles: Whether those links have collision shapes. If not, their origins are used.

@@ -17,8 +17,6 @@ _IK_TOLERANCE = 1e-6  # m and rad
 _IK_DAMPING = 1e-5 * np.eye(6)
 _REACH_WAYPOINTS = 4
 _GRAVITY_SAMPLES = 200
-_TOOL_LINK = "mounted_tool"
-_IMU_LINK = "mounted_imu"
 
 
 class FrameOnBase(NamedTuple):
@@ -62,8 +60,8 @@ class RobotModel:
         self._mounts: dict[str, Mount] = {}
         for name, mount in (frames or {}).items():
             self._add_mount(name, mount)
-        self._stated_tool = tool and self._link_for(_TOOL_LINK, tool)
-        self.imu = self._link_for(_IMU_LINK, imu or Mount(frame="imu"))
+        self._stated_tool = tool and self._link_for("mounted_tool", tool)
+        self.imu = self._link_for("mounted_imu", imu or Mount(frame="imu"))
         self.urdf = robot.reduced_urdf(joints, self._mounts)
         try:
             self._model = pin.buildModelFromXML(self.urdf)
@@ -117,6 +115,7 @@ class RobotModel:
         return name
 
     def _link_for(self, name: str, mount: Mount) -> str:
+        """Return a mount's link: its frame's, or a new one called `name` if it has an offset."""
         return self._add_mount(name, mount) if mount.is_offset else self.link(mount.frame)
 
     @cached_property
@@ -278,9 +277,8 @@ class RobotModel:
 
     def bias_torque(self, position: Vector, velocity: Vector) -> Vector:
         """Return the gravity, Coriolis and centrifugal torque, in N m."""
-        torque: Vector = pin.nonLinearEffects(
-            self._model, self._data, position[self._inverse_order], velocity[self._inverse_order]
-        )
+        q, dq = position[self._inverse_order], velocity[self._inverse_order]
+        torque: Vector = pin.nonLinearEffects(self._model, self._data, q, dq)
         return torque[self._order]
 
     @cached_property

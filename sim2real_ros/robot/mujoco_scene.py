@@ -1,4 +1,4 @@
-"""Building the MuJoCo model of a robot alone: an arm in free space, or a walker on a floor."""
+"""The MuJoCo model of a robot alone: an arm in free space, or a legged robot on a floor."""
 
 import math
 from collections.abc import Callable

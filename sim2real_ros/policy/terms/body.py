@@ -6,7 +6,6 @@ from typing_extensions import override
 
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import Requirement, RotationTerm, Term
-from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.signals import Vector
 
 
@@ -17,17 +16,13 @@ class BodyTerm(Term):
 
     frame: str = "imu"
 
-    def base_motion(self, situation: Situation) -> BaseMotion:
-        """Return the orientation and velocity of `frame`."""
-        return situation.base_at(self.frame)
-
 
 class Gyro(BodyTerm):
     """The angular velocity: (3,), rad/s."""
 
     @override
     def raw(self, situation: Situation) -> Vector:
-        return self.base_motion(situation).angular
+        return situation.base_at(self.frame).angular
 
 
 class ProjectedGravity(BodyTerm):
@@ -35,7 +30,7 @@ class ProjectedGravity(BodyTerm):
 
     @override
     def raw(self, situation: Situation) -> Vector:
-        return -self.base_motion(situation).rotation[2]
+        return -situation.base_at(self.frame).rotation[2]
 
 
 class BaseVelocity(BodyTerm):
@@ -45,7 +40,7 @@ class BaseVelocity(BodyTerm):
 
     @override
     def raw(self, situation: Situation) -> Vector:
-        return self.base_motion(situation).linear
+        return situation.base_at(self.frame).linear
 
 
 class BaseRotation(BodyTerm, RotationTerm):
@@ -53,4 +48,4 @@ class BaseRotation(BodyTerm, RotationTerm):
 
     @override
     def raw(self, situation: Situation) -> Vector:
-        return self.encode_rotation(self.base_motion(situation).rotation)
+        return self.encode_rotation(situation.base_at(self.frame).rotation)

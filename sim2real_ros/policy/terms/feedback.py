@@ -83,7 +83,7 @@ class ReferenceRotation(BodyTerm, RotationTerm):
         if wxyz.size != 4:
             raise InputError(f"'{self.output}' gives {wxyz.size} values. Name a row of 4.")
         reference = pin.Quaternion(np.roll(wxyz, -1)).normalized().matrix()
-        measured = self.base_motion(situation).rotation
+        measured = situation.base_at(self.frame).rotation
         yaw = situation.memory(self).setdefault("yaw", _yaw(measured) - _yaw(reference))
         alignment = pin.rpy.rpyToMatrix(0, 0, yaw * self.align_yaw)
         return self.encode_rotation(measured.T @ alignment @ reference)

@@ -47,7 +47,7 @@ def test_the_manuals_plugin_learner_corrects_a_bias_beside_a_tracking_residual(
     path = deployment(robot={"camera": None}, residual={"learner": "bias", "tracking": True})
     with monkeypatch.context() as installed:
         installed.syspath_prepend(tmp_path / "site")
-        learned = result(cli, "learn", path, "--site", site, "--minutes", "1", "-o", out)
+        learned = result(cli, "learn", path, "--site", site, "--minutes", "0.7", "-o", out)
     assert set(learned["live"]) == {"bias", "tracking"}
     assert_refused(cli("eval", path), "unknown learner 'bias'")
     # What it learned needs neither the plug-in nor a residual in the deployment.
@@ -88,7 +88,7 @@ def test_rlpd_trains_on_a_reach_that_has_no_camera(cli, loaded, tmp_path):
         },
     )
     learned = result(
-        cli, "learn", path, "--learner", "rlpd", "--minutes", "0.3", "-o", tmp_path / "o"
+        cli, "learn", path, "--learner", "rlpd", "--minutes", "0.2", "-o", tmp_path / "o"
     )
     assert learned["successes"] == learned["episodes"] > 4
     assert learned["updates"] > 100

@@ -84,8 +84,8 @@ class FaultyPolicy(PolicyNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options)
         self._injector = FaultInjector(self, InjectionTarget(load_deployment(options.config), None))
-        self._publish_event = self._links.publish
-        self._links.publish = self._publish_filtered
+        self._publish_event = self._routes.publish
+        self._routes.publish = self._publish_filtered
 
     def _publish_filtered(self, event: Event, stamp: int = 0) -> None:
         if not isinstance(event, Setpoint):

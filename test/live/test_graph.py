@@ -15,7 +15,7 @@ from policies import ARM, write
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.config.loaded import load_deployment
-from sim2real_ros.ros.topics import STREAM, Topic
+from sim2real_ros.ros.topics import RECORDER_READY, STREAM, Topic
 from sim2real_ros.tools.gate.decision import write_manifest
 
 pytestmark = pytest.mark.live
@@ -63,6 +63,8 @@ def graph(arm):
     graph.until(lambda: graph.states[-1] != "fault" or graph.client.call_guard("reset", TIMEOUT)[0])
     graph.until_ready()
     if fresh:
+        recorder_ready = graph.collect(RECORDER_READY)
+        graph.until(lambda: recorder_ready)
         arm.commands_before_enable = list(arm.commands)
     yield graph
     print(graph.output)
@@ -118,6 +120,9 @@ def test_a_bad_joint_state_is_a_fault_until_a_terminal_resets_it(arm, graph):
 def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(arm, graph):
     assert graph.client.call_guard("enable", TIMEOUT)[0]
     graph.until_state("active")
+    # The journal's next page, with the snapshot that the incident starts from, must be out.
+    arm.commands.clear()
+    graph.until(lambda: len(arm.commands) > 20)
     nodes = graph.nodes()
     earlier = set(arm.path.parent.glob("runs/*/incidents/*-fault"))
     os.kill(nodes["policy"], signal.SIGKILL)

@@ -283,6 +283,11 @@ class LockstepRunner:
 
     def _handle_in_guard(self, event: events.Event, now: float) -> GuardDecision | None:
         """Run the guard's runtime, and record a new state ahead of the command sent in it."""
+        # Under a short `limits.silence` the mere wait for the next poll is reported as a stall.
+        # Here no message queues meanwhile, so the guard must not put off its checks for it.
+        poll_gap = POLL_SECONDS + self.robot.physics.timestep
+        if isinstance(event, guard_events.GuardStalled) and now - event.since <= poll_gap:
+            return None
         decision = self._guard_journal.handle(event, now)
         if self.recorder and decision and decision.state:
             self.recorder.write_state(decision.state)

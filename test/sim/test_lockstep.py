@@ -2,10 +2,11 @@
 
 import pytest
 from helpers import site
-from policies import HOME, Run, still_arm
+from policies import HOME, Run, altered, arm_spec, still_arm
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.runtime import events, guard_events
+from sim2real_ros.runtime.guard_supervisor import POLL_SECONDS
 from sim2real_ros.runtime.routing import ROUTES
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.lockstep import LockstepRunner
@@ -59,3 +60,14 @@ def test_recovery_clears_a_fault_and_returns_to_the_default_pose(arm):
     run.recover()
     assert run.robot.physics.position == pytest.approx(HOME, abs=1e-3)
     assert run.start() is None
+
+
+def test_the_wait_between_polls_does_not_delay_a_fault_under_a_short_silence(tmp_path):
+    silence = 0.025
+    arm = still_arm(tmp_path, arm_spec(rate=100), latency={"delay": 0}, limits={"silence": silence})
+    run = Run(arm)
+    assert run.start() is None
+    while not run.step():
+        pass
+    altered(run, lambda joints: None).go(silence + POLL_SECONDS)
+    assert run.fault == "stale_joint_state"

@@ -11,16 +11,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sim2real_ros.config.command_channels import CommandSection
 from sim2real_ros.config.safety_section import LimitsSection, StopSection
-from sim2real_ros.core.schema import (
-    Count,
-    FileSchema,
-    Number,
-    OneOrMore,
-    Positive,
-    RelativePath,
-    Section,
-    TopicName,
-)
+from sim2real_ros.core import schema
+from sim2real_ros.core.schema import Count, Number, OneOrMore, Positive, Section, TopicName
 from sim2real_ros.inputs.built_in import PluginSensors
 from sim2real_ros.policy.engine import Provider
 from sim2real_ros.residual.section import ResidualSection
@@ -35,10 +27,12 @@ Delay = Annotated[Number, Field(ge=0, le=MAX_DELAY)]
 
 
 def _as_name(value: Any) -> Any:
+    """Accept a name such as `7`, which YAML reads as a number."""
     return str(value) if type(value) is int else value
 
 
 def _as_text(value: Any) -> Any:
+    """Turn a YAML number or boolean into the text that xacro expects."""
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
@@ -48,7 +42,7 @@ Name = Annotated[str, Field(max_length=200), BeforeValidator(_as_name)]
 class RobotSection(Section):
     """The robot's model and calibration, and the topics of its sensors and commands."""
 
-    model: RelativePath
+    model: schema.RelativePath
     xacro_args: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(default_factory=dict)
     base: Literal["fixed", "floating"] | None = None
     tool: Mount | None = None
@@ -85,7 +79,7 @@ class LatencySection(Section):
     camera: Literal["auto"] | Annotated[Number, Field(ge=-MAX_DELAY, le=MAX_DELAY)] = "auto"
     max_delay: Annotated[Positive, Field(le=MAX_DELAY)] | None = None
     probe: Annotated[Number, Field(ge=0, le=0.05)] | None = None
-    model: RelativePath | None = None
+    model: schema.RelativePath | None = None
 
     @property
     def stated_delay(self) -> float | None:
@@ -120,7 +114,7 @@ class SwapSection(Section):
 class RecordSection(Section):
     """Where bags are written, how much is kept, and the span of an incident's bag."""
 
-    dir: RelativePath | None = None
+    dir: schema.RelativePath | None = None
     enabled: bool = True
     continuous: bool = True
     split_bytes: Annotated[Number, Field(ge=1e5)] = 250e6
@@ -131,12 +125,12 @@ class RecordSection(Section):
     site: Name | None = None
 
 
-class Deployment(FileSchema):
+class Deployment(schema.FileSchema):
     """A deployment file as it is stated, before any file that it names is loaded."""
 
     robot: RobotSection
-    policy: RelativePath
-    policy_dirs: list[RelativePath] | None = None
+    policy: schema.RelativePath
+    policy_dirs: list[schema.RelativePath] | None = None
     provider: Literal["auto"] | Provider = "auto"
     fp16: bool = False
     cores: Annotated[list[Annotated[Count, Field(le=1023)]], Field(min_length=1)] | None = None
@@ -151,7 +145,7 @@ class Deployment(FileSchema):
     residual: ResidualSection | None = None
     task: AnyTask | None = None
     record: RecordSection = RecordSection()
-    release: RelativePath | None = None
+    release: schema.RelativePath | None = None
 
     @model_validator(mode="after")
     def _sections_agree(self) -> "Deployment":

@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sim2real_ros.config.command_channels import (
-    CommandChannel,
-    check_pose_channel,
-    gain_warnings,
-    match_channels,
-)
+from sim2real_ros.config import command_channels
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.profile import ControlProfile
 from sim2real_ros.config.release import manifest_differences, release_hashes
@@ -73,7 +68,7 @@ class LoadedDeployment:
     model: RobotModel
     limits: SafetyLimits
     joint_mapping: JointMapping
-    channels: list[CommandChannel]
+    channels: list[command_channels.CommandChannel]
     required_inputs: RequiredInputs
     profile: ControlProfile
     biped: bool
@@ -177,7 +172,7 @@ class LoadedDeployment:
     @property
     def warnings(self) -> list[str]:
         """What the user should know before running this deployment on a robot."""
-        warnings = gain_warnings(self.channels, self.bundle.servo, self.path)
+        warnings = command_channels.gain_warnings(self.channels, self.bundle.servo, self.path)
         if self.release_differences:
             differences = ", ".join(self.release_differences)
             warnings.append(f"It will not enable. Not as released: {differences}.")
@@ -222,12 +217,12 @@ def load_deployment(
     if GOAL not in required.sources:
         _refuse_goal_users(path, deployment)
     mapping = _map_joints(path, deployment, model)
-    channels = match_channels(robot.command, model, bundle.servo, mapping, path)
+    channels = command_channels.match_channels(robot.command, model, bundle.servo, mapping, path)
     # This raises if the driver's stated gains are not the policy's.
-    gain_warnings(channels, bundle.servo, path)
+    command_channels.gain_warnings(channels, bundle.servo, path)
     for channel in channels:
         if channel.settings.interface == "pose":
-            check_pose_channel(channel, model, path)
+            command_channels.check_pose_channel(channel, model, path)
     profile = ControlProfile.from_bundle(bundle, model.joints)
     biped = floating and Feet(model, bundle.servo.home).is_biped
     limits = derive_safety_limits(

@@ -1,4 +1,4 @@
-"""Derives the guard's limits from the deployment, the robot's model and the policy's profile."""
+"""Derives the guard's limits and stops from the deployment, the robot's model and the policy."""
 
 import math
 from collections.abc import Collection
@@ -9,22 +9,21 @@ import numpy as np
 from sim2real_ros.config.command_channels import CommandChannel
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.profile import ControlProfile
-from sim2real_ros.config.stops import choose_stops
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.robot.urdf import UNLIMITED_RANGE
-from sim2real_ros.safety.limits import CHECKED_SENSORS, SafetyLimits
+from sim2real_ros.safety.limits import CHECKED_SENSORS, SafetyLimits, StopKind, StopSettings
 from sim2real_ros.safety.tracking import VELOCITY_MEMORY_SECONDS
 
-_SILENCE_PERIODS = 3
-_MIN_SILENCE_SECONDS = 0.06
+_SILENCE_PERIODS = 3  # by default an input may be silent for this many policy periods,
+_MIN_SILENCE_SECONDS = 0.06  # and for at least this long
 _LEG_LAG_RAD = 1.0  # how far a command may lead a leg that bears the body
 _ARM_LAG_RAD = 0.15  # how far it may lead an arm, beyond twice the arm's sag at rest
 _STIFF_LAG_RAD = 0.5  # how far at most it may lead a stiff arm, however weak the servo
-_TRACKING_SECONDS = 0.5
+_TRACKING_SECONDS = 0.5  # how long the default tracking error may be exceeded
 _BRAKING_EFFORT_SHARE = 0.5  # braking relies on this share of the effort limit,
 _BRAKING_SECONDS = 0.1  # and on taking at least this long from full speed
 _LEG_JUMP_RAD = 0.25  # a change of position that no speed need explain
@@ -38,6 +37,8 @@ _PROBE_SECONDS = 1.5
 _BIPED_PROBE_SECONDS = 0.3  # a biped may be standing unsupported
 _MAX_DELAY_SECONDS = 0.2  # the default of `latency.max_delay`,
 _STATED_DELAY_FACTOR = 1.5  # unless this multiple of a stated delay is more
+_DAMPING_SECONDS = 0.1  # the default damping ends a free joint's motion in about this time
+_MIN_DAMPING = 0.1  # N m s/rad
 _TINY = 1e-9  # keeps a division, or the inverse of the mass matrix, finite
 _TOOL_LIMITS = ("workspace", "tool_speed", "force")
 
@@ -86,9 +87,8 @@ def derive_safety_limits(
     mass = model.mass_matrix(servo.home) + _TINY * np.eye(len(lower))
     inertia = 1 / np.diag(np.linalg.inv(mass))
     max_acceleration = effort / np.diag(mass)
-    acceleration = per_joint(
-        "acceleration", np.where(modes["velocity"], max_acceleration, math.inf)
-    )
+    default_acceleration = np.where(modes["velocity"], max_acceleration, math.inf)
+    acceleration = per_joint("acceleration", default_acceleration)
     braking = np.minimum(_BRAKING_EFFORT_SHARE * max_acceleration, velocity / _BRAKING_SECONDS)
     # A walker's legs were trained against their end stops, and a gripper closes against its own.
     uses_end_stops = grips | (floating & np.isinf(stated_lower) & np.isinf(stated_upper))
@@ -107,6 +107,7 @@ def derive_safety_limits(
     tracked = ~unwatched & ~modes["effort"]
     overspeed = velocity * _overspeed_factor(servo, period, floating) + _SPEED_NOISE
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
+    default_max_delay = max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0))
     limits = SafetyLimits(
         joints=model.joints,
         servo=servo,
@@ -138,13 +139,12 @@ def derive_safety_limits(
         period=period,
         command_period=min(1 / control.rate, period) if control.rate else period,
         interpolate=control.between == "interpolate",
-        max_delay=latency.max_delay
-        or max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0.0)),
+        max_delay=latency.max_delay or default_max_delay,
         probe=_probe_size(deployment, servo, effort, floating) * ~grips,
         probe_seconds=_BIPED_PROBE_SECONDS if biped else _PROBE_SECONDS,
         silence=stated.silence or max(_SILENCE_PERIODS * period, _MIN_SILENCE_SECONDS),
         deadman=deployment.inputs.deadman_timeout if deployment.inputs.deadman else None,
-        stops=choose_stops(
+        stops=_choose_stops(
             path, deployment, profile, model.joints, channels, floating, biped, grips, inertia
         ),
     )
@@ -167,19 +167,19 @@ def _probe_size(deployment: Deployment, servo: Servo, effort: Vector, floating: 
 def _default_tracking_error(
     servo: Servo, full_lead: Vector, lag: Vector, weight: Vector, soft: bool, floating: bool
 ) -> Vector:
-    """Return the error (rad) past which a joint is stalled, as its servo has no more torque."""
+    """Return the error (rad) past which a joint is stalled, as its servo has no more torque.
+
+    `full_lead` (rad) is the position error at which a servo gives its whole effort limit, `lag`
+    (rad) the error allowed during the start, and `weight` (N m) the torque of gravity.
+    """
+    modes = servo.mode_masks
     if floating:
-        return np.where(
-            full_lead > 0,
-            full_lead + _ARM_LAG_RAD,
-            np.where(servo.mode_masks["position"], lag, np.inf),
-        )
+        with_no_lead = np.where(modes["position"], lag, np.inf)
+        return np.where(full_lead > 0, full_lead + _ARM_LAG_RAD, with_no_lead)
     # A velocity servo bears its load by a steady error.
     creep = weight * (not servo.gravity_compensation) / np.maximum(servo.damping, 1.0)
     leading = np.maximum(lag, full_lead if soft else np.minimum(full_lead, _STIFF_LAG_RAD))
-    return np.where(
-        servo.mode_masks["velocity"], _ARM_LAG_RAD + 2 * creep * VELOCITY_MEMORY_SECONDS, leading
-    )
+    return np.where(modes["velocity"], _ARM_LAG_RAD + 2 * creep * VELOCITY_MEMORY_SECONDS, leading)
 
 
 def _overspeed_factor(servo: Servo, period: float, floating: bool) -> Vector | float:
@@ -193,6 +193,54 @@ def _overspeed_factor(servo: Servo, period: float, floating: bool) -> Vector | f
     quickness = period * servo.stiffness / np.maximum(servo.damping, _TINY)
     quickness = np.clip(quickness * servo.mode_masks["position"], 1e-3, 4.0)
     return np.maximum(2.0, 1.25 * quickness / -np.expm1(-quickness))
+
+
+def _choose_stops(
+    path: Path,
+    deployment: Deployment,
+    profile: ControlProfile,
+    joints: tuple[str, ...],
+    channels: list[CommandChannel],
+    floating: bool,
+    biped: bool,
+    grips: Mask,
+    inertia: Vector,
+) -> StopSettings:
+    """Return the stop for each occasion. Raise InputError for one that the robot cannot make.
+
+    `path` is the deployment's file. `grips` marks the gripper's joints, and `inertia` is each
+    joint's, in kg m^2.
+    """
+    stated, servo = deployment.stop, profile.servo
+    has_gains = all(channel.field == "all" or grips[channel.indices].all() for channel in channels)
+    takes_velocity = floating and profile.takes_velocity
+    by_velocity = (servo.mode_masks["velocity"] | servo.mode_masks["passive"] | grips).all()
+    # For each kind of stop, what it needs and this robot lacks.
+    lacking = {
+        "damping": not has_gains and "a command interface that carries gains, such as impedance",
+        "zero_velocity": not by_velocity and "a policy that commands every joint's velocity",
+        "stand": not floating and "a floating base",
+        "balance": not (takes_velocity and stated.stand_seconds)
+        and "a walker that takes a velocity command, and stop.stand_seconds above zero",
+    }
+    for key, kind in (("ordinary", stated.ordinary), ("fault", stated.fault)):
+        if need := lacking.get(kind or ""):
+            raise InputError(f"{path}: stop.{key} is {kind}, which needs {need}. Choose another.")
+    arm_default: StopKind = "brake" if deployment.limits.acceleration else "hold"
+    default: StopKind = "stand" if floating else arm_default
+    # No fixed pose keeps a biped up.
+    topples = not lacking["balance"] and biped
+    damping = np.maximum(servo.damping, np.maximum(inertia / _DAMPING_SECONDS, _MIN_DAMPING))
+    damping = expand_per_joint(stated.damping, joints, f"{path}: stop.damping", damping)
+    return StopSettings(
+        ordinary=default if stated.ordinary == "balance" else stated.ordinary or default,
+        fault=stated.fault or default,
+        fallen="damping" if has_gains and stated.fault != "hold" else "hold",
+        damping=damping * has_gains,
+        stand_seconds=stated.stand_seconds if takes_velocity else 0.0,
+        balance=stated.ordinary == "balance" or (stated.ordinary is None and topples),
+        keep_sending=floating or has_gains if stated.keep_sending is None else stated.keep_sending,
+    )
 
 
 def _check_limits(

@@ -30,9 +30,12 @@ from sim2real_ros.safety.states import GuardState
 
 
 class GuardNode(BaseNode):
-    """Turns topics, services and timers into events for a `GuardSupervisor`, and is its host."""
+    """Turns topics, services and timers into events for a `GuardSupervisor`.
 
-    sweeps = True
+    It is also the supervisor's `GuardHost`: it supplies the clocks, and publishes the decisions.
+    """
+
+    sweeps = True  # callbacks that are not urgent are run in batches, called sweeps
     wall_time = staticmethod(time.monotonic)
 
     def __init__(self, options: argparse.Namespace) -> None:
@@ -66,7 +69,7 @@ class GuardNode(BaseNode):
         self._driver.open_commands(lambda topic: submit(guard_events.SecondWriter(topic)))
         self._state_publisher = self.advertise(topics.STATE)
         subscribe_to_switches(self, deployment.inputs.estop, deployment.inputs.deadman, submit)
-        self._links = EventTopics(self, "guard", loaded, self._on_event)
+        self._event_topics = EventTopics(self, "guard", loaded, self._on_event)
         self._driver.receive_sensors(
             loaded.limits.sensors, lambda *reading: submit(events.SensorReading(*reading))
         )
@@ -74,7 +77,7 @@ class GuardNode(BaseNode):
             self._runtime.assembler,
             lambda state: submit(events.SensorReading(JOINTS, state, state.stamp)),
         )
-        self._links.subscribe(events.Setpoint)
+        self._event_topics.subscribe(events.Setpoint)
         self._interpolation_timer = None
         if rate := deployment.control.rate:
             interpolate = partial(submit, guard_events.Interpolate())
@@ -111,17 +114,17 @@ class GuardNode(BaseNode):
     def send_command(self, command: JointTargets) -> None:
         """Send a command to the robot, and publish its copy."""
         stamp = self._driver.send(command, self._runtime.profiles)
-        self._links.publish(events.CommandSent(command), stamp)
+        self._event_topics.publish(events.CommandSent(command), stamp)
 
     def publish(self, event: events.Event) -> None:
         """Publish an event for the policy node or the watchdog."""
-        self._links.publish(event)
+        self._event_topics.publish(event)
 
     def announce_state(self, state: GuardState, previous: GuardState | None) -> None:
         """Publish and log the guard's new state, and store it for the next run."""
         if state is GuardState.STARTING:
             self._driver.start()
-        self._links.publish(events.GuardStateChanged(state))
+        self._event_topics.publish(events.GuardStateChanged(state))
         if previous is None or previous.public_name != state.public_name:
             self._state_publisher.publish(String(data=state.public_name))
         self._faults.save(state, self._runtime.guard.fault)

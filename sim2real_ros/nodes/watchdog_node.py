@@ -22,7 +22,7 @@ from sim2real_ros.runtime.watchdog import WatchdogRuntime
 class WatchdogNode(BaseNode):
     """Connects a `WatchdogRuntime` to the guard's topics, the robot's driver and a timer."""
 
-    sweeps = True
+    sweeps = True  # callbacks that are not urgent are run in batches, called sweeps
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("watchdog", parameters=False)
@@ -31,7 +31,7 @@ class WatchdogNode(BaseNode):
         self._fault_publishers: list[Any] = []
         self._driver = make_driver(self, loaded)
         self._driver.open_commands()
-        self._links = EventTopics(self, "watchdog", loaded, self._on_event)
+        self._event_topics = EventTopics(self, "watchdog", loaded, self._on_event)
         self._driver.receive(
             self._runtime.assembler,
             lambda state: self._on_event(events.SensorReading(JOINTS, state)),
@@ -45,7 +45,7 @@ class WatchdogNode(BaseNode):
         now = time.monotonic()
         moves_deadline = isinstance(event, Poll | events.GuardHeartbeat)
         if moves_deadline:
-            # Take the newest command and joint state, from which a stop is planned and continued.
+            # Have the newest command and joint state read next, since a stop is planned from them.
             self.sweep()
         output = runtime.handle(event, now)
         if moves_deadline:
@@ -54,12 +54,12 @@ class WatchdogNode(BaseNode):
             return
         if command := output.command:
             stamp = self._driver.send(command, runtime.profiles)
-            self._links.publish(events.CommandSent(command), stamp)
+            self._event_topics.publish(events.CommandSent(command), stamp)
         # The guard is back. The latched "fault" must not outlive the guard's next state.
         while self._fault_publishers and not runtime.stopping:
             self.destroy_publisher(self._fault_publishers.pop())
         for reply in output.to_guard:
-            self._links.publish(reply)
+            self._event_topics.publish(reply)
         if runtime.stopping and not self._fault_publishers:
             self._announce_fault()
 

@@ -48,7 +48,7 @@ class GuardRuntime:
     _profile: str = ""  # of the newest setpoint
     _sent_profile: str = ""  # of the newest command
 
-    side_events = ()
+    side_events = ()  # no event occurs inside `handle`, so the journal has none to add
 
     def __init__(self, loaded: LoadedDeployment, fault: Fault | None = None) -> None:
         self.guard = Guard(loaded.limits, loaded.model, fault)

@@ -28,7 +28,7 @@ _MIN_SHUTDOWN_SECONDS = 0.2
 
 
 class GuardHost(Protocol):
-    """The clocks and outputs that a `GuardSupervisor` runs on: the ROS node, or lock-step."""
+    """The clocks and outputs that a `GuardSupervisor` runs on: a ROS node, or a simulator."""
 
     def now(self) -> float:
         """Return the runtime's time (s), which follows the simulator under `use_sim_time`."""
@@ -55,13 +55,14 @@ class GuardHost(Protocol):
 class GuardSupervisor:
     """Passes events to a `GuardRuntime`, sends its decisions, and does what depends on real time.
 
-    It detects stalls of the guard's process, renews the watchdog's lease, enables the robot under
-    `autostart` and schedules polls. All that it decides reaches the runtime as an event, so a
-    replay of the journal needs no supervisor.
+    It detects stalls of the guard's process, sends heartbeats, enables the robot under `autostart`
+    and schedules polls. Each heartbeat carries a lease: the time (s) after which the watchdog stops
+    the robot unless another heartbeat arrives, or zero for a robot at rest. All that the supervisor
+    decides reaches the runtime as an event, so a replay of the recorded events needs no supervisor.
 
     Args:
         runtime: The guard's runtime.
-        handle: The runtime's `handle`, or that of a journal around it.
+        handle: The runtime's `handle`, or a wrapper that also records each event.
         host: The clocks and outputs.
         autostart: Enable the robot once the self-test passes, unless a fault is latched.
         wait_for_recorder: Delay autostart until `on_recorder_ready`, or a timeout.
@@ -82,7 +83,7 @@ class GuardSupervisor:
         self._host = host
         self.autostart_pending = autostart and not runtime.guard.fault
         self._announced_state: GuardState | None = None
-        # All of these are wall times.
+        # All of these are readings of `host.wall_time`.
         self._event_at = self._heartbeat_at = self._not_ready_at = host.wall_time()
         self._recorder_deadline = self._event_at + _RECORDER_TIMEOUT_SECONDS * wait_for_recorder
         self._idle_until = self._earliest_exit = -math.inf

@@ -31,11 +31,13 @@ class WatchdogOutput(NamedTuple):
 
 
 class WatchdogRuntime:
-    """Stops the robot when the lease of the guard's last heartbeat runs out.
+    """Stops the robot when the guard's process goes silent.
 
-    It follows the guard's commands and the joint states, so that it can plan the same fault stop
-    as the guard. It returns the robot once the guard reports that it is at rest. Send it a `Poll`
-    whenever `deadline` has passed. All times are monotonic wall times (s).
+    Each heartbeat of the guard carries a lease: the time (s) within which the next must arrive, or
+    zero if the guard is not moving the robot. The watchdog follows the guard's commands and the
+    joint states, so that it can plan the guard's fault stop when a lease runs out. It hands the
+    robot back after a lease of zero. Send it a `Poll` whenever `deadline` has passed. All times
+    are monotonic wall times (s).
     """
 
     def __init__(self, loaded: LoadedDeployment, now: float) -> None:

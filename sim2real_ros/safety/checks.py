@@ -12,7 +12,7 @@ from sim2real_ros.inputs.built_in import IMU
 from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
 from sim2real_ros.safety.monitor import JOINT_STATE, SETPOINT, STALE_REASONS, InputMonitor
 
-# The joint states and the IMU may be this many policy periods apart.
+# The longest usual interval between two joint states, or two IMU readings, in policy periods.
 MAX_SOURCE_PERIODS = 1.25
 # A robot that rests on a limit reads a little beyond it, and a folded leg more so.
 _ARM_RANGE_MARGIN_RAD = 0.02

@@ -94,7 +94,7 @@ class SafetyLimits:
 
 
 class HasLimits:
-    """A part of the guard whose limits can be replaced, as when another policy takes over."""
+    """The base of each part of the guard whose limits can be replaced, as in a policy swap."""
 
     limits: SafetyLimits
 

@@ -7,16 +7,8 @@ from itertools import pairwise
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.built_in import IMU, ODOMETRY, ODOMETRY_TIMEOUT_S, WRENCH
+from sim2real_ros.robot import signals
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import (
-    Feedback,
-    Imu,
-    JointSample,
-    JointTargets,
-    Vector,
-    Wrench,
-    all_finite,
-)
 from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.joint_monitor import JointMonitor
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
@@ -152,7 +144,7 @@ class InputMonitor(HasLimits):
     _imu: ImuMonitor
     _odometry: OdometryMonitor
     _odometry_timeout: float = ODOMETRY_TIMEOUT_S
-    _force: Vector | None = None
+    _force: signals.Vector | None = None
     _stalled_at: float = -math.inf
     _caught_up_at: float = -math.inf
 
@@ -168,28 +160,28 @@ class InputMonitor(HasLimits):
         self._imu = ImuMonitor(limits, model)
         self._odometry = OdometryMonitor(limits)
 
-    def on_feedback(self, signal: Feedback, now: float) -> None:
+    def on_feedback(self, signal: signals.Feedback, now: float) -> None:
         """Examine a joint state, or a reading of the wrist sensor, the IMU or the odometry."""
-        if isinstance(signal, JointSample):
+        if isinstance(signal, signals.JointSample):
             self.joints.update(signal, now)
             self.arrivals.record_stamp(signal.stamp, now)
             source, fault = JOINT_STATE, self.joints.fault
             now -= signal.age
-        elif isinstance(signal, Wrench):
+        elif isinstance(signal, signals.Wrench):
             source, fault = WRENCH, self._wrench.check(signal, now)
             trusted = fault is None or fault.reason is Reason.contact_force
             self._force = signal.force if trusted else None
-        elif isinstance(signal, Imu):
+        elif isinstance(signal, signals.Imu):
             source, fault = IMU, self._imu.check(signal, self.joints.last, now)
         else:
             source, fault = ODOMETRY, self._odometry.check(signal, now)
         self.message_faults[source] = fault
         self.arrivals.record(source, now)
 
-    def on_setpoint(self, setpoint: JointTargets, now: float) -> bool:
+    def on_setpoint(self, setpoint: signals.JointTargets, now: float) -> bool:
         """Return whether a setpoint may be followed. It is as old as the joint state behind it."""
         valid = all(
-            values.shape == self.limits.lower.shape and all_finite(values)
+            values.shape == self.limits.lower.shape and signals.all_finite(values)
             for values in (setpoint.position, setpoint.drive_or_zero)
         )
         self.message_faults[SETPOINT] = None if valid else Fault(Reason.invalid_setpoint)
@@ -223,6 +215,6 @@ class InputMonitor(HasLimits):
         """Return whether the robot has this sensor, and its last message is within its timeout."""
         return sensor in self.sensors and self.arrivals.age(sensor, now) <= self.timeout(sensor)
 
-    def force(self, now: float) -> Vector | None:
+    def force(self, now: float) -> signals.Vector | None:
         """Return the wrist sensor's force, (3,) in N in the tool's axes, if it can be trusted."""
         return self._force if self.is_fresh(WRENCH, now) else None

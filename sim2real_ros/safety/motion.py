@@ -59,10 +59,10 @@ class Interpolator(HasLimits):
 
 @snapshot_state("motion")
 class Motion(HasLimits):
-    """The commands of one enabled period, and the checks that the robot follows them.
+    """Makes the commands from one enable until the stop, and checks that the robot follows them.
 
-    Until `hand_over` they come from the start ramp and the delay probe, which begin at the targets
-    `start` (rad). After that they come from the policy. Both pass through the limiters.
+    Until `hand_over` the commands come from the start ramp and the delay probe, which begin at the
+    targets `start` (rad). After that they come from the policy. Both pass through the limiters.
     """
 
     ramp: StartRamp

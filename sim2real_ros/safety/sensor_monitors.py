@@ -6,17 +6,10 @@ import numpy as np
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.built_in import ODOMETRY_TIMEOUT_S
+from sim2real_ros.robot import signals
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.poses import quaternion_to_matrix
-from sim2real_ros.robot.signals import (
-    Imu,
-    JointSample,
-    Odometry,
-    Vector,
-    Wrench,
-    all_finite,
-    all_zero,
-)
+from sim2real_ros.robot.signals import JointSample, Vector, all_finite, all_zero
 from sim2real_ros.safety.faults import Fault, Reason, fault_above
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 
@@ -85,7 +78,7 @@ class WrenchMonitor(HasLimits):
         self.limits = limits
         self._frozen = FrozenSensorDetector(6, limits.silence)
 
-    def check(self, wrench: Wrench, now: float) -> Fault | None:
+    def check(self, wrench: signals.Wrench, now: float) -> Fault | None:
         """Add a reading, and return its fault if it has one."""
         if not _finite_triples(wrench.force, wrench.torque):
             return Fault(Reason.non_finite_wrench)
@@ -109,7 +102,7 @@ class ImuMonitor(HasLimits):
         self._model = model
         self._frozen = FrozenSensorDetector(7, limits.silence)
 
-    def check(self, imu: Imu, joints: JointSample | None, now: float) -> Fault | None:
+    def check(self, imu: signals.Imu, joints: JointSample | None, now: float) -> Fault | None:
         """Add a reading, and return its fault if it has one. `joints` place the IMU on the base."""
         if not (imu.quaternion_xyzw.shape == (4,) and _finite_triples(imu.gyro) and imu.usable):
             return Fault(Reason.invalid_imu)
@@ -145,7 +138,7 @@ class OdometryMonitor:
         self._timeout = max(limits.silence, ODOMETRY_TIMEOUT_S)
         self._frozen = FrozenSensorDetector(3, self._timeout)
 
-    def check(self, odometry: Odometry, now: float) -> Fault | None:
+    def check(self, odometry: signals.Odometry, now: float) -> Fault | None:
         """Add a reading, and return its fault if it has one."""
         linear = odometry.linear
         if not _finite_triples(linear):

@@ -34,10 +34,7 @@ class GuardState(Enum):
     @property
     def public_name(self) -> str:
         """The name on the public state topic: stopped, starting, active or fault."""
-        return {
-            GuardState.STANDING: GuardState.ACTIVE,
-            GuardState.BALANCING: GuardState.STOPPED,
-        }.get(self, self).value
+        return {"standing": "active", "balancing": "stopped"}.get(self.value, self.value)
 
 
 class Trigger(Enum):

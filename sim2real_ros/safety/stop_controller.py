@@ -19,7 +19,7 @@ _INTERRUPTING_REASONS = (*stops.NO_BRAKING_REASONS, Reason.silent_guard)
 class StopController(HasLimits):
     """Plans the guard's stop, sends it each period, and plans it again if a later fault needs that.
 
-    It sends nothing while the watchdog has the robot.
+    It sends nothing while the watchdog, a separate process, is stopping the robot.
     """
 
     running: stops.RunningStop | None = None
@@ -42,7 +42,7 @@ class StopController(HasLimits):
 
     @property
     def awaits_watchdog(self) -> bool:
-        """Whether the guard has stalled, and wants the watchdog to stop the robot."""
+        """Whether the guard has stalled, and has asked the watchdog to stop the robot."""
         return self._deferred is not None
 
     def cancel(self) -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class TaskContext(NamedTuple):
-    """What a task is told about its deployment, once, when it is built.
+    """The facts of the deployment that a task is built from.
 
     Attributes:
         model: The robot's kinematics. Its `joints` give the order of every joint vector.

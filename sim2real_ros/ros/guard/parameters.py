@@ -10,12 +10,8 @@ from rclpy.node import Node
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.ros.parameters import (
-    ParameterServer,
-    ParameterSpec,
-    number_parameter,
-    parse_number,
-)
+from sim2real_ros.ros import parameters
+from sim2real_ros.ros.parameters import ParameterSpec, number_parameter, parse_number
 from sim2real_ros.runtime.events import Event
 from sim2real_ros.runtime.guard_events import LimitsChanged
 
@@ -47,7 +43,7 @@ class GuardParameters:
             number_parameter("limits.force", limits.force or 0, force, _BOUNDS, read_only),
             number_parameter("limits.tilt", min(limits.tilt, math.pi), tilt, (0, math.pi)),
         ]
-        self._parameters = ParameterServer(node, specs, self._change)
+        self._parameters = parameters.ParameterServer(node, specs, self._change)
 
     def _per_joint(self, key: str, description: str) -> ParameterSpec:
         joints = self._limits.joints

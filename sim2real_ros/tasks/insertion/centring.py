@@ -18,8 +18,9 @@ _DIRECTIONS = (1.0, -1.0)
 class HoleCentring:
     """Finds a hole's centre by pressing the seated peg on its walls, first one way, then the other.
 
-    The peg may seat anywhere within the play. A residual that took that place as its label would
-    learn its own errors, and drift to a wall. Offsets are x and y in m, in the tool's axes.
+    The peg may seat anywhere within the `play`, its sideways clearance in m. A residual that took
+    that place as its training label would learn its own errors, and drift to a wall. Offsets are x
+    and y in m, in the tool's axes.
     """
 
     _start_target: pin.SE3

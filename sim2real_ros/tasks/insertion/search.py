@@ -20,7 +20,8 @@ _DROP_DEPTH_M = 0.0015
 class SpiralSearch:
     """Moves the goal outward in a spiral while the peg presses on the surface, until it drops in.
 
-    Positions are in m, in the hole's frame, whose z points into the hole.
+    Positions are in m, in the hole's frame, whose z points into the hole. `play` (m) is how far
+    the peg can be off the hole's centre, to either side, and still fit.
     """
 
     _period: float
@@ -33,7 +34,10 @@ class SpiralSearch:
         self._period = period
 
     def aim(self, centre: Vector, tool: Vector, blocked: bool, play: float) -> Vector:
-        """Return where (2,) to aim, from the hole's estimate (2,) and the tool's position (3,)."""
+        """Return where (2,) to aim, from the hole's estimate (2,) and the tool's position (3,).
+
+        `blocked` says that the peg is pressing on the part's surface.
+        """
         if self._surface_depth is None and blocked:
             self._surface_depth = float(tool[2])
             self._angle = 0.0

@@ -31,6 +31,7 @@ from sim2real_ros.tools.bench.rig import BENCH_NAMESPACE
 Figures = dict[str, Any]
 _Process = subprocess.Popen[bytes]
 _START_TIMEOUT_SECONDS = 120.0
+_EXIT_TIMEOUT_SECONDS = 15.0
 _WARM_UP_SECONDS = 1.0
 # A graph with this fraction of late ticks has filled the machine, and no load would get to start.
 _OVERLOADED_FRACTION = 0.25
@@ -166,8 +167,7 @@ class _Session:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=exit_with_parent
         )
-        stack.enter_context(process)
-        stack.callback(process.terminate)
+        stack.callback(_end_process, process)
         return process
 
     def _run_until(self, condition: Callable[[], object], processes: list[_Process]) -> None:
@@ -186,6 +186,15 @@ class _Session:
     def _last_log_line(self, containing: str = "") -> str:
         lines = self._read_log().splitlines()
         return next((line for line in reversed(lines) if line and containing in line), "")
+
+
+def _end_process(process: _Process) -> None:
+    """Terminate a process, or kill it: a plain rclpy node can miss SIGTERM on a busy machine."""
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_EXIT_TIMEOUT_SECONDS)
+    process.kill()
+    process.wait()
 
 
 def _journal_events(recording: RecordedRun, node: str) -> Iterator[list[Any]]:

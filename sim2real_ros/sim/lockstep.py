@@ -232,7 +232,7 @@ class LockstepRunner:
         self.route(events.Setpoint(tick.setpoint))
         self._step_standby_policies()
         if tick.phase != "holding":
-            self.robot.physics.supported = False
+            self.robot.physics.supported = False  # a biped is let go once its policy drives
         self.answer_task(tick)
         self.on_tick(tick)
         return tick

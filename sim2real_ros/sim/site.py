@@ -78,7 +78,7 @@ class Conditions(Section):
 
 
 class Change(Conditions):
-    """New values for some conditions, from `at` s of simulated time on."""
+    """New values for some conditions, from `at` s of simulated time on. The others stay."""
 
     at: NonNegative
 

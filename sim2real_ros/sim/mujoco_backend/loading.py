@@ -1,22 +1,13 @@
 """Loads a robot into MuJoCo, with the extra parts that a site's payload and backlash need."""
 
-from collections.abc import Sequence
-
 import mujoco
 
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.mujoco_scene import build_open_scene
-from sim2real_ros.robot.mujoco_servos import add_torque_actuator
 from sim2real_ros.robot.servo import Servo
-from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.mujoco_backend.floating_base import FloatingBase
-from sim2real_ros.sim.mujoco_backend.physics import (
-    BACKLASH_PREFIX,
-    MIN_PAYLOAD_KG,
-    PAYLOAD,
-    MujocoPhysics,
-)
+from sim2real_ros.sim.mujoco_backend.physics import MujocoPhysics, add_backlash, add_payload
 
 
 def load_robot(robot: RobotModel, servo: Servo, floating: bool, timestep: float) -> MujocoPhysics:
@@ -25,20 +16,6 @@ def load_robot(robot: RobotModel, servo: Servo, floating: bool, timestep: float)
     physics = (FloatingBase if floating else MujocoPhysics)(model, robot, servo, substeps)
     physics.place(servo.home)
     return physics
-
-
-def add_payload(body: mujoco.MjsBody, position: Sequence[float] | Vector) -> None:
-    """Attach a point mass, which a site's `payload` sets, at a position (m) in the body's frame."""
-    payload = body.add_body(name=PAYLOAD, pos=position, mass=MIN_PAYLOAD_KG, inertia=[1e-9] * 3)
-    payload.explicitinertial = True
-    # With no `ipos`, MuJoCo would apply the offset twice.
-    payload.ipos = [0, 0, 0]
-
-
-def add_backlash(spec: mujoco.MjSpec, robot: RobotModel) -> None:
-    """Give each joint a second actuator, which cancels the servo's spring within the backlash."""
-    for name in robot.joints:
-        add_torque_actuator(spec, BACKLASH_PREFIX + name, name, 1.0)
 
 
 def _add_site_parts(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: RobotModel) -> None:

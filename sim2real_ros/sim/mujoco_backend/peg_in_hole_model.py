@@ -8,7 +8,7 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.mujoco_servos import add_armature, add_servos
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.sim.mujoco_backend.clutter import add_clutter
-from sim2real_ros.sim.mujoco_backend.loading import add_backlash, add_payload
+from sim2real_ros.sim.mujoco_backend.physics import add_backlash, add_payload
 from sim2real_ros.sim.physics import MAX_TIMESTEP_S
 from sim2real_ros.tasks.insertion.task import InsertionSection
 
@@ -94,7 +94,10 @@ def _add_peg(spec: mujoco.MjSpec, tool: str, task: InsertionSection) -> None:
 
 
 def _add_part(spec: mujoco.MjSpec, task: InsertionSection) -> None:
-    """Add four walls and a table. Their frame is the hole's opening, with z pointing in."""
+    """Add a table, and four boxes that give the hole sharp edges.
+
+    Their frame is the hole's opening, with z pointing in.
+    """
     part = spec.worldbody.add_body(name="sim_part", mocap=True)
     hole, outer, height = part_size(task)
     half_wall, half_height = _WALL_THICKNESS_M / 2, height / 2

@@ -1,4 +1,4 @@
-"""A robot and its servos, simulated in MuJoCo."""
+"""A robot and its servos, simulated in MuJoCo with a site's payload, friction and backlash."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from typing_extensions import override
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.mujoco_servos import Servos, has_diverged
+from sim2real_ros.robot.mujoco_servos import Servos, add_torque_actuator, has_diverged
 from sim2real_ros.robot.servo import JointCommand, Servo
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.physics import Physics, RayHits
@@ -20,11 +20,24 @@ from sim2real_ros.sim.site import Conditions
 
 # The names of the body that carries a site's payload, and of each joint's backlash actuator.
 PAYLOAD = "sim_payload"
-BACKLASH_PREFIX = "sim_play_"
-# MuJoCo needs every body to have some mass.
-MIN_PAYLOAD_KG = 1e-6
+_BACKLASH_PREFIX = "sim_play_"
+_MIN_PAYLOAD_KG = 1e-6  # MuJoCo needs every body to have some mass
 # The arrays of the model that a site changes.
 _SITE_ARRAYS = ("dof_frictionloss", "dof_damping", "dof_armature", "geom_friction", "pair_friction")
+
+
+def add_payload(body: mujoco.MjsBody, position: Sequence[float] | Vector) -> None:
+    """Attach a point mass, which a site's `payload` sets, at a position (m) in the body's frame."""
+    payload = body.add_body(name=PAYLOAD, pos=position, mass=_MIN_PAYLOAD_KG, inertia=[1e-9] * 3)
+    payload.explicitinertial = True
+    # With no `ipos`, MuJoCo would apply the offset twice.
+    payload.ipos = [0, 0, 0]
+
+
+def add_backlash(spec: mujoco.MjSpec, robot: RobotModel) -> None:
+    """Give each joint a second actuator, which cancels the servo's spring within the backlash."""
+    for name in robot.joints:
+        add_torque_actuator(spec, _BACKLASH_PREFIX + name, name, 1.0)
 
 
 class MujocoPhysics(Physics):
@@ -48,7 +61,7 @@ class MujocoPhysics(Physics):
         self.data = mujoco.MjData(model)
         self.servos = Servos(model, robot)
         self._substeps = substeps
-        self._backlash = np.array([model.actuator(BACKLASH_PREFIX + j).id for j in robot.joints])
+        self._backlash = np.array([model.actuator(_BACKLASH_PREFIX + j).id for j in robot.joints])
         model.actuator_gainprm[self._backlash, 0] = 1
         self._nominal = {name: getattr(model, name).copy() for name in _SITE_ARRAYS}
         self._effort_range = model.actuator_forcerange[self.servos.actuators].copy()
@@ -70,7 +83,7 @@ class MujocoPhysics(Physics):
         self._has_backlash = bool(self._half_backlash.any())
         model.actuator_forcerange[servos.actuators] = self._strength[:, None] * self._effort_range
         model.actuator_forcerange[self._backlash] = 0
-        model.body(PAYLOAD).mass[0] = max(conditions.payload, MIN_PAYLOAD_KG)
+        model.body(PAYLOAD).mass[0] = max(conditions.payload, _MIN_PAYLOAD_KG)
         # This call overwrites the state that it is given.
         mujoco.mj_setConst(model, mujoco.MjData(model))
         lag = conditions.actuator_lag

@@ -57,13 +57,15 @@ class Simulation(Protocol):
 class Scene:
     """The simulated world of one kind of task: its objects, goals, ground truth and trial.
 
-    A scene replaces a real cell's part feeder, perception and success sensor. This class has only
+    A scene replaces a workcell's part feeder, perception and success sensor. This class has only
     the robot, draws random goal poses, and trusts the task's own outcome. A package offers a
     subclass under the entry point group `sim2real_ros.scenes`, named as its task's `kind`.
 
     Attributes:
         continuous: Whether trials follow each other in one simulation. Else each gets a new one.
         sets_light: Whether the scene itself calls `robot.camera.relight`.
+        robot: The simulated robot, with the site's conditions and the random streams.
+        physics: The world that `load_physics` built, which has the ground truth.
         first_trial: How many of the task's goals earlier simulations have used.
     """
 

@@ -1,7 +1,7 @@
 """Robust least squares for a site: first with one value for all joints, then joint by joint."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -31,31 +31,29 @@ _MAX_STRENGTH_DEVIATION = 0.4
 _MIN_IMPROVEMENT = 0.03
 
 
+@dataclass
 class SiteFit:
-    """Finds the parameter vector under which the simulated windows best match the recording.
+    """Finds the parameter vector under which short windows of a recording are best simulated.
 
     Each round estimates the windows' start states and each signal's residual scale, and then holds
     them while it takes a few steps. `on_progress` is called with the fraction of the work done.
     """
 
-    def __init__(
-        self, rollouts: Rollouts, parameters: FitParameters, on_progress: Callable[[float], None]
-    ) -> None:
-        self._rollouts = rollouts
-        self._parameters = parameters
-        self._on_progress = on_progress
-        self._residual_scale: Vector = np.ones(1)
+    rollouts: Rollouts
+    parameters: FitParameters
+    on_progress: Callable[[float], None]
+    _residual_scale: Vector | float = 1.0
 
     def run(self, efforts: Efforts | None) -> Posterior:
         """Fit all parameters. `efforts` give the first guess of the delay and motor strengths."""
-        parameters = self._parameters
+        parameters = self.parameters
         values = parameters.nominal.copy()
         values[0] = efforts.delay if efforts else self._search_delay(values)
         if efforts:
             values[parameters.indices["motor_strength"]] = efforts.strengths
         values = np.clip(values, parameters.lower, parameters.upper)
         for number in range(_SHARED_ROUNDS):
-            self._on_progress(0.1 + 0.3 * number / _SHARED_ROUNDS)
+            self.on_progress(0.1 + 0.3 * number / _SHARED_ROUNDS)
             values = self._shared_round(values)
         posterior = self._fit_per_joint(values)
         # A light joint can converge to a far too strong motor. Restart it from the joints' median.
@@ -70,7 +68,7 @@ class SiteFit:
 
     def _fit_per_joint(self, values: Vector) -> Posterior:
         for number in range(_PER_JOINT_ROUNDS):
-            self._on_progress(0.4 + 0.6 * number / _PER_JOINT_ROUNDS)
+            self.on_progress(0.4 + 0.6 * number / _PER_JOINT_ROUNDS)
             posterior, cost_ratio = self._per_joint_round(values)
             values = posterior.values
             if cost_ratio > 1 - _MIN_IMPROVEMENT:
@@ -91,17 +89,17 @@ class SiteFit:
 
     def _begin_round(self, values: Vector) -> Vector:
         """Estimate the start states and residual scales. Return the normalised residuals."""
-        self._rollouts.estimate_starts(self._parameters.conditions(values))
-        self._residual_scale = np.ones(1)
+        self.rollouts.estimate_starts(self.parameters.conditions(values))
+        self._residual_scale = 1.0
         raw = self._residuals(values)
-        floor = np.repeat(_MIN_RESIDUAL_SCALE, len(self._parameters.joints))[: raw.shape[2]]
+        floor = np.repeat(_MIN_RESIDUAL_SCALE, len(self.parameters.joints))[: raw.shape[2]]
         # A quantile high enough to come from the times at which a joint moves.
         self._residual_scale = np.maximum(np.quantile(np.abs(raw), 0.68, axis=(0, 1)), floor)
         return raw / self._residual_scale
 
     def _residuals(self, values: Vector) -> Vector:
         """Return the residuals (windows, samples, signals), divided by each signal's scale."""
-        parts = self._rollouts.residuals(self._parameters.conditions(values))
+        parts = self.rollouts.residuals(self.parameters.conditions(values))
         joined = np.concatenate([part for part in parts if part is not None], axis=2)
         return np.nan_to_num(joined / self._residual_scale, nan=1e6)
 
@@ -114,14 +112,14 @@ class SiteFit:
         """
 
         def derivative(direction: Vector, size: float) -> Vector:
-            step = size if (values + size * direction <= self._parameters.upper).all() else -size
+            step = size if (values + size * direction <= self.parameters.upper).all() else -size
             return (self._residuals(values + step * direction) - residuals) / step
 
         jacobian = np.stack(list(map(derivative, directions.T, steps)), axis=-1)
-        if not self._parameters.floating:
+        if not self.parameters.floating:
             return jacobian
         # This small derivative would be lost as the difference of two noisy ones, so measure it.
-        heavier = self._parameters.heavier(values)
+        heavier = self.parameters.heavier(values)
         jacobian[..., 1] = derivative(heavier, _HEAVIER_STEPS * steps[1])
         # A foot that lands one step sooner is a discontinuity, which would shorten every step.
         limit = _DERIVATIVE_CLIP * np.median(np.abs(jacobian).max(axis=1), axis=0)
@@ -132,7 +130,7 @@ class SiteFit:
 
     def _shared_round(self, values: Vector) -> Vector:
         """Fit one change of each key for all joints, so that their differences stay."""
-        parameters, sharing = self._parameters, self._parameters.sharing
+        parameters, sharing = self.parameters, self.parameters.sharing
         first = sharing.argmax(axis=0)
         offsets = values - sharing @ values[first]
         smallest = [parameters.scale[indices].min() for indices in parameters.indices.values()]
@@ -166,7 +164,7 @@ class SiteFit:
 
     def _per_joint_round(self, values: Vector) -> tuple[Posterior, float]:
         """Take steps with one Jacobian, which is costly. Also return the cost's new/old ratio."""
-        parameters = self._parameters
+        parameters = self.parameters
         residuals = self._begin_round(values)
         steps = parameters.step * parameters.scale
         jacobian = self._jacobian(values, residuals, np.eye(len(values)), steps)

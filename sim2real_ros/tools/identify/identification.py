@@ -10,18 +10,13 @@ from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.inputs.built_in import joint_noise
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.site import PER_JOINT_KEYS
+from sim2real_ros.tools.identify import windows
 from sim2real_ros.tools.identify.fit import SiteFit
 from sim2real_ros.tools.identify.log import MotionLog
 from sim2real_ros.tools.identify.parameters import KEYS, FitParameters
 from sim2real_ros.tools.identify.posterior import Posterior
 from sim2real_ros.tools.identify.rollouts import Rollouts
 from sim2real_ros.tools.identify.signals import sensor_noise, servo_efforts
-from sim2real_ros.tools.identify.windows import (
-    ENOUGH_MOVING_WINDOWS,
-    WINDOW_S,
-    moving_windows,
-    split_windows,
-)
 
 _SIGMAS_FOR_95_PERCENT = 2.0
 # The windows' start states are estimates, whose errors all windows share and no resampling shows.
@@ -42,7 +37,7 @@ def identify(
 ) -> dict[str, Any]:
     """Fit a site. Return the JSON object of `identify`, without its ranges and files."""
     floating = loaded.limits.floating
-    fitted, held_out = split_windows(log, floating)
+    fitted, held_out = windows.split_windows(log, floating)
     has_efforts = use_effort and bool(log.rows("effort").any())
     efforts = servo_efforts(loaded, log, fitted) if has_efforts else None
     rollouts = Rollouts(loaded, log, fitted, efforts)
@@ -79,7 +74,7 @@ def identify(
         )
     if names := ", ".join(n for n, i in reported.items() if _at_bound(parameters, values, i)):
         warnings.append(f"{names}: at the end of what is searched, and not to be trusted.")
-    if len(moving_windows(log, fitted + held_out)) < ENOUGH_MOVING_WINDOWS:
+    if len(windows.moving_windows(log, fitted + held_out)) < windows.ENOUGH_MOVING_WINDOWS:
         warnings.append(
             "The robot hardly moved, so the values may be far off and the intervals too narrow. "
             "Record a run in which it moves for ten seconds or more."
@@ -91,8 +86,8 @@ def identify(
         "undetermined": [name for name, index in reported.items() if sigma[index] > scale[index]],
         "replay_error": error,
         "effort_used": efforts is not None,
-        "fitted_s": round(WINDOW_S * len(fitted), 1),
-        "held_out_s": round(WINDOW_S * len(held_out), 1),
+        "fitted_s": round(windows.WINDOW_S * len(fitted), 1),
+        "held_out_s": round(windows.WINDOW_S * len(held_out), 1),
         "warnings": warnings,
     }
 

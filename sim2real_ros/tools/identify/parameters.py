@@ -28,6 +28,9 @@ class FitParameters:
         keys: The site's key of each entry.
         indices: The entries of each key.
         nominal: The vector at which the simulator equals the model.
+        lower: The least value of each entry that the fit may choose.
+        upper: The greatest.
+        step: The finite-difference step, as a fraction of `scale`.
         scale: The size of an error that matters, for each entry, in that entry's unit.
         key_scale: The median `scale` of each key.
         sharing: A matrix (entries, keys) that copies one value of each key to all its joints.

@@ -23,7 +23,7 @@ _PRIOR_STD = 5.0
 
 @dataclass(frozen=True)
 class Posterior:
-    """A fitted parameter vector, its covariance, and the keys with one value for all joints."""
+    """A fitted vector (see `FitParameters`), its covariance, and the keys that all joints share."""
 
     values: Vector
     covariance: Vector

@@ -29,7 +29,7 @@ def load_mujoco(loaded: LoadedDeployment) -> MujocoPhysics:
 
 
 class Rollouts:
-    """Replays the recorded commands of all windows in parallel, under given conditions.
+    """Simulates short windows of a log from their recorded commands, under a site's conditions.
 
     Call `estimate_starts` before `residuals`. The efforts are compared only if `efforts` is given.
     """

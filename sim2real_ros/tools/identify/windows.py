@@ -27,7 +27,13 @@ _MIN_MOTION_RAD = 0.002
 
 @dataclass(frozen=True)
 class Window:
-    """Indices of a log's samples: the start of the lead-in, of the window, and those compared."""
+    """A short span of a log that is simulated open-loop, given as indices of the log's samples.
+
+    Attributes:
+        lead: The start of the lead-in, over which the window's start state is estimated.
+        first: The start of the window itself.
+        compared: The samples at which the simulation is compared with the log.
+    """
 
     lead: int
     first: int

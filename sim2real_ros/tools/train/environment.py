@@ -36,36 +36,30 @@ class Step:
     timed_out: bool
 
 
+@dataclass
 class InsertionEnvironment:
     """One simulated arm that inserts a peg, with an exact goal and randomised dynamics.
 
     `force_limit` (N) bounds the tool controller's push, and scales the cost of contact.
     """
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        model: RobotModel,
-        servo: Servo,
-        task: InsertionSection,
-        force_limit: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self._recipe = recipe
-        self._model = model
-        self._servo = servo
-        self._task = task
-        self._force_limit = force_limit
-        self._rng = rng
-        self._physics = PegInHole(model, servo, task)
-        self._builder = ObservationBuilder(recipe.policy, model, servo)
-        self._controller = ToolController(model, servo, force_limit)
-        self._substeps = max(1, round(recipe.policy.period / MAX_TIMESTEP_S))
+    recipe: Recipe
+    model: RobotModel
+    servo: Servo
+    task: InsertionSection
+    force_limit: float
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self._physics = PegInHole(self.model, self.servo, self.task)
+        self._builder = ObservationBuilder(self.recipe.policy, self.model, self.servo)
+        self._controller = ToolController(self.model, self.servo, self.force_limit)
+        self._substeps = max(1, round(self.recipe.policy.period / MAX_TIMESTEP_S))
 
     def reset(self) -> Vector:
         """Draw new dynamics, a part and a start pose. Return the first observation."""
-        rng, task, physics = self._rng, self._task, self._physics
-        conditions = self._recipe.randomise.draw(rng)
+        rng, task, physics = self.rng, self.task, self._physics
+        conditions = self.recipe.randomise.draw(rng)
         physics.set_conditions(conditions)
         physics.place_part(physics.draw_hole_pose(rng))
         if rng.random() < _CLOSE_START_PROBABILITY:
@@ -75,7 +69,7 @@ class InsertionEnvironment:
         shift = np.r_[rng.uniform(-spread, spread, 2), -height]
         turn = np.array([0, 0, rng.uniform(-_START_YAW_RAD, _START_YAW_RAD)])
         start_pose = physics.hole_pose * displacement(shift, turn)
-        start = self._model.inverse_kinematics(start_pose, self._servo.home)
+        start = self.model.inverse_kinematics(start_pose, self.servo.home)
         physics.place(start)
         self._controller.reset(start)
         self._builder.reset(start)
@@ -99,8 +93,8 @@ class InsertionEnvironment:
         physics.hold(self._in_flight.popleft())
         physics.step(self._substeps - self._late_substeps)
         self._ticks += 1
-        succeeded = physics.peg_depth() >= SEATED_FRACTION * self._task.depth
-        timed_out = self._ticks * self._recipe.policy.period >= _EPISODE_SECONDS
+        succeeded = physics.peg_depth() >= SEATED_FRACTION * self.task.depth
+        timed_out = self._ticks * self.recipe.policy.period >= _EPISODE_SECONDS
         reward = 2.0 * succeeded - self._cost(mapped.action - previous)
         return Step(self._observe(), reward, succeeded, timed_out)
 
@@ -108,10 +102,10 @@ class InsertionEnvironment:
         error = self._goal.actInv(self._physics.peg_pose)
         x, y, z = error.translation
         # Logarithmic, so that the last tenths of a millimetre still count.
-        sideways = math.log1p(math.hypot(x, y) / self._task.play)
-        remaining = abs(z) / (self._task.depth + self._task.standoff)
+        sideways = math.log1p(math.hypot(x, y) / self.task.play)
+        remaining = abs(z) / (self.task.depth + self.task.standoff)
         yaw = abs(math.atan2(error.rotation[1, 0], error.rotation[0, 0]))
-        force = self._physics.peak_force / self._force_limit
+        force = self._physics.peak_force / self.force_limit
         jerk = float(action_change @ action_change)
         return float(0.05 + 0.1 * sideways + 0.2 * remaining + yaw + 0.2 * force**2 + 0.02 * jerk)
 

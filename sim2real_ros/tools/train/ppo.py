@@ -51,7 +51,10 @@ def _network(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Ppo:
-    """Trains an MLP `actor`, which outputs the mean of `actions` values, on some environments."""
+    """Trains a Gaussian policy by PPO, on environments that are stepped side by side.
+
+    `actor` is the MLP from an observation to the mean action, whose length is `actions`.
+    """
 
     def __init__(self, environments: Sequence[InsertionEnvironment], actions: int) -> None:
         self._environments = environments

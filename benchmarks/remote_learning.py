@@ -43,8 +43,8 @@ def workstation(hidden: list[Path]) -> Iterator[subprocess.Popen[bytes]]:
     line = ["unshare", "--net", "--mount", "sh", "-c", hide, "sh", *map(str, hidden)]
     with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        ip(f"link add name robot0 type veth peer name station0 netns {holder.pid}")
-        for name, address, where in (("robot0", _ROBOT, None), ("station0", _WORKSTATION, holder)):
+        ip(f"link add name robot0 type veth peer name remote0 netns {holder.pid}")
+        for name, address, where in (("robot0", _ROBOT, None), ("remote0", _WORKSTATION, holder)):
             for arguments in ("link set lo up", f"address add {address}/24 dev {name}"):
                 ip(arguments, where)
             ip(f"link set {name} up", where)

@@ -6,6 +6,7 @@ from policies import dog, dog_spec, linear, write_bundle, write_deployment
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
+from sim2real_ros.residual.experience import Episode
 from sim2real_ros.residual.promotion import WeightPromotion
 from sim2real_ros.residual.storage import load_residual
 from sim2real_ros.residual.weights import Provenance, Weights
@@ -88,3 +89,12 @@ class ObservedInsertionRun(LockstepRunner):
 
     def step_for(self, seconds):
         self.run_until(self.robot.time + seconds)
+
+
+def tracking_episode(rng, steps=200):
+    """Make random motion of two joints with 80% of their strength, friction and 2 kg of load."""
+    rows = {name: rng.normal(size=(steps, 2)) for name in ("velocity", "timing", "lag")}
+    rows |= {"needed": rng.normal(0, 10, (steps, 2)), "load": rng.normal(size=(steps, 2, 4))}
+    rows |= {"sliding": np.sign(rows["velocity"]), "usable": np.ones((steps, 2), bool)}
+    rows["asked"] = (rows["needed"] + 1.5 * rows["sliding"] + 2 * rows["load"][..., 0]) / 0.8
+    return Episode(rows, {"stiffness": np.full(2, 100.0), "damping": np.full(2, 5.0)})

@@ -48,6 +48,9 @@ class LatencyCompensator:
     Feed it every joint state and every command, and call `predict` once a tick. With no `dynamics`
     it only measures. `floating` is true for a robot with a floating base.
 
+    Before the policy runs, the delay is fitted to the probe: a small test motion that the guard
+    commands at start-up. From then on it is fitted to the policy's own motion.
+
     Attributes:
         sent_commands: The commands as they were sent. The delay is measured from these.
         intended_commands: The same without the tracking residual's correction. That residual makes

@@ -39,7 +39,7 @@ _MAX_VIEWS = 50  # of one attempt
 _HEIGHT_BIN_METRES = 0.002
 _OUTPUT_UNITS = np.array([0.01, 0.01, 0.15])  # of x (m), y (m) and yaw (rad)
 _YAW_LEVER_METRES = 0.004  # in an error, a yaw counts as the shift of a point at this radius
-_YAW_SHRINKAGE = 0.8  # any yaw within the play succeeds, so labels are pulled in against drift
+_YAW_SHRINKAGE = 0.8  # any yaw in the clearance succeeds, so unshrunk labels would drift
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class _LabelledAttempt:
 
 
 class _Network(nn.Module):
+    """Maps images and tool poses to the goal's offset: x, y and yaw, in `_OUTPUT_UNITS`."""
+
     def __init__(self) -> None:
         super().__init__()
         self.encoder = nn.Sequential(

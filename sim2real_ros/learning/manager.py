@@ -1,4 +1,4 @@
-"""The learners' side of the link to the robot, for the residual node and for lock-step alike.
+"""Trains the learners on the robot's experience, for the residual node and for lock-step alike.
 
 Its only input is experience, so it can run on a machine that has none of the robot's files.
 """
@@ -85,6 +85,8 @@ class RunResidualFolders:
 
 class LearnerManager:
     """Routes experience to a trainer for each layer, paces them, and saves the live weights.
+
+    The layers are "task" and "joints". Live weights are those that the robot has promoted to use.
 
     Args:
         checkpoints: The folder below which each trainer keeps its checkpoint.

@@ -15,7 +15,6 @@ from typing_extensions import override
 from sim2real_ros.learning import networks
 from sim2real_ros.learning.learner import Learner
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
-from sim2real_ros.learning.replay_buffer import ReplayBuffer
 from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Episode
 from sim2real_ros.residual.registry import ACTION_OUTPUT
@@ -27,6 +26,8 @@ _BATCH_SIZE = 64
 _HIDDEN_UNITS = 128
 _IMAGE_FEATURES = 32
 _LEARNING_RATE = 1e-3
+_DISCOUNT = 0.95
+_RETURN_STEPS = 3
 _POLYAK_RATE = 0.01  # of the target critics, and of the steadier copy that becomes the actor
 _FIRST_DEMONSTRATIONS = 20  # this many successes are demonstrations, however slow
 _FIRST_NOISE = 0.3  # exploration, as a share of the action's bound
@@ -38,7 +39,53 @@ _SCALING_EPISODES = 10  # the inputs are standardised by the statistics of the f
 _INPUT_CLIP = 5.0  # standard deviations
 
 
+class ReplayBuffer:
+    """The newest `capacity` steps, with n-step returns from a sparse reward.
+
+    It keeps the signals `names`, shaped as in `example`.
+    """
+
+    def __init__(self, example: Episode, names: list[str], capacity: int) -> None:
+        self._signals = {
+            name: np.zeros((capacity, *example[name].shape[1:]), example[name].dtype)
+            for name in names
+        }
+        self._returns = np.zeros((capacity, 2), np.float32)  # each step's reward and discount
+        self._next = np.zeros(capacity, np.int64)  # the row that each step bootstraps from
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, len(self._next))
+
+    def add(self, episode: Episode) -> None:
+        """Add an episode. A success ends with a reward of 1; a time-out is not terminal."""
+        capacity = len(self._next)
+        length = min(len(episode), capacity)
+        steps = np.arange(length)
+        rows = (self._added + steps) % capacity
+        for name, ring in self._signals.items():
+            ring[rows] = episode[name][-length:]
+        following = np.minimum(steps + _RETURN_STEPS, length - 1)
+        terminal = episode.success & (steps + _RETURN_STEPS >= length)
+        discount = _DISCOUNT ** (following - steps)
+        self._returns[rows] = np.stack([discount * terminal, discount * ~terminal], axis=1)
+        self._next[rows] = rows[following]
+        self._added += length
+
+    def sample(self, count: int, rng: np.random.Generator) -> Arrays:
+        """Draw steps uniformly, with the signals of their bootstrap steps as "next.NAME".
+
+        A step's value is its "reward", plus its "discount" times the value of that next step.
+        """
+        rows = rng.integers(len(self), size=count)
+        batch = {name: ring[rows] for name, ring in self._signals.items()}
+        batch |= {f"next.{name}": ring[self._next[rows]] for name, ring in self._signals.items()}
+        return batch | {"reward": self._returns[rows, :1], "discount": self._returns[rows, 1:]}
+
+
 class _Policy(nn.Module):
+    """The actor: `head` maps `features` to a residual action, from -1 to 1."""
+
     mean: Tensor
     scale: Tensor
 

@@ -19,8 +19,9 @@ from sim2real_ros.residual.torque_error import LOAD_PARAMETERS
 from sim2real_ros.robot.signals import Vector
 
 _REGRESSORS = ("needed", "velocity", "sliding")
-_NUISANCES = ("timing", "lag")  # fitted only so that errors of timing pass for nothing else
-_RIDGE = np.array([1e-4, 1e-3, 1e-3, 1e-4, 1e-4, 0.05])  # most for the constant, which is local
+_NUISANCES = ("timing", "lag")  # fitted only to keep timing errors out of the other factors
+# For those five and a constant. The constant is penalised most, as it holds in no other pose.
+_RIDGE = np.array([1e-4, 1e-3, 1e-3, 1e-4, 1e-4, 0.05])
 _MIN_STEPS = 100
 _REWEIGHTING_PASSES = 4
 _OUTLIER_RATIO = 2.5  # a step whose error is this many times its joint's median has half the weight

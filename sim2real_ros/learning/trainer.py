@@ -23,7 +23,7 @@ _MAX_BACKLOG_SECONDS = 2.0  # of updates, which a slow machine tries to make up
 
 
 class Trainer:
-    """Owns a learner and its checkpoint in `folder`, from which it resumes.
+    """Paces one learner, scores it, and saves its checkpoint in `folder`, from which it resumes.
 
     Attributes:
         episodes: How many the learner has been given.

@@ -51,11 +51,8 @@ class Actor:
         """Return the flat output for one step's signals. Raises InputError if they do not fit."""
         loaded = _load(self.graph)
         try:
-            feed = {
-                name: np.asarray(step[name], np.float32)[None]
-                for name in loaded.input_shapes
-                if name not in self.parameters
-            }
+            signals = (name for name in loaded.input_shapes if name not in self.parameters)
+            feed = {name: np.asarray(step[name], np.float32)[None] for name in signals}
             return np.asarray(loaded.session.run(None, self.parameters | feed)[0], float).ravel()
         except KeyError as error:
             raise InputError(f"it reads {error}, which this robot does not give") from None

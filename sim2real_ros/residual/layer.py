@@ -31,7 +31,9 @@ class ResidualSettings:
 
 
 class ResidualLayer:
-    """Base of a residual's layers: runs the active weights, scores episodes and reports them.
+    """One learned correction in the tick: runs its weights, scores episodes and reports them.
+
+    A residual has up to two layers, the subclasses `TaskResidual` and `TrackingResidual`.
 
     Attributes:
         name: The layer's name in messages and files.

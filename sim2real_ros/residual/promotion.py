@@ -1,6 +1,6 @@
 """Decides which weights act: a candidate must win an A/B trial, and is demoted if results fall.
 
-This runs on the robot, so it works with no link to a learner.
+This runs on the robot, so it works while no learner is connected.
 """
 
 import math
@@ -70,6 +70,8 @@ class AbTrial:
 @dataclass(eq=False)
 class WeightPromotion:
     """Chooses the weights for each episode of one layer, and promotes or demotes them by cost.
+
+    An episode's cost runs from 0 (best) to `WORST_COST`. Each layer defines its own.
 
     Attributes:
         live: The weights that have proved themselves; None for no residual.

@@ -78,8 +78,5 @@ def known_learners() -> list[str]:
 
 def goal_free_learners() -> list[str]:
     """Return the names of the shipped task learners that suit a policy without a goal."""
-    return [
-        name
-        for name, spec in SHIPPED_LEARNERS.items()
-        if spec.corrects != TORQUE_OUTPUT and not spec.needs_goal
-    ]
+    specs = SHIPPED_LEARNERS.values()
+    return [spec.name for spec in specs if spec.corrects != TORQUE_OUTPUT and not spec.needs_goal]

@@ -75,6 +75,7 @@ class NominalTorqueModel:
     def _signals(
         self, q: Vector, dq: Vector, ddq: Vector, sliding: Vector, effort: Vector
     ) -> Arrays:
+        """Name a motion's positions, velocities and accelerations, and add its torque signals."""
         needed, load = effort, np.zeros((len(q), LOAD_PARAMETERS))
         if self._arm:
             needed = self._arm.needed_torque(q, dq, ddq, sliding)

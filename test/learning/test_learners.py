@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 import torch
-from residuals import BASE_SHA256, goal_shift_weights
+from residuals import BASE_SHA256, goal_shift_weights, tracking_episode
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.latency.image_sync import VIEW_SIDE
@@ -13,8 +13,7 @@ from sim2real_ros.learning.checkpoint import Checkpoint, prepare_checkpoint_fold
 from sim2real_ros.learning.hindsight import HindsightLearner
 from sim2real_ros.learning.learner import load_learner_class
 from sim2real_ros.learning.manager import LearnerManager, RunResidualFolders
-from sim2real_ros.learning.replay_buffer import ReplayBuffer
-from sim2real_ros.learning.rlpd import RlpdLearner
+from sim2real_ros.learning.rlpd import ReplayBuffer, RlpdLearner
 from sim2real_ros.learning.tracking import TrackingLearner
 from sim2real_ros.residual.experience import Episode, Experience, PromotionStatus, decode_experience
 from sim2real_ros.residual.registry import SHIPPED_LEARNERS
@@ -56,15 +55,6 @@ def spot_episode(rng):
     episode["tool"][:] = 0
     episode.ending["tool"] = np.r_[goal, np.zeros(4)]
     return episode
-
-
-def tracking_episode(rng, steps=200):
-    """Make random motion of two joints with 80% of their strength, friction and 2 kg of load."""
-    rows = {name: rng.normal(size=(steps, 2)) for name in ("velocity", "timing", "lag")}
-    rows |= {"needed": rng.normal(0, 10, (steps, 2)), "load": rng.normal(size=(steps, 2, 4))}
-    rows |= {"sliding": np.sign(rows["velocity"]), "usable": np.ones((steps, 2), bool)}
-    rows["asked"] = (rows["needed"] + 1.5 * rows["sliding"] + 2 * rows["load"][..., 0]) / 0.8
-    return Episode(rows, {"stiffness": np.full(2, 100.0), "damping": np.full(2, 5.0)})
 
 
 def held_out_share(learner, episode):

@@ -13,7 +13,7 @@ from sim2real_ros.policy.layout_table import format_columns
 from sim2real_ros.tools.check import fits, variations
 from sim2real_ros.tools.check.trace_replay import Comparison, PlacedTerm, TraceReplay
 
-_EXTRA_STEPS = 60  # causes are tried on the trace up to this far past the last mismatch to begin
+_EXTRA_STEPS = 60  # causes are tried on the trace up to this far past the latest mismatch's onset
 _UNEXPLAINED = "no usual mistake explains it"
 
 

@@ -3,16 +3,21 @@
 import json
 import os
 import signal
+import time
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from live_graph import LIMITS, TIMEOUT, alive, sim2real, stated_delay
 from policies import write
-from residuals import constant_weights
+from residuals import BASE_SHA256, constant_weights, tracking_episode
 from rosbags.highlevel import AnyReader
 from swaps.variants import spoiled, variant
 
+from sim2real_ros.residual.experience import Experience, PromotionStatus
 from sim2real_ros.residual.storage import load_residual, save_residual
-from sim2real_ros.ros import topics
+from sim2real_ros.residual.weights import Provenance, decode_weights
+from sim2real_ros.ros import convert, topics
 
 pytestmark = [pytest.mark.live, pytest.mark.learns]
 SITE = {"format": 1, "camera_size": [320, 240]}
@@ -105,3 +110,38 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
         result = json.loads(sim2real("replay", recording, "--json").stdout)
         assert result["identical"], result["first_divergence"]
         assert result["ticks"] > 20 < result["commands"]
+
+
+def test_a_remote_learner_resumes_from_its_own_folder_after_a_kill(start, client, tmp_path):
+    rng, provenance = np.random.default_rng(0), Provenance("tracking", BASE_SHA256)
+    experience, sent = client.advertise(topics.EXPERIENCE), []
+
+    def next_candidate(learner, live):
+        """Act as the robot: send episodes, with those weights live, until a candidate arrives."""
+        learner.until(lambda: learner.values("residual"))
+        sent.clear()
+        offers = learner.collect(topics.WEIGHTS)
+        deadline = time.monotonic() + TIMEOUT
+        while not client.wait(lambda: offers, 0.3):
+            assert time.monotonic() < deadline, learner.output
+            sent.append(episode := tracking_episode(rng))
+            header = provenance, "joints", 1
+            ending = Experience(*header, len(episode), {}, episode.ending, PromotionStatus(live, 0))
+            for message in (Experience(*header, 0, episode.steps), ending):
+                experience.publish(convert.from_bytes(message.encode()))
+        return decode_weights(offers[0].data.tobytes())
+
+    folder = tmp_path / "workstation" / "residual"
+    learner = start("learner", "-o", folder.parent)
+    first = next_candidate(learner, None)
+    learner.end(signal.SIGKILL)
+
+    learner = start("learner", "-o", folder.parent)
+    zeros = {name: 0 * values for name, values in first.actor.parameters.items()}
+    live = replace(first, actor=replace(first.actor, parameters=zeros))
+    assert next_candidate(learner, live).version > first.version
+    # Only with the episodes from before the kill does it have more than were sent since.
+    learner.until(lambda: int(learner.values("residual").get("tracking_episodes", 0)) > len(sent))
+    assert learner.end() == 0
+    assert list(folder.glob("checkpoints/*/state.safetensors"))
+    assert load_residual(folder, BASE_SHA256)["joints"].version == first.version

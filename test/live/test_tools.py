@@ -32,7 +32,9 @@ def test_the_doctor_names_what_is_wrong_with_the_topics_and_commands_nothing(
 def test_bench_times_the_graph_and_both_baselines_and_reaches_no_robot(client, tmp_path):
     hardware = MockHardware(client.node, dict(zip(ARM, HOME, strict=True)))
     hardware.joint_state("/joint_command", ARM)
-    bench = sim2real("bench", still_arm(tmp_path, limits=LIMITS), "--seconds", 1, "--json")
+    # `bench` overloads the machine on purpose, and this test is not about how the graph copes.
+    path = still_arm(tmp_path, limits={"silence": 1.5})
+    bench = sim2real("bench", path, "--seconds", 1, "--json")
     assert bench.returncode == 0, bench.stderr
     figures = json.loads(bench.stdout)
     assert set(figures["latency"]) == {"one_node", "chain", "graph", "graph_loaded"}

@@ -23,6 +23,7 @@ ROS_WHEELS = [
 
 
 def shared_files(folder: str) -> list[tuple[str, list[str]]]:
+    """List every file below `folder` as `data_files`, to be installed in the package's share."""
     paths = [path for path in sorted(Path(folder).rglob("*.*")) if path.suffix != ".pyc"]
     return [(f"{SHARE}/{path.parent}", [str(path)]) for path in paths if path.is_file()]
 

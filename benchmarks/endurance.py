@@ -19,6 +19,7 @@ from sim2real_ros.core.packages import shipped_config
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.client import GraphClient
 
+# Memory growth is counted from this time on, or from a quarter of a shorter run.
 _WARM_SECONDS = 300
 
 

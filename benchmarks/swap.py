@@ -25,7 +25,7 @@ from swaps.walk import Walk, walking
 
 def idle(walk: Walk, options: argparse.Namespace) -> dict[str, Any]:
     """Walk with no swap, as a baseline for the gaps between commands on this machine."""
-    walk.go(options.idle)
+    walk.wait(options.idle)
     return {}
 
 
@@ -53,14 +53,14 @@ def terminal(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
 def large(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
     """Load a 50 MB model five times as the policy, and five times as the shadow."""
     model = variant(walk.bundle, "large", padded(50))
-    walk.take()
+    walk.take_figures()
     kept, answers = [], []
     for _ in range(5):
         answers.append(walk.swap(policy=model))
-        walk.go(3)
+        walk.wait(3)
         kept.append(_live_policy(walk) == str(model))
         answers += [walk.swap(policy=walk.bundle), walk.swap(shadow=model)]
-        walk.go(2)
+        walk.wait(2)
         answers.append(walk.swap(shadow=""))
     return {
         "megabytes": round((model / "policy.onnx").stat().st_size / 1e6, 1),
@@ -78,13 +78,13 @@ def bad(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
         accepted, reason, _ = walk.swap(policy=folder)
         if accepted or phrase not in reason or _live_policy(walk) != before:
             wrong[kind] = reason
-    client = walk.remote.node.create_client(SetParameters, "policy/set_parameters")
-    walk.remote.wait(client.service_is_ready, 10)
+    client = walk.client.node.create_client(SetParameters, "policy/set_parameters")
+    walk.client.wait(client.service_is_ready, 10)
     values = [Parameter("policy", value=str(variant(walk.bundle, name))) for name in "ab"]
     calls = [
         client.call_async(SetParameters.Request(parameters=[x.to_parameter_msg()])) for x in values
     ]
-    walk.remote.wait(lambda: all(call.done() for call in calls), 60)
+    walk.client.wait(lambda: all(call.done() for call in calls), 60)
     at_once = [call.result().results[0].reason or "made" for call in calls]
     return {"kinds": len(bundles), "answered_wrongly": wrong, "two_at_once": at_once}
 
@@ -99,7 +99,7 @@ def failing(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
         results[f"{name}_rolled_back"] = 0
         for _ in range(5):
             accepted = walk.swap(policy=folder)[0]
-            walk.go(3)
+            walk.wait(3)
             results[f"{name}_rolled_back"] += accepted and _live_policy(walk) == before
     return results
 
@@ -107,7 +107,7 @@ def failing(walk: Walk, _: argparse.Namespace) -> dict[str, Any]:
 def _live_policy(walk: Walk) -> str:
     request = GetParameters.Request(names=["policy"])
     return str(
-        walk.remote.call(GetParameters, "policy/get_parameters", request, 10).values[0].string_value
+        walk.client.call(GetParameters, "policy/get_parameters", request, 10).values[0].string_value
     )
 
 
@@ -126,7 +126,10 @@ def main() -> None:
         go1 = options.folder.resolve() / "playground_go1"
         with tempfile.TemporaryDirectory() as scratch, walking(go1, Path(scratch)) as walk:
             for part in chosen:
-                print(json.dumps({part.__name__: part(walk, options) | walk.take()}), flush=True)
+                print(
+                    json.dumps({part.__name__: part(walk, options) | walk.take_figures()}),
+                    flush=True,
+                )
             print(json.dumps({"replay": walk.replayed(), "faults": walk.faults()}))
     if "healthy" in options.only:
         print(json.dumps({"healthy": healthy(options.folder.resolve())}))

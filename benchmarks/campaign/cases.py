@@ -32,7 +32,7 @@ class Case:
 
     Attributes:
         name: What goes wrong. With no `node`, the campaign's runner acts on this name itself.
-        robot: "arm", "bare_arm" or "walker".
+        robot: "arm" (insertion), "bare_arm" (reaching, no wrist sensor) or "walker" (a Go1).
         expected: The start of a fault's name, or RUNS_ON or STOPPED.
         node: The node that runs the `injection`, or is sent the `kill_signal`.
         injection: The fault to inject.

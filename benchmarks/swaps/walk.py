@@ -25,12 +25,12 @@ class Walk:
     def __init__(self, graph: Live, bundle: Path) -> None:
         self.graph = graph
         self.bundle = bundle
-        self.remote = graph.remote
+        self.client = graph.remote
         self._sent: list[int] = []
-        self.remote.node.create_subscription(JointState, "/joint_command", self._on_command, STREAM)
+        self.client.node.create_subscription(JointState, "/joint_command", self._on_command, STREAM)
         self._faults = 0
-        self.remote.wait(lambda: len(self._sent) > 100, _TIMEOUT_SECONDS)
-        self.take()
+        self.client.wait(lambda: len(self._sent) > 100, _TIMEOUT_SECONDS)
+        self.take_figures()
 
     def _on_command(self, _: JointState, info: Any) -> None:
         # When the guard sent it, so that a pause of this process is no gap.
@@ -39,9 +39,9 @@ class Walk:
     def _speed(self) -> float:
         """Return the mean speed (m/s) over a second. A lasting subscription would add load."""
         received: list[Odometry] = []
-        subscription = self.remote.subscribe(Topic("/odom", Odometry, STREAM), received.append)
-        self.remote.wait(lambda: len(received) >= 100, 10)
-        self.remote.node.destroy_subscription(subscription)
+        subscription = self.client.subscribe(Topic("/odom", Odometry, STREAM), received.append)
+        self.client.wait(lambda: len(received) >= 100, 10)
+        self.client.node.destroy_subscription(subscription)
         return round(float(np.mean([odom.twist.twist.linear.x for odom in received] or [0])), 2)
 
     def swap(self, **values: Any) -> tuple[bool, str, float]:
@@ -49,30 +49,28 @@ class Walk:
         self._recover()
         began = time.monotonic()
         texts = {name: str(value) for name, value in values.items()}
-        answer = self.remote.set_parameters("policy", texts, _TIMEOUT_SECONDS) or (
-            False,
-            "no answer",
-        )
-        return *answer, time.monotonic() - began
+        answer = self.client.set_parameters("policy", texts, _TIMEOUT_SECONDS)
+        accepted, reason = answer or (False, "no answer")
+        return accepted, reason, time.monotonic() - began
 
     def _recover(self) -> None:
         """Restart after a fault, since swaps on a stopped robot would be too easy."""
         if self.graph.states[-1] == "fault":
-            self.go(2)
+            self.wait(2)
             self.graph.go(0.1)
 
     def run(self, command: list[Any]) -> int | None:
         """Run a command line while the walk goes on, and return its exit status."""
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            self.remote.wait(lambda: process.poll() is not None, _TIMEOUT_SECONDS)
+            self.client.wait(lambda: process.poll() is not None, _TIMEOUT_SECONDS)
             process.kill()
         return process.returncode
 
-    def go(self, seconds: float) -> None:
+    def wait(self, seconds: float) -> None:
         """Let the robot walk for this long."""
-        self.remote.wait(bool, seconds)
+        self.client.wait(bool, seconds)
 
-    def take(self) -> dict[str, Any]:
+    def take_figures(self) -> dict[str, Any]:
         """Return the gaps between commands and the faults since the last call, and the speed."""
         gaps = np.diff(self._sent) / 1e9 / PERIOD
         figures = {

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 # SCHED_FIFO priorities, below the 50 of ros2_control and of interrupt threads. No process can
-# starve the one that monitors it. "host" is an inference worker.
-PRIORITIES = {"watchdog": 44, "guard": 42, "sim": 42, "policy": 40, "host": 38}
+# starve the one that monitors it. "worker" is an inference worker.
+PRIORITIES = {"watchdog": 44, "guard": 42, "sim": 42, "policy": 40, "worker": 38}
 # The Fast DDS and Cyclone DDS threads that run above their node. All others run below it: Fast
 # DDS's senders spin while another thread waits for their lock, and from above would starve it.
 _RECEIVER_THREADS = re.compile(r"dds\.(udp|shm|ev|tls)\.|recv|dq\.|tev")

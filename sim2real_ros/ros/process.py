@@ -86,7 +86,7 @@ def run_node(
 
 
 def _wake_on_signals(node: BaseNode, executor: SweepingExecutor) -> None:
-    """End the executor's wait on a signal. Python's handler would run only after the wait."""
+    """Wake the executor when a signal arrives. Python's handler runs only after the wait."""
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)
     signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)

@@ -49,12 +49,10 @@ class DemoTimeline:
 
     def _draw_attempts(self, axes: Axes) -> None:
         for stage, colour in _COLOURS.items():
-            trials = [(time, trial) for time, name, trial in self.attempts if name == stage]
+            trials = [(end, trial) for end, name, trial in self.attempts if name == stage]
             label = f"{stage}: {sum(trial.success for _, trial in trials)} of {len(trials)}"
             for success, marker in ((True, "o"), (False, "x")):
-                points = [
-                    (time, trial.seconds) for time, trial in trials if trial.success == success
-                ]
+                points = [(end, trial.seconds) for end, trial in trials if trial.success == success]
                 x, y = np.reshape(points, (-1, 2)).T
                 axes.scatter(x, y, c=colour, marker=marker, label=label if success else None)
         axes.set(title="Every attempt (a cross is a failure)", xlabel="robot time (s)")

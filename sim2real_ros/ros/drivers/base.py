@@ -45,7 +45,7 @@ class Driver(ABC):
         return self._sensors.silence_reason(name)
 
     def input_problems(self, also: Iterable[str] = ()) -> list[str]:
-        """Describe what is wrong with the joint states, the first sensors and those in `also`."""
+        """Describe problems with joint states, the sensors of `receive_sensors`, and `also`."""
         problem = self.joint_state_problem()
         return [*filter(None, [problem]), *self._sensors.problems(also)]
 
@@ -59,9 +59,9 @@ class Driver(ABC):
         """Pass each joint state, in the robot's own names, signs and offsets, to the callback.
 
         Args:
-            assembler: The one that the callback feeds. The driver only reads it, for diagnosis.
+            assembler: The assembler that the callback feeds. It is only read, for diagnosis.
             on_joint_state: Called once for each message.
-            urgent: If false, the node may take only the newest state, at each of its sweeps.
+            urgent: If false, a state need not wake the node, which takes the newest within 0.1 s.
         """
 
     @abstractmethod

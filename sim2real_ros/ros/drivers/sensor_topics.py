@@ -34,15 +34,15 @@ class SensorTopics:
         self._node = node
         self._kinds = kinds
         self._topics = topics
-        self._first_names: list[str] = []
+        self._initial_names: list[str] = []
         self._received_at: dict[str, float] = {}
         self._refusals: dict[str, str] = {}
 
     def open(self, names: Iterable[str], on_sensor: SensorCallback) -> None:
         """Subscribe to the sensors that the node needs from its start."""
         self._on_sensor = on_sensor
-        self._first_names = list(names)
-        self.add(self._first_names)
+        self._initial_names = list(names)
+        self.add(self._initial_names)
 
     def add(self, names: Iterable[str]) -> None:
         """Subscribe to those of the named sensors that have no subscription yet."""
@@ -68,8 +68,8 @@ class SensorTopics:
         return explain_silence(self._node, topic, self._types(name))
 
     def problems(self, also: Iterable[str]) -> list[str]:
-        """Describe overdue periodic sensors, among the first and `also`, and refused messages."""
-        names = dict.fromkeys([*self._first_names, *also])
+        """Describe refused messages, and overdue periodic sensors among `open`'s and `also`."""
+        names = dict.fromkeys([*self._initial_names, *also])
         silences = [self.silence_reason(name) for name in names if self._kinds[name].periodic]
         return [printable(problem) for problem in [*silences, *self._refusals.values()] if problem]
 

@@ -28,7 +28,7 @@ from sim2real_ros.ros.topics import RECORDED, SENSOR, SHARED_COMMANDS, SHARED_SE
 from sim2real_ros.runtime.profiles import ProfileRegistry
 
 _PUBLISHER_CHECK_SECONDS = 0.25
-# This many sent commands are kept for each topic, to tell them from another program's.
+# This many sent commands are kept for each topic, to distinguish them from another program's.
 _REMEMBERED_COMMANDS = 64
 
 

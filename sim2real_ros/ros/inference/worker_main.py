@@ -91,7 +91,7 @@ def _at_idle_priority(work: Callable[[], Any]) -> Any:
 
 def _run_inference(channel: Channel, response: Any) -> None:
     """Send the load's `response`, at full priority since a run may follow at once, then run on."""
-    set_real_time_priority("host")
+    set_real_time_priority("worker")
     while True:
         channel.send(response)
         feed = channel.receive()

@@ -40,7 +40,10 @@ class NodeProcess:
 
     @property
     def respawns(self) -> bool:
-        """Whether it is restarted if it dies. Only the learner is; other deaths need a person."""
+        """Whether it is restarted if it dies.
+
+        Only the learner is, since it resumes from its checkpoint. Any other death needs a person.
+        """
         return self.name == "residual"
 
 

@@ -78,9 +78,8 @@ class BaselineNode(Node):  # type: ignore[misc]
             self._inputs.store(name, reading, time.monotonic())
 
     def _robot_observation(self, message: JointState) -> RobotObservation:
-        fields = map(np.array, (message.position, message.velocity, message.effort))
-        position, velocity, effort = fields
-        self._joints = JointSample(stamp_of(message), position, velocity, effort)
+        position, velocity = np.array(message.position), np.array(message.velocity)
+        self._joints = JointSample(stamp_of(message), position, velocity, np.array(message.effort))
         return self._inputs.observe(self._joints, time.monotonic()).with_goal(self._goal)
 
     def _tick(self, message: JointState) -> None:

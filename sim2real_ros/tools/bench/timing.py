@@ -70,6 +70,7 @@ def time_prediction(loaded: LoadedDeployment) -> dict[str, float]:
 
     dynamics: Any = latency.dynamics
     if hasattr(dynamics, "last_physics_call"):
+        # Until a prediction has stepped the physics, time `float()`, which does nothing.
         return _medians(
             prediction=prepare_prediction, physics=lambda _: dynamics.last_physics_call or float
         )

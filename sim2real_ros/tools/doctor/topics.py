@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 from std_msgs.msg import Bool
@@ -95,9 +94,8 @@ class _TopicSurvey:
         if not publishers or publishers[0].topic_type not in by_name:
             return None
         reliable = publishers[0].qos_profile.reliability == NEWEST.reliability
-        return Topic(
-            topic, by_name[publishers[0].topic_type], NEWEST if reliable else SHARED_SENSOR
-        )
+        qos = NEWEST if reliable else SHARED_SENSOR
+        return Topic(topic, by_name[publishers[0].topic_type], qos)
 
     def _on_message(self, name: str, content: bytes) -> None:
         if name == JOINTS:
@@ -118,7 +116,7 @@ class _TopicSurvey:
 
     def _has_driver(self, topic: str) -> bool:
         sent = type_name(self._commands[topic])
-        subscribers: list[Any] = self._node.get_subscriptions_info_by_topic(topic)
+        subscribers = self._node.get_subscriptions_info_by_topic(topic)
         return any(s.topic_type == sent and s.node_name not in _RUNTIME_NODES for s in subscribers)
 
     def _check_sensor(self, name: str) -> Finding:

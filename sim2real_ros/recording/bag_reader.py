@@ -17,13 +17,8 @@ from mcap.stream_reader import StreamReader, get_chunk_data_stream
 
 from sim2real_ros.core.disk import MIB
 from sim2real_ros.core.errors import InputError, NewerFormatError
-from sim2real_ros.recording.bag_writer import (
-    BAG_FORMAT,
-    METADATA_RECORD,
-    BagWriter,
-    Channel,
-    is_being_written,
-)
+from sim2real_ros.recording import bag_writer
+from sim2real_ros.recording.bag_writer import BAG_FORMAT, METADATA_RECORD, BagWriter, Channel
 
 MAGIC = b"\x89MCAP0\r\n"
 _MAX_RECORD_BYTES = 512 * MIB
@@ -130,7 +125,7 @@ def repair_bag(file: BagFile) -> int:
 
     The file is replaced only once the new one is complete. The original is kept as `.cut`.
     """
-    if is_being_written(file.path):
+    if bag_writer.is_being_written(file.path):
         raise InputError(f"{file.path}: is still being recorded. End that graph first.")
     # Refuse a file of a newer format before anything is written.
     next(file.messages(), None)

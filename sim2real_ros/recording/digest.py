@@ -19,6 +19,7 @@ from sim2real_ros.recording.bag_writer import Channel
 from sim2real_ros.recording.episode_detector import EpisodeDetector, EpisodeRecord
 from sim2real_ros.recording.journal import read_page
 from sim2real_ros.recording.message_codec import decode_message
+from sim2real_ros.recording.snapshot import MALFORMED
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.runtime.events import DelayReported, SensorReading, Setpoint, SettingsChanged
 from sim2real_ros.safety.states import GuardState
@@ -31,7 +32,6 @@ _UNEXPLAINED_FAULT_NS = 2_000_000_000
 # Only one tick in this many is read, since its record is long.
 _TICK_STRIDE = 3
 _REMEMBERED_STAMPS = 64
-_MALFORMED = (InputError, ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
 class DigestWriter:
@@ -89,7 +89,7 @@ class DigestWriter:
         if topic not in self.topics or (topic == self._tick_topic and self._ticks % _TICK_STRIDE):
             return
         self._newest[topic] = channel, content
-        with suppress(*_MALFORMED):
+        with suppress(InputError, *MALFORMED):
             if reader := self._readers.get(topic):
                 reader(decode_message(channel, content).data)
             elif topic == self._joint_topic and self._goal_topic and self._assembler.shared:
@@ -115,10 +115,8 @@ class DigestWriter:
         if not any(parts.values()):
             return None
         head = {"format": DIGEST_FORMAT, "time": round(self._time / 1e9, 3)}
-        policy = {
-            "policy": self._loaded.bundle.fingerprint,
-            "name": self._loaded.bundle.folder.name,
-        }
+        bundle = self._loaded.bundle
+        policy = {"policy": bundle.fingerprint, "name": bundle.folder.name}
         pins = {name: digest[:16] for name, digest in self._loaded.hashes.items()}
         return json.dumps(head | policy | {"pins": pins} | parts) + "\n"
 
@@ -187,12 +185,9 @@ class DigestWriter:
             self._count_interval("joint_state_gap", now)
         elif kind == Setpoint.kind:
             self._count_interval("tick_gap", now)
-            if (
-                self._episodes.driven
-                and fields["stamp"]
-                and fields["stamp"] in self._joint_arrivals
-            ):
-                self._count_latency("reaction", now - self._joint_arrivals[fields["stamp"]])
+            stamp = fields["stamp"]
+            if self._episodes.driven and stamp and stamp in self._joint_arrivals:
+                self._count_latency("reaction", now - self._joint_arrivals[stamp])
 
     def _count_interval(self, name: str, now: float) -> None:
         if self._episodes.driven and name in self._last_event_at:

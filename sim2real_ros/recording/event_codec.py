@@ -1,6 +1,6 @@
 """How a journal stores a runtime's events and outputs as JSON values."""
 
-import base64
+import binascii
 import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -81,13 +81,13 @@ def encode_output(output: "TickResult | GuardDecision | Exception | None") -> Ou
 
 def decode_vector(encoded: list[str]) -> Vector:
     """Decode a vector of an event or an output record, bit for bit."""
-    return np.frombuffer(base64.b64decode(encoded[0]), "<f8").copy()
+    return np.frombuffer(binascii.a2b_base64(encoded[0]), "<f8").copy()
 
 
 def _encode_vector(vector: Vector | None) -> list[str] | None:
     if vector is None:
         return None
-    return [base64.b64encode(np.asarray(vector, "<f8").tobytes()).decode()]
+    return [binascii.b2a_base64(np.asarray(vector, "<f8").tobytes(), newline=False).decode()]
 
 
 def _encode_tick(tick: "TickResult") -> OutputRecord:

@@ -24,6 +24,8 @@ SNAPSHOT_SECONDS = 5.0
 _SNAPSHOT_SECONDS_AT_REST = 1.0
 # This many events are encoded in well under a millisecond, which fits between two fast ticks.
 _FULL_PAGE_EVENTS = 48
+# A page has no cycles, and the check for them slows every list and dictionary.
+_ENCODER = json.JSONEncoder(check_circular=False)
 
 
 def read_page(text: str) -> dict[str, Any]:
@@ -94,8 +96,7 @@ class Journal(Generic[Output]):
         self._page_number += 1
         self._published_at = now
         content = {"events": events, "snapshot": self._snapshot_if_due(now)}
-        # A page has no cycles, and the check for them slows every list and dictionary.
-        self._publish(json.dumps(page | self._runtime.totals | content, check_circular=False))
+        self._publish(_ENCODER.encode(page | self._runtime.totals | content))
 
     def _snapshot_if_due(self, now: float) -> Snapshot | None:
         enabled = self._runtime.guard_state.enabled

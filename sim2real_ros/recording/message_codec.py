@@ -16,6 +16,8 @@ from sim2real_ros.recording.bag_writer import Channel
 # The built-in sensors' message types have not changed since Humble.
 TYPE_STORE: Any = get_typestore(Stores.ROS2_HUMBLE)
 _DECODE_ERRORS = (SerdeError, LookupError, ValueError, AssertionError)
+# rosbags generates lines of code for each item of a fixed array of strings or messages.
+_MAX_UNROLLED_ITEMS = 1024
 
 
 def decode_message(channel: Channel, content: bytes) -> Any:
@@ -35,10 +37,23 @@ def _embedded_types(channel: Channel) -> Any:
     with suppress(TypesysError, SyntaxError, TypeError, ValueError):
         parsed = get_types_from_msg(channel.definition, channel.type_name)
         # rosbags generates code from the types, so it gets only plain names and no constants.
-        names = [*parsed, *(name for _, fields in parsed.values() for name, _ in fields)]
-        if all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_/]*", name) for name in names):
-            store.register({name: ([], fields) for name, (_, fields) in parsed.items()})
+        types = {name: fields for name, (_, fields) in parsed.items()}
+        fields = [field for type_fields in types.values() for field in type_fields]
+        names = [*types, *(name for name, _ in fields)]
+        plain = all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_/]*", name) for name in names)
+        if plain and sum(_unrolled_items(*kind) for _, kind in fields) <= _MAX_UNROLLED_ITEMS:
+            store.register({name: ([], type_fields) for name, type_fields in types.items()})
     return store
+
+
+def _unrolled_items(node: Nodetype, details: Any) -> int:
+    """Return the length of a fixed array of strings or messages, and 0 for any other field."""
+    return details[1] if node == Nodetype.ARRAY and _is_list(*details[0]) else 0
+
+
+def _is_list(item_node: Nodetype, item_type: Any) -> bool:
+    """Return whether rosbags holds an array of these items as a list, and not as a NumPy array."""
+    return bool(item_node == Nodetype.NAME or item_type[0] == "string")
 
 
 @cache
@@ -63,6 +78,6 @@ def _build_message(type_name: str, fields: dict[str, Any]) -> Any:
         else:
             (item_node, item_type), length = details
             items = [0] * length if given is None else given
-            is_list = item_node == Nodetype.NAME or item_type[0] == "string"
+            is_list = _is_list(item_node, item_type)
             values[name] = list(items) if is_list else np.asarray(items, item_type[0])
     return TYPE_STORE.types[type_name](**values)

@@ -7,14 +7,10 @@ from pathlib import Path
 
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.recording import run_folder
 from sim2real_ros.recording.archive import RunManifest
 from sim2real_ros.recording.bag_writer import is_being_written
-from sim2real_ros.recording.run_folder import (
-    ATTEMPT_INCIDENT,
-    BAG_PATTERN,
-    INCIDENTS_DIR,
-    MANIFEST_FILE,
-)
+from sim2real_ros.recording.run_folder import BAG_PATTERN, INCIDENTS_DIR, MANIFEST_FILE
 
 
 def enforce_quota(record_dir: Path, quota: float) -> int:
@@ -29,7 +25,7 @@ def enforce_quota(record_dir: Path, quota: float) -> int:
     total = sum(size for run in runs for size in _file_sizes(run, seen))
     if total <= quota:
         return total
-    patterns = (BAG_PATTERN, f"{INCIDENTS_DIR}/*-{ATTEMPT_INCIDENT}")
+    patterns = (BAG_PATTERN, f"{INCIDENTS_DIR}/*-{run_folder.ATTEMPT_INCIDENT}")
     removable = [folder for run in runs for pattern in patterns for folder in run.glob(pattern)]
     for folder in sorted(removable, key=_written_at):
         if total <= quota:
@@ -58,9 +54,8 @@ def _file_sizes(folder: Path, seen: set[int] | None) -> Iterator[int]:
         # Another recorder may be removing files too.
         with suppress(OSError):
             status = path.lstat()
-            if path.is_file() and (
-                status.st_nlink == 1 or not (seen is None or status.st_ino in seen)
-            ):
+            is_new_inode = seen is not None and status.st_ino not in seen
+            if path.is_file() and (status.st_nlink == 1 or is_new_inode):
                 yield status.st_size
                 if seen is not None:
                     seen.add(status.st_ino)

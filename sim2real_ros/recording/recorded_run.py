@@ -6,17 +6,11 @@ from pathlib import Path
 
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.recording import run_folder
 from sim2real_ros.recording.archive import RunManifest, library_versions
 from sim2real_ros.recording.bag_reader import BagFile, BagMessage
 from sim2real_ros.recording.bag_topics import recorded_name
-from sim2real_ros.recording.run_folder import (
-    BAG_PATTERN,
-    DEPLOYMENT_FILE,
-    INCIDENTS_DIR,
-    MANIFEST_FILE,
-    SETUP_DIR,
-    SWAPPED_DIR,
-)
+from sim2real_ros.recording.run_folder import BAG_PATTERN, INCIDENTS_DIR, MANIFEST_FILE, SETUP_DIR
 
 
 @dataclass(frozen=True)
@@ -30,12 +24,12 @@ class RecordedRun:
     @property
     def deployment(self) -> Path:
         """The path of the archived deployment."""
-        return self.folder / SETUP_DIR / DEPLOYMENT_FILE
+        return self.folder / SETUP_DIR / run_folder.DEPLOYMENT_FILE
 
     @property
     def swapped_dir(self) -> Path:
         """The folder of the bundles that were loaded during the run. It may not exist."""
-        return self.folder / SETUP_DIR / SWAPPED_DIR
+        return self.folder / SETUP_DIR / run_folder.SWAPPED_DIR
 
     @property
     def version_differences(self) -> dict[str, tuple[str | None, str | None]]:

@@ -114,11 +114,8 @@ class DelayStore(RestartStore):
     def save(self, delay: float | None) -> None:
         """Store a delay (s) if it has changed enough. None forgets the stored delay."""
         known = self.delay
-        if (
-            (delay == known)
-            if delay is None or known is None
-            else abs(delay - known) < _MIN_DELAY_CHANGE_S
-        ):
+        close = delay is not None and known is not None and abs(delay - known) < _MIN_DELAY_CHANGE_S
+        if close or delay == known:
             return
         self.delay = delay and round(delay, 4)
         self._store(StoredDelay(format=1, delay=self.delay, robot=self._robot))

@@ -32,7 +32,8 @@ _VALUES = (*_SCALARS, bytes, np.ndarray, np.generic, np.random.Generator, pin.SE
 _NUMERIC_DTYPES = "biuf"
 # A longer sequence of floats or vectors is stored as one array, which is far quicker.
 _MAX_ITEMISED_LENGTH = 4
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
+# What Python raises on JSON values that lack the expected structure.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 class SnapshotError(Exception):
@@ -81,7 +82,7 @@ class SnapshotCodec:
                     fresh = self._fresh_policies.get(origin) or self._fresh_root(origin)
                     _copy_undeclared(part, fresh, pending)
             _copy_undeclared(runtime, self._fresh[""], pending)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise SnapshotError(repr(error)) from None
         return runtime
 
@@ -139,7 +140,7 @@ def _children(value: Any) -> Mapping[Any, Any]:
 
 
 def _copy_undeclared(restored: Any, fresh: Any, pending: set[int]) -> None:
-    """Give a restored object, and those below it, the undeclared attributes of their fresh twins.
+    """Give a restored object, and those below it, the undeclared attributes of the fresh ones.
 
     `pending` holds the ids of the restored objects that have not been given theirs.
     """
@@ -151,9 +152,9 @@ def _copy_undeclared(restored: Any, fresh: Any, pending: set[int]) -> None:
         for name, value in getattr(fresh, "__dict__", {}).items():
             if not isinstance(getattr(kind, name, None), cached_property):
                 vars(restored).setdefault(name, value)
-    twins = _children(fresh)
-    for key, child in _children(restored).items() if twins else ():
-        _copy_undeclared(child, twins.get(key), pending)
+    fresh_children = _children(fresh)
+    for key, child in _children(restored).items() if fresh_children else ():
+        _copy_undeclared(child, fresh_children.get(key), pending)
 
 
 def pack_array(array: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """The files that format 1 stored still open. docs/compatibility.md says what to do if not."""
 
+import json
 import shutil
 
 import pytest
@@ -83,14 +84,39 @@ def test_a_later_format_is_refused_with_the_advice_to_upgrade(cli, tmp_path, nam
     assert_refused(cli("replay", tmp_path / "run"), file.name, "pgrade")
 
 
-def test_a_later_journal_is_refused_with_the_advice_to_upgrade(cli, tmp_path):
-    def change(topic, _, message):
-        if topic.endswith("/journal"):
-            message.data = message.data.replace('"format": 1', '"format": 3')
+def copy_with_changed_pages(sample, folder, change):
+    """Copy a recorded run, and let `change` edit each parsed page of its journals."""
 
-    run = shutil.copytree(STORED / "walker", tmp_path / "run")
-    rewrite_bag(bag_file(run), change)
+    def change_message(topic, _, message):
+        if topic.endswith("/journal"):
+            change(page := json.loads(message.data))
+            message.data = json.dumps(page)
+
+    run = shutil.copytree(sample, folder / "run")
+    rewrite_bag(bag_file(run), change_message)
+    return run
+
+
+def test_a_later_journal_is_refused_with_the_advice_to_upgrade(cli, tmp_path):
+    run = copy_with_changed_pages(STORED / "walker", tmp_path, lambda page: page.update(format=3))
     assert_refused(cli("replay", run), "format 3", "pgrade")
+
+
+@pytest.mark.parametrize("signal", [{"tick": "x"}, {"setpoint": []}, {"fault": "x"}], ids=str)
+def test_a_damaged_output_in_a_journal_gets_one_message(cli, tmp_path, signal):
+    def damage(page):
+        for *_, output in page["events"]:
+            if output and "tick" in output:
+                output.update(signal)
+
+    run = copy_with_changed_pages(STORED / "insertion", tmp_path, damage)
+    assert_refused(cli("replay", run), "Copy the run again")
+    assert_refused(cli("replay", run, "--csv", tmp_path / "targets.csv"), "Copy the run again")
+
+
+def test_a_page_with_an_impossible_number_gets_one_message(cli, tmp_path):
+    run = copy_with_changed_pages(STORED / "walker", tmp_path, lambda page: page.update(page=1e999))
+    assert_refused(cli("replay", run), "it is damaged")
 
 
 def test_a_later_residual_is_not_taken_for_a_damaged_one(arm, tmp_path):

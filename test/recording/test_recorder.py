@@ -137,7 +137,8 @@ def test_a_new_or_changed_message_type_is_decoded_by_the_bags_definition(type_na
     content = b"\0\1\0\0" + struct.pack("<2f", 1.5, 0.25)
     message = decode_message(Channel("/gauge", type_name, definition), content)
     assert (message.data, message.variance) == (1.5, 0.25)
-    for bad_definition in ("", "float32 (", "Absent data", "Gauge data", "float32 class"):
+    endless = "string[999999999] data"
+    for bad_definition in ("", "float32 (", "Absent data", "Gauge data", "float32 class", endless):
         with pytest.raises(InputError, match="not a valid"):
             decode_message(Channel("/gauge", type_name, bad_definition), content)
 

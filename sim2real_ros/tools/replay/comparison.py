@@ -37,9 +37,8 @@ class OutputComparison:
             # The wording of messages may change between releases.
             if old == new or signal == "message":
                 continue
-            error = (
-                _error(old, new) if isinstance(old, list) and isinstance(new, list) else math.inf
-            )
+            are_vectors = isinstance(old, list) and isinstance(new, list)
+            error = _error(old, new) if are_vectors else math.inf
             if math.isfinite(error):
                 self.max_error = max(self.max_error, error)
             if not error < self.tolerance:

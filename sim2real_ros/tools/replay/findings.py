@@ -11,7 +11,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.recorded_run import RecordedRun
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.tools.replay.comparison import OutputComparison
-from sim2real_ros.tools.replay.replayer import Gap, Replayer, ReplayStep
+from sim2real_ros.tools.replay.replayer import Gap, Replayer, ReplayStep, refuse_unfit_journal
 
 # The timeline keeps this many of each node's last entries, and this many faults.
 _MAX_ENTRIES = 200
@@ -53,6 +53,7 @@ class NodeFindings:
     tick_numbers: "array[int]" = field(default_factory=lambda: array("q"))
 
 
+@refuse_unfit_journal()
 def replay_node(
     recording: RecordedRun, loaded: LoadedDeployment, node: str, tolerance: float
 ) -> NodeFindings:
@@ -87,9 +88,8 @@ def replay_node(
     findings.began, findings.ended = reader.began, reader.ended
     findings.gaps, findings.max_error = replayer.gaps, comparison.max_error
     if reader.ended - findings.last_event_at > _SHUTDOWN_NS:
-        findings.gaps.append(
-            Gap(max(findings.last_event_at, reader.began), "its journal has ended")
-        )
+        silent_since = max(findings.last_event_at, reader.began)
+        findings.gaps.append(Gap(silent_since, "its journal has ended"))
     if node == "guard" and reader.faulted_at:
         _add_watchdog_fault(findings, reader.faulted_at)
     return findings
@@ -101,7 +101,7 @@ def _add_to_timeline(step: ReplayStep, findings: NodeFindings) -> None:
         texts.append(str(recorded["message"]))
     if "fault" in recorded and recorded["state"] == "fault":
         text = f"fault: {recorded['message']}"
-        findings.faults.append(TimelineEntry(step.time, text, recorded["fault"]))
+        findings.faults.append(TimelineEntry(step.time, text, str(recorded["fault"])))
     elif "state" in recorded:
         texts.append(str(recorded["state"]))
     elif "refused" in recorded:

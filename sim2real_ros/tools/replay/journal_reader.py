@@ -21,6 +21,7 @@ from sim2real_ros.recording.event_codec import weights_checksum
 from sim2real_ros.recording.journal import read_page
 from sim2real_ros.recording.message_codec import decode_message
 from sim2real_ros.recording.recorded_run import RecordedRun
+from sim2real_ros.recording.snapshot import MALFORMED
 from sim2real_ros.residual.weights import decode_weights
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
 from sim2real_ros.runtime.policy_loading import load_candidate
@@ -191,7 +192,7 @@ class JournalReader:
             return JournalPage(number, now, message.time, page["events"], page["snapshot"])
         except InputError as error:
             cause = str(error)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except MALFORMED:
             cause = "it is damaged. Copy the run again."
         topic = self._journal_topic
         raise InputError(f"{self._recording.folder}: {topic} cannot be read, as {cause}")

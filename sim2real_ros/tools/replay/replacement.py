@@ -14,7 +14,7 @@ from sim2real_ros.runtime import events
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.tools.replay.comparison import OutputComparison, TargetComparison
 from sim2real_ros.tools.replay.journal_reader import JournalPage
-from sim2real_ros.tools.replay.replayer import Replayer, recompute_output
+from sim2real_ros.tools.replay.replayer import Replayer, recompute_output, refuse_unfit_journal
 
 
 class ReplacementPolicy:
@@ -81,6 +81,7 @@ def _state_shape(loaded: LoadedDeployment, runtime: PolicyRuntime) -> tuple[obje
     return layout, ports, runtime.latency.prediction, keys, sorted(loaded.sources)
 
 
+@refuse_unfit_journal()
 def compare_open_loop(
     recording: RecordedRun,
     recorded: LoadedDeployment,
@@ -126,9 +127,7 @@ def compare_open_loop(
         if "action" in step.recorded:
             recorded_targets = _targets(recorded, step.recorded)[replacement.order]
             targets.add(tick, seconds, _targets(other, newest), recorded_targets)
-        signal = comparison.first_difference(
-            _policy_signals(step.recorded), _policy_signals(newest)
-        )
+        signal = comparison.first_difference(*map(_policy_signals, (step.recorded, newest)))
         if first is None and signal and ("action" in step.recorded or "action" in newest):
             first = {"tick": tick, "signal": signal, "node": "policy", "time_s": round(seconds, 3)}
     return {

@@ -1,15 +1,16 @@
 """Feeds one node's recorded events to its runtime, and pairs each output with the recorded one."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.recording import bag_topics
+from sim2real_ros.recording.bag_topics import WEIGHTS
 from sim2real_ros.recording.event_codec import OutputRecord, decode_event, encode_output
 from sim2real_ros.recording.recorded_run import RecordedRun
-from sim2real_ros.recording.snapshot import SnapshotCodec, SnapshotError
+from sim2real_ros.recording.snapshot import MALFORMED, SnapshotCodec, SnapshotError
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
@@ -17,6 +18,18 @@ from sim2real_ros.tools.replay.journal_reader import JournalPage, JournalReader,
 
 # Topics do not end together, so a message that is missing this close to the end is no gap.
 _END_MARGIN_NS = 1e9
+
+
+@contextmanager
+def refuse_unfit_journal() -> Iterator[None]:
+    """Turn the errors that a journal's wrong or missing values cause into one InputError."""
+    try:
+        yield
+    except (SnapshotError, *MALFORMED) as error:
+        raise InputError(
+            f"the journal does not fit the run's set-up ({error}). Copy the run again, and "
+            "install any plug-in that it used; a walker's also needs MuJoCo."
+        ) from None
 
 
 @dataclass
@@ -78,12 +91,11 @@ class Replayer:
         for page in self.reader.pages():
             if page.number != next_number:
                 # Page 0 is from a node that has just started, or from a new episode of `eval`.
-                self._suspend(
-                    last_time, "pages of the journal are missing" if page.number else None
-                )
+                cause = "pages of the journal are missing" if page.number else None
+                self._suspend(last_time, cause)
             next_number, last_time = page.number + 1, page.time
             self.starts += page.number == 0
-            try:
+            with refuse_unfit_journal():
                 for entry in page.events:
                     yield self._step(page, *entry)
                 self._has_been_enabled |= bool(self.runtime and self.runtime.guard_state.enabled)
@@ -91,11 +103,6 @@ class Replayer:
                     self._restore(page)
                 if page.snapshot and self.runtime:
                     self.on_snapshot(page)
-            except (SnapshotError, ValueError, TypeError, KeyError, OverflowError) as error:
-                raise InputError(
-                    f"the journal does not fit the run's set-up ({error}). Copy the run again, and "
-                    "install any plug-in that it used; a walker's also needs MuJoCo."
-                ) from None
 
     def _restore(self, page: JournalPage) -> None:
         try:
@@ -124,14 +131,11 @@ class Replayer:
         """Return the step's event, or suspend the replay if something that it needs is missing."""
         event_type = events.EVENT_TYPES[step.kind]
         if event_type is events.SensorReading:
-            value = self._find_value(step, fields["source"], fields["stamp"], fields["checksum"])
-            if value is None:
-                return None
-            return events.SensorReading(fields["source"], value, fields["stamp"])
+            source, stamp = fields["source"], fields["stamp"]
+            value = self._find_value(step, (source, stamp, fields["checksum"]))
+            return None if value is None else events.SensorReading(source, value, stamp)
         if event_type is events.WeightsOffered:
-            value = self._find_value(
-                step, bag_topics.WEIGHTS, fields["version"], fields["checksum"]
-            )
+            value = self._find_value(step, (WEIGHTS, fields["version"], fields["checksum"]))
             return None if value is None else events.WeightsOffered(value)
         if not issubclass(event_type, events.SwapRequested):
             return decode_event(step.kind, fields)
@@ -143,8 +147,9 @@ class Replayer:
         self.snapshots.register_policy(candidate.origin, candidate)
         return event_type(candidate)
 
-    def _find_value(self, step: ReplayStep, source: str, stamp: int, checksum: int) -> Any:
-        key, topic = (source, stamp, checksum), self.reader.topics[source]
+    def _find_value(self, step: ReplayStep, key: tuple[str, int, int]) -> Any:
+        """Return the value of the message with this source, stamp or version, and checksum."""
+        topic = self.reader.topics[key[0]]
         if message := self.reader.find_message(key, step.time):
             step.changed_topic = None if message.key == key else topic
             return message.value

@@ -37,7 +37,8 @@ _SWAP_EVENTS = (
 class _PausedNode:
     """A node that is replayed up to its first joint state at or after a time (ns).
 
-    Only the node's current start counts: another is another episode, on another clock.
+    Events from before the node's last restart, or after its next, are left out: they belong to
+    another episode, on another clock.
 
     Attributes:
         time: The time of that joint state on the bag's clock (ns), and `now` on the node's (s).

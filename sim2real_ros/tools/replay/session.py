@@ -1,6 +1,7 @@
 """The operations of `sim2real replay` on a run folder or an incident."""
 
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from multiprocessing import get_context
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +14,7 @@ from sim2real_ros.recording.run_folder import ATTEMPT_INCIDENT, BAG_PATTERN, INC
 from sim2real_ros.tools.replay.comparison import TOLERANCE
 from sim2real_ros.tools.replay.findings import NodeFindings, replay_node, summarise_findings
 from sim2real_ros.tools.replay.replacement import compare_open_loop
+from sim2real_ros.tools.replay.replayer import refuse_unfit_journal
 
 # From this size of recording, the guard is replayed in a second process.
 _PARALLEL_BYTES = 2e6
@@ -67,7 +69,9 @@ class ReplaySession:
             start = _start_before(result, end) if fault or failed_attempt else 0.0
         end += _SIMULATED_SECONDS if fault or failed_attempt else 0.0
         times = (began + round(seconds * 1e9) for seconds in (start, end))
-        outcome = resimulate(self._recording, self._loaded, other, conditions, *times)
+        # If the journal replays, an exception is a bug, which `gate` must not skip as bad input.
+        with nullcontext() if result["identical"] else refuse_unfit_journal():
+            outcome = resimulate(self._recording, self._loaded, other, conditions, *times)
         outcome["from_s"] = round((outcome.pop("from") - began) / 1e9, 3)
         same_fault = bool(fault) and outcome["fault"] == fault["reason"]
         fails_again = failed_attempt and outcome["successes"] < outcome["attempts"]

@@ -21,7 +21,7 @@ from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.tools.replay.comparison import TargetComparison
 
-# The field of a JointTrajectoryPoint for entry field of a JointState.
+# The field of a JointTrajectoryPoint for each field of a JointState.
 _POINT_FIELDS = {"position": "positions", "velocity": "velocities", "effort": "effort"}
 
 
@@ -29,7 +29,7 @@ class DriverCommandReader:
     """Decodes the messages on a robot's command topics into joint targets.
 
     Attributes:
-        channels: For entry command topic, the channels and command fields that it carries.
+        channels: For each command topic, the channels and command fields that it carries.
         targets: What has been commanded so far, in the model's joint order, signs and offsets.
     """
 
@@ -51,10 +51,8 @@ class DriverCommandReader:
         position, drive = self.targets.position.copy(), self.targets.drive_or_zero.copy()
         for channel, field in self.channels[topic]:
             if hasattr(message, "points"):
-                names, values = (
-                    message.joint_names,
-                    getattr(message.points[-1], _POINT_FIELDS[field]),
-                )
+                last_point = message.points[-1]
+                names, values = message.joint_names, getattr(last_point, _POINT_FIELDS[field])
             elif hasattr(message, "name"):
                 names, values = message.name, getattr(message, field)
             else:
@@ -93,10 +91,10 @@ def read_messages(bag: Path, wanted: Collection[str], present: set[str]) -> Iter
 def _read_indexed(bag: Path, wanted: Collection[str], present: set[str]) -> Iterator[BagMessage]:
     try:
         with Reader(bag) as reader:
-            present.update(entry.topic for entry in reader.connections)
-            connections = [entry for entry in reader.connections if entry.topic in wanted]
-            for entry, time, content in reader.messages(connections) if connections else ():
-                channel = Channel(entry.topic, entry.msgtype, entry.msgdef.data)
+            present.update(reader.topics)
+            connections = [source for source in reader.connections if source.topic in wanted]
+            for source, time, content in reader.messages(connections) if connections else ():
+                channel = Channel(source.topic, source.msgtype, source.msgdef.data)
                 yield BagMessage(channel, content, time)
     except Exception as error:  # rosbags passes on the errors of SQLite, YAML and zstd.
         raise InputError(
@@ -110,7 +108,7 @@ def run_policy_over_bag(
 ) -> dict[str, Any]:
     """Run a policy over a bag's sensor messages, and return the JSON object of `replay`.
 
-    The guard counts as active throughout, and entry message arrives at its recorded time. The
+    The guard counts as active throughout, and each message arrives at its recorded time. The
     policy's targets are compared with the bag's commands, and written to `table` as CSV.
     """
     topics = {**loaded.sources, JOINTS: loaded.deployment.robot.joint_states}
@@ -142,9 +140,8 @@ def run_policy_over_bag(
         except (InputError, AttributeError, IndexError, ValueError):
             refused[name] += 1
     if pending is None:
-        raise InputError(
-            f"{bag}: the policy never ran, as {_why_no_tick(runtime, topics, present)}"
-        )
+        cause = _why_no_tick(runtime, topics, present)
+        raise InputError(f"{bag}: the policy never ran, as {cause}")
     comparison.add(*pending, commanded)
     return {
         "ticks": runtime.ticks,

@@ -37,8 +37,9 @@ class OutputComparison:
             # The wording of messages may change between releases.
             if old == new or signal == "message":
                 continue
-            are_vectors = isinstance(old, list) and isinstance(new, list)
-            error = _error(old, new) if are_vectors else math.inf
+            error = math.inf
+            if isinstance(old, list) and isinstance(new, list):
+                error = _error(old, new)
             if math.isfinite(error):
                 self.max_error = max(self.max_error, error)
             if not error < self.tolerance:

@@ -83,6 +83,7 @@ class GuardSupervisor:
         self._host = host
         self.autostart_pending = autostart and not runtime.guard.fault
         self._announced_state: GuardState | None = None
+        self._heartbeat_silence = runtime.limits.silence  # in force at the last heartbeat
         # All of these are readings of `host.wall_time`.
         self._event_at = self._heartbeat_at = self._not_ready_at = host.wall_time()
         self._recorder_deadline = self._event_at + _RECORDER_TIMEOUT_SECONDS * wait_for_recorder
@@ -182,12 +183,15 @@ class GuardSupervisor:
                 self._not_ready_at = wall_time
             elif wall_time - self._not_ready_at > _AUTOSTART_SECONDS:
                 self.autostart_pending = self._enable() is not None
-        interval = min(self._runtime.limits.silence * _HEARTBEAT_SHARE, _MAX_HEARTBEAT_SECONDS)
-        if wall_time - self._heartbeat_at > interval:
+        silence = self._runtime.limits.silence
+        interval = min(silence * _HEARTBEAT_SHARE, _MAX_HEARTBEAT_SECONDS)
+        # A swap can lengthen the silence, and with it the polls, beyond the lease that is running.
+        if wall_time - self._heartbeat_at > interval or silence != self._heartbeat_silence:
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:
         self._heartbeat_at = self._host.wall_time()
+        self._heartbeat_silence = self._runtime.limits.silence
         if self._guard.stopper.awaits_watchdog:
             lease = _EXPIRED_LEASE_SECONDS
         else:

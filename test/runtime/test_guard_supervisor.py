@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from policies import Run, arm_spec, linear, still_arm, write_bundle, write_deployment
+from swaps.variants import variant
 
+from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.runtime import events, guard_events
 from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.runtime.guard_supervisor import POLL_SECONDS, GuardSupervisor
@@ -102,6 +104,26 @@ def test_the_lease_is_held_from_the_enable_until_the_robot_has_braked(tmp_path):
     assert set(leases[times < stopped_at + 0.45]) == {silence}
     assert set(leases[times > stopped_at + 0.6]) == {0}
     assert np.diff(times).max() < silence / 2
+
+
+@pytest.mark.parametrize("rate", [25, 10])
+def test_no_poll_is_put_off_past_the_lease_after_a_swap_to_a_slower_policy(run, rate):
+    """The slower policy's longer silence must reach the watchdog before the guard relies on it."""
+    host, spare = RecordingHost(run), []
+
+    def check_poll(seconds):
+        sent_at, lease = host.heartbeats[-1]
+        spare.append(sent_at + lease - run.now - seconds)
+
+    run.start()
+    submit = run.supervisor.submit
+    # A live guard sleeps between setpoints, so only those renew the lease.
+    run.supervisor.submit = lambda event: None if event == guard_events.Poll() else submit(event)
+    host.schedule_poll = check_poll
+    run.swap(load_bundle(variant(run.loaded.bundle.folder, "slow", rate=rate)))
+    run.go(1.5)
+    assert (run.fault, run.policy.live_policy.profile.period) == (None, 1 / rate)
+    assert min(spare) > 0.02
 
 
 def test_a_short_stall_is_reported_and_is_no_fault(run):

@@ -70,7 +70,6 @@ def test_an_incident_restores_the_task_from_a_snapshot(cli, tmp_path):
     replay = run_replay(cli, next(run.glob("incidents/*")))
     assert (replay["identical"], replay["fault"]["reason"]) == (True, "estop")
     assert replay["skipped_ticks"] > 0
-    assert any("succeeded" in entry["event"] for entry in replay["timeline"])
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def graph(arm):
     fresh = not (arm.graph and arm.graph.running)
     graph = arm.start() if fresh else arm.graph
     if not fresh:
-        assert graph.client.call_guard("stop", TIMEOUT)
+        assert graph.client.call_guard("stop", TIMEOUT)[0]
     graph.until(lambda: graph.states)
     graph.until(lambda: graph.states[-1] != "fault" or graph.client.call_guard("reset", TIMEOUT)[0])
     graph.until_ready()

@@ -1,4 +1,4 @@
-"""Swapping policies, and setting parameters, on a simulated arm that is start_arm."""
+"""Swapping policies, and setting parameters, on a simulated arm that is moving."""
 
 import json
 import os

@@ -13,6 +13,7 @@ from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Episode
 from sim2real_ros.robot.servo import JointCommand
 from sim2real_ros.robot.signals import Goal
+from sim2real_ros.tasks.episode import GoalEpisodeTask
 from sim2real_ros.tasks.episodic import EpisodicSection, EpisodicTask
 from sim2real_ros.tasks.section import TaskSection
 from sim2real_ros.tasks.task import (
@@ -32,10 +33,10 @@ if TYPE_CHECKING:
     from sim2real_ros.sim.statistics import Trial
 
 __all__ = [
-    "Actor", "Episode", "EpisodicSection", "EpisodicTask", "Goal", "Hold", "InputError",
-    "Interface", "JointCommand", "Learner", "MoveJoints", "MoveTool", "RunPolicy", "Scene",
-    "SensorKind", "SensorTerm", "SimulatedWorld", "Situation", "Task", "TaskContext", "TaskInput",
-    "TaskOutput", "TaskSection", "Term", "Trial", "snapshot_state",
+    "Actor", "Episode", "EpisodicSection", "EpisodicTask", "Goal", "GoalEpisodeTask", "Hold",
+    "InputError", "Interface", "JointCommand", "Learner", "MoveJoints", "MoveTool", "RunPolicy",
+    "Scene", "SensorKind", "SensorTerm", "SimulatedWorld", "Situation", "Task", "TaskContext",
+    "TaskInput", "TaskOutput", "TaskSection", "Term", "Trial", "snapshot_state",
 ]  # fmt: skip
 
 # These are imported on first use: a workstation may have no ROS, and a robot no simulator.

@@ -113,7 +113,7 @@ def _rows(nodes: Statuses) -> dict[str, str]:
             policy, "{residual_mode}, version {residual_version}, trying {residual_trying}"
         ),
         "tracking": _fill(policy, "version {tracking_version}, trying {tracking_trying}"),
-        "last trial": _fill(policy, "{residual_news}"),
+        "last trial": _fill(policy, "{residual_last_trial}"),
         "learning": _fill(learner, f"{learning}, {tracking}"),
     }
 

@@ -49,7 +49,7 @@ class GuardNode(BaseNode):
         self._driver = make_driver(self, loaded)
         self._driver.claim()
 
-        self._faults = FaultStore(options.memory or options.run.parent / "guard.yaml", self.warn)
+        self._faults = FaultStore(options.store or options.run.parent / "guard.yaml", self.warn)
         self._runtime = GuardRuntime(loaded, self._faults.load())
         self._journal = open_journal(self, loaded, self._runtime, topics.GUARD_JOURNAL)
         self._supervisor = GuardSupervisor(

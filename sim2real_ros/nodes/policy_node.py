@@ -46,7 +46,7 @@ class PolicyNode(BaseNode):
         self.cores = loaded.deployment.cores
         self.follow_sim_time(loaded.limits.silence)
         folder = options.run.parent
-        delay_store = DelayStore(options.memory or folder / "delay.yaml", self.warn, loaded)
+        delay_store = DelayStore(options.store or folder / "delay.yaml", self.warn, loaded)
         live_store = LivePolicyStore(options.last_live or folder / "live.yaml", self.warn)
         self._runtime = runtime = PolicyRuntime(loaded, delay_store.delay)
         self._journal = open_journal(self, loaded, runtime, topics.POLICY_JOURNAL)

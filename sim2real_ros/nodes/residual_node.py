@@ -42,7 +42,7 @@ class ResidualNode(BaseNode):
             folders.start_with(load_bundle(deployment.policy).sha256, section.weights)
         else:
             folders.resume()
-        checkpoints = options.memory or folders.main / CHECKPOINTS_FOLDER
+        checkpoints = options.store or folders.main / CHECKPOINTS_FOLDER
         initial = section.weights if section else None
         self._learners = LearnerManager(checkpoints, folders.folder_for, options.seed, initial)
         self._error: tuple[float, str] | None = None

@@ -17,7 +17,7 @@ class VelocityRanges(Section):
     yaw: Range
 
     def clamp(self, command: Vector) -> Vector:
-        """Clamp a (3,) command to the ranges, each widened to zero so that it never speeds up."""
+        """Clamp a (3,) command to the ranges, extended to include zero so it never speeds up."""
         pairs = zip(command.tolist(), (self.x, self.y, self.yaw), strict=True)
         return np.array([min(max(x, min(low, 0.0)), max(high, 0.0)) for x, (low, high) in pairs])
 

@@ -16,7 +16,7 @@ TORQUE_OUTPUT = "torque"
 
 @dataclass(frozen=True)
 class LearnerSpec:
-    """What a learner needs from a deployment, and what it corrects. Defaults describe a plug-in.
+    """What a learner needs from a deployment, and what it corrects. A plug-in has the defaults.
 
     Attributes:
         name: The learner's name in a deployment.

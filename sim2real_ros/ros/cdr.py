@@ -100,7 +100,7 @@ class JointWriter:
 class TargetCodec:
     """Serialises joint targets as JointStates, for the runtime's own topics.
 
-    They keep the model's names, signs and offsets. `frame_id` names the control profile.
+    They keep the model's names, signs and offsets. `frame_id` names a swapped policy's gains.
     """
 
     def __init__(self, loaded: LoadedDeployment) -> None:

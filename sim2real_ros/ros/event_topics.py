@@ -70,7 +70,7 @@ class EventTopics:
         def on_message(message: Any) -> None:
             value = decode(message)
             if event_type is events.ProfilesAccepted:
-                self._on_event(event_type(value.get("traits", {}), value.get("limits", {})))
+                self._on_event(event_type(value.get("profiles", {}), value.get("limits", {})))
             else:
                 self._on_event(event_type(value))
 
@@ -116,7 +116,7 @@ def _transports(codec: cdr.TargetCodec, fingerprint: str) -> dict[object, _Trans
         ),
         events.ProfilesAccepted: _Transport(
             topics.ACCEPTED_PROFILES,
-            lambda event: _write_json({"traits": event.profiles, "limits": event.limit_changes}),
+            lambda event: _write_json({"profiles": event.profiles, "limits": event.limit_changes}),
             convert.to_json_object,
         ),
     }

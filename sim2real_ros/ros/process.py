@@ -118,7 +118,7 @@ def _parse_arguments(arguments: list[str], needs_config: bool) -> argparse.Names
     add("--site", type=Path, help="sim: the site file")
     add("--site-name", help="recorder: the simulated site's name, for the manifest")
     add("--seed", type=int, default=0, help="sim, residual: the random seed")
-    add("--memory", type=Path, help="where the node keeps state between runs")
+    add("--store", type=Path, help="where the node keeps state between runs")
     add("--last-live", type=Path, help="policy: the file that names the last live bundle")
     add("--engines", nargs=2, choices=ENGINES, help="the policy's engine, then the residual's")
     add("--autostart", action="store_true", help="guard: enable when ready")

@@ -52,7 +52,7 @@ COMMAND_COPY = Topic(bag_topics.COMMAND, JointState, STREAM)
 # The lease: the silence (s) after which the watchdog must stop the robot; zero while it is at rest.
 GUARD_HEARTBEAT = Topic("guard/heartbeat", Float64, NEWEST)
 # JSON: the control profiles that the guard has accepted, and the limits changed while it ran.
-ACCEPTED_PROFILES = Topic("guard/tunings", String, LATCHED)
+ACCEPTED_PROFILES = Topic("guard/profiles", String, LATCHED)
 GUARD_JOURNAL = Topic(bag_topics.JOURNALS["guard"], String, STREAM)
 
 # True while the watchdog is stopping the robot.
@@ -71,9 +71,9 @@ LIVE = Topic(bag_topics.LIVE, String, LATCHED)
 # JSON: a record of each tick of the shadow policy.
 SHADOW = Topic(bag_topics.SHADOW, String, STREAM)
 # JSON: the control profiles (gains and rate) of the policies that may become live.
-OFFERED_PROFILES = Topic("policy/traits", String, LATCHED)
+OFFERED_PROFILES = Topic("policy/profiles", String, LATCHED)
 # JSON: how long the policy's model took in its warm-up runs.
-WARMUP = Topic("policy/rehearsal", String, LATCHED)
+WARMUP = Topic("policy/warmup", String, LATCHED)
 # The round-trip delay (s), stated or measured; NaN while it is unknown.
 DELAY = Topic("policy/delay", Float64, LATCHED)
 # Serialised episodes, for the learner.

@@ -25,7 +25,7 @@ from sim2real_ros.runtime.swapping.trials import unmet_requirement
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.runtime.tick_scheduler import TickScheduler
 from sim2real_ros.safety.states import GuardState
-from sim2real_ros.tasks.task import RunPolicy, Task, TaskInput, TaskOutput
+from sim2real_ros.tasks.task import RunPolicy, Task, TaskInput, TaskOutput, step_task
 
 # A policy that has waited this long for a goal is idle.
 _IDLE_SECONDS = 1.0
@@ -136,18 +136,19 @@ class PolicyRuntime:
         if not self._running:
             self._take_control(held, now)
 
-        # 1. The latest value of every input.
+        # The latest value of every input.
         observation = self.inputs.observe(joints, now)
-        # 2. The predictor moves the robot's state on to when this tick's command will act.
+        # The predictor moves the robot's state on to when this tick's command will act.
         measured = MotionState(joints, observation.base, observation.force)
         predicted = self.latency.predict(measured, now)
         if predicted is not measured:
             observation = observation.with_robot_state(predicted.joints, predicted.base)
-        # 3. The task sets the goal, and asks to run the policy, to move or to hold.
-        decision = self.task.step(self._task_input(observation, joints.position, held, now))
+        # The task sets the goal, and asks to run the policy, to move or to hold.
+        task_input = self._task_input(observation, joints.position, held, now)
+        decision = step_task(self.task, task_input, self.guard_state)
         request = decision.request
         slot.apply_moves(request)
-        # 4. The policy step: observation terms, inference, task residual, action terms.
+        # The policy step: observation terms, inference, task residual, action terms.
         if not isinstance(request, RunPolicy):
             output = PolicyOutput(slot.targets)
         elif swaps.in_progress:
@@ -157,13 +158,12 @@ class PolicyRuntime:
         position, drive, _, _ = output.targets
         setpoint = JointTargets(joints.stamp, position, drive, profile=swaps.profile_name)
         slot.setpoint = setpoint
-        # 5. The tracking residual offsets the targets by the torque that the robot model lacks.
+        # The tracking residual offsets the targets by the torque that the robot model lacks.
         torque = None
         if tracking := self.residuals.tracking_residual:
             servo, period = swaps.profiles.servo(setpoint.profile), slot.policy.profile.period
             setpoint = tracking.correct(setpoint, predicted.joints, servo, period, now)
             torque = tracking.torque
-        # 6. The setpoint, for the guard.
         return self._finish_tick(setpoint, decision, output, torque, now)
 
     def _take_control(self, position: Vector, now: float) -> None:
@@ -181,7 +181,6 @@ class PolicyRuntime:
         return TaskInput(
             now=now,
             period=live.profile.period,
-            active=self.guard_state is GuardState.ACTIVE,
             observation=observation,
             measured=measured,
             commanded=commanded,

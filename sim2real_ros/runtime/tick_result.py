@@ -16,7 +16,7 @@ class TickResult(NamedTuple):
         phase: The task's stage, as `status` shows it.
         observation: The model's main input, flattened. None if the policy did not run.
         action: The model's output, clipped and corrected. None if the policy did not run.
-        correction: The residual's shift of the goal: x and y in m and yaw in rad, in its frame.
+        correction: The residual's shift of the goal, in the goal's frame: x, y (m) and yaw (rad).
         residual_action: The residual's addition to the action, as fractions of its bounds.
         residual_torque: The tracking residual's addition to each joint's torque, in N m.
         part_request: The attempt's number, while the task waits for that attempt's goal pose.

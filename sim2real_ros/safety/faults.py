@@ -42,21 +42,21 @@ class Reason(Enum):
     invalid_setpoint = "A setpoint has the wrong size, is not finite, or is for unknown gains."
     long_delay = "The round trip is over latency.max_delay. Check the network and the driver."
     lasting_clamp = (
-        "The policy asked past the workspace, a range or another limit for that many seconds. "
+        "The policy asked past the workspace, a range or another limit for too long. "
         "'sim2real status' and 'report' count each limit's clamps."
     )
-    not_following = "The robot did not follow its start. Check its controller, and what it touches."
+    not_following = "The robot did not follow the start ramp. Check its controller and its path."
     start_blocked = "A limit blocks the way to the default pose. Jog the robot nearer it."
     second_writer = "Another program is writing to the command topic. End it."
     silent_watchdog = "The watchdog is silent. Check the watchdog node."
     silent_guard = "The guard went silent, and the watchdog stopped the robot."
-    guard_error = "The guard met an error of its own. Its log has the details."
+    guard_error = "The guard had an internal error. Its log has the details."
     unclean_exit = "The last run ended while the robot was enabled. Inspect the robot."
-    slow_sensor = "Its messages are further apart than the policy's ticks. Publish it faster."
+    slow_sensor = "This sensor's messages are further apart than the ticks. Publish it faster."
     slow_model = "One run of the model takes longer than a tick. Free the processor."
     unproven_model = "The policy node has not warmed and timed its model. Check that node."
     wrong_bundle = "The policy node and the guard loaded different bundles. Restart the graph."
-    unreleased = "It differs from the release manifest. Put it back, or pass 'sim2real gate' again."
+    unreleased = "The deployment differs from its manifest. Undo that, or run 'sim2real gate'."
 
 
 @snapshot_state("fault")

@@ -7,19 +7,10 @@ from typing_extensions import override
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import Goal
 from sim2real_ros.safety.states import GuardState
-from sim2real_ros.tasks.task import RunPolicy, Task, TaskInput, TaskOutput
+from sim2real_ros.tasks.task import Task, TaskInput, TaskOutput, follow_goal
 
 # A goal that arrived longer than this before the robot is enabled is not acted on.
 _MAX_GOAL_AGE_SECONDS = 3.0
-
-
-def follow_goal(inputs: TaskInput, goal: Goal | None) -> TaskOutput:
-    """Run the policy towards `goal`, or wait if the policy needs a goal and there is none."""
-    if goal:
-        return TaskOutput(RunPolicy(inputs.observation.with_goal(goal)), "running")
-    if inputs.needs_goal:
-        return TaskOutput(phase="waiting")
-    return TaskOutput(RunPolicy(inputs.observation, no_goal=True), "running")
 
 
 @snapshot_state("continuous_task")

@@ -10,7 +10,6 @@ from typing_extensions import override
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import Goal, Vector
 from sim2real_ros.safety.states import GuardState
-from sim2real_ros.tasks.continuous import follow_goal
 from sim2real_ros.tasks.reset import ResetSection, ResetSequence, reset_poses
 from sim2real_ros.tasks.section import TaskSection
 from sim2real_ros.tasks.success import SuccessDetector, SuccessSource
@@ -138,8 +137,6 @@ class EpisodicTask(Task):
 
     @override
     def step(self, inputs: TaskInput) -> TaskOutput:
-        if not inputs.active:
-            return follow_goal(inputs, None)
         output = TaskOutput()
         tool = self.measured_tool_pose(inputs)
         if self._began_at is not None:

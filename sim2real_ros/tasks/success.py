@@ -8,6 +8,7 @@ from pydantic import Field
 from sim2real_ros.core.schema import TopicName
 from sim2real_ros.core.state import snapshot_state
 
+# The task judges the attempt itself, from the joints or any other sensor.
 ENCODERS = "encoders"
 OPERATOR = "operator"
 SuccessSource = Annotated[

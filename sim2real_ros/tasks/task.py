@@ -46,7 +46,6 @@ class TaskInput(NamedTuple):
     Attributes:
         now: The time of the tick, in s.
         period: The control period in s, which a policy swap can change.
-        active: False while a walker that was told to stop is only kept balancing.
         observation: The sensors' values, with the robot's state predicted over the loop delay.
         measured: The joint positions as measured, with no prediction.
         commanded: The joint positions that the guard last sent, after its limits.
@@ -58,7 +57,6 @@ class TaskInput(NamedTuple):
 
     now: float
     period: float
-    active: bool
     observation: RobotObservation
     measured: Vector
     commanded: Vector
@@ -151,6 +149,15 @@ class TaskOutput:
     outcome: Outcome | None = None
 
 
+def follow_goal(inputs: TaskInput, goal: Goal | None) -> TaskOutput:
+    """Run the policy towards `goal`, or wait if the policy needs a goal and there is none."""
+    if goal:
+        return TaskOutput(RunPolicy(inputs.observation.with_goal(goal)), "running")
+    if inputs.needs_goal:
+        return TaskOutput(phase="waiting")
+    return TaskOutput(RunPolicy(inputs.observation, no_goal=True), "running")
+
+
 class Task:
     """Decides on each tick whether the policy runs, and with which goal, or the robot is moved.
 
@@ -168,7 +175,7 @@ class Task:
         self.limits = context.limits
 
     def step(self, inputs: TaskInput) -> TaskOutput:
-        """Decide one tick. Called on every tick while the guard lets the policy drive."""
+        """Decide one tick. Called on every tick while the guard is active."""
         raise NotImplementedError
 
     @property
@@ -213,3 +220,20 @@ class Task:
         """Raise InputError if a goal in the root frame is outside `limits.workspace`."""
         if self.limits.beyond_workspace(goal.position) > 0:
             raise InputError(f"{goal.position.round(3)} is outside limits.workspace.")
+
+
+def step_task(task: Task, inputs: TaskInput, state: GuardState) -> TaskOutput:
+    """Get one tick's request from a task, under the two rules that hold for every task.
+
+    After a stop, a walker's policy keeps it upright, and the task can request nothing. And an arm's
+    policy never runs on the placeholder goal of `inputs`, which lies in the robot's own base.
+    """
+    if state is not GuardState.ACTIVE:
+        return follow_goal(inputs, task.goal)
+    output = task.step(inputs)
+    request = output.request
+    no_goal = isinstance(request, RunPolicy) and request.observation.goal is inputs.observation.goal
+    if no_goal and inputs.needs_goal and not task.limits.floating:
+        output.request = Hold()
+        output.problem = "The policy observes a goal, and the task gives it none. Change either."
+    return output

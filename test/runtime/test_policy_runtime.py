@@ -4,6 +4,7 @@ from dataclasses import FrozenInstanceError
 
 import numpy as np
 import pytest
+from helpers import CONFIG
 from policies import HOME
 from recordings import swaying_arm
 from swap_helpers import LateSession, moving_arm
@@ -11,6 +12,7 @@ from swaps.variants import variant
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.inputs.built_in import JOINTS
+from sim2real_ros.robot.poses import as_goal
 from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.runtime import events, guard_events
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
@@ -28,8 +30,8 @@ def joint_state(loaded, stamp=0, position=HOME):
 class Bench:
     """An active policy runtime with no simulator, whose task makes scripted requests."""
 
-    def __init__(self, folder):
-        self.loaded = load_deployment(swaying_arm(folder, latency={"delay": 0}))
+    def __init__(self, folder, **keys):
+        self.loaded = load_deployment(swaying_arm(folder, latency={"delay": 0}, **keys))
         self.runtime = PolicyRuntime(self.loaded)
         self.now = 0.0
         self.runtime.handle(events.GuardStateChanged(GuardState.ACTIVE), self.now)
@@ -43,6 +45,25 @@ class Bench:
 
 def run_policy(inputs):
     return RunPolicy(inputs.observation)
+
+
+@pytest.mark.parametrize("state", [GuardState.STANDING, GuardState.BALANCING])
+def test_after_a_stop_the_policy_keeps_control_whatever_the_task_would_request(tmp_path, state):
+    bench = Bench(tmp_path)
+    bench.runtime.handle(events.GuardStateChanged(state), bench.now)
+    tick = bench.tick(lambda inputs: MoveJoints(HOME + 1))
+    assert (tick.phase, tick.action is not None) == ("running", True)
+    assert tick.setpoint.position == pytest.approx(HOME, abs=0.1)
+
+
+def test_an_arm_holds_if_its_task_forgets_the_goal_that_the_policy_observes(tmp_path):
+    bench = Bench(tmp_path, policy=str(CONFIG / "policies" / "insertion"))
+    tick = bench.tick(run_policy)
+    assert (tick.action, "gives it none" in tick.problem) == (None, True)
+    assert tick.setpoint.position == pytest.approx(HOME)
+    goal = as_goal(bench.loaded.model.tool_pose(HOME))
+    tick = bench.tick(lambda inputs: RunPolicy(inputs.observation.with_goal(goal)))
+    assert (tick.action is not None, tick.problem) == (True, None)
 
 
 def test_events_are_frozen_and_each_has_its_own_kind():

@@ -58,7 +58,6 @@ def step(task, now, position=HOME, commanded=None):
     inputs = TaskInput(
         now=now,
         period=PERIOD,
-        active=True,
         observation=RobotObservation(JointSample(0, position, np.zeros(6))),
         measured=position,
         commanded=position if commanded is None else commanded,

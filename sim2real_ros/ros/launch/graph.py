@@ -186,9 +186,9 @@ def _runtime_nodes(
 ) -> _NodeArguments:
     """List the nodes that run a robot. They keep state between runs in `folder`'s files."""
     nodes = {
-        "guard": ["--memory", str(folder / f"guard{robot_suffix}.yaml")],
+        "guard": ["--store", str(folder / f"guard{robot_suffix}.yaml")],
         "watchdog": [],
-        "policy": ["--memory", str(folder / f"delay{site_suffix}.yaml")],
+        "policy": ["--store", str(folder / f"delay{site_suffix}.yaml")],
     }
     nodes["policy"] += ["--last-live", str(folder / f"live{robot_suffix}.yaml")]
     if autostart:
@@ -196,7 +196,7 @@ def _runtime_nodes(
     if loaded.deployment.record.enabled:
         nodes["recorder"] = []
     if loaded.deployment.residual and not loaded.deployment.residual.remote:
-        nodes["residual"] = ["--memory", str(folder / f"learning{site_suffix}")]
+        nodes["residual"] = ["--store", str(folder / f"learning{site_suffix}")]
     return nodes
 
 

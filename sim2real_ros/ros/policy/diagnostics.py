@@ -70,7 +70,7 @@ class PolicyDiagnostics:
         self._ticks_reported, self._reported_at = ticks, now
         sensors = self._runtime.live_policy.required_inputs.sources
         if VELOCITY in sensors:
-            values["velocity_input"] = self._driver.silence_reason(VELOCITY) or "heard"
+            values["velocity_input"] = self._driver.silence_reason(VELOCITY) or "receiving"
         problems = [*self._driver.input_problems(sensors), self._task_problem, *other_problems]
         if now - self._phase_since > OVERDUE_SECONDS:
             problems += [self._explain_wait(), self._task.reset_problem]

@@ -60,7 +60,7 @@ class LearnerLink:
             values[f"{name}_version"] = layer.version
             if trial_version := layer.promotion.status.trial_version:
                 values[f"{name}_trying"] = trial_version
-        return values | ({"residual_news": self._last_message} if self._last_message else {})
+        return values | ({"residual_last_trial": self._last_message} if self._last_message else {})
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         content = message.data.tobytes()

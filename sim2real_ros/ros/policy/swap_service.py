@@ -156,7 +156,7 @@ class SwapService:
                 worker.timeout = self.swaps.limits.silence if no_backup else self._deadline(policy)
 
     def _on_accepted_profiles(self, message: String) -> None:
-        self._accepted_profiles = convert.to_json_object(message).get("traits", {})
+        self._accepted_profiles = convert.to_json_object(message).get("profiles", {})
 
     async def _load(
         self, name: str, current: DeployedPolicy | None, shadow: bool

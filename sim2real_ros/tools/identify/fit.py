@@ -119,7 +119,7 @@ class SiteFit:
         if not self.parameters.floating:
             return jacobian
         # This small derivative would be lost as the difference of two noisy ones, so measure it.
-        heavier = self.parameters.heavier(values)
+        heavier = self.parameters.mass_scaling_direction(values)
         jacobian[..., 1] = derivative(heavier, _HEAVIER_STEPS * steps[1])
         # A foot that lands one step sooner is a discontinuity, which would shorten every step.
         limit = _DERIVATIVE_CLIP * np.median(np.abs(jacobian).max(axis=1), axis=0)

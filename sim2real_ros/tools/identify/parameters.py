@@ -1,4 +1,4 @@
-"""The parameters of a site that are fitted, laid out as one vector."""
+"""The simulated conditions that are fitted (delay, payload, friction and so on), as one vector."""
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class FitParameters:
     def _to_vector(self, values: dict[str, float] | dict[str, float | Vector]) -> Vector:
         return np.concatenate([np.broadcast_to(values[k], len(self.indices[k])) for k in KEYS])
 
-    def heavier(self, values: Vector) -> Vector:
+    def mass_scaling_direction(self, values: Vector) -> Vector:
         """Return the change of `values` that adds 1 kg, and scales every torque with the mass.
 
         A walker moves almost the same after this change, so the data barely determines it.

@@ -65,7 +65,7 @@ class MjlabReader(reader.ExportReader):
         return "joint_pos" if has_clip else None
 
     def motion_term(self, name: str) -> Data:
-        """Return a term of a motion-tracking policy, whose graph must hold the motion clip."""
+        """Return a term of a motion-tracking policy, whose ONNX model must hold the motion clip."""
         if not self.reference():
             raise UnstatedError(f"its term '{name}' needs a motion clip, and the graph holds none")
         if name in ("command", "motion_command"):
@@ -95,7 +95,7 @@ class MjlabReader(reader.ExportReader):
     def _numbers(self, key: str) -> Any:
         exported, given = self.joints(), self.context.joints
         if exported != given and sorted(exported) == sorted(given):
-            raise UnstatedError("the spec's joints are in another order than its own")
+            raise UnstatedError("the spec's joints are in another order than the export's")
         return compact([float(word) for word in self._items(key)])
 
     def _for_each_term(self, setting: str, count: int) -> list[Any]:

@@ -1,7 +1,8 @@
 """The MuJoCo model of a robot alone: an arm in free space, or a legged robot on a floor."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -17,6 +18,18 @@ from sim2real_ros.robot.servo import Servo
 _URDF_ARMATURE = 0.01  # kg m^2
 _MIN_SOLVER_ITERATIONS = 30
 _MIN_TIMESTEP_S = 1e-4
+
+
+@contextmanager
+def explain_model_errors(robot: RobotModel) -> Iterator[None]:
+    """Turn MuJoCo's refusal to build a model around this robot into an InputError."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(
+            f"{robot.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
+            "Every moving link needs a mass and an inertia."
+        ) from None
 
 
 def build_open_scene(
@@ -40,7 +53,7 @@ def build_open_scene(
             f"{robot.path}: has nothing to stand on without its meshes. "
             "Give its feet a collision sphere or box."
         )
-    try:
+    with explain_model_errors(robot):
         if robot.file.is_mjcf:
             spec, original = mjcf.load_mjcf(robot.path, with_masses=True)
         else:
@@ -65,11 +78,6 @@ def build_open_scene(
         extend(spec, original, robot)
         add_servos(spec, robot)
         model = spec.compile()
-    except ValueError as error:
-        raise InputError(
-            f"{robot.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
-            "Every moving link needs a mass and an inertia."
-        ) from None
     _disable_original_servos(model, robot, servo)
     _stabilise_light_joints(model, robot, servo)
     return model, substeps

@@ -3,8 +3,8 @@
 import mujoco
 import numpy as np
 
-from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.mujoco_scene import explain_model_errors
 from sim2real_ros.robot.mujoco_servos import add_armature, add_servos
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.sim.mujoco_backend.clutter import add_clutter
@@ -36,7 +36,7 @@ def build_model(
     robot: RobotModel, servo: Servo, task: InsertionSection, clutter: int
 ) -> mujoco.MjModel:
     """Compile the model, with `clutter` objects. Only the peg and the part can collide."""
-    try:
+    with explain_model_errors(robot):
         spec = mujoco.MjSpec.from_string(robot.urdf)
         spec.compiler.fusestatic = False
         spec.option.timestep = MAX_TIMESTEP_S / SUBSTEPS
@@ -54,11 +54,6 @@ def build_model(
         add_armature(spec, robot)
         add_servos(spec, robot)
         model = spec.compile()
-    except ValueError as error:
-        raise InputError(
-            f"{robot.path}: MuJoCo cannot simulate it ({' '.join(str(error).split())}). "
-            "Every moving link needs a mass and an inertia."
-        ) from None
     grip = grip_joints(model)
     model.jnt_stiffness[grip] = _GRIP_STIFFNESS
     model.dof_damping[grip] = _GRIP_DAMPING

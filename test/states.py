@@ -60,7 +60,9 @@ class StateComparison:
     def differences(self, first, second, path="runtime"):
         """Yield a line for each difference."""
         kind = type(first)
-        if kind is not type(second):
+        # Whether arithmetic gives a float or a float64 depends on NumPy's version.
+        both_floats = self._tolerance and isinstance(first, float) and isinstance(second, float)
+        if kind is not type(second) and not both_floats:
             yield f"{path}: a {kind.__name__}, and a {type(second).__name__}"
         elif kind in STATE_CLASSES and not isinstance(first, Enum):
             yield from self._of_objects(first, second, path)

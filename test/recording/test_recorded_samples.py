@@ -88,9 +88,13 @@ def test_each_stored_snapshot_equals_the_recomputed_state(name):
 @each_sample
 def test_a_copy_of_its_policy_differs_only_if_another_was_swapped_in(cli, tmp_path, name):
     setup = shutil.copytree(FORMATS / name / "setup", tmp_path / "setup")
-    swapped = (setup / "swapped").exists()
-    result = run_replay(cli, FORMATS / name, "--policy", setup / "bundle", status=int(swapped))
-    assert (result["ticks"], result["identical"]) == (SAMPLES[name][0], not swapped)
+    differs = (setup / "swapped").exists()
+    # This sample swaps in the same model, whose blend changes only the last bits. A replay on
+    # another processor has a tolerance, and does not see those.
+    if name == "1/search" and find_recording(FORMATS / name).version_differences:
+        differs = False
+    result = run_replay(cli, FORMATS / name, "--policy", setup / "bundle", status=int(differs))
+    assert (result["ticks"], result["identical"]) == (SAMPLES[name][0], not differs)
 
 
 @each_sample

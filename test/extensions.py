@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 from helpers import ROOT, merged
-from policies import arm_spec, linear, write, write_bundle, write_deployment
+from policies import arm_spec, linear, write, write_bundle, write_deployment, write_entry_points
 
 ENTRY_POINTS = """
 [sim2real_ros.sensors]
@@ -23,8 +23,7 @@ def install_manual_plugins(folder):
     manual = (ROOT / "docs" / "plugins.md").read_text()
     for name in ("rangefinder.py", "approach.py", "approach_scene.py"):
         write(folder / name, re.search(rf"`{name}`.*?```python\n(.*?)```", manual, re.S)[1])
-    write(folder / "acme-1.dist-info" / "METADATA", "Name: acme\nVersion: 1\n")
-    write(folder / "acme-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    write_entry_points(folder, "acme", ENTRY_POINTS)
     return folder
 
 

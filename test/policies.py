@@ -44,6 +44,12 @@ def write(path, data):
     return path
 
 
+def write_entry_points(folder, package, entry_points):
+    """Make `folder` an installed package with these entry points, once it is on the path."""
+    write(folder / f"{package}-1.dist-info" / "METADATA", f"Name: {package}\nVersion: 1\n")
+    write(folder / f"{package}-1.dist-info" / "entry_points.txt", entry_points)
+
+
 def arm_with_finger(folder):
     """Write the shipped arm's URDF with a prismatic finger added."""
     return write(folder / "gripping.urdf", COBOT.read_text().replace("</robot>", FINGER))

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 from helpers import assert_refused
-from policies import HOME, arm_spec, linear, open_policy, write, write_bundle, write_deployment
+from policies import (
+    HOME,
+    arm_spec,
+    linear,
+    open_policy,
+    write,
+    write_bundle,
+    write_deployment,
+    write_entry_points,
+)
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
@@ -46,8 +55,7 @@ script = own_robot:Script
 @pytest.fixture(autouse=True)
 def _installed(tmp_path, monkeypatch):
     write(tmp_path / "site" / "own_robot.py", PACKAGE)
-    write(tmp_path / "site" / "own_robot-1.dist-info" / "METADATA", "Name: own_robot\nVersion: 1\n")
-    write(tmp_path / "site" / "own_robot-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    write_entry_points(tmp_path / "site", "own_robot", ENTRY_POINTS)
     monkeypatch.syspath_prepend(tmp_path / "site")
 
 

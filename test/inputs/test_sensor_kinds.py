@@ -5,7 +5,16 @@ import sys
 
 import numpy as np
 import pytest
-from policies import HOME, arm_spec, linear, open_policy, write, write_bundle, write_deployment
+from policies import (
+    HOME,
+    arm_spec,
+    linear,
+    open_policy,
+    write,
+    write_bundle,
+    write_deployment,
+    write_entry_points,
+)
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
@@ -107,8 +116,7 @@ def with_plugin(tmp_path, monkeypatch):
     """Install the plug-in, and return a loader of deployments whose policy reads it."""
     site = tmp_path / "site"
     write(site / "acme_pressure.py", PLUGIN)
-    write(site / "acme_pressure-1.dist-info" / "METADATA", "Name: acme_pressure\nVersion: 1\n")
-    write(site / "acme_pressure-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    write_entry_points(site, "acme_pressure", ENTRY_POINTS)
     monkeypatch.syspath_prepend(site)
 
     def load(sensors, term="acme.pressure"):

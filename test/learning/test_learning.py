@@ -12,7 +12,7 @@ import time
 import numpy as np
 import pytest
 from helpers import CONFIG, ROOT, assert_refused
-from policies import write
+from policies import write, write_entry_points
 
 from sim2real_ros.robot.poses import as_goal
 
@@ -40,8 +40,7 @@ def test_the_manuals_plugin_learner_corrects_a_bias_beside_a_tracking_residual(
 ):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "learners.md").read_text(), re.S)
     write(tmp_path / "site" / "own_learner.py", example[1])
-    write(tmp_path / "site" / "own-1.dist-info" / "METADATA", "Name: own\nVersion: 1\n")
-    write(tmp_path / "site" / "own-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    write_entry_points(tmp_path / "site", "own", ENTRY_POINTS)
     conditions = {"format": 1, "goal_bias": [0.0015, 0, 0], "payload": 2, "joint_friction": 1}
     site, out = write(tmp_path / "site.yaml", conditions), tmp_path / "out"
     path = deployment(robot={"camera": None}, residual={"learner": "bias", "tracking": True})

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from helpers import assert_refused
-from policies import HOME, Run, still_arm, write
+from policies import HOME, Run, still_arm, write, write_entry_points
 
 from sim2real_ros.core.errors import InputError
 
@@ -59,8 +59,7 @@ toy.broken = toy_tasks:Wait
 def package(tmp_path, monkeypatch):
     folder = tmp_path / "site"
     write(folder / "toy_tasks.py", PACKAGE)
-    write(folder / "toy_tasks-1.dist-info" / "METADATA", "Name: toy_tasks\nVersion: 1\n")
-    write(folder / "toy_tasks-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    write_entry_points(folder, "toy_tasks", ENTRY_POINTS)
     monkeypatch.syspath_prepend(folder)
     return folder
 

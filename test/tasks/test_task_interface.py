@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from policies import HOME, still_arm, write
+from policies import HOME, still_arm, write, write_entry_points
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
@@ -44,8 +44,7 @@ not_a_section = turning:TurnTask
 @pytest.fixture(autouse=True)
 def _installed(tmp_path, monkeypatch):
     write(tmp_path / "site" / "turning.py", PACKAGE)
-    write(tmp_path / "site" / "turning-1.dist-info" / "METADATA", "Name: turning\nVersion: 1\n")
-    write(tmp_path / "site" / "turning-1.dist-info" / "entry_points.txt", ENTRY_POINTS)
+    write_entry_points(tmp_path / "site", "turning", ENTRY_POINTS)
     monkeypatch.syspath_prepend(tmp_path / "site")
 
 

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>sim2real_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.</description>
   <maintainer email="maintainers@users.noreply.sim2realros.example">The sim2real_ros maintainers</maintainer>
   <license>Apache-2.0</license>

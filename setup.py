@@ -30,7 +30,7 @@ def shared_files(folder: str) -> list[tuple[str, list[str]]]:
 
 setup(
     name=PACKAGE,
-    version="0.1.0",
+    version="0.2.0",
     description="Run a sim-trained ONNX policy on a robot, correct it there, guard the actuators",
     license="Apache-2.0",
     python_requires=">=3.10",

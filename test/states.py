@@ -121,8 +121,13 @@ def assert_snapshots_match_the_replay(run):
     return len(results)
 
 
+def has_same_libraries(recording):
+    """Whether a recording is from this processor and these libraries, whatever its release."""
+    return recording.version_differences.keys() <= {"sim2real_ros"}
+
+
 def _compare_snapshots(recording, node):
-    tolerance = TOLERANCE if recording.version_differences else 0.0
+    tolerance = 0.0 if has_same_libraries(recording) else TOLERANCE
     loaded, results = load_deployment(recording.deployment), []
     replayer = Replayer(recording, loaded, node)
     # A codec of its own, so that the two runtimes share no undeclared attribute.

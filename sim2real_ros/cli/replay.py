@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from sim2real_ros import __version__
 from sim2real_ros.cli import options, terminal
 from sim2real_ros.cli.terminal import print_line
 from sim2real_ros.core.errors import InputError
@@ -126,6 +127,11 @@ def _new_csv_file(path: Path | None) -> Iterator[IO[str] | None]:
 def _print_result(result: dict[str, Any]) -> None:
     """Print a result in the form of `replay --json`: the verdict first, then the details."""
     print_line(_describe_verdict(result))
+    if result.get("differs_by_release"):
+        print_line(
+            f"The difference comes from the release: sim2real_ros {result['release']} recorded "
+            f"this run, and {__version__} acts differently there. The timeline is what happened."
+        )
     for topic, count in result.get("refused", {}).items():
         print_line(f"{count} messages on {topic} could not be used.")
     if differences := result.get("differences"):

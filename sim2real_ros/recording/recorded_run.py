@@ -32,8 +32,13 @@ class RecordedRun:
         return self.folder / SETUP_DIR / run_folder.SWAPPED_DIR
 
     @property
+    def release(self) -> str:
+        """The version of sim2real_ros that made the recording."""
+        return self.manifest.versions.get("sim2real_ros", "unknown")
+
+    @property
     def version_differences(self) -> dict[str, tuple[str | None, str | None]]:
-        """The recorded and the current version of each library or processor that differs."""
+        """The recorded and the current version of each package or processor that differs."""
         then, now = self.manifest.versions, library_versions()
         pairs = {name: (then.get(name), now.get(name)) for name in sorted({*then, *now})}
         return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}

@@ -208,6 +208,34 @@ def test_other_versions_are_named_and_compared_within_a_tolerance(cli, run):
         assert "onnxruntime 1.0.0, here" in messages
 
 
+def test_a_difference_in_a_run_of_another_release_is_put_down_to_that_release(cli, run):
+    # A tighter limit makes the guard act differently, as a corrected guard would.
+    path = run / "setup" / "deployment.yaml"
+    write(path, yaml.safe_load(path.read_text()) | {"limits": {"velocity": 0.3}})
+    assert not run_replay(cli, run, status=1)["differs_by_release"]
+    mark_as_recorded_by(run, "0.0.7")
+    result = run_replay(cli, run, status=1)
+    assert (result["release"], result["differs_by_release"]) == ("0.0.7", True)
+    assert "comes from the release: sim2real_ros 0.0.7 recorded" in cli("replay", run)[1]
+
+
+def test_a_changed_message_is_not_put_down_to_the_release(cli, run):
+    def change(topic, number, message):
+        if (topic, number) == ("/joint_states", 400):
+            message.position = message.position + 0.01
+
+    mark_as_recorded_by(run, "0.0.7")
+    assert not run_replay(cli, run)["differs_by_release"]
+    rewrite_bag(bag_file(run), change)
+    assert not run_replay(cli, run, status=1)["differs_by_release"]
+
+
+def mark_as_recorded_by(run, release):
+    manifest = yaml.safe_load((run / "run.yaml").read_text())
+    manifest["versions"]["sim2real_ros"] = release
+    write(run / "run.yaml", manifest)
+
+
 def test_another_policy_is_compared_with_the_recorded_one(cli, run, tmp_path):
     (incident,) = run.glob("incidents/*")
     assert run_replay(cli, incident, "--policy", swaying_bundle(tmp_path / "same"))["identical"]

@@ -1,11 +1,13 @@
 """Replays each node, and reports whether it computes the same outputs and what happened to it."""
 
 import bisect
+import math
 from array import array
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from sim2real_ros import __version__
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.recorded_run import RecordedRun
@@ -36,6 +38,7 @@ class NodeFindings:
         resumed_at: The time of the first replayed tick, if earlier ticks had to be skipped.
         replayed: How many ticks (policy) or commands (guard) were recomputed, and not `skipped`.
         divergence: The time and the signal of the first difference from the recording.
+        changed_at: The time of the first message that is not the one that the node used.
     """
 
     began: int = 0
@@ -46,6 +49,7 @@ class NodeFindings:
     skipped: int = 0
     max_error: float = 0.0
     divergence: tuple[int, str] | None = None
+    changed_at: float = math.inf
     gaps: list[Gap] = field(default_factory=list)
     entries: deque[TimelineEntry] = field(default_factory=lambda: deque(maxlen=_MAX_ENTRIES))
     faults: deque[TimelineEntry] = field(default_factory=lambda: deque(maxlen=_MAX_ENTRIES))
@@ -67,6 +71,7 @@ def replay_node(
         findings.last_event_at = step.time
         if step.changed_topic and not changed:
             changed = step.time, step.changed_topic
+            findings.changed_at = step.time
         if not (step.recorded or step.output):
             continue
         recorded = step.recorded or {}
@@ -155,6 +160,8 @@ def summarise_findings(
         "ticks": policy.replayed,
         "identical": first is None,
         "first_divergence": first,
+        "release": recording.release,
+        "differs_by_release": recording.release != __version__ and _logic_differs(policy, guard),
         "commands": guard.replayed,
         "skipped_ticks": policy.skipped,
         "max_error": max(policy.max_error, guard.max_error),
@@ -163,3 +170,9 @@ def summarise_findings(
         "fault": faults[-1] if faults else None,
         "timeline": [{"time_s": seconds(x.time), "event": x.text} for x in sorted(entries)],
     }
+
+
+def _logic_differs(*nodes: NodeFindings) -> bool:
+    """Return whether an output differs before any message in the bag does."""
+    changed_at = min(node.changed_at for node in nodes)
+    return any(node.divergence and node.divergence[0] < changed_at for node in nodes)

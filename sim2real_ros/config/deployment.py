@@ -138,6 +138,7 @@ class Deployment(schema.FileSchema):
     inputs: InputsSection = InputsSection()
     sensors: PluginSensors = Field(default_factory=dict)
     autostart: bool = False
+    allow_remote: bool = False
     limits: LimitsSection = LimitsSection()
     stop: StopSection = StopSection()
     latency: LatencySection = LatencySection()

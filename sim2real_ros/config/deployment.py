@@ -53,6 +53,9 @@ class RobotSection(Section):
     odometry: TopicName | None = None
     camera: TopicName | None = None
     wrench: TopicName | None = None
+    wrench_frame: Name | None = None
+    wrench_sign: Literal[1, -1] | None = None
+    efforts: Literal["with_gravity", "without_gravity"] | None = None
     command: Annotated[list[CommandSection], OneOrMore] = Field([CommandSection()], min_length=1)
 
     @property
@@ -62,7 +65,10 @@ class RobotSection(Section):
 
 
 class InputsSection(Section):
-    """The topics of the operator's goals, velocity commands, e-stops and dead-man switch."""
+    """The topics of the operator's goals, velocity commands, e-stops and dead-man switch.
+
+    `scripted` lets a task's own velocity command move a real robot.
+    """
 
     pose: TopicName = "/goal_pose"
     velocity: TopicName = "/cmd_vel"
@@ -70,6 +76,7 @@ class InputsSection(Section):
     estop: Annotated[list[TopicName], OneOrMore] = Field(default_factory=list)
     deadman: TopicName | None = None
     deadman_timeout: Annotated[Positive, Field(le=2)] = 0.25
+    scripted: bool = False
 
 
 class LatencySection(Section):
@@ -88,10 +95,14 @@ class LatencySection(Section):
 
 
 class ControlSection(Section):
-    """The rate at which the driver is sent commands, and what it is sent between policy ticks."""
+    """The rate at which the driver is sent commands, and what it is sent between policy ticks.
+
+    `servo` is where the policy's trained servo runs. The model's is for a far stiffer driver.
+    """
 
     rate: Annotated[Positive, Field(le=1000)] | None = None
     between: Literal["hold", "interpolate"] = "hold"
+    servo: Literal["auto", "driver", "model"] = "auto"
 
     @model_validator(mode="after")
     def _interpolation_has_rate(self) -> "ControlSection":

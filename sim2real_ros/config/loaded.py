@@ -3,23 +3,28 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sim2real_ros.config import command_channels
+from sim2real_ros.config import command_channels, driver_joints
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.profile import ControlProfile
 from sim2real_ros.config.release import manifest_differences, release_hashes
-from sim2real_ros.config.required_inputs import available_sources, find_required_inputs
+from sim2real_ros.config.required_inputs import (
+    available_sources,
+    find_required_inputs,
+    sensor_kinds,
+)
 from sim2real_ros.config.safety_limits import derive_safety_limits
 from sim2real_ros.config.safety_section import LimitsSection
 from sim2real_ros.core import schema
-from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.yaml_text import read_yaml
 from sim2real_ros.inputs.buffer import InputBuffer
-from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, GOAL
+from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.inputs.observation import RequiredInputs
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.bundle import Bundle, default_pose_problem, load_bundle
@@ -78,10 +83,10 @@ class LoadedDeployment:
     engine: Engine = CPU
     residual_engine: Engine = CPU
 
-    @property
+    @cached_property
     def sensors(self) -> dict[str, SensorKind]:
         """The kind of each built-in sensor and each entry of `sensors`, by name."""
-        return BUILT_IN_SENSORS | self.deployment.sensors
+        return sensor_kinds(self.deployment)
 
     @property
     def sources(self) -> Mapping[str, str]:
@@ -130,8 +135,10 @@ class LoadedDeployment:
 
     def make_assembler(self) -> JointStateAssembler:
         """Build what merges the driver's joint state messages into whole samples."""
+        mapping, limits, fields = self.joint_mapping, self.limits, self.required_inputs.fields
+        endless = driver_joints.endless_joints(self.bundle.layout, self.model, limits, mapping)
         return JointStateAssembler(
-            self.joint_mapping, self.required_inputs.fields, self.limits.silence, self.limits.grips
+            mapping, fields, limits.silence, limits.period, limits.grips, endless
         )
 
     def make_input_buffer(self) -> InputBuffer:
@@ -176,11 +183,13 @@ class LoadedDeployment:
         if self.release_differences:
             differences = ", ".join(self.release_differences)
             warnings.append(f"It will not enable. Not as released: {differences}.")
-        guessed = self.limits.grips & ~self.profile.switched
-        if guessed.any() and not (self.deployment.robot.tool or self.bundle.layout.tool):
+        stated_tool = bool(self.deployment.robot.tool or self.bundle.layout.tool)
+        guessed = self.limits.gripping & ~(self.profile.switched | self.model.fingers & stated_tool)
+        if guessed.any() and self.deployment.limits.fingers is None:
             warnings.append(
-                f"{', '.join(np.array(self.model.joints)[guessed])}: taken for a gripper, whose "
-                "motion is not watched. If that is wrong, name the tool as robot.tool."
+                f"{', '.join(np.array(self.model.joints)[guessed])}: taken for a gripper, which an "
+                "object may block with no fault. If that is wrong, list the fingers as "
+                "limits.fingers."
             )
         if self.limits.stops.balance:
             warnings.append("'stop' leaves it balancing. Ctrl-C, 'halt' or a fault lets it fall.")
@@ -209,6 +218,7 @@ def load_deployment(
     robot = deployment.robot
     bundle = bundle or load_bundle(deployment.policy)
     robot_file = read_robot(robot.model, robot.xacro_args)
+    robot_file = driver_joints.with_fixed_positions(path, deployment, bundle.layout, robot_file)
     model = bundle.layout.model(robot_file, robot.tool, robot.imu_mount)
     if problem := default_pose_problem(bundle, model):
         raise InputError(f"{bundle.source}: {problem}")
@@ -216,7 +226,7 @@ def load_deployment(
     required = find_required_inputs(path, deployment, bundle, model, floating)
     if GOAL not in required.sources:
         _refuse_goal_users(path, deployment)
-    mapping = _map_joints(path, deployment, model)
+    mapping = driver_joints.map_joints(path, deployment, bundle.layout, model)
     channels = command_channels.match_channels(robot.command, model, bundle.servo, mapping, path)
     # This raises if the driver's stated gains are not the policy's.
     command_channels.gain_warnings(channels, bundle.servo, path)
@@ -230,7 +240,8 @@ def load_deployment(
     )
     predictor_model, model_files = None, [model.file]
     if deployment.latency.model:
-        model_files.append(read_robot(deployment.latency.model))
+        corrected = read_robot(deployment.latency.model)
+        model_files.append(corrected.with_fixed_positions(robot_file.fixed_positions))
         predictor_model = bundle.layout.model(model_files[-1], robot.tool, robot.imu_mount)
     hashes = release_hashes(deployment, bundle, model_files)
     differences = manifest_differences(deployment.release, hashes) if deployment.release else None
@@ -283,15 +294,3 @@ def _has_floating_base(path: Path, deployment: Deployment, layout: Layout, file:
             "Change the task, or robot.base."
         )
     return floating
-
-
-def _map_joints(path: Path, deployment: Deployment, model: RobotModel) -> JointMapping:
-    stated, known = deployment.robot.joints, model.file.joints
-    for name in (name for name in stated if name not in known):
-        raise InputError(
-            f"{path}: robot.joints has the unknown joint '{name}'. {suggest(name, known)}"
-        )
-    mapping = JointMapping(model.joints, stated)
-    if len(set(mapping.names)) != len(mapping.names):
-        raise InputError(f"{path}: robot.joints gives two joints one name. Give each its own.")
-    return mapping

@@ -4,7 +4,7 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,7 +17,14 @@ from sim2real_ros.core.schema import Section, Triple
 from sim2real_ros.core.xacro_text import expand_xacro
 from sim2real_ros.core.xml_text import MAX_BYTES, parse_xml
 from sim2real_ros.core.yaml_text import FLOAT_PATTERN
-from sim2real_ros.robot.urdf import add_joint, complete_limits, joint_link, normalise_urdf
+from sim2real_ros.robot.urdf import (
+    UNLIMITED_RANGE,
+    add_joint,
+    complete_limits,
+    fix_joint,
+    joint_link,
+    normalise_urdf,
+)
 
 # Not "base": in the models of several arms, that link is turned by 180 degrees from this one.
 BASE_LINK = "base_link"
@@ -59,17 +66,35 @@ class RobotFile:
         path: The user's file.
         tree: The <robot> element.
         is_mjcf: Whether the tree was converted from MJCF.
+        fixed_positions: Where joints that are not controlled stand (rad or m), if not at zero.
     """
 
     path: Path
     tree: ElementTree.Element
     is_mjcf: bool
+    fixed_positions: Mapping[str, float] = field(default_factory=dict)
+
+    def with_fixed_positions(self, positions: Mapping[str, float]) -> "RobotFile":
+        """Return a copy with these `fixed_positions`."""
+        return replace(self, fixed_positions=positions)
 
     @property
     def joints(self) -> list[str]:
         """The names of the movable joints, in the file's order."""
         joints = self.tree.findall("joint")
         return [joint.get("name", "") for joint in joints if joint.get("type") in _MOVABLE_TYPES]
+
+    @property
+    def sliding_joints(self) -> set[str]:
+        """The names of the prismatic joints."""
+        return {joint.get("name", "") for joint in self.tree.findall("joint[@type='prismatic']")}
+
+    @property
+    def endless_joints(self) -> set[str]:
+        """The names of the joints that turn with no end stops."""
+        unlimited = f"joint[@type='revolute']/limit[@upper='{UNLIMITED_RANGE}']/.."
+        joints = [*self.tree.findall("joint[@type='continuous']"), *self.tree.findall(unlimited)]
+        return {joint.get("name", "") for joint in joints}
 
     @property
     def sliding_fingers(self) -> set[str]:
@@ -143,7 +168,7 @@ class RobotFile:
         return names
 
     def reduced_urdf(self, joints: Sequence[str], mounts: Mapping[str, Mount]) -> str:
-        """Return plain URDF with a link for each mount, and all but `joints` fixed at zero."""
+        """Return plain URDF with a link for each mount, and all but `joints` fixed."""
         for name in joints:
             if name not in self.joints:
                 raise InputError(
@@ -159,7 +184,7 @@ class RobotFile:
             if joint.get("name") in joints:
                 complete_limits(joint, self.path)
             else:
-                joint.set("type", "fixed")
+                fix_joint(joint, self.fixed_positions.get(joint.get("name", ""), 0.0))
         for name, mount in mounts.items():
             ElementTree.SubElement(tree, "link", name=name)
             add_joint(tree, f"{name}/mount", mount.frame, name, mount.position, mount.rpy)

@@ -144,10 +144,22 @@ class RobotModel:
     @property
     def ignored_joints(self) -> list[str]:
         """The joints that move the tool in the file, but are not among `joints`."""
-        link = self.tool_candidates[0] if len(self.tool_candidates) == 1 else self.root
-        while link in self._mounts:
-            link = self._mounts[link].frame
-        return [name for name in self.file.joints_above(link) if name not in self.joints]
+        return self.ignored_joints_above([])
+
+    def ignored_joints_above(self, frames: Iterable[str]) -> list[str]:
+        """Return `ignored_joints`, and the joints of that kind which move these frames."""
+        tool = self.tool_candidates if len(self.tool_candidates) == 1 else []
+        names = []
+        for link in [*tool, *map(self.link, frames)]:
+            while link in self._mounts:
+                link = self._mounts[link].frame
+            names += self.file.joints_above(link)
+        return [name for name in dict.fromkeys(names) if name not in self.joints]
+
+    @property
+    def endless(self) -> Mask:
+        """Which joints turn with no end stops."""
+        return np.isin(self.joints, list(self.file.endless_joints))
 
     def parent_joint(self, frame: str) -> tuple[str | None, pin.SE3]:
         """Return the last joint that moves a frame, or None, and the frame's pose on it."""

@@ -111,7 +111,7 @@ def _from_urdf(robot: RobotModel, floating: bool) -> tuple[mujoco.MjSpec, mujoco
 
 
 def _lock_other_joints(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: RobotModel) -> None:
-    """Lock uncontrolled joints at zero, as `RobotModel` does, unless a spring or linkage acts."""
+    """Lock uncontrolled joints where `RobotModel` has them, unless a spring or linkage acts."""
     for index, joint in enumerate(spec.joints):
         joint.name = joint.name or f"joint{index}"
         coupled = original.neq or original.ntendon or original.jnt_stiffness[index]
@@ -119,7 +119,8 @@ def _lock_other_joints(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: Rob
         lockable = mjcf.actuators_of(original, index) or not coupled
         if robot.file.is_mjcf and uncontrolled and lockable:
             lock = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name)
-            lock.data[:5] = [-original.qpos0[original.jnt_qposadr[index]], 0, 0, 0, 0]
+            position = robot.file.fixed_positions.get(joint.name, 0.0)
+            lock.data[:5] = [position - original.qpos0[original.jnt_qposadr[index]], 0, 0, 0, 0]
             lock.solref = [2 * spec.option.timestep, 1]
             lock.solimp = [0.9999, 0.9999, 0.001, 0.5, 2]
 

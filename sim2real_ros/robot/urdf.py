@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
+import numpy as np
+import pinocchio as pin
+
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.yaml_text import FLOAT_PATTERN
+from sim2real_ros.robot.signals import Vector
 
 # The limit (rad or m) of a joint that has none. A continuous joint would take two coordinates.
 UNLIMITED_RANGE = 1e9
@@ -38,6 +42,26 @@ def add_joint(
     SubElement(joint, "child", link=child)
     SubElement(joint, "origin", xyz=format_numbers(xyz), rpy=format_numbers(rpy))
     return joint
+
+
+def fix_joint(joint: Element, position: float) -> None:
+    """Make a joint a fixed one, at this position (rad or m)."""
+    if position:
+        origin = joint.find("origin")
+        origin = SubElement(joint, "origin") if origin is None else origin
+        axis = next((_triple(tag, "xyz") for tag in joint.findall("axis")), np.zeros(3))
+        motion = position * (axis / np.linalg.norm(axis) if axis.any() else np.eye(3)[0])
+        xyz, rotation = _triple(origin, "xyz"), pin.rpy.rpyToMatrix(_triple(origin, "rpy"))
+        if joint.get("type") == "prismatic":
+            origin.set("xyz", format_numbers(xyz + rotation @ motion))
+        else:
+            origin.set("rpy", format_numbers(pin.rpy.matrixToRpy(rotation @ pin.exp3(motion))))
+    joint.set("type", "fixed")
+
+
+def _triple(element: Element, key: str) -> Vector:
+    """Return an attribute's three numbers, with zero for any that is missing."""
+    return np.array([*map(float, element.get(key, "").split()), 0.0, 0.0, 0.0][:3])
 
 
 def format_numbers(values: Iterable[float]) -> str:

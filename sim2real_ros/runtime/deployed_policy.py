@@ -12,12 +12,14 @@ import pinocchio as pin
 from sim2real_ros.config.profile import ControlProfile
 from sim2real_ros.core.errors import InferenceTimeoutError
 from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.inputs.observation import RequiredInputs, RobotObservation
 from sim2real_ros.policy.loaded_policy import ActionCorrection, LoadedPolicy
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, all_finite
-from sim2real_ros.tasks.task import Hold, MoveJoints, MoveTool, Request, RunPolicy
+from sim2real_ros.tasks.bounds import CommandBounds
+from sim2real_ros.tasks.task import Hold, MoveJoints, MoveTool, Request, RunPolicy, TaskInput
 
 
 @snapshot_state("proposal")
@@ -96,6 +98,7 @@ class DeployedPolicy:
         profile: Its control rate and gains.
         profile_key: Names its `profile` to the guard. Empty if that is the deployment's profile.
         action_bounds: The most that a residual may add to each of the model's outputs.
+        command_bounds: Refuses the goals and velocity commands that it cannot follow.
         integrating: Marks the joints whose targets are increments of the last target.
     """
 
@@ -114,6 +117,7 @@ class DeployedPolicy:
         profile: ControlProfile,
         required_inputs: RequiredInputs,
         action_bounds: Vector,
+        command_bounds: CommandBounds,
     ) -> None:
         self.policy = policy
         self.bundle = policy.bundle
@@ -123,6 +127,7 @@ class DeployedPolicy:
         self.profile_key = ""
         self.required_inputs = required_inputs
         self.action_bounds = action_bounds
+        self.command_bounds = command_bounds
         self._reordered = model.joints != robot_joints
         self._to_policy = np.array([robot_joints.index(name) for name in model.joints])
         self._to_robot = np.argsort(self._to_policy)
@@ -203,6 +208,22 @@ class PolicySlot:
     def tool_target(self) -> pin.SE3:
         """Return the tool pose that the targets ask for, in the root frame."""
         return self.policy.policy.tool_target
+
+    def task_input(
+        self, observation: RobotObservation, measured: Vector, commanded: Vector, now: float
+    ) -> TaskInput:
+        """Return what the task needs for a tick, given the measured and commanded positions."""
+        return TaskInput(
+            now=now,
+            period=self.policy.profile.period,
+            observation=observation,
+            measured=measured,
+            commanded=commanded,
+            joint_targets=self.targets.position,
+            tool_target=self.tool_target,
+            needs_goal=GOAL in self.policy.required_inputs.sources,
+            action_bounds=self.policy.action_bounds,
+        )
 
     def apply_moves(self, request: Request | None) -> None:
         """Carry out all of a task's request except the policy step."""

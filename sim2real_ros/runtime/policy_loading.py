@@ -24,6 +24,7 @@ from sim2real_ros.robot.poses import as_goal
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy
+from sim2real_ros.tasks.bounds import CommandBounds
 
 _RESTART_ADVICE = "Restart the graph with it as the deployment's policy."
 # Default bounds on a residual action, in the policy's units. A policy pulls the tool back to its
@@ -38,8 +39,9 @@ def load_initial_policy(loaded: LoadedDeployment) -> DeployedPolicy:
     session = Network(bundle, engine=loaded.engine).session
     policy = LoadedPolicy(bundle, model, session, deployment.limits.force)
     bounds = action_bounds(bundle.layout, deployment.residual)
+    commands = CommandBounds(bundle, model, loaded.limits.floating)
     initial = DeployedPolicy(
-        policy, model, model.joints, loaded.profile, loaded.required_inputs, bounds
+        policy, model, model.joints, loaded.profile, loaded.required_inputs, bounds, commands
     )
     initial.proven = True
     return initial
@@ -68,7 +70,8 @@ def load_candidate(loaded: LoadedDeployment, bundle: Bundle, session: Any = None
         raise InputError(f"{bundle.source}: does not suit the deployment. {error}") from None
     policy = LoadedPolicy(bundle, model, session, deployment.limits.force)
     bounds = action_bounds(bundle.layout, deployment.residual)
-    candidate = DeployedPolicy(policy, model, joints, profile, required, bounds)
+    commands = CommandBounds(bundle, model, loaded.limits.floating)
+    candidate = DeployedPolicy(policy, model, joints, profile, required, bounds, commands)
     candidate.origin = bundle.fingerprint
     candidate.profile_key = "" if profile.key == loaded.profile.key else profile.key
     return candidate

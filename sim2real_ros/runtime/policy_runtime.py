@@ -8,8 +8,7 @@ from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InferenceTimeoutError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.buffer import InputBuffer
-from sim2real_ros.inputs.built_in import CAMERA, GOAL, JOINTS, WRENCH
-from sim2real_ros.inputs.observation import RobotObservation
+from sim2real_ros.inputs.built_in import CAMERA, GOAL, JOINTS, VELOCITY, WRENCH
 from sim2real_ros.latency.image_sync import ImageJointSync, to_view
 from sim2real_ros.latency.predictor import MotionState
 from sim2real_ros.robot.joint_mapping import JointStateAssembler
@@ -25,7 +24,7 @@ from sim2real_ros.runtime.swapping.trials import unmet_requirement
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.runtime.tick_scheduler import TickScheduler
 from sim2real_ros.safety.states import GuardState
-from sim2real_ros.tasks.task import RunPolicy, Task, TaskInput, TaskOutput, step_task
+from sim2real_ros.tasks.task import RunPolicy, Task, TaskOutput, step_task
 
 # A policy that has waited this long for a goal is idle.
 _IDLE_SECONDS = 1.0
@@ -37,6 +36,7 @@ class PolicyRuntime:
 
     It reads no clock, socket or file, so the policy node, the lock-step simulator and a replay get
     the same results. Times are in s. `remembered_delay` is the loop delay measured in the last run.
+    A task's scripted velocity moves only a `simulated` robot, unless the deployment asks for it.
     """
 
     assembler: JointStateAssembler
@@ -56,11 +56,17 @@ class PolicyRuntime:
     _waiting_since: float = math.inf  # since when the task has been waiting for a goal
     _configured_for: list[int]  # the numbers of the policies whose inputs are being gathered
 
-    def __init__(self, loaded: LoadedDeployment, remembered_delay: float | None = None) -> None:
+    def __init__(
+        self,
+        loaded: LoadedDeployment,
+        remembered_delay: float | None = None,
+        simulated: bool = False,
+    ) -> None:
         deployment = loaded.deployment
         self._required_inputs = loaded.required_inputs
         self.assembler = loaded.make_assembler()
         self.inputs = loaded.make_input_buffer()
+        self.inputs.follows_script = simulated or deployment.inputs.scripted
         self.slot = PolicySlot(load_initial_policy(loaded))
         self.swaps = SwapManager(self.slot, ProfileRegistry(loaded), deployment.swap)
         self.latency = DelayCompensation(loaded, remembered_delay)
@@ -144,8 +150,9 @@ class PolicyRuntime:
         if predicted is not measured:
             observation = observation.with_robot_state(predicted.joints, predicted.base)
         # The task sets the goal, and asks to run the policy, to move or to hold.
-        task_input = self._task_input(observation, joints.position, held, now)
+        task_input = slot.task_input(observation, joints.position, held, now)
         decision = step_task(self.task, task_input, self.guard_state)
+        slot.policy.command_bounds.screen(decision, observation)
         request = decision.request
         slot.apply_moves(request)
         # The policy step: observation terms, inference, task residual, action terms.
@@ -158,6 +165,8 @@ class PolicyRuntime:
         position, drive, _, _ = output.targets
         setpoint = JointTargets(joints.stamp, position, drive, profile=swaps.profile_name)
         slot.setpoint = setpoint
+        # An arm that is far stiffer than the trained servo gets the position that this would reach.
+        setpoint = self.latency.to_setpoint(setpoint, held)
         # The tracking residual offsets the targets by the torque that the robot model lacks.
         torque = None
         if tracking := self.residuals.tracking_residual:
@@ -173,22 +182,6 @@ class PolicyRuntime:
         self.slot.reset(position)
         if self.swaps.probation:
             self.swaps.probation.restart()
-
-    def _task_input(
-        self, observation: RobotObservation, measured: Vector, commanded: Vector, now: float
-    ) -> TaskInput:
-        live = self.slot.policy
-        return TaskInput(
-            now=now,
-            period=live.profile.period,
-            observation=observation,
-            measured=measured,
-            commanded=commanded,
-            joint_targets=self.slot.targets.position,
-            tool_target=self.slot.tool_target,
-            needs_goal=GOAL in live.required_inputs.sources,
-            action_bounds=live.action_bounds,
-        )
 
     def _finish_tick(
         self,
@@ -256,18 +249,25 @@ class PolicyRuntime:
         return self.slot.policy.profile.period / 4 + 2 * self.latency.clock.jitter
 
     def _on_sensor(self, source: str, value: Any, now: float) -> None:
+        live = self.slot.policy
         if source == GOAL:
-            self.task.on_goal(self.slot.policy.model.to_root_frame(value), now)
+            goal = live.model.to_root_frame(value)
+            live.command_bounds.require_goal(goal.position)
+            self.task.on_goal(goal, now)
             return
-        self.inputs.store(source, value, now)
-        if source == CAMERA:
+        self.inputs.store(source, value, now, self._last_joints)
+        if source == VELOCITY:
+            self.inputs.check_velocity(live.command_bounds.require_velocity)
+        elif source == CAMERA:
             self.image_sync.on_image(value, now)
         elif source == WRENCH:
             self.task.on_force(self.inputs.force)
 
     def _on_command(self, command: JointTargets, now: float) -> None:
+        self.assembler.on_command(command, now)
         tracking, last = self.residuals.tracking_residual, self.slot.command
-        self.slot.command = intended = tracking.remove_correction(command) if tracking else command
+        intended = tracking.remove_correction(command) if tracking else command
+        self.slot.command = self.latency.as_requested(intended)
         if command.profile != (last.profile if last else ""):
             self.latency.set_servo(self.swaps.profiles.servo(command.profile))
         if self.guard_state.enabled:

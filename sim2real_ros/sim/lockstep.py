@@ -19,12 +19,12 @@ from sim2real_ros.runtime.guard_runtime import GuardDecision, GuardRuntime
 from sim2real_ros.runtime.guard_supervisor import POLL_SECONDS, GuardSupervisor
 from sim2real_ros.runtime.policy_loading import load_candidate
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
-from sim2real_ros.runtime.profiles import ProfileRegistry
 from sim2real_ros.runtime.routing import ROUTES
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.runtime.watchdog import WatchdogRuntime
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.states import GuardState
+from sim2real_ros.sim.messages import through_message
 from sim2real_ros.sim.scenes.registry import make_scene
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
@@ -89,7 +89,7 @@ class LockstepRunner:
             "watchdog": self._send_to_watchdog,
         }
         self.watchdog = WatchdogRuntime(loaded, self.now)
-        self.replace_policy(PolicyRuntime(loaded))
+        self.replace_policy(PolicyRuntime(loaded, simulated=True))
         self.replace_guard(GuardRuntime(loaded))
 
     def replace_policy(self, runtime: PolicyRuntime) -> None:
@@ -192,7 +192,7 @@ class LockstepRunner:
         if self.recorder:
             stamp = self.recorder.write_reading(name, reading, stamp)
         if name in self.loaded.deployment.sensors:
-            reading = self._through_message(name, reading, stamp)
+            reading = through_message(self.loaded.sensors[name], reading, stamp, self.loaded.model)
         event = events.SensorReading(name, reading, stamp)
         if name == JOINTS:
             self._send_to_watchdog(event)
@@ -241,9 +241,10 @@ class LockstepRunner:
         """Deliver an event to the guard. Return the reason if it is a request that is refused."""
         return None if self.guard_frozen else self.supervisor.submit(event)
 
-    def send_command(self, command: JointTargets, profiles: ProfileRegistry) -> None:
+    def send_command(self, command: JointTargets, sender: GuardRuntime | WatchdogRuntime) -> None:
         """Send the guard's or the watchdog's command to the robot, and a copy to the runtimes."""
-        self.robot.command(profiles.servo(command.profile).command(command))
+        for_servos = sender.profiles.servo(command.profile).command(command)
+        self.robot.command(sender.assembler.on_driver_turns(for_servos))
         self._route_guard_state()
         self.route(events.CommandSent(command))
         if self.recorder:
@@ -270,24 +271,8 @@ class LockstepRunner:
         self._policy_journal.publish_page(self.now, after)
         self._guard_journal.publish_page(self.now, after)
 
-    def _through_message(self, name: str, reading: Any, stamp: int) -> Any:
-        """Serialise and decode a plug-in's reading, so that it is rounded as on a topic."""
-        from sim2real_ros.recording.message_codec import TYPE_STORE, encode_message
-
-        kind = self.loaded.sensors[name]
-        type_name = kind.message_types[0]
-        if type_name not in TYPE_STORE.fielddefs:
-            return reading
-        content = encode_message(type_name, kind.message_fields(reading, stamp, self.loaded.model))
-        return kind.decode(TYPE_STORE.deserialize_cdr(content, type_name))
-
     def _handle_in_guard(self, event: events.Event, now: float) -> GuardDecision | None:
         """Run the guard's runtime, and record a new state ahead of the command sent in it."""
-        # Under a short `limits.silence` the mere wait for the next poll is reported as a stall.
-        # Here no message queues meanwhile, so the guard must not put off its checks for it.
-        poll_gap = POLL_SECONDS + self.robot.physics.timestep
-        if isinstance(event, guard_events.GuardStalled) and now - event.since <= poll_gap:
-            return None
         decision = self._guard_journal.handle(event, now)
         if self.recorder and decision and decision.state:
             self.recorder.write_state(decision.state)
@@ -297,7 +282,7 @@ class LockstepRunner:
         output = None if self.watchdog_frozen else self.watchdog.handle(event, self.now)
         if output:
             if output.command:
-                self.send_command(output.command, self.watchdog.profiles)
+                self.send_command(output.command, self.watchdog)
             for answer in output.to_guard:
                 self.route(answer)
 
@@ -337,7 +322,7 @@ class _LockstepGuardHost:
     wall_time = now
 
     def send_command(self, command: JointTargets) -> None:
-        self._run.send_command(command, self._run.guard_runtime.profiles)
+        self._run.send_command(command, self._run.guard_runtime)
 
     def announce_state(self, state: GuardState, previous: GuardState | None) -> None:
         """Do nothing: the runner delivers the state ahead of the next reading or command."""

@@ -42,11 +42,12 @@ def test_joints_are_joined_from_two_publishers_renamed_and_calibrated(arm):
 
 
 @pytest.mark.parametrize(("observed", "finite"), [(ARM[:5], True), (ARM[1:], False)])
-def test_a_missing_velocity_matters_only_where_it_is_used(arm, observed, finite):
+def test_a_velocity_that_goes_missing_matters_only_where_it_is_used(arm, observed, finite):
     assembler = arm(
         {}, observations=[{"term": "joint_velocity", "joints": observed}]
     ).make_assembler()
-    assert assembler.add(DriverState(1, ARM, HOME, [0] * 5 + [np.nan], []), 0).finite is finite
+    assert assembler.add(DriverState(1, ARM, HOME, [0] * 6, []), 0).finite
+    assert assembler.add(DriverState(2, ARM, HOME, [0] * 5 + [np.nan], []), 0.01).finite is finite
 
 
 @given(st.lists(st.floats(-0.02, 0.02), min_size=6, max_size=6), st.sampled_from(EXAMPLES))

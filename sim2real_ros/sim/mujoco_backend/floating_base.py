@@ -24,6 +24,8 @@ _CAMERA_MOUNT = pin.SE3(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.arra
 class FloatingBase(MujocoPhysics):
     """A robot with a floating base. A biped starts `supported`, as it falls without its policy."""
 
+    has_brakes = False
+
     def __init__(
         self, model: mujoco.MjModel, robot: RobotModel, servo: Servo, substeps: int
     ) -> None:

@@ -48,9 +48,12 @@ class MujocoPhysics(Physics):
         data: MuJoCo's state.
         servos: Where the robot's joints and actuators are in MuJoCo's arrays.
         visible_groups: The geom groups that the camera sees.
+        has_brakes: Whether joints that take efforts stand still until their first command.
     """
 
     visible_groups: ClassVar[Sequence[int]] = (0, 1, 2)
+    has_brakes: ClassVar[bool] = True
+    _braked_at: Vector | None = None  # the positions of those joints, while their brakes are on
 
     def __init__(
         self, model: mujoco.MjModel, robot: RobotModel, servo: Servo, substeps: int
@@ -88,10 +91,14 @@ class MujocoPhysics(Physics):
         mujoco.mj_setConst(model, mujoco.MjData(model))
         lag = conditions.actuator_lag
         self._lag_filter_gain = 1 - math.exp(-self.timestep / lag) if lag else 1.0
-        self.command(self.held)
+        self._drive_servos(self.held)
 
     @override
     def command(self, command: JointCommand) -> None:
+        self._braked_at = None
+        self._drive_servos(command)
+
+    def _drive_servos(self, command: JointCommand) -> None:
         self.held = command
         stiffness = self._strength * command.stiffness
         self.servos.set_gains(stiffness, self._strength * command.damping)
@@ -124,6 +131,8 @@ class MujocoPhysics(Physics):
         self.data.qvel[:] = 0
         self.data.qvel[self.servos.dofs] = velocity
         self.hold(position)
+        if self.has_brakes and "effort" in self._servo.modes and not np.any(velocity):
+            self._braked_at = position[self._servo.mode_masks["effort"]]
         self.data.ctrl[:] = self._target_control
         mujoco.mj_forward(self.model, self.data)
 
@@ -133,7 +142,14 @@ class MujocoPhysics(Physics):
         for _ in range(steps):
             control += self._lag_filter_gain * (self._target_control - control)
             mujoco.mj_step(self.model, self.data, self._substeps)
+            if self._braked_at is not None:
+                self._apply_brakes(self._braked_at)
             self._after_step()
+
+    def _apply_brakes(self, position: Vector) -> None:
+        braked = self._servo.mode_masks["effort"]
+        self.data.qpos[self.servos.angles[braked]] = position
+        self.data.qvel[self.servos.dofs[braked]] = 0
 
     def _after_step(self) -> None:
         """Let a subclass measure something, or hold something in place, after every step."""

@@ -2,13 +2,16 @@
 
 A snapshot is a list of objects, with the runtime first. Each is `[class name, attributes]`. A value
 is a JSON scalar, or a list that starts with a tag: `["object", 3]` refers to another object of the
-snapshot, and `["fixed", origin, path]` to something that the deployment or a bundle fixes.
+snapshot, and `["fixed", origin, path]` to something that the deployment or a bundle fixes. A
+migration gives an attribute that its old format lacked the value `["initial"]`, which restores as
+in a runtime that has just started.
 
 Restoring only sets the declared attributes of classes that are already marked. It never imports a
 module, or calls anything that the snapshot names.
 """
 
 import base64
+import copy
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
@@ -53,12 +56,13 @@ class SnapshotCodec:
         self._load_policy = load_policy
         self._fresh = {"": fresh}
         self._fresh_policies: dict[str, object] = {}
-        self._fixed = self._index(fresh, "", self._fresh_policies)
+        self._first_of_class: dict[type, object] = {}
+        self._fixed = self._index(fresh, "", self._fresh_policies, self._first_of_class)
         self._fixed_of_candidates = WeakKeyDictionary[Any, _FixedIndex]()
 
     def register_policy(self, origin: str, fresh: object) -> None:
         """Index the fixed parts of a policy that is about to be swapped in, while it exists."""
-        self._fixed_of_candidates[fresh] = self._index(fresh, origin, {})
+        self._fixed_of_candidates[fresh] = self._index(fresh, origin, {}, {})
 
     def take(self, runtime: object) -> Snapshot:
         """Return a runtime's state. Raise SnapshotError if it holds what cannot be stored."""
@@ -70,7 +74,7 @@ class SnapshotCodec:
     def restore(self, snapshot: Snapshot) -> Any:
         """Build a new runtime in the stored state. Raise SnapshotError if it does not fit."""
         try:
-            unpacker = _Unpacker(snapshot, self._find_fixed)
+            unpacker = _Unpacker(snapshot, self._find_fixed, self._initial_value)
             runtime = unpacker.unpack(["object", 0])
             if type(runtime) is not type(self._fresh[""]):
                 raise SnapshotError("the snapshot is of another node")
@@ -90,7 +94,7 @@ class SnapshotCodec:
         """Return the fresh runtime for the origin "", and a fresh policy for any other."""
         if origin not in self._fresh and self._load_policy:
             self._fresh[origin] = self._load_policy(origin)
-            self._fixed = self._index(self._fresh[origin], origin, {}) | self._fixed
+            self._fixed = self._index(self._fresh[origin], origin, {}, {}) | self._fixed
         return self._fresh[origin]
 
     def _find_fixed(self, origin: str, path: list[Any]) -> object:
@@ -101,9 +105,16 @@ class SnapshotCodec:
             raise SnapshotError(f"nothing is fixed at {path}")
         return value
 
+    def _initial_value(self, kind: type, name: str) -> object:
+        """Copy an attribute of the fresh runtime's first object of a class, or else its default."""
+        fixed = {key: part for key, (_, part) in self._fixed.items()}
+        return copy.deepcopy(getattr(self._first_of_class.get(kind, kind), name), fixed)
+
     @staticmethod
-    def _index(root: object, origin: str, policies: dict[str, object]) -> _FixedIndex:
-        """Find the fixed objects that declared attributes lead to, and add to `policies`."""
+    def _index(
+        root: object, origin: str, policies: dict[str, object], first_of_class: dict[type, object]
+    ) -> _FixedIndex:
+        """Find the fixed objects that declared attributes lead to, and add to the two tables."""
         index: _FixedIndex = {}
         seen: dict[int, object] = {}
         queue = deque[tuple[Any, list[Any]]]([(root, [])])
@@ -112,6 +123,7 @@ class SnapshotCodec:
             if isinstance(value, _VALUES) or id(value) in seen:
                 continue
             seen[id(value)] = value
+            first_of_class.setdefault(type(value), value)
             marked = STATE_CLASSES.get(type(value))
             if marked.immutable if marked else not _is_container(value):
                 index[id(value)] = ["fixed", origin, path], value
@@ -234,8 +246,15 @@ class _Packer:
 class _Unpacker:
     """Decodes the values of one snapshot, and builds each of its `objects` once, by number."""
 
-    def __init__(self, snapshot: Snapshot, find_fixed: Callable[[str, list[Any]], object]) -> None:
-        self._snapshot, self._find_fixed = snapshot, find_fixed
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        find_fixed: Callable[[str, list[Any]], object],
+        initial_value: Callable[[type, str], object],
+    ) -> None:
+        self._snapshot = snapshot
+        self._find_fixed = find_fixed
+        self._initial_value = initial_value
         self._classes = {marked.name: kind for kind, marked in STATE_CLASSES.items()}
         self.objects: dict[int, Any] = {}
 
@@ -290,7 +309,9 @@ class _Unpacker:
         # It is listed before it is filled, since its parts may refer back to it.
         part = self.objects[number] = (dict if issubclass(kind, dict) else object).__new__(kind)
         for key, name in names.items():
-            object.__setattr__(part, name, self.unpack(stored[key]))
+            initial = stored[key] == ["initial"]
+            value = self._initial_value(kind, name) if initial else self.unpack(stored[key])
+            object.__setattr__(part, name, value)
         if isinstance(part, dict):
             dict.update(part, self.unpack(stored["items"]))
         return part

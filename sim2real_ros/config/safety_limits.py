@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from sim2real_ros.config.command_channels import CommandChannel
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.profile import ControlProfile
-from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import expand_per_joint
+from sim2real_ros.robot.joint_roles import JointRoles
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
@@ -23,6 +25,8 @@ _MIN_SILENCE_SECONDS = 0.06  # and for at least this long
 _LEG_LAG_RAD = 1.0  # how far a command may lead a leg that bears the body
 _ARM_LAG_RAD = 0.15  # how far it may lead an arm, beyond twice the arm's sag at rest
 _STIFF_LAG_RAD = 0.5  # how far at most it may lead a stiff arm, however weak the servo
+_GRAVITY = 9.81  # m/s^2
+_MAX_GRIPPER_JOINTS = 2  # with more, an arm carries a hand
 _TRACKING_SECONDS = 0.5  # how long the default tracking error may be exceeded
 _BRAKING_EFFORT_SHARE = 0.5  # braking relies on this share of the effort limit,
 _BRAKING_SECONDS = 0.1  # and on taking at least this long from full speed
@@ -79,7 +83,8 @@ def derive_safety_limits(
     lower, upper = np.maximum(stated_lower, model.lower), np.minimum(stated_upper, model.upper)
     velocity = np.minimum(per_joint("velocity"), model.velocity_limit)
     effort = np.minimum(per_joint("effort"), model.effort_limit)
-    grips = (model.fingers | profile.switched) & (not floating)
+    roles = JointRoles(model)
+    grips, fingers = _find_fingers(path, deployment, profile, model, roles, floating)
     # A soft servo is asked for torque by a target beyond the range; a stiff arm's driver faults.
     soft = floating or all(entry.interface == "impedance" for entry in deployment.robot.command)
     # How far a target must lead its joint to ask for the whole effort limit.
@@ -94,20 +99,26 @@ def derive_safety_limits(
     uses_end_stops = grips | (floating & np.isinf(stated_lower) & np.isinf(stated_upper))
     braking = np.where(uses_end_stops | np.isinf(velocity), math.inf, braking)
     weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
-    lag = _ARM_LAG_RAD + 2 * weight / np.maximum(servo.stiffness, 1.0)
-    lag = np.full_like(lag, _LEG_LAG_RAD) if floating else lag
+    if floating:
+        lag = _leg_lag(servo, roles, effort, biped)
+    else:
+        lag = _arm_lag(servo, model, effort, weight)
     # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
     wheels = (model.upper >= UNLIMITED_RANGE) & ~modes["position"]
     unwatched = grips | wheels | modes["passive"]
     jump = _LEG_JUMP_RAD if floating else _ARM_JUMP_RAD
     tracking = _default_tracking_error(servo, full_lead, lag, weight, soft, floating)
-    if not (floating or servo.gravity_compensation):
-        # A motor too weak for the arm's own weight lags by any amount, in training too.
-        tracking = np.where(model.max_gravity_torque > model.effort_limit, math.inf, tracking)
+    tracking = np.where(fingers, math.inf, tracking)
+    bears_weight = not (floating or servo.gravity_compensation)
+    compensated = any(entry.compensates_gravity for entry in deployment.robot.command)
+    stated_tracking = np.isfinite(per_joint("tracking_error"))
+    # A motor too weak for the arm's own weight lags by any amount, in training too.
+    weak = (model.max_gravity_torque > model.effort_limit) & bears_weight & ~stated_tracking
     tracked = ~unwatched & ~modes["effort"]
     overspeed = velocity * _overspeed_factor(servo, period, floating) + _SPEED_NOISE
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
     default_max_delay = max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0))
+    efforts = deployment.robot.efforts
     limits = SafetyLimits(
         joints=model.joints,
         servo=servo,
@@ -132,7 +143,7 @@ def derive_safety_limits(
         overspeed=per_joint("overspeed", np.where(grips | modes["passive"], math.inf, overspeed)),
         jump=per_joint("jump", np.where(unwatched, math.inf, jump)),
         tracking_error=np.where(tracked, per_joint("tracking_error", tracking), math.inf),
-        tracking_seconds=np.where(np.isfinite(per_joint("tracking_error")), 0.0, _TRACKING_SECONDS),
+        tracking_seconds=np.where(stated_tracking, 0.0, _TRACKING_SECONDS),
         tilt=stated.tilt,
         force=stated.force,
         sensors=CHECKED_SENSORS.intersection(sources),
@@ -147,9 +158,55 @@ def derive_safety_limits(
         stops=_choose_stops(
             path, deployment, profile, model.joints, channels, floating, biped, grips, inertia
         ),
+        fingers=fingers,
+        wheels=roles.wheels() & ~(modes["position"] | modes["passive"]),
+        weak=weak,
+        weight_share=float(bears_weight and not compensated),
+        efforts_include_gravity=None if efforts is None else efforts == "with_gravity",
+        wrench_sign_stated=deployment.robot.wrench_sign is not None,
     )
     _check_limits(path, deployment, model, limits)
+    if limits.held.any() and deployment.stop.keep_sending is None:
+        return replace(limits, stops=replace(limits.stops, keep_sending=True))
     return limits
+
+
+def _find_fingers(
+    path: Path,
+    deployment: Deployment,
+    profile: ControlProfile,
+    model: RobotModel,
+    roles: JointRoles,
+    floating: bool,
+) -> tuple[Mask, Mask]:
+    """Return the joints of a simple gripper, and those of a hand."""
+    found, stated = roles.fingers(floating), deployment.limits.fingers
+    simple = model.fingers & (not floating)
+    if stated is not None:
+        for name in (name for name in stated if name not in model.joints):
+            raise InputError(
+                f"{path}: limits.fingers has the unknown joint '{name}'. "
+                f"{suggest(name, model.joints)}"
+            )
+        found = np.isin(model.joints, stated)
+        simple &= found
+    if np.count_nonzero(found) <= _MAX_GRIPPER_JOINTS and not found.all():
+        simple |= found
+    grips = (simple | profile.switched) & (not floating)
+    return grips, (found | profile.switched) & ~grips
+
+
+def _arm_lag(servo: Servo, model: RobotModel, effort: Vector, weight: Vector) -> Vector:
+    """Return how far (rad) a healthy arm may lag. `weight` (N m) is that at the default pose."""
+    # The arm may be stretched out, where a soft servo sags much more than at the default pose.
+    heaviest = np.minimum(model.max_gravity_torque, effort) * (not servo.gravity_compensation)
+    return _ARM_LAG_RAD + np.maximum(2 * weight, heaviest) / np.maximum(servo.stiffness, 1.0)
+
+
+def _leg_lag(servo: Servo, roles: JointRoles, effort: Vector, biped: bool) -> Vector:
+    """Return how far (rad) a walker's joints may lag. A soft leg folds under the body."""
+    load = roles.mass * _GRAVITY / (2 if biped else 4) * roles.lengths
+    return np.maximum(np.minimum(load, effort) / np.maximum(servo.stiffness, 1.0), _LEG_LAG_RAD)
 
 
 def _probe_size(deployment: Deployment, servo: Servo, effort: Vector, floating: bool) -> Vector:

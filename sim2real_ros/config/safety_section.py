@@ -38,6 +38,7 @@ class LimitsSection(Section):
     overspeed: PositivePerJoint = Field(default_factory=dict)
     jump: PositivePerJoint = Field(default_factory=dict)
     tracking_error: PositivePerJoint = Field(default_factory=dict)
+    fingers: list[str] | None = None
     tilt: Positive = 1.05
     force: Positive | None = None
     silence: Annotated[Positive, Field(le=2)] | None = None

@@ -10,7 +10,7 @@ from sim2real_ros.safety.faults import Fault, Reason, worst_joint_fault
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 
 # A command counts as held back once it is this far from its setpoint.
-_TOLERANCE = 0.02  # rad or rad/s
+CLAMP_TOLERANCE = 0.02  # rad or rad/s
 _EFFORT_TOLERANCE_SHARE = 0.1  # of the effort limit
 # It is making progress if its gap shrinks to this share,
 _PROGRESS_SHARE = 0.8
@@ -42,8 +42,8 @@ class LastingClampDetector(HasLimits):
         self.limits = limits
         modes = limits.servo.mode_masks
         effort_tolerance = _EFFORT_TOLERANCE_SHARE * limits.effort
-        self._tolerance = np.where(modes["effort"], effort_tolerance, _TOLERANCE)
-        self._tolerance[limits.grips | modes["passive"]] = np.inf
+        self._tolerance = np.where(modes["effort"], effort_tolerance, CLAMP_TOLERANCE)
+        self._tolerance[limits.gripping | modes["passive"]] = np.inf
         self._since = np.full_like(self._tolerance, np.inf)
         self._gap = np.full_like(self._tolerance, np.inf)
 

@@ -1,4 +1,4 @@
-"""Limits the positions, velocities and efforts that a setpoint asks for."""
+"""Limits the positions that a setpoint asks for."""
 
 import numpy as np
 
@@ -7,7 +7,8 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector, clipped
 from sim2real_ros.safety.clamps import ClampCounts
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
-from sim2real_ros.safety.step_limits import limit_tool_step, stoppable_step
+from sim2real_ros.safety.sag import model_sag
+from sim2real_ros.safety.step_limits import fitting_share, limit_tool_step, stoppable_step
 
 
 @snapshot_state("command_limiter")
@@ -20,6 +21,7 @@ class CommandLimiter(HasLimits):
 
     position: Vector  # rad, the last target
     velocity: Vector  # rad/s, of the step to it
+    sag_share: float = 0.0  # how much the arm sags, as a share of what the model's servo would
     _model: RobotModel
     _clamps: ClampCounts
 
@@ -72,65 +74,32 @@ class CommandLimiter(HasLimits):
         arriving = stoppable_step(distance, limits.acceleration, seconds)
         step = self._shorten("arrival", step, arriving)
         coasting, change = self.velocity * seconds, limits.acceleration * seconds**2
-        step = self._clamps.clip("acceleration", step, coasting - change, coasting + change)
-        return self._limit_tool(start, step, seconds)
+        within = self._clamps.clip("acceleration", step, coasting - change, coasting + change)
+        if not limits.floating and np.count_nonzero(within != step):
+            scaled = coasting + (step - coasting) * fitting_share(
+                step - coasting, within - coasting
+            )
+            # A joint that has to brake, so as not to pass its setpoint, does not wait for the rest.
+            passes = (np.abs(scaled) > arriving) & (np.abs(within) < np.abs(scaled))
+            within = np.where(passes, within, scaled)
+        return self._limit_tool(start, within, seconds)
 
     def _shorten(self, limit: str, step: Vector, longest: Vector) -> Vector:
         """Clip a step. An arm's is scaled as a whole, so that its tool stays on its path."""
         within = self._clamps.clip(limit, step, -longest, longest)
-        if self.limits.floating or not (cut := within != step).any():
+        if self.limits.floating or not np.count_nonzero(within != step):
             return within
-        return step * np.min(within[cut] / step[cut])
+        return step * fitting_share(step, within)
 
     def _limit_tool(self, start: Vector, step: Vector, seconds: float) -> Vector:
-        step, limit = limit_tool_step(self.limits, self._model, start, step, seconds)
+        limits, model = self.limits, self._model
+        step, limit = limit_tool_step(limits, model, start, step, seconds)
+        if self.sag_share and limits.workspace:
+            # The tool hangs below its target, and must stay inside as well.
+            ends = start, start + step
+            here, there = (end - self.sag_share * model_sag(limits, model, end) for end in ends)
+            allowed, sagged_limit = limit_tool_step(limits, model, here, there - here, seconds)
+            step, limit = step * fitting_share(there - here, allowed), limit or sagged_limit
         if limit:
             self._clamps[limit] += 1
         return step
-
-
-@snapshot_state("drive_limiter")
-class DriveLimiter(HasLimits):
-    """Limits the commands of the joints that take a velocity or an effort.
-
-    No position target holds these joints, so a command must be safe for all of `limits.horizon`.
-    """
-
-    _velocity: Vector  # rad/s, as last commanded
-    _model: RobotModel
-    _clamps: ClampCounts
-
-    def __init__(self, limits: SafetyLimits, model: RobotModel, clamps: ClampCounts) -> None:
-        self.limits = limits
-        self._model = model
-        self._clamps = clamps
-        self._velocity = np.zeros_like(limits.lower)
-
-    def limit(self, wanted: Vector, joints: JointSample, seconds: float) -> Vector:
-        """Return each joint's velocity (rad/s) or effort (N m), `seconds` after the last."""
-        limits, clip = self.limits, self._clamps.clip
-        by_velocity = limits.servo.mode_masks["velocity"]
-        by_effort = limits.servo.mode_masks["effort"]
-        room = np.maximum([joints.position - limits.lower, limits.upper - joints.position], 0)
-        down, up = stoppable_step(room, limits.braking, limits.horizon) / limits.horizon
-        change = limits.acceleration * seconds
-        velocity = clip("velocity", wanted * by_velocity, -limits.velocity, limits.velocity)
-        velocity = clip("acceleration", velocity, self._velocity - change, self._velocity + change)
-        step = clip("braking", velocity, -down, up) * limits.horizon
-        step, limit = limit_tool_step(limits, self._model, joints.position, step, limits.horizon)
-        if limit:
-            self._clamps[limit] += 1
-        self._velocity = np.clip(step / limits.horizon, -limits.velocity, limits.velocity)
-        least = -self._max_effort(room[0], down, -joints.velocity)
-        most = self._max_effort(room[1], up, joints.velocity)
-        effort = clip("effort", wanted * by_effort, least * by_effort, most * by_effort)
-        return self._velocity + effort
-
-    def _max_effort(self, room: Vector, safe_speed: Vector, speed: Vector) -> Vector:
-        """Return the most effort allowed toward one end of the range, negative if it must brake."""
-        limits = self.limits
-        most = np.where((room > 0) & (speed < limits.velocity), limits.effort, 0.0)
-        # Shedding the excess over one period would overshoot on a late measurement.
-        needed = limits.inertia * (speed - safe_speed) / (limits.horizon / 2)
-        must_brake = (speed > safe_speed) & np.isfinite(limits.braking)
-        return np.where(must_brake, -np.minimum(needed, limits.effort), most)

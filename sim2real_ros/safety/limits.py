@@ -1,6 +1,7 @@
 """The limits of a robot, and how it is to be stopped."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from sim2real_ros.robot.signals import Vector
 StopKind = Literal["hold", "brake", "zero_velocity", "damping", "stand"]
 # The sensors besides the joints that the guard checks, if the robot has them.
 CHECKED_SENSORS = frozenset({WRENCH, IMU, ODOMETRY})
+_NO_JOINT = np.bool_(False)
 
 
 @snapshot_state("stop_settings", immutable=True)
@@ -40,7 +42,7 @@ class SafetyLimits:
     joints: tuple[str, ...]
     servo: Servo
     floating: bool  # the base is free, as a walker's is
-    grips: Mask  # the gripper's joints
+    grips: Mask  # a simple gripper's joints, whose readings may be slow and coarse
     lower: Vector  # rad, the range of the joints
     upper: Vector
     target_lower: Vector  # rad, the range of their targets, which is wider for a soft servo
@@ -73,11 +75,29 @@ class SafetyLimits:
     silence: float  # s for which an input may be silent
     deadman: float | None  # s for which the dead-man switch may be silent; None if there is none
     stops: StopSettings
+    # In these masks, False stands for no joint.
+    fingers: Mask | np.bool_ = _NO_JOINT  # a hand's joints, which are watched but may be blocked
+    wheels: Mask | np.bool_ = _NO_JOINT  # the driven wheels
+    weak: Mask | np.bool_ = _NO_JOINT  # the joints whose motor cannot bear the arm in every pose
+    weight_share: float = 0.0  # of the arm's own weight, that a commanded effort has to bear
+    efforts_include_gravity: bool | None = None  # None if the guard is to find out
+    wrench_sign_stated: bool = False  # the guard then does not test the wrist sensor's sign
 
-    @property
+    @cached_property
+    def gripping(self) -> Mask:
+        """The joints of a gripper or a hand. An object may block them, and they must keep it."""
+        return self.grips | self.fingers
+
+    @cached_property
     def followed(self) -> Mask:
-        """The joints that stay near a position target. A gripper that holds a part does not."""
-        return self.servo.mode_masks["position"] & ~self.grips
+        """The joints that stay near a position target. A finger that holds a part does not."""
+        return self.servo.mode_masks["position"] & ~self.gripping
+
+    @cached_property
+    def held(self) -> Mask:
+        """The joints that take efforts, and that the guard holds up while no policy does."""
+        by_effort = self.servo.mode_masks["effort"] & (not self.floating)
+        return by_effort & ~(self.gripping | self.wheels)
 
     @property
     def horizon(self) -> float:

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, all_finite
 from sim2real_ros.safety.clamps import ClampCounts, LastingClampDetector
+from sim2real_ros.safety.drive_limiter import DriveLimiter
+from sim2real_ros.safety.effort_hold import EffortHold
 from sim2real_ros.safety.faults import Fault, Reason
-from sim2real_ros.safety.limiters import CommandLimiter, DriveLimiter
+from sim2real_ros.safety.limiters import CommandLimiter
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
+from sim2real_ros.safety.sag import measure_sag_share
 from sim2real_ros.safety.start import DelayProbe, StartRamp
 from sim2real_ros.safety.tracking import TrackingMonitor
 
@@ -69,6 +74,8 @@ class Motion(HasLimits):
     probe: DelayProbe
     interpolator: Interpolator
     fault: Fault | None = None  # once it is set, no further command may be sent
+    _model: RobotModel
+    _hold: EffortHold | None = None  # during the start, if any joint is `limits.held`
     _position_limiter: CommandLimiter
     _drive_limiter: DriveLimiter
     _lasting_clamp: LastingClampDetector
@@ -87,6 +94,7 @@ class Motion(HasLimits):
         self.limits = limits
         self.ramp = StartRamp(limits, start, now)
         self.probe = probe
+        self._model = model
         self.interpolator = Interpolator(limits, JointTargets(None, start), now)
         self._position_limiter = CommandLimiter(limits, model, clamps, start)
         self._drive_limiter = DriveLimiter(limits, model, clamps)
@@ -98,37 +106,54 @@ class Motion(HasLimits):
         """The newest command that was fit to send."""
         return self.interpolator.command
 
+    @property
+    def weight_share(self) -> float:
+        """The share of the arm's weight that efforts must bear, as far as the start has shown."""
+        return self._hold.weight_share if self._hold else self.limits.weight_share
+
     def velocity(self, now: float) -> Vector:
         """Return how fast (rad/s) the targets move. They stand still once a setpoint is overdue."""
         return self._position_limiter.velocity * (now - self._sent_at < 2 * self.limits.period)
 
     def hand_over(self, measured: Vector, now: float) -> None:
         """End the start, and follow the policy's setpoints from now on."""
-        self._tracking = TrackingMonitor(self.limits, measured, now)
+        share = measure_sag_share(self.limits, self._model, self.command.position, measured)
+        self._position_limiter.sag_share = share
+        self._tracking = TrackingMonitor(self.limits, self._model, measured, now, share)
 
-    def check_tracking(self, measured: Vector, repeating: bool, now: float) -> None:
+    def check_tracking(
+        self, measured: Vector, repeating: bool, now: float, delay: float | None = None
+    ) -> None:
         """Set `fault` if the robot does not follow, or a clamp has lasted too long."""
         if self._tracking:
-            tracking_fault = self._tracking.check(self.command, measured, repeating, now)
+            tracking_fault = self._tracking.check(self.command, measured, repeating, now, delay)
             self.fault = tracking_fault or self._lasting_clamp.fault(now)
 
     def follow(
-        self, setpoint: JointTargets, joints: JointSample, delay_known: bool, now: float
+        self,
+        setpoint: JointTargets,
+        joints: JointSample,
+        delay: float | None,
+        now: float,
+        delay_awaited: bool = False,
     ) -> None:
-        """Compute the next `command` from a setpoint. During the start only its stamp is used."""
+        """Compute the next `command` from a setpoint. During the start only its stamp is used.
+
+        `delay` (s) is the round trip, or None while it is unknown. `delay_awaited` is the probe's.
+        """
         # A late setpoint must not be allowed a longer step than one on time.
         seconds = min(max(now - self._sent_at, _MIN_STEP_SECONDS), self.limits.period)
         self._sent_at = now
         limiter = self._position_limiter
         if self._tracking is None:
             wanted = self.ramp.advance(limiter.position, joints.position, seconds, now)
-            self._advance_probe(delay_known, now)
-            setpoint = JointTargets(setpoint.stamp, wanted + self.probe.offset, self.probe.velocity)
+            self._advance_probe(delay is not None, delay_awaited, now)
+            drive = self.probe.velocity + self._holding_effort(joints.position, delay, now)
+            setpoint = JointTargets(setpoint.stamp, wanted + self.probe.offset, drive)
         position = limiter.limit(setpoint.position, joints, seconds)
-        drive = None
-        if self.limits.servo.has_drive:
-            drive = self._drive_limiter.limit(setpoint.drive_or_zero, joints, seconds)
-        command = JointTargets(setpoint.stamp, position, drive)
+        command = JointTargets(
+            setpoint.stamp, position, self._drive(setpoint, joints, seconds, delay)
+        )
         if not (all_finite(position) and all_finite(command.drive_or_zero)):
             self.fault = Fault(Reason.guard_error)
             return
@@ -136,9 +161,30 @@ class Motion(HasLimits):
         if self._tracking:
             self._lasting_clamp.update(setpoint, command, now)
 
-    def _advance_probe(self, delay_known: bool, now: float) -> None:
+    def _holding_effort(self, measured: Vector, delay: float | None, now: float) -> Vector | float:
+        if not self.limits.held.any():
+            return 0.0
+        self._hold = self._hold or EffortHold(self.limits, self._model, delay=delay)
+        if self._hold.failed:
+            self.fault = Fault(Reason.not_following)
+        return self._hold.effort(measured, now)
+
+    def _drive(
+        self, setpoint: JointTargets, joints: JointSample, seconds: float, delay: float | None
+    ) -> Vector | None:
+        limits = self.limits
+        if not limits.servo.has_drive:
+            return None
+        if delay is None:
+            # A policy that gives efforts works only with a short delay.
+            delay = 0.0 if "effort" in limits.servo.modes else limits.max_delay
+        drive = self._drive_limiter.limit(setpoint.drive_or_zero, joints, seconds, delay)
+        # The limiter relies on the expected weight, which the hold may have found to be wrong.
+        return drive if self._tracking else np.where(limits.held, setpoint.drive_or_zero, drive)
+
+    def _advance_probe(self, delay_known: bool, delay_awaited: bool, now: float) -> None:
         if self.ramp.arrived and not self.probe.done:
-            self.probe.advance(delay_known, now)
+            self.probe.advance(delay_known, now, delay_awaited)
             # A walker is probed while it settles, so that it gets its policy no later.
             if not self.limits.floating:
                 self.ramp.restart_settling(now)

@@ -18,6 +18,7 @@ _ON_TRACK_RAD = 1e-3  # a command this near the ramp is not held back
 _MIN_PULSE_SECONDS = 0.03
 _MAX_PULSE_MULTIPLE = 3  # an arm's pulses are up to this many times as long
 _MIN_PROBE_SECONDS = 0.3
+_MAX_AWAITED_SECONDS = 1.5  # the longest probe of a walker whose delay is still awaited
 # An arm's probe starts small, and grows only while friction hides the response.
 _INITIAL_SIZE_SHARE = 0.25
 _GROWTH_SECONDS = 1.0  # the time in which it grows by its full size
@@ -62,7 +63,9 @@ class StartRamp:
             self._elapsed, self._advanced_at = min(self._elapsed + seconds, self._seconds), now
             share = (1 - math.cos(math.pi * self._elapsed / self._seconds)) / 2
             self._wanted = self._start + share * (self._end - self._start)
-        if np.max(np.abs(measured - self._rest) * self._limits.followed) > _STILL_RAD:
+        limits = self._limits
+        placed = (limits.servo.mode_masks["position"] & ~limits.grips) | limits.held
+        if np.max(np.abs(measured - self._rest) * placed) > _STILL_RAD:
             self._rest, self._moved_at = measured, now
         return self._wanted
 
@@ -85,8 +88,11 @@ class StartRamp:
 
     def done(self, now: float) -> bool:
         """Return whether the ramp has arrived, and the robot has had its time to settle."""
-        # A walker never quite stands still, and its policy does not need it to.
-        wait = _SETTLE_SECONDS if self._limits.floating else _MAX_SETTLE_SECONDS
+        limits, wait = self._limits, _MAX_SETTLE_SECONDS
+        if limits.floating:
+            # A walker never quite stands still. One that takes efforts is limp while it waits.
+            limp = "effort" in limits.servo.modes and not limits.ramped.any()
+            wait = 0.0 if limp else _SETTLE_SECONDS
         arrived = self._obstacle is None and self.arrived
         return arrived and (self.at_rest(now) or now - self._advanced_at >= wait)
 
@@ -123,15 +129,19 @@ class DelayProbe:
         self._step = self.offset = self.velocity = np.zeros_like(limits.probe)
         self.done = not (wanted and limits.probe.any())
 
-    def advance(self, delay_known: bool, now: float) -> None:
-        """Update `offset`, `velocity` and `done`. Call it once in each tick."""
+    def advance(self, delay_known: bool, now: float, delay_awaited: bool = False) -> None:
+        """Update `offset`, `velocity` and `done`. Call it once in each tick.
+
+        While a walker's delay is `delay_awaited`, the probe outlasts `limits.probe_seconds`.
+        """
         limits = self._limits
         self._began_at = min(self._began_at, now)
         elapsed = now - self._began_at
         if self._ticks == 2 * self._pulse_ticks:
             self.done = delay_known and elapsed >= _MIN_PROBE_SECONDS
             self._draw_pulses(elapsed)
-        self.done |= elapsed + limits.period > limits.probe_seconds
+        longest = _MAX_AWAITED_SECONDS if delay_awaited else limits.probe_seconds
+        self.done |= elapsed + limits.period > longest
         self.offset = self._step * (-1) ** (self._ticks // self._pulse_ticks) * (not self.done)
         # This velocity carries a joint as far as the offset, and back.
         self.velocity = self.offset / (self._pulse_ticks * limits.period)

@@ -19,6 +19,12 @@ def stoppable_step(room: Vector, braking: Vector, seconds: float) -> Vector:
     return 2 * room / (1 + np.sqrt(1 + 2 * room / (braking * seconds**2)))
 
 
+def fitting_share(values: Vector, within: Vector) -> float:
+    """Return the factor that makes no value larger than in `within`, which is `values` clipped."""
+    cut = (within != values) & (values != 0)
+    return float(np.min(within[cut] / values[cut], initial=1.0))
+
+
 def limit_tool_step(
     limits: SafetyLimits, model: RobotModel, start: Vector, step: Vector, seconds: float
 ) -> tuple[Vector, str | None]:

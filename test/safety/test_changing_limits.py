@@ -16,7 +16,8 @@ def parts(owner):
 def test_every_part_of_a_moving_guard_takes_new_limits():
     harness, slower = GuardHarness().activate(), limits(velocity=0.5)
     harness.guard.set_limits(slower)
-    assert len({part for part in parts(harness.guard) if part.limits is slower}) == 13
+    assert len(set(parts(harness.guard))) >= 13
+    assert all(part.limits is slower for part in parts(harness.guard))
     harness.setpoint = X
     first, second = harness.run(2 * PERIOD)
     assert (second.position - first.position)[0] == pytest.approx(0.5 * PERIOD)

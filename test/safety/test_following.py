@@ -24,6 +24,7 @@ from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.safety.load import ContactEstimator
+from sim2real_ros.safety.sag import measure_sag_share
 from sim2real_ros.safety.start import StartRamp
 from sim2real_ros.safety.tracking import TrackingMonitor
 
@@ -99,12 +100,12 @@ def test_a_robot_is_at_rest_a_while_after_it_last_moved():
     assert (ramp.at_rest(0.29), ramp.at_rest(0.3)) == (False, True)
 
 
-def tracked(command, measured, seconds=2, repeating=False, **changes):
+def tracked(command, measured, seconds=2, repeating=False, delay=INF, **changes):
     """Return the first fault and its time. `command` and `measured` are functions of time."""
-    tracking = TrackingMonitor(limits(**changes), per_joint(measured(0)), 8)
+    tracking = TrackingMonitor(limits(**changes), model(), per_joint(measured(0)), 8)
     for time in np.arange(1, seconds / STEP) * STEP:
         targets = JointTargets(0, per_joint(command(time)), per_joint(command(time)))
-        if fault := tracking.check(targets, per_joint(measured(time)), repeating, 8 + time):
+        if fault := tracking.check(targets, per_joint(measured(time)), repeating, 8 + time, delay):
             return fault_fields(fault), time
     return None, None
 
@@ -139,6 +140,105 @@ def test_a_joint_that_does_not_take_up_its_velocity_is_a_fault():
     assert run(1, 1) == run(1, 0.5) == run(0.24, 0) == (None, None)
     assert run(0.26, 0)[0][0] == run(0, -0.26)[0][0] == "tracking_error"
     assert run(0.5, 0, tracking_seconds=0)[1] == pytest.approx(math.log(2), abs=STEP)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(("delay", "wait"), [(None, 0.375), (0.0, 0.125), (0.125, 0.25)])
+def test_a_reading_that_ignores_its_command_is_a_fault_once_the_delay_has_passed(side, delay, wait):
+    def run(command, measured=lambda t: 0.5):
+        return tracked(lambda t: 0.5 + side * command(t) * Y, measured, delay=delay)
+
+    fault = ("tracking_error", 0.5, 0.25, "y")
+    assert run(lambda t: 0.5 * (t > 1)) == (fault, 1 + wait + STEP)
+    assert run(lambda t: 0.5 if t > 1 else 0.0625 * (t > 0.5)) == (fault, 1 + STEP)
+    assert run(lambda t: 0.5 if t > 1 else 0.046875) == (fault, 1 + wait + STEP)
+    assert run(lambda t: 0.5 * (t > 1), lambda t: 0.5 + 1e-9 * t)[1] == 1.5
+
+
+def test_an_error_that_a_joint_came_to_rest_with_is_no_ignored_command():
+    def run(first, then):
+        return tracked(
+            lambda t: Y * (first if t <= 1 else then if t <= 1.25 else 0.5),
+            lambda t: 1e-9 * (t > 0.25),
+            delay=0.25,
+        )[1]
+
+    assert run(0.125, 0.125) == run(0.125, 0) == run(0.125, 0.17) == 1.625 + STEP
+    assert run(0.125, 0.18) == 1.375 + STEP
+
+
+def weak_axis(height, command=lambda t: 0.5, sag_share=1.0, effort=MASS * 9.81, weak=Z > 0):
+    """Return when the vertical axis, which gravity loads fully, is a tracking error."""
+    gantry = limits(effort=effort, weak=weak)
+    tracking = TrackingMonitor(gantry, model(), height(0) * Z, 8, sag_share)
+    for time in np.arange(1, 3 / STEP) * STEP:
+        targets = JointTargets(0, command(time) * Z)
+        if tracking.check(targets, height(time) * Z, False, 8 + time, 0.0):
+            return time
+    return None
+
+
+def sinking(time):
+    return -min(time, 1) / 2 + 1e-9 * time
+
+
+def test_a_weak_joint_may_give_way_and_hang_where_its_motor_just_bears_the_arm():
+    assert weak_axis(sinking) is weak_axis(lambda t: -min(t, 1) / 2) is None
+    for share in (0.71, 1.29):
+        assert weak_axis(sinking, sag_share=share) is None
+    assert weak_axis(sinking, sag_share=1.31) == pytest.approx(1.5, abs=0.03)
+    assert weak_axis(sinking, sag_share=0.69) == 0.5
+    assert weak_axis(sinking, weak=X > 0) == weak_axis(sinking, weak=ZERO > 0) == 0.5
+
+
+def test_a_weak_joint_that_does_not_move_or_that_its_weight_would_help_is_jammed():
+    assert weak_axis(lambda t: 0.25 - t / 64, lambda t: 0.75) == 0.5
+    assert weak_axis(lambda t: 0.25 - t / 32, lambda t: 0.75) is None
+    assert weak_axis(lambda t: t / 2, lambda t: -0.5) == 0.5
+
+
+def test_a_weak_joint_that_has_come_back_is_watched_again():
+    assert weak_axis(sinking, lambda t: -0.5 if 1 < t <= 2 else 0.5) == 2.5
+
+
+def test_an_arm_that_does_not_sag_has_stronger_motors_than_its_model():
+    assert weak_axis(sinking, sag_share=0.25, effort=MASS * 9.81 / 4) == 0.5
+    assert weak_axis(sinking, sag_share=0.26, effort=MASS * 9.81 / 4) is None
+
+
+def test_the_sag_is_measured_as_a_share_of_the_model_s():
+    def share(lag, **changes):
+        gantry = limits(**{"weight_share": 1.0} | changes)
+        return measure_sag_share(gantry, model(), 0.5 + lag, per_joint(0.5))
+
+    sag = WEIGHT / 100
+    found = [share(factor * sag + X) for factor in (-1, 0, 0.5, 1, 3)]
+    assert found == pytest.approx([0, 0.002**2 / sag[2] ** 2, 0.5, 1, 2], rel=1e-3)
+    assert (share(sag, weight_share=0.0), share(ZERO, fingers=Z > 0)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "waits"),
+    [
+        ({"modes": "effort"}, True),
+        ({"fingers": X > 0}, True),
+        ({"modes": "velocity"}, False),
+        ({"grips": X > 0}, False),
+    ],
+)
+def test_the_start_waits_for_fingers_and_held_joints_to_rest(changes, waits):
+    ramp = StartRamp(limits(**changes), ZERO, 0)
+    ramp.advance(ZERO, X, PERIOD, 1)
+    assert (ramp.fault(9), ramp.done(1.25), ramp.done(1.5)) == (None, not waits, True)
+
+
+def test_a_walker_that_takes_only_efforts_gets_its_policy_at_once():
+    def done(modes):
+        return StartRamp(limits(modes, floating=True), ZERO, 8).done(8)
+
+    assert done("effort")
+    assert not done("velocity")
+    assert not done(("effort", "position", "effort"))
 
 
 def test_readings_that_ignore_a_moving_command_are_frozen():

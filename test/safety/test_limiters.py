@@ -7,6 +7,7 @@ from gantry import (
     INF,
     MASS,
     PERIOD,
+    WEIGHT,
     ZERO,
     X,
     Y,
@@ -21,7 +22,8 @@ from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.clamps import ClampCounts, LastingClampDetector
-from sim2real_ros.safety.limiters import CommandLimiter, DriveLimiter
+from sim2real_ros.safety.drive_limiter import DriveLimiter
+from sim2real_ros.safety.limiters import CommandLimiter
 from sim2real_ros.safety.step_limits import furthest_allowed_target, limit_tool_step, stoppable_step
 
 HORIZON = 1 / 8
@@ -46,10 +48,10 @@ def path(wanted, steps=200, start=0.0, **changes):
     return np.array(targets), velocity, np.diff(velocity, axis=0) / PERIOD, clamps
 
 
-def limited_drive(mode, wanted, joints=None, **changes):
+def limited_drive(mode, wanted, joints=None, delay=0.0, **changes):
     clamps = ClampCounts()
     limiter = DriveLimiter(limits(mode, **changes), model(), clamps)
-    return limiter.limit(per_joint(wanted), joints or sample(), PERIOD), clamps
+    return limiter.limit(per_joint(wanted), joints or sample(), PERIOD, delay), clamps
 
 
 def test_a_legal_setpoint_passes_untouched():
@@ -195,17 +197,20 @@ def test_the_furthest_allowed_target_is_inside_the_range_and_the_workspace():
 
 
 def test_a_velocity_keeps_to_its_speed_and_its_acceleration():
-    velocity, clamps = limited_drive("velocity", [9, -9, 1])
-    assert (velocity.tolist(), clamps) == ([2, -2, 1], {"velocity": 1})
+    velocity, clamps = limited_drive("velocity", [8, -8, 1])
+    assert (velocity.tolist(), clamps) == ([2, -2, 0.25], {"velocity": 1})
     clamps = ClampCounts()
     limiter = DriveLimiter(limits("velocity", acceleration=16), model(), clamps)
-    steps = [limiter.limit(per_joint([0.75, -2, 0]), sample(), PERIOD).tolist() for _ in range(2)]
-    assert (steps, clamps) == ([[0.5, -0.5, 0], [0.75, -1, 0]], {"acceleration": 2})
+    steps = [limiter.limit(per_joint([0.75, -1.5, 0]), sample(), PERIOD).tolist() for _ in range(2)]
+    assert (steps, clamps) == ([[0.25, -0.5, 0], [0.5, -1, 0]], {"acceleration": 2})
 
 
 def test_a_velocity_cannot_carry_a_joint_past_a_limit_before_a_stop():
-    velocity, clamps = limited_drive("velocity", [2, -2, 2], sample([0.875, -0.9375, 1.5]))
+    joints = sample([0.875, -0.9375, 1.5])
+    velocity, clamps = limited_drive("velocity", [2, -2, 2], joints, fingers=np.ones(3, bool))
     assert (velocity.tolist(), clamps) == ([1, -0.5, 0], {"braking": 1})
+    assert limited_drive("velocity", [2, -2, -2], joints)[0].tolist() == [0.5, -0.5, -0.5]
+    assert limited_drive("velocity", [2, -2, 2], joints)[0].tolist() == [0, 0, 0]
     assert limited_drive("velocity", -2, sample(1.5))[0].tolist() == [-2] * 3
     speed = limited_drive("velocity", 2, sample(0.75), braking=4)[0][0]
     assert speed * HORIZON + speed**2 / (2 * 4) == pytest.approx(0.25)
@@ -240,6 +245,101 @@ def test_each_joint_gets_only_its_own_kind_of_drive():
     joints = sample([0.99, 0, 0], [1.9, 0, 0])
     drive, _ = limited_drive(("position", "velocity", "effort"), [1, 1, 5], joints, braking=4)
     assert drive.tolist() == [0, 1, 5]
+
+
+WHEELS = {"wheels": Z == 0, "floating": True, "lower": -1e9, "upper": 1e9}
+
+
+def test_wheels_are_scaled_together_and_apart_from_the_other_joints():
+    assert limited_drive("velocity", [3, 4, 1], **WHEELS)[0].tolist() == [1.5, 2, 1]
+    assert limited_drive("velocity", [1, -0.5, 4], **WHEELS)[0].tolist() == [1, -0.5, 2]
+    velocity, _ = limited_drive("velocity", [1, -2, 0.25], acceleration=16, **WHEELS)
+    assert velocity.tolist() == [0.25, -0.5, 0.25]
+    assert limited_drive("effort", [30, -40, 5], **WHEELS)[0].tolist() == [15, -20, 5]
+    assert limited_drive("effort", 5, sample(0, 2 * X), **WHEELS)[0].tolist() == [0, 0, 5]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_joint_that_only_leans_on_its_limit_does_not_stop_the_arm(side):
+    assert limited_drive("velocity", side * (Y + X / 50), sample(side * X))[0][1] == side
+    assert limited_drive("velocity", side * (Y + X / 49), sample(side * X))[0][1] == 0
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_range_comes_before_the_acceleration_of_a_velocity(side):
+    limiter = DriveLimiter(limits("velocity", acceleration=16), model(), ClampCounts())
+    for _ in range(4):
+        limiter.limit(side * 2 * X, sample(), PERIOD)
+    assert limiter.limit(side * 2 * X, sample(side * 0.9375), PERIOD)[0] == side * 0.5
+
+
+def test_a_late_robot_slows_down_earlier():
+    assert limited_drive("velocity", 2 * X, sample(0.75), delay=0.125)[0][0] == 1
+    velocity, _ = limited_drive("velocity", 2 * X, sample(X / 4), delay=0.125, workspace=BOX)
+    assert_allclose(velocity, X, atol=0.01)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_an_effort_that_is_cut_still_bears_the_weight(side):
+    def effort(joints, **changes):
+        changes = {"effort": 99, "weight_share": 1.0} | changes
+        return limited_drive("effort", side * 50, joints, **changes)[0]
+
+    assert_allclose(effort(sample(side)), WEIGHT)
+    assert_allclose(effort(sample(side), weight_share=0.5), WEIGHT / 2)
+    assert_allclose(effort(sample(0, side * 3)), WEIGHT)
+    assert_allclose(effort(sample(0, side * 3), braking=99), WEIGHT - side * MASS / (HORIZON / 2))
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_an_effort_brakes_for_the_tool_s_speed_and_its_workspace(side):
+    def effort(position, **changes):
+        joints = sample(side * position * X, side * X)
+        return limited_drive("effort", side * 5, joints, braking=1e9, **changes)
+
+    braked = side * per_joint([-MASS * 0.5 / (HORIZON / 2), 5, 5])
+    for efforts, clamps, name in (
+        (*effort(0, tool_speed=0.5), "tool_speed"),
+        (*effort(0.4375, workspace=BOX), "workspace"),
+    ):
+        assert_allclose(efforts, braked, atol=0.05)
+        assert clamps == {name: 1, "effort": 1}
+    assert effort(0, tool_speed=1, workspace=BOX)[1] == {}
+
+
+def test_a_stated_acceleration_bounds_an_effort_beyond_the_weight():
+    def effort(extra):
+        changes = {"acceleration": [2, INF, 2], "weight_share": 1.0, "effort": 99}
+        return limited_drive("effort", WEIGHT + extra, **changes)
+
+    assert_allclose(effort([-8, 16, 2])[0], WEIGHT + per_joint([-4, 8, 1]))
+    assert (effort([8, 0, 0])[1], effort([3.9, 50, -3.9])[1]) == ({"acceleration": 1}, {})
+
+
+def test_a_limited_acceleration_keeps_an_arm_on_its_line_and_a_walker_s_joints_apart():
+    targets = path([0.75, -0.375, 0], acceleration=4)[0]
+    assert_allclose(targets[:, 0], -2 * targets[:, 1], atol=1e-3)
+    assert_allclose(path([0.75, -0.375, 0], 1, acceleration=4, floating=True)[2][0], [4, -4, 0])
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_joint_that_has_to_brake_does_so_while_another_speeds_up(side):
+    limiter = CommandLimiter(limits(acceleration=[4, 4, 0.01]), model(), ClampCounts(), ZERO)
+    limiter.velocity = side * per_joint([1, 1, -1])
+    limiter.limit(side * per_joint([0.01, 0.9, 0.9]), sample(), PERIOD)
+    assert side * limiter.velocity[0] == pytest.approx(1 - 4 * PERIOD)
+    assert side * limiter.velocity[1] == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_an_arm_that_sags_keeps_its_true_tool_in_the_workspace(share):
+    clamps = ClampCounts()
+    limiter = CommandLimiter(limits(workspace=BOX), model(), clamps, ZERO)
+    limiter.sag_share = share
+    lowest = limiter.limit(-0.45 * Z, sample(), 1)[2]
+    assert lowest - share * WEIGHT[2] / 100 == pytest.approx(-0.5, abs=1e-3)
+    assert limiter.limit(Z, sample(), 1)[2] == pytest.approx(0.5, abs=2e-3)
+    assert clamps == {"workspace": 2}
 
 
 def held_back(gaps, position=0.0, **changes):
@@ -279,6 +379,7 @@ def test_pressing_on_an_end_stop_gripping_and_a_little_effort_are_no_lasting_cla
     assert held_back([0.23] * 3, position=1)
     assert held_back([0.1] * 3, position=1, effort=INF)
     assert held_back([9] * 3, grips=(False, True, False)) is None
+    assert held_back([9] * 3, fingers=Y > 0) is None
     assert held_back([9] * 3, modes="passive") is None
     assert held_back([2] * 3, modes="effort") is None
     assert held_back([2.1] * 3, modes="effort")

@@ -203,3 +203,14 @@ def test_the_command_waits_at_the_last_target_for_a_late_setpoint():
     )
     interpolator.set_target(JointTargets(2, X), 9)
     assert_allclose(interpolator.next_command(9 + 1.5 * PERIOD).position, X)
+
+
+def test_a_walker_is_probed_for_longer_while_its_delay_is_awaited():
+    def duration(awaited_until):
+        probe, elapsed = DelayProbe(limits(floating=True, probe=0.03, probe_seconds=0.3), True), 0
+        while not probe.done:
+            probe.advance(False, 8 + elapsed, elapsed < awaited_until)
+            elapsed += PERIOD
+        return elapsed - PERIOD
+
+    assert [duration(until) for until in (0, 0.625, 9)] == [9 * PERIOD, 0.625, 1.5]

@@ -1,0 +1,178 @@
+"""The servo that holds up joints that take efforts."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+from gantry import MASS, PERIOD, STEP, WEIGHT, ZERO, X, Y, Z, limits, model, sample
+from numpy.testing import assert_allclose
+
+from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.safety.clamps import ClampCounts
+from sim2real_ros.safety.effort_hold import EffortHold
+from sim2real_ros.safety.motion import Motion
+from sim2real_ros.safety.start import DelayProbe
+
+RATE = 0.75 / (0.045 + PERIOD)
+
+
+def gantry(**changes):
+    return limits(**{"modes": "effort", "effort": 99, "weight_share": 1.0} | changes)
+
+
+def hold(share=1.0, delay=None, **changes):
+    return EffortHold(gantry(**changes), model(), share, delay)
+
+
+def simulate(effort, load=WEIGHT, delay=0.0, speed=ZERO, seconds=4):
+    """Return the positions of a free mass, which is on its brakes until the first effort."""
+    position, velocity, sent, force, path = ZERO, speed, deque(), load, []
+    for step in range(round(seconds / STEP)):
+        now = 8 + step * STEP
+        if step % 4 == 0:
+            sent.append((now + delay, effort(position, now)))
+        if sent and sent[0][0] <= now:
+            force = sent.popleft()[1]
+        velocity = velocity + (force - load) / MASS * STEP
+        position = position + velocity * STEP
+        path.append(position)
+    return np.array(path)
+
+
+def test_only_the_efforts_of_an_arm_s_own_joints_are_held():
+    assert gantry(modes=("effort", "velocity", "position")).held.tolist() == [True, False, False]
+    assert not gantry(grips=X > 0, fingers=Y > 0, wheels=Z > 0).held.any()
+    assert not gantry(floating=True).held.any()
+    partial = hold(modes=("effort", "position", "position"))
+    for tick in range(3):
+        effort = partial.effort(tick**2 * (X + Y) / 64, 8 + tick * PERIOD)
+    assert (effort != 0).tolist() == [True, False, False]
+
+
+def test_the_effort_is_the_weight_and_a_pid_that_is_scaled_by_the_mass():
+    servo = hold(0.5)
+    assert_allclose(servo.effort(X, 8), WEIGHT / 2)
+    assert_allclose(servo.effort(X, 8 + PERIOD), WEIGHT / 2)
+    gains = RATE**2 / 3 + RATE / PERIOD + (RATE / 3) ** 3 * PERIOD
+    assert_allclose(servo.effort(X + Y / 64, 8 + 2 * PERIOD), WEIGHT / 2 - MASS * gains * Y / 64)
+
+
+@pytest.mark.parametrize(
+    ("delay", "step", "lag"),
+    [(0.125, PERIOD, 0.125 + PERIOD), (0, 0.25, 0.295), (0, STEP, 0.045 + PERIOD)],
+)
+def test_the_gains_allow_for_the_delay_and_for_late_measurements(delay, step, lag):
+    servo, rate = hold(0.0, delay), 0.75 / lag
+    efforts = [servo.effort(Y * (tick == 2) / 64, 8 + tick * step) for tick in range(3)]
+    gains = rate**2 / 3 + rate / step + (rate / 3) ** 3 * step
+    assert_allclose(efforts[2], -MASS * gains * Y / 64)
+
+
+def test_an_effort_stays_within_its_limit_and_measurements_in_a_burst_are_skipped():
+    servo = hold(effort=30)
+    servo.effort(ZERO, 8)
+    servo.effort(ZERO, 8 + PERIOD)
+    assert_allclose(servo.effort(X, 8 + PERIOD + 0.0039), WEIGHT)
+    assert_allclose(servo.effort(X - Y, 8 + PERIOD + 0.0041), WEIGHT - 30 * (X - Y))
+
+
+@pytest.mark.parametrize("factor", [0.75, 1, 1.25])
+def test_a_wrong_mass_sinks_a_little_and_comes_back(factor):
+    servo = hold(None)
+    path = simulate(servo.effort, factor * WEIGHT, PERIOD)
+    assert np.abs(path).max() <= 0.3 * abs(factor - 1) + 1e-9
+    assert_allclose(path[-1], 0, atol=1e-3)
+    assert servo.weight_share == 1
+
+
+@pytest.mark.parametrize("delay", [0, PERIOD])
+@pytest.mark.parametrize("true_share", [0.0, 1.0])
+def test_the_first_motion_shows_whether_the_driver_bears_the_weight(true_share, delay):
+    servo = hold(None, weight_share=1 - true_share)
+    path = simulate(servo.effort, true_share * WEIGHT, delay)
+    assert (servo.weight_share, np.abs(path).max() < 0.1) == (true_share, True)
+    told = hold(1 - true_share)
+    simulate(told.effort, true_share * WEIGHT, delay, seconds=1)
+    assert told.weight_share == 1 - true_share
+
+
+def test_a_later_push_does_not_change_who_bears_the_weight():
+    servo = hold(None)
+    for tick, height in enumerate([0, 0, 0.004, 0.008, 0.012, 0.1]):
+        servo.effort(height * Z, 8 + tick * PERIOD)
+    assert servo.weight_share == 1
+
+
+def test_a_moving_arm_is_braked_and_not_pulled_back():
+    path = simulate(hold().effort, speed=X)[:, 0]
+    assert 0.1 < path[-1] < 0.2
+    assert path.max() - path[-1] < 0.01
+
+
+def test_with_no_measurement_the_weight_is_borne_for_a_moment_and_the_arm_then_held_where_it_is():
+    servo = hold()
+    assert not servo.effort(None, 8).any()
+    servo.effort(ZERO, 8)
+    servo.effort(ZERO, 8.25)
+    assert servo.effort(X / 16, 8.5)[0] < -0.1
+    assert_allclose(servo.effort(None, 9), WEIGHT, atol=0.02)
+    assert not servo.effort(None, 9 + STEP).any()
+    for now in (9 + STEP, 9.25):
+        assert_allclose(servo.effort(Y, now), WEIGHT)
+
+
+@pytest.mark.parametrize(("moved", "lets_go"), [(0.101, True), (0.099, False)])
+def test_an_arm_that_is_kept_from_its_target_is_held_where_it_is(moved, lets_go):
+    servo = hold()
+    pulls = [servo.effort(X * moved * (tick > 1), 8 + tick * PERIOD)[0] for tick in range(18)]
+    assert pulls[14] < -5
+    assert (pulls[15] == pulls[17] == 0) == lets_go
+
+
+def test_an_unknown_delay_that_makes_it_swing_lowers_the_gains():
+    servo = hold()
+    path = simulate(servo.effort, 1.05 * WEIGHT, 0.125, seconds=8)
+    assert (servo.failed, np.abs(path).max() < 0.1) == (False, True)
+    assert_allclose(path[-16:], 0, atol=0.005)
+
+
+def test_a_hold_that_swings_ever_further_gives_up_and_ends_the_start():
+    motion = Motion(gantry(), model(), ClampCounts(), ZERO, DelayProbe(gantry(), False), 8)
+    efforts = []
+
+    def effort(position, now):
+        motion.follow(JointTargets(0, ZERO), sample(position), None, now)
+        efforts.append(motion.command.drive)
+        return efforts[-1]
+
+    simulate(effort, 1.05 * WEIGHT, 0.25, seconds=6)
+    assert (motion.fault.reason.name, efforts[-1].any()) == ("not_following", False)
+
+
+def test_the_start_holds_the_arm_up_and_the_policy_then_has_it():
+    expected = gantry(weight_share=0.0)
+    motion = Motion(expected, model(), ClampCounts(), ZERO, DelayProbe(expected, False), 8)
+    assert motion.weight_share == 0
+
+    def effort(position, now):
+        motion.follow(JointTargets(0, ZERO, X), sample(position), None, now)
+        return motion.command.drive
+
+    assert np.abs(simulate(effort, seconds=2)).max() < 0.1
+    motion.hand_over(ZERO, 10)
+    assert (motion.weight_share, effort(ZERO, 10).tolist()) == (1, [1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("modes", "delay", "speed"),
+    [
+        ("velocity", 0.125, 1),
+        ("velocity", None, 2 / 3),
+        (("velocity", "effort", "effort"), None, 2),
+    ],
+)
+def test_a_velocity_allows_for_the_longest_delay_until_that_is_known(modes, delay, speed):
+    motion = Motion(limits(modes), model(), ClampCounts(), ZERO, DelayProbe(limits(), False), 8)
+    motion.hand_over(ZERO, 8)
+    motion.follow(JointTargets(0, ZERO, 2 * X), sample(0.75), delay, 8 + PERIOD)
+    assert motion.command.drive[0] == pytest.approx(speed)

@@ -7,4 +7,4 @@ from sim2real_ros.ros.launch.actions import launch_description
 
 def generate_launch_description() -> LaunchDescription:
     """Build the description; `ros2 launch` calls this."""
-    return launch_description(simulated=False)
+    return launch_description(__file__, simulated=False)

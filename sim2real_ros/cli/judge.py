@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sim2real_ros.cli import options, terminal
+from sim2real_ros.cli import answers, options, terminal
 from sim2real_ros.ros.names import NAMESPACE
 
 _VERDICT_KEYS = {b"s": True, b"f": False}
@@ -30,8 +30,8 @@ def judge(namespace: options.Namespace = NAMESPACE, timeout: options.Timeout = 1
         client.subscribe(topics.OUTCOME, _print_outcome)
         verdicts = client.advertise(topics.VERDICT)
         if not client.wait(verdicts.get_subscription_count, timeout):
-            message = terminal.no_answer("policy with 'task.success: operator'", namespace)
-            terminal.exit_with_answer(False, message, as_json=False)
+            message = answers.no_answer("policy with 'task.success: operator'", namespace)
+            answers.exit_with_answer(False, message, as_json=False)
         terminal.print_message("s: it succeeded. f: it failed. q: quit; the robot does not stop.")
         while client.wait(_key_is_ready, math.inf):
             key = os.read(sys.stdin.fileno(), 1).lower()

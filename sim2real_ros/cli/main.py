@@ -1,28 +1,9 @@
-"""The entry point of `sim2real`.
-
-Each command imports what it needs as it runs, so that `stop` starts quickly.
-"""
+"""The entry point of `sim2real`. It imports little, so that `stop` and `halt` act at once."""
 
 import sys
 from typing import NoReturn
 
-import typer
-
-from sim2real_ros.cli import (
-    bench,
-    bundles,
-    demo,
-    doctor,
-    evaluate,
-    gate,
-    identify,
-    judge,
-    learn,
-    operate,
-    replay,
-    report,
-    status,
-)
+from sim2real_ros.cli import guard_requests
 from sim2real_ros.core.errors import InputError, printable
 
 _ROS_MODULES = ("rclpy", "rcl_interfaces", "diagnostic_msgs", "builtin_interfaces")
@@ -38,40 +19,14 @@ _EXTRAS = {
     "torch": "learn",
 }
 
-app = typer.Typer(
-    help="Run a sim-trained ONNX policy on a robot, correct it there, and guard the actuators.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command("demo")(demo.demo)
-app.command("import")(bundles.import_policy)
-app.command("check")(bundles.check)
-app.command("up")(operate.up)
-app.command("enable")(operate.enable)
-app.command("stop")(operate.stop)
-app.command("halt")(operate.halt)
-app.command("reset")(operate.reset)
-app.command("snapshot")(operate.snapshot)
-app.command("swap")(operate.swap)
-app.command("status")(status.status)
-app.command("eval")(evaluate.evaluate)
-app.command("replay")(replay.replay)
-app.command("identify")(identify.identify)
-app.command("report")(report.report)
-app.command("gate")(gate.gate)
-app.command("learn")(learn.learn)
-app.command("learner")(learn.learner)
-app.command("judge")(judge.judge)
-app.command("train")(learn.train)
-app.command("bench")(bench.bench)
-app.command("doctor")(doctor.doctor)
-
 
 def main() -> None:
     """Run the command in `sys.argv`. Bad input or a missing dependency is one line and status 2."""
     try:
+        guard_requests.run_if_stop(sys.argv[1:])
+
+        from sim2real_ros.cli.app import app
+
         app(prog_name="sim2real")
     except InputError as error:
         _refuse(str(error))

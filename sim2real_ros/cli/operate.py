@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from sim2real_ros.cli import options, terminal
+from sim2real_ros.cli import answers, options, terminal
+from sim2real_ros.cli.guard_requests import TIMEOUT_SECONDS, call_guard
 from sim2real_ros.cli.options import Json, Namespace, Timeout
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.ros.names import FORCE_PARAMETER, NAMESPACE, POLICY_PARAMETER, SHADOW_PARAMETER
@@ -42,6 +43,7 @@ def up(
     if dry_run:
         terminal.print_message("A dry run; Ctrl-C ends it.")
         terminal.print_warnings(graph.loaded.warnings)
+        terminal.print_message(graph.reach_message())
     else:
         terminal.stderr.print(graph.startup_message())
     with Supervisor(graph, sys.stdout if dry_run else sys.stderr, use_sim_time) as supervisor:
@@ -49,24 +51,32 @@ def up(
     raise Exit(status)
 
 
-def enable(namespace: Namespace = NAMESPACE, timeout: Timeout = 10, as_json: Json = False) -> None:
+def enable(
+    namespace: Namespace = NAMESPACE, timeout: Timeout = TIMEOUT_SECONDS, as_json: Json = False
+) -> None:
     """Let the robot move, if the guard's self-test passes."""
-    _call_guard("enable", namespace, timeout, as_json)
+    call_guard("enable", namespace, timeout, as_json)
 
 
-def stop(namespace: Namespace = NAMESPACE, timeout: Timeout = 10, as_json: Json = False) -> None:
+def stop(
+    namespace: Namespace = NAMESPACE, timeout: Timeout = TIMEOUT_SECONDS, as_json: Json = False
+) -> None:
     """Stop the robot and hold it; a walker first comes to a stand. This is no emergency stop."""
-    _call_guard("stop", namespace, timeout, as_json)
+    call_guard("stop", namespace, timeout, as_json)
 
 
-def halt(namespace: Namespace = NAMESPACE, timeout: Timeout = 10, as_json: Json = False) -> None:
+def halt(
+    namespace: Namespace = NAMESPACE, timeout: Timeout = TIMEOUT_SECONDS, as_json: Json = False
+) -> None:
     """Stop without waiting for a walker to stand. A biped falls unless it is supported."""
-    _call_guard("halt", namespace, timeout, as_json)
+    call_guard("halt", namespace, timeout, as_json)
 
 
-def reset(namespace: Namespace = NAMESPACE, timeout: Timeout = 10, as_json: Json = False) -> None:
+def reset(
+    namespace: Namespace = NAMESPACE, timeout: Timeout = TIMEOUT_SECONDS, as_json: Json = False
+) -> None:
     """Clear a fault whose cause is gone. The robot stays stopped until 'enable'."""
-    _call_guard("reset", namespace, timeout, as_json)
+    call_guard("reset", namespace, timeout, as_json)
 
 
 def snapshot(
@@ -74,7 +84,7 @@ def snapshot(
 ) -> None:
     """Write an incident of the seconds around now, and print its folder."""
     answer = _request("recorder", namespace, lambda client: client.request_snapshot(timeout))
-    terminal.exit_with_answer(*answer, as_json)
+    answers.exit_with_answer(*answer, as_json)
 
 
 def swap(
@@ -90,7 +100,7 @@ def swap(
         bool, Option("--force", help="Even if its actions are far from the live policy's.")
     ] = False,
     namespace: Namespace = NAMESPACE,
-    timeout: Timeout = 10,
+    timeout: Timeout = TIMEOUT_SECONDS,
     as_json: Json = False,
 ) -> None:
     """Change the policy of a running graph. It answers once the swap is made or refused."""
@@ -114,13 +124,7 @@ def swap(
     if success and not rollback:
         role = "the shadow" if shadow else "live"
         message = f"{name} is {role}." if name else "There is no shadow now."
-    terminal.exit_with_answer(success, message, as_json)
-
-
-def _call_guard(service: str, namespace: str, timeout: int, as_json: bool) -> None:
-    advice = ", so the robot's state is unknown"
-    answer = _request("guard", namespace, lambda graph: graph.call_guard(service, timeout), advice)
-    terminal.exit_with_answer(*answer, as_json)
+    answers.exit_with_answer(success, message, as_json)
 
 
 def _request(
@@ -132,7 +136,7 @@ def _request(
     from sim2real_ros.ros.client import GraphClient
 
     with GraphClient(namespace) as client:
-        return send(client) or (False, terminal.no_answer(node, namespace, advice))
+        return send(client) or (False, answers.no_answer(node, namespace, advice))
 
 
 def _bundle_parameter(name: str) -> str:

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 from typer import Option
 
-from sim2real_ros.cli import options, terminal
+from sim2real_ros.cli import answers, options, terminal
 from sim2real_ros.core.errors import printable
 from sim2real_ros.ros.names import NAMESPACE
 
@@ -41,7 +41,7 @@ def status(
     with GraphClient(namespace) as client, suppress(KeyboardInterrupt):
         monitor = StatusMonitor(client)
         if not client.wait(monitor.nodes, timeout):
-            terminal.exit_with_answer(False, terminal.no_answer("graph", namespace), as_json)
+            answers.exit_with_answer(False, answers.no_answer("graph", namespace), as_json)
         client.wait(lambda: {"guard", "policy"} <= monitor.nodes().keys(), timeout / 2)
         client.wait(lambda: False, _COLLECT_SECONDS)
         console = Console(highlight=False)
@@ -106,6 +106,7 @@ def _rows(nodes: Statuses) -> dict[str, str]:
         "shadow": _fill(policy, shadow) or "none",
         "rate": _fill(policy, "{rate_hz} Hz, {bridged_ticks} ticks bridged, {provider}"),
         "tick": _fill(policy, "{tick_ms} ms, slowest {slowest_tick_ms} ms"),
+        "camera": _fill(policy, "{camera_frames} frames, {camera_frames_lost} lost"),
         "delay": _fill(policy, "{delay_s} s, {delay_source}, prediction {prediction}"),
         "ages": ", ".join(ages),
         "clamps": ", ".join(clamps) or ("none" if guard else ""),

@@ -7,16 +7,14 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-import typer
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from sim2real_ros.core.errors import printable
-from sim2real_ros.ros.isolation import configured_domain
 
 if TYPE_CHECKING:
     from sim2real_ros.sim.statistics import Trial
@@ -57,25 +55,6 @@ def print_warnings(warnings: Iterable[str]) -> None:
     """Print each warning to stderr."""
     for warning in warnings:
         print_message(f"warning: {warning}")
-
-
-def no_answer(node: str, namespace: str, consequence: str = "") -> str:
-    """Return the message for a node of a running graph that did not answer."""
-    return (
-        f"No {node} answered in {namespace} on ROS_DOMAIN_ID {configured_domain() or 0}"
-        f"{consequence}. Use the command that the graph printed when it started."
-    )
-
-
-def exit_with_answer(success: bool, message: str, as_json: bool) -> NoReturn:
-    """Print a node's answer to a request, and exit with 0 on success or else 1."""
-    if as_json:
-        print_json({"success": success, "message": message})
-    elif success:
-        print_line(message)
-    else:
-        print_message(message)
-    raise typer.Exit(0 if success else 1)
 
 
 @contextmanager

@@ -15,9 +15,10 @@ from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.drivers.registry import make_driver
 from sim2real_ros.ros.event_topics import EventTopics
+from sim2real_ros.ros.isolation import claim_name
 from sim2real_ros.ros.journal import open_journal
 from sim2real_ros.ros.node import BaseNode, OneShotTimer, Status
-from sim2real_ros.ros.policy.diagnostics import PolicyDiagnostics
+from sim2real_ros.ros.policy.diagnostics import MissingInputsReporter, PolicyDiagnostics
 from sim2real_ros.ros.policy.learner_link import LearnerLink
 from sim2real_ros.ros.policy.parameters import PolicyParameters
 from sim2real_ros.ros.policy.reports import DelayReporter, LivePolicyReporter, WarmupReporter
@@ -44,11 +45,13 @@ class PolicyNode(BaseNode):
         loaded = load_deployment(options.config)
         loaded = with_engines(loaded, options) if options.engines else choose_providers(loaded)
         self.cores = loaded.deployment.cores
+        self._name_claim = claim_name(f"{self.get_namespace()}/policy")
+        self._guard_heard = False
         self.follow_sim_time(loaded.limits.silence)
         folder = options.run.parent
         delay_store = DelayStore(options.store or folder / "delay.yaml", self.warn, loaded)
         live_store = LivePolicyStore(options.last_live or folder / "live.yaml", self.warn)
-        self._runtime = runtime = PolicyRuntime(loaded, delay_store.delay)
+        self._runtime = runtime = PolicyRuntime(loaded, delay_store.delay, options.simulated)
         self._journal = open_journal(self, loaded, runtime, topics.POLICY_JOURNAL)
         # A joint state counts as lost only after two timers in a row, so that one that arrived
         # while this node was busy is read between them.
@@ -61,6 +64,7 @@ class PolicyNode(BaseNode):
         self._delay = DelayReporter(self, runtime, routes, delay_store)
         self._live = LivePolicyReporter(self, runtime.swaps, live_store)
         self._warmup = WarmupReporter(routes)
+        self._missing_inputs = MissingInputsReporter(runtime, routes.publish)
         on_gpu = loaded.residual_engine != CPU
         self._learners = LearnerLink(self, runtime.residuals, self._dispatch, on_gpu)
         self._driver = driver = make_driver(self, loaded)
@@ -90,6 +94,7 @@ class PolicyNode(BaseNode):
             self._state_overdue = False
             self._confirm_lost.set(None)
         self._run_tick(events.SensorReading(JOINTS, state, state.stamp))
+        self._missing_inputs.publish_if_changed(self.now())
         due = self._runtime.joint_state_deadline
         self._expect_state.set(due and max(due - self.now(), 0.0) + _TIMER_SLACK_SECONDS)
 
@@ -108,9 +113,12 @@ class PolicyNode(BaseNode):
             self._task.on_tick(tick)
             self._learners.on_tick(tick)
             self._report.on_tick(tick, seconds)
+            if self._settings.starting and self._guard_heard:
+                self._settings.load_start_policies()
             self._advance_swaps(time.monotonic() - began)
 
     def _on_guard_event(self, event: events.Event) -> None:
+        self._guard_heard = True
         self._dispatch(event)
         self._delay.publish_if_changed()
         if isinstance(event, events.CommandSent):
@@ -130,7 +138,8 @@ class PolicyNode(BaseNode):
             self._advance_swaps()
 
     def _warm_up(self) -> None:
-        if not self._runtime.guard_state.enabled:
+        # The guard cannot be enabled until it has this report.
+        if not (self._runtime.guard_state.enabled or self._settings.starting):
             self._swaps.workers.start_clock(time.monotonic())
             self._warmup.measure(self._runtime.live_policy.policy.network)
 
@@ -140,6 +149,8 @@ class PolicyNode(BaseNode):
         values |= self._delay.values() | self._learners.values()
         problems = [*self._learners.problems(), self._live.problem, self._swaps.shadow.problem]
         problems += [*self._delay.problems(), self._journal.problem]
+        if self._settings.starting:
+            problems.append("the policy or shadow that was given at the start is not loaded yet")
         return self._report.status(values, problems)
 
     @override

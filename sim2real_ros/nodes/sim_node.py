@@ -1,4 +1,4 @@
-"""The simulator in real time, on a real robot's topics. It publishes no ground truth."""
+"""The simulator in real time, with a real robot's messages. It publishes no ground truth."""
 
 import argparse
 import itertools
@@ -15,9 +15,10 @@ from sim2real_ros.robot.servo import JointCommand
 from sim2real_ros.ros import convert, topics
 from sim2real_ros.ros.drivers.topic_driver import receive_commands
 from sim2real_ros.ros.message_types import message_class
+from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.node import OK, BaseNode, Status
 from sim2real_ros.ros.process import run_node
-from sim2real_ros.ros.topics import NEWEST, Topic
+from sim2real_ros.ros.topics import NEWEST, SENSOR, Topic
 from sim2real_ros.sim.scenes.registry import make_scene
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import load_site
@@ -45,6 +46,7 @@ class SimNode(BaseNode):
         if deployment.task and GOAL in loaded.sources:
             names.append(GOAL)
         topic_of = {**loaded.available_sources, JOINTS: deployment.robot.joint_states}
+        topic_of[GOAL] = simulated_name(deployment.inputs.pose)
         self._types = {name: message_class(loaded.sensors[name].message_types[0]) for name in names}
         self._sensor_publishers = {
             name: self.advertise(Topic(topic_of[name], self._types[name], NEWEST)) for name in names
@@ -60,6 +62,12 @@ class SimNode(BaseNode):
     def _connect_task(self) -> None:
         """Publish the scene's goals and success, and offer the reset service."""
         scene, deployment = self._scene, self._loaded.deployment
+        if deployment.task:
+            # The other nodes take their goals from the simulator alone, so pass on the operator's.
+            pose, kind = deployment.inputs.pose, self._loaded.sensors[GOAL]
+            message_type = message_class(kind.message_types[0])
+            goals = self.advertise(Topic(simulated_name(pose), message_type, NEWEST))
+            self.subscribe(Topic(pose, message_type, SENSOR), goals.publish)
         if period := scene.goal_period:
             numbers = itertools.count(1)
             self.every(period, lambda: self._publish_goal(next(numbers)))

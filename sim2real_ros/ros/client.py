@@ -17,6 +17,12 @@ from std_srvs.srv import Trigger
 
 from sim2real_ros.ros.dds import use_shipped_profile
 from sim2real_ros.ros.executor import SweepingExecutor
+from sim2real_ros.ros.local_only import (
+    drop_remote_packets,
+    local_discovery_environment,
+    require_local_middleware,
+    socket_ids,
+)
 from sim2real_ros.ros.topics import DIAGNOSTICS, SENSOR, STATE, Topic
 
 # A service's success and its message; None if it did not answer.
@@ -34,9 +40,14 @@ class GraphClient:
     """A node with its own ROS context and blocking calls, used as a context manager.
 
     Its callbacks run only inside `wait`, `spin` and the service calls. Each `seconds` is a timeout.
+    If `local_only`, it sees only this machine, as the nodes do without `allow_remote`.
     """
 
-    def __init__(self, namespace: str, name: str | None = None) -> None:
+    def __init__(self, namespace: str, name: str | None = None, local_only: bool = False) -> None:
+        if local_only:
+            require_local_middleware()
+            os.environ.update(local_discovery_environment())
+        sockets_before_dds = socket_ids()
         use_shipped_profile()
         self._context = rclpy.Context()
         rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
@@ -44,6 +55,8 @@ class GraphClient:
         self.node = rclpy.create_node(
             name, context=self._context, namespace=namespace, start_parameter_services=False
         )
+        if local_only:
+            drop_remote_packets(sockets_before_dds)
         self.executor = SweepingExecutor(None, self._context)
         self.executor.add_node(self.node)
         self._clients: dict[str, Any] = {}

@@ -1,11 +1,11 @@
 """Keeping graphs apart: a simulation from real robots, and two guards from one robot."""
 
+import hashlib
 import os
 import random
 import socket
 from collections.abc import Mapping
 
-from sim2real_ros.core.disk import sha256
 from sim2real_ros.core.errors import InputError
 
 # Valid on Linux, clear of its ephemeral ports, and far from the small numbers that people choose.
@@ -16,6 +16,7 @@ _REMOTE_DISCOVERY_VARIABLES = (
     "ROS_STATIC_PEERS",
     "ROS_DISCOVERY_SERVER",
     "ROS2_EASY_MODE",
+    "FASTDDS_BUILTIN_TRANSPORTS",
     "FASTRTPS_DEFAULT_PROFILES_FILE",
     "FASTDDS_DEFAULT_PROFILES_FILE",
     "FASTDDS_ENVIRONMENT_FILE",
@@ -33,6 +34,15 @@ def configured_domain() -> int | None:
     return int(text) if text else None
 
 
+def hears_other_machines(allow_remote: bool, simulated: bool) -> bool:
+    """Whether a graph in this domain takes packets from other machines.
+
+    A simulated graph does so only in a private domain. In any other there may be a real guard with
+    the same namespace, which would take its setpoints.
+    """
+    return allow_remote and (not simulated or configured_domain() in _PRIVATE_DOMAINS)
+
+
 def isolate() -> Mapping[str, str]:
     """Confine this process and its children to localhost, in an unused domain unless one is set.
 
@@ -47,6 +57,9 @@ def isolate() -> Mapping[str, str]:
     else:
         # From Iron on it is deprecated, and would override the range.
         os.environ.pop("ROS_LOCALHOST_ONLY", None)
+    if "zenoh" in os.environ.get("RMW_IMPLEMENTATION", ""):
+        # Zenoh reads neither of those variables.
+        settings["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
     for name in _REMOTE_DISCOVERY_VARIABLES:
         os.environ.pop(name, None)
     # Fast DDS would otherwise load a profile that lies in the working directory.
@@ -57,11 +70,20 @@ def isolate() -> Mapping[str, str]:
 def unused_domain() -> int:
     """Pick, at random, a private DDS domain whose ports are free on this machine."""
     for domain in random.SystemRandom().sample(_PRIVATE_DOMAINS, len(_PRIVATE_DOMAINS)):
-        # The RTPS ports of a domain's discovery, and of its first participants.
-        first = 7400 + 250 * domain
-        if all(_is_free(port) for port in (first, *range(first + 10, first + 50, 2))):
+        if _is_free(_discovery_port(domain)) and not participant_count(domain):
             return domain
     raise InputError("every private DDS domain is in use. Set ROS_DOMAIN_ID to a free one.")
+
+
+def participant_count(domain: int) -> int:
+    """Count the processes of this machine in a DDS domain, by their ports, up to twenty."""
+    first = _discovery_port(domain) + 10
+    return sum(not _is_free(port) for port in range(first, first + 40, 2))
+
+
+def _discovery_port(domain: int) -> int:
+    """Return the domain's multicast port. RTPS gives each participant two, from ten above it."""
+    return 7400 + 250 * domain
 
 
 def _is_free(port: int) -> bool:
@@ -73,6 +95,12 @@ def _is_free(port: int) -> bool:
     return True
 
 
+def socket_address(name: str) -> str:
+    """Return the abstract Unix socket address for a ROS name in this domain."""
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    return f"\0sim2real_ros/{configured_domain() or 0}/{digest}"
+
+
 def claim_name(name: str) -> socket.socket:
     """Lock a topic or namespace, on this machine and in this domain, until the result is closed.
 
@@ -82,7 +110,7 @@ def claim_name(name: str) -> socket.socket:
     domain = configured_domain() or 0
     lock = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     try:
-        lock.bind(f"\0sim2real_ros/{domain}/{sha256(name.encode())}")
+        lock.bind(socket_address(name))
     except OSError:
         lock.close()
         raise InputError(

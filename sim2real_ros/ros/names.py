@@ -9,7 +9,7 @@ PACKAGE = "sim2real_ros"
 NAMESPACE = "/sim2real"
 # A thread pool is slow to start, cannot be forked, and has no real-time priority.
 SINGLE_THREAD_ENV = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 RESPAWN_SECONDS = 2.0
 
 # The policy node's parameters that commands and the demo set.
@@ -18,6 +18,11 @@ SHADOW_PARAMETER = "shadow"
 FORCE_PARAMETER = "swap.force"
 MODE_PARAMETER = "residual.mode"
 SEARCH_PARAMETER = "task.search"
+
+
+def simulated_name(name: str) -> str:
+    """Return a robot's topic or service as a simulated graph names it, within its namespace."""
+    return f"simulated/{name.lstrip('/')}"
 
 
 def absolute_namespace(namespace: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import Signature
-from typing import Any
+from typing import Any, ClassVar
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.clock import Clock, ClockType
@@ -15,6 +15,7 @@ from sim2real_ros.ros import topics
 from sim2real_ros.ros.cdr import write_diagnostics
 from sim2real_ros.ros.dds import enlarge_socket_buffers
 from sim2real_ros.ros.executor import UrgentEntities
+from sim2real_ros.ros.local_only import drop_remote_packets, socket_ids
 from sim2real_ros.ros.names import NAMESPACE
 from sim2real_ros.ros.sim_time import SimTime
 from sim2real_ros.ros.topics import Topic
@@ -45,20 +46,29 @@ class BaseNode(Node):  # type: ignore[misc]
 
     Attributes:
         sweeps: Whether work that is not urgent waits for a sweep.
+        local_only: Whether this process's nodes take no packets from other machines.
         cores: The CPU cores that the deployment reserves for control, if any.
+        refusal: Set it to end the node over bad input that it finds only while it runs.
         urgent: The entities that the executor always waits on.
+        sweep_callbacks: Called at each sweep, for work that no ROS entity signals.
         now: The clock (s) for the node's runtime: monotonic, or simulated under `use_sim_time`.
     """
 
     sweeps = False
+    local_only: ClassVar[bool] = False
     cores: list[int] | None = None
+    refusal: str | None = None
 
     def __init__(self, name: str, parameters: bool = True) -> None:
         """Set `parameters` to false to omit the parameter services, and their cost."""
+        sockets_before_dds = socket_ids()
         super().__init__(name, namespace=NAMESPACE, start_parameter_services=parameters)
+        if self.local_only:
+            drop_remote_packets(sockets_before_dds)
         enlarge_socket_buffers()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self.urgent = UrgentEntities(self)
+        self.sweep_callbacks: list[Callable[[], object]] = []
         self.now: Callable[[], float] = time.monotonic
         if self.sweeps:
             self._sweep_timer = self.every(_SWEEP_SECONDS, self.sweep, urgent=True)
@@ -75,6 +85,9 @@ class BaseNode(Node):  # type: ignore[misc]
 
     def close(self) -> None:
         """Finish up, on every exit but SIGKILL, while messages can still be sent."""
+
+    def on_suspend(self) -> None:
+        """React to Ctrl-Z, or a suspended launcher. The node itself keeps running."""
 
     def recover(self) -> None:
         """Handle the exception that a callback has just raised. By default the node ends."""
@@ -120,6 +133,18 @@ class BaseNode(Node):  # type: ignore[misc]
         """Make the executor's next wait include the entities that are not urgent."""
         self._sweep_timer.reset()
         self.executor.sweep()
+        for callback in self.sweep_callbacks:
+            callback()
+
+    def after(self, seconds: float, callback: Callable[[], object]) -> None:
+        """Call the callback once, this long from now. The timer costs nothing afterwards."""
+
+        def fire() -> None:
+            self.urgent.remove(timer)
+            self.destroy_timer(timer)
+            callback()
+
+        timer = self.every(seconds, fire, urgent=True)
 
     def every(self, seconds: float, callback: Callable[[], object], urgent: bool = False) -> Any:
         """Create a timer that neither a step of the wall clock nor `use_sim_time` can stall.

@@ -1,7 +1,8 @@
 """ROS parameters that are validated, and take a new value only once the change has been made."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,6 +88,16 @@ def bool_parameter(
     return ParameterSpec(name, value, description, "true or false", parse, None, read_only_reason)
 
 
+@contextmanager
+def start_parameter_errors() -> Iterator[None]:
+    """Reword an InputError as one about the parameters that were given at the node's start."""
+    try:
+        yield
+    except InputError as error:
+        message = f"a parameter given at the start is refused: {error}"
+        raise InputError(printable(message)) from None
+
+
 class ParameterServer:
     """Declares a node's parameters, and answers a request to set them once the change is made.
 
@@ -116,6 +127,23 @@ class ParameterServer:
 
     def __getitem__(self, name: str) -> Any:
         return self._node.get_parameter(name).value
+
+    def overrides(self) -> dict[str, Any]:
+        """Return the values given at the node's start that differ from the initial ones.
+
+        They come from `--ros-args -p`, a parameter file or a launch file. Those may be meant for
+        every node, so an unknown name is refused only if it is in one of this node's own groups,
+        such as `limits`.
+
+        Raises:
+            InputError: A name or a value is not valid.
+        """
+        groups = {name.partition(".")[0] for name in self._specs}
+        # rclpy has no public way to list them.
+        given: dict[str, Parameter] = self._node._parameter_overrides
+        ours = [given[name] for name in given if name.partition(".")[0] in groups]
+        values = {parameter.name: self._parse(parameter.to_parameter_msg()) for parameter in ours}
+        return {name: new for name, new in values.items() if new is not None and new != self[name]}
 
     def store(self, values: Mapping[str, Any]) -> None:
         """Update the parameters to values that are already in effect."""

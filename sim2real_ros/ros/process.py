@@ -11,20 +11,28 @@ from contextlib import suppress
 from dataclasses import replace
 from inspect import getframeinfo
 from pathlib import Path
+from typing import NoReturn
 
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
+from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.engine import ENGINES
 from sim2real_ros.ros.dds import use_shipped_profile
 from sim2real_ros.ros.executor import SweepingExecutor
+from sim2real_ros.ros.isolation import hears_other_machines
+from sim2real_ros.ros.launcher_watch import LauncherWatch
+from sim2real_ros.ros.local_only import local_discovery_environment, require_local_middleware
 from sim2real_ros.ros.log_pipe import make_log_nonblocking
 from sim2real_ros.ros.names import STOP_SIGNALS
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.ros.priority import configure_scheduling, thread_ids
+from sim2real_ros.ros.service_replies import defer_early_replies
+from sim2real_ros.ros.simulated_names import remap_arguments, simulated_robot_names
 
 
 def run_node(
@@ -34,22 +42,20 @@ def run_node(
 
     A negative `niceness` puts the process ahead of other programs, where that is permitted.
     """
-    received_signals: list[int] = []
-    # With rclpy's own handlers the context dies first, and the guard's last stop is lost.
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda received, _: received_signals.append(received))
     options = _parse_arguments(remove_ros_args(sys.argv)[1:], needs_config)
+    signals = _Signals(options)
+    launcher = LauncherWatch(options.supervisor)
     # Before DDS starts its threads, which inherit it.
     with suppress(PermissionError):
         os.nice(niceness)
     use_shipped_profile()
     threads_before_dds = thread_ids()
-    rclpy.init(args=sys.argv, signal_handler_options=SignalHandlerOptions.NO)
     try:
+        _start_ros(options)
         node = build(options)
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
+    defer_early_replies(node)
     executor = SweepingExecutor(node.urgent if node.sweeps else None)
     executor.add_node(node)
     _wake_on_signals(node, executor)
@@ -66,14 +72,13 @@ def run_node(
             "'sim2real doctor' gives the fix."
         )
     try:
-        while not received_signals and options.supervisor in (None, os.getppid()):
-            try:
-                # A timeout would cost a new timer each time; the node's own timers end the wait.
-                executor.spin_once()
-            except Exception:
-                node.recover()
+        while not (signals.stop or launcher.ended or node.refusal):
+            if launcher.poll() or signals.suspend:
+                signals.suspend = False
+                node.on_suspend()
+            _spin_once(node, executor)
         while not node.may_exit():
-            executor.spin_once()
+            _spin_once(node, executor)
     finally:
         # Ctrl-C under ros2 launch comes twice, and Python drops its handlers as it exits.
         for number in STOP_SIGNALS:
@@ -83,6 +88,67 @@ def run_node(
         rclpy.shutdown()
         if restore_log:
             restore_log()
+    if node.refusal:
+        _refuse(node.refusal)
+
+
+def _spin_once(node: BaseNode, executor: SweepingExecutor) -> None:
+    try:
+        # A timeout would cost a new timer each time; the node's own timers end the wait.
+        executor.spin_once()
+    except Exception:
+        node.recover()
+
+
+class _Signals:
+    """Notes whether a signal has asked the node to `stop` or to `suspend`.
+
+    A robot's node is never suspended by its terminal, since the guard and the watchdog would
+    freeze together. Under a launcher it runs on; started alone, it takes Ctrl-Z for Ctrl-C.
+    """
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.stop = self.suspend = False
+        # With rclpy's own handlers the context dies first, and the guard's last stop is lost.
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._on_stop)
+        if options.config:
+            signal.signal(signal.SIGTSTP, self._on_suspend if options.supervisor else self._on_stop)
+            # These suspend a whole background job when one of its processes uses the terminal.
+            for number in (signal.SIGTTIN, signal.SIGTTOU):
+                signal.signal(number, signal.SIG_IGN)
+
+    def _on_stop(self, *_: object) -> None:
+        self.stop = True
+
+    def _on_suspend(self, *_: object) -> None:
+        self.suspend = True
+
+
+def _start_ros(options: argparse.Namespace) -> None:
+    """Initialise rclpy, kept to this machine and to a simulated robot's topics where that applies.
+
+    A node with no deployment is a learner for a robot elsewhere, and keeps ROS's own settings.
+    """
+    arguments = sys.argv
+    if options.config:
+        deployment = schema.load(options.config, Deployment)
+        BaseNode.local_only = not hears_other_machines(deployment.allow_remote, options.simulated)
+        if BaseNode.local_only:
+            require_local_middleware()
+            os.environ.update(local_discovery_environment())
+        if options.simulated:
+            names = simulated_robot_names(deployment)
+            if options.site:
+                # The simulator itself listens to the operator's goals, and passes them on.
+                names = [name for name in names if name != deployment.inputs.pose]
+            arguments = [arguments[0], *remap_arguments(names), *arguments[1:]]
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)
 
 
 def _wake_on_signals(node: BaseNode, executor: SweepingExecutor) -> None:
@@ -94,12 +160,12 @@ def _wake_on_signals(node: BaseNode, executor: SweepingExecutor) -> None:
     empty_callback = node.create_guard_condition(lambda: None)
 
     def wake() -> None:
-        os.read(read_end, 1)
         # The node may have ended by itself meanwhile.
         with suppress(Exception):
-            empty_callback.trigger()
-            executor.sweep()
-            executor.wake()
+            while os.read(read_end, 1):
+                empty_callback.trigger()
+                executor.sweep()
+                executor.wake()
 
     threading.Thread(target=wake, name="signals", daemon=True).start()
 
@@ -122,5 +188,8 @@ def _parse_arguments(arguments: list[str], needs_config: bool) -> argparse.Names
     add("--last-live", type=Path, help="policy: the file that names the last live bundle")
     add("--engines", nargs=2, choices=ENGINES, help="the policy's engine, then the residual's")
     add("--autostart", action="store_true", help="guard: enable when ready")
-    add("--supervisor", type=int, help="exit when this parent process is gone")
-    return parser.parse_args(arguments)
+    add("--simulated", action="store_true", help="the robot is the sim node, on private topics")
+    add("--supervisor", type=int, help="exit when this process is gone")
+    options = parser.parse_args(arguments)
+    options.simulated |= options.site is not None
+    return options

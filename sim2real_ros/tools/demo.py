@@ -16,7 +16,7 @@ from sim2real_ros.ros import topics
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.launch.graph import Graph
 from sim2real_ros.ros.launch.supervisor import Supervisor
-from sim2real_ros.ros.names import MODE_PARAMETER, SEARCH_PARAMETER
+from sim2real_ros.ros.names import MODE_PARAMETER, SEARCH_PARAMETER, simulated_name
 from sim2real_ros.ros.topics import SENSOR, Topic
 from sim2real_ros.sim.statistics import Trial
 from sim2real_ros.tasks.task import Outcome
@@ -77,7 +77,7 @@ class Demo:
         client.subscribe(topics.TICK, self._on_tick)
         client.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         if camera := graph.loaded.deployment.robot.camera:
-            client.subscribe(Topic(graph.remappings[camera], Image, SENSOR), self._on_image)
+            client.subscribe(Topic(simulated_name(camera), Image, SENSOR), self._on_image)
 
     def wait_for_nodes(self) -> None:
         """Wait until every node has reported its status."""

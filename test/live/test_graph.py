@@ -8,19 +8,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 from campaign import robots
+from geometry_msgs.msg import PoseStamped
 from helpers import CONFIG, merged
-from live_graph import LIMITS, TIMEOUT, Launcher, alive, private_client, sim2real, stated_delay
-from mock_hardware import publish_joint_states
+from live_graph import LIMITS, TIMEOUT, Launcher, alive, private_client, sim2real
 from policies import ARM, write
 from sensor_msgs.msg import JointState
 
 from sim2real_ros.config.loaded import load_deployment
-from sim2real_ros.ros.topics import RECORDER_READY, STREAM, Topic
+from sim2real_ros.ros.names import simulated_name
+from sim2real_ros.ros.topics import RECORDER_READY, SENSOR, STREAM, Topic
 from sim2real_ros.tools.gate.decision import write_manifest
 
 pytestmark = pytest.mark.live
 HARD = CONFIG / "sites" / "hard.yaml"
-COMMANDS = Topic("/joint_command", JointState, STREAM)
+COMMANDS = Topic(simulated_name("/joint_command"), JointState, STREAM)
 # No learner and no camera, which leaves a slow machine some time.
 CHANGES = {"robot": {"camera": None}, "residual": None}
 
@@ -30,7 +31,7 @@ class ReleasedArm:
 
     def __init__(self, launcher):
         self._launch = launcher
-        keys = merged(robots.arm(), CHANGES | {"limits": LIMITS, "latency": stated_delay(0.02)})
+        keys = merged(robots.arm(), CHANGES | {"limits": LIMITS})
         self.path = write(launcher.folder / "deployment.yaml", keys)
         write_manifest(launcher.folder / "release.yaml", load_deployment(self.path).hashes, {})
         write(self.path, keys | {"release": "release.yaml"})
@@ -100,6 +101,39 @@ def test_a_second_graph_and_bench_refuse_to_start_beside_a_guard(arm, graph):
     assert "would be starved" in sim2real("bench", arm.path).stderr
 
 
+@pytest.mark.core
+def test_a_real_robot_in_the_domain_hears_nothing_of_a_simulated_graph(arm, graph):
+    node, deployment = graph.client.node, load_deployment(arm.path).deployment
+    graph.until(lambda: node.count_publishers(simulated_name("/joint_states")))
+    for topic in deployment.topics:
+        assert node.count_publishers(topic) == 0, topic
+    assert node.count_subscribers("/joint_states") == 0
+    # An operator's goal still reaches it.
+    pose = Topic(deployment.inputs.pose, PoseStamped, SENSOR)
+    goals = graph.collect(Topic(simulated_name(pose.name), PoseStamped, SENSOR))
+    goal, publisher = PoseStamped(), graph.client.advertise(pose)
+    goal.header.stamp.sec = 7
+    graph.until(lambda: publisher.publish(goal) or goal in goals)
+    node.destroy_publisher(publisher)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("job", ["up", "ros2 launch"])
+def test_ctrl_z_stops_the_robot_and_freezes_no_node(graph, job):
+    """Under `ros2 launch` the signal goes to every node, and under `up` to none."""
+    assert graph.client.call_guard("enable", TIMEOUT)[0]
+    graph.until(lambda: graph.states[-1] != "stopped")
+    nodes = graph.nodes().values()
+    for pid in [graph.process.pid] if job == "up" else nodes:
+        os.kill(pid, signal.SIGTSTP)
+    try:
+        graph.until_state("stopped")
+        graph.until_ready()
+        assert not any(") T " in Path(f"/proc/{pid}/stat").read_text() for pid in nodes)
+    finally:
+        graph.process.send_signal(signal.SIGCONT)
+
+
 def test_a_release_refuses_a_swap(graph):
     assert "release pins it" in graph.client.set_policy_parameters({"policy": "other"}, TIMEOUT)
 
@@ -107,8 +141,12 @@ def test_a_release_refuses_a_swap(graph):
 @pytest.mark.core
 def test_a_bad_joint_state_is_a_fault_until_a_terminal_resets_it(arm, graph):
     assert graph.client.call_guard("enable", TIMEOUT)[0]
-    with publish_joint_states(graph.client.node, ARM, np.full(6, np.nan)):
-        graph.until_state("fault")
+    node, bad = graph.client.node, JointState(name=ARM, position=[np.nan] * 6)
+    publisher = node.create_publisher(JointState, simulated_name("/joint_states"), 1)
+    timer = node.create_timer(0.02, lambda: publisher.publish(bad))
+    graph.until_state("fault")
+    node.destroy_timer(timer)
+    node.destroy_publisher(publisher)
     refused = sim2real("enable")
     assert refused.returncode == 1
     assert "non_finite_joint_state" in refused.stderr

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from helpers import CONFIG
-from live_graph import LIMITS, SIM2REAL, TIMEOUT, sim2real, stated_delay
+from live_graph import LIMITS, SIM2REAL, TIMEOUT, sim2real
 from mock_hardware import MockHardware
 from policies import ARM, HOME, still_arm
 
@@ -50,7 +50,6 @@ def test_an_operator_judges_by_key_and_a_service_resets_the_scene(start, deploym
         residual=None,
         task={"success": "operator", "reset": {"service": "/cell/feed"}},
         limits=LIMITS,
-        latency=stated_delay(0),
         autostart=True,
         record={"enabled": False, "dir": "runs"},
     )

@@ -20,7 +20,7 @@ _RULE = "It cannot be loosened while the robot is enabled."
 
 
 class GuardParameters:
-    """Declares the `limits.*` parameters, and passes each change to the guard.
+    """Declares the `limits.*` parameters, and passes each change to the guard, at the start too.
 
     `submit` takes the change as an event, and returns the guard's refusal, if any.
     """
@@ -43,7 +43,9 @@ class GuardParameters:
             number_parameter("limits.force", limits.force or 0, force, _BOUNDS, read_only),
             number_parameter("limits.tilt", min(limits.tilt, math.pi), tilt, (0, math.pi)),
         ]
-        self._parameters = parameters.ParameterServer(node, specs, self._change)
+        self._parameters = parameters.ParameterServer(node, specs, self._on_change)
+        with parameters.start_parameter_errors():
+            self._change(self._parameters.overrides())
 
     def _per_joint(self, key: str, description: str) -> ParameterSpec:
         joints = self._limits.joints
@@ -64,7 +66,10 @@ class GuardParameters:
         """Return per-joint limits as the parameter shows them: within the model's, 0 for none."""
         return np.nan_to_num(np.minimum(stated, self._model_limits[key]), posinf=0.0).tolist()
 
-    async def _change(self, values: dict[str, Any]) -> None:
+    async def _on_change(self, values: dict[str, Any]) -> None:
+        self._change(values)
+
+    def _change(self, values: dict[str, Any]) -> None:
         values = {k: v for k, v in values.items() if np.any(np.array(v) != self._parameters[k])}
         changes: dict[str, Any] = {}
         for name, value in values.items():

@@ -18,7 +18,8 @@ from sim2real_ros.recording.run_folder import default_record_dir, new_run_folder
 from sim2real_ros.ros import isolation
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.drivers.interfaces import make_interfaces
-from sim2real_ros.ros.names import NAMESPACE, absolute_namespace
+from sim2real_ros.ros.local_only import local_discovery_environment, require_local_middleware
+from sim2real_ros.ros.names import NAMESPACE, SINGLE_THREAD_ENV, absolute_namespace
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 
 _EXIT_GRACE_SECONDS = 5.0
@@ -75,6 +76,20 @@ class Graph:
         braking_seconds = limits.velocity[braked] / limits.braking[braked]
         return _EXIT_GRACE_SECONDS + float(np.max(braking_seconds, initial=0))
 
+    @property
+    def simulated(self) -> bool:
+        """Whether the robot is the graph's own simulator."""
+        return any(process.name == "sim" for process in self.processes)
+
+    @property
+    def node_environment(self) -> dict[str, str]:
+        """The environment variables to set for each node, and for no other process."""
+        return SINGLE_THREAD_ENV | ({} if self._open else local_discovery_environment())
+
+    @property
+    def _open(self) -> bool:
+        return isolation.hears_other_machines(self.loaded.deployment.allow_remote, self.simulated)
+
     def terminal_command(self, verb: str) -> str:
         """Return the shell command that runs `sim2real VERB` on this graph from any terminal."""
         words = [f"{name}={value}" for name, value in self.environment.items()]
@@ -87,11 +102,27 @@ class Graph:
     def startup_message(self) -> str:
         """Return the deployment's warnings, and how to move and stop the robot."""
         lines = [f"warning: {warning}" for warning in self.loaded.warnings]
+        notice = self.loaded.task.script_notice(self.loaded.deployment.inputs.scripted)
+        if notice and not self.simulated:
+            lines.append(notice)
         if self.loaded.deployment.record.enabled:
             lines.append(f"Recording to {self.run}")
+        lines.append(self.reach_message())
         lines.append(f"To move the robot: {self.terminal_command('enable')}")
         lines.append(f"To stop it: Ctrl-C, or {self.terminal_command('stop')}")
         return "\n".join(lines)
+
+    def reach_message(self) -> str:
+        """Say who can reach the graph, and how to change that."""
+        residual, cure = self.loaded.deployment.residual, "set allow_remote: true in the deployment"
+        if residual and residual.remote and not self._open:
+            domain = ", and unset ROS_DOMAIN_ID" if self.simulated else ""
+            return f"warning: a learner on another machine is not heard. For that, {cure}{domain}."
+        if self.simulated:
+            return f"The simulated robot's topics are below {self.namespace}/simulated."
+        if self._open:
+            return "allow_remote is set: any machine that ROS 2 reaches can operate the robot."
+        return f"Only this machine is heard. For a driver, sensor or terminal on another, {cure}."
 
 
 def prepare_graph(
@@ -109,9 +140,12 @@ def prepare_graph(
     loaded = _load_and_check(config, site)
     shared_domain = isolation.configured_domain() is not None
     environment = isolation.isolate() if site else {}
+    if not (site or loaded.deployment.allow_remote):
+        require_local_middleware()
     if not dry_run:
         loaded.require_speed_limits()
-        for name in (namespace, *loaded.deployment.robot.command_topics):
+        # A policy node that has outlived its guard would send its setpoints to the new one.
+        for name in (namespace, f"{namespace}/policy", *loaded.deployment.robot.command_topics):
             isolation.claim_name(name).close()
     if site and shared_domain:
         _refuse_live_robot(loaded.deployment.robot.joint_states)
@@ -135,6 +169,7 @@ def prepare_demo(config: Path, site: Path, record_dir: Path) -> Graph:
     environment = isolation.isolate()
     run = new_run_folder(record_dir)
     private = f"{NAMESPACE}_demo_{os.getpid()}"
+    # The nodes remap the robot's own topics themselves. These rules add the operator's.
     remappings = {topic: f"{private}/robot{topic}" for topic in loaded.deployment.topics}
     nodes = _runtime_nodes(loaded, run, ".sim", ".sim", autostart=False)
     # New parts in each run: a dozen fixed ones would show the same luck every time.
@@ -176,8 +211,8 @@ def _refuse_live_robot(joint_topic: str) -> None:
     with GraphClient(NAMESPACE) as client:
         if client.receives_joint_states(joint_topic):
             raise InputError(
-                f"a robot is already publishing {joint_topic} in this ROS_DOMAIN_ID, and a "
-                "simulated graph would command it. Unset ROS_DOMAIN_ID, or choose another."
+                f"a robot is already publishing {joint_topic} in this ROS_DOMAIN_ID, and would "
+                "follow the goals meant for the simulator. Unset ROS_DOMAIN_ID, or choose another."
             )
 
 
@@ -210,5 +245,5 @@ def _processes(
         nodes["recorder"] = [f"--site-name={site.stem}"]
     for name in nodes.keys() & {"policy", "recorder"}:
         nodes[name] += ["--engines", loaded.engine.cli_name, loaded.residual_engine.cli_name]
-    common = ["--config", str(loaded.path), "--run", str(run)]
+    common = ["--config", str(loaded.path), "--run", str(run), *(["--simulated"] if site else [])]
     return [NodeProcess(name, common + arguments) for name, arguments in nodes.items()]

@@ -11,28 +11,33 @@ from types import FrameType
 from typing import IO, Any
 
 from sim2real_ros.ros.launch.graph import Graph, NodeProcess
-from sim2real_ros.ros.names import PACKAGE, RESPAWN_SECONDS, SINGLE_THREAD_ENV, STOP_SIGNALS
+from sim2real_ros.ros.local_stop import request_stop
+from sim2real_ros.ros.names import PACKAGE, RESPAWN_SECONDS, STOP_SIGNALS
 
 # The exit status of a node that refuses its files.
 _BAD_INPUT = 2
 _POLL_SECONDS = 0.1
+_STOP_ANSWER_SECONDS = 1.0
 
 
 class Supervisor:
     """A context manager that starts a graph's nodes as child processes, and ends them in order.
 
     Inside it, a stop signal only sets `interrupted` to its number, for the caller to act on.
+    Ctrl-Z stops the robot, and then suspends this process alone.
     """
 
     def __init__(self, graph: Graph, log: IO[Any], use_sim_time: bool = False) -> None:
         self._graph = graph
         self._use_sim_time = use_sim_time
         self._log = log
+        self._node_environment = graph.node_environment
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self.interrupted: int | None = None
 
     def __enter__(self) -> "Supervisor":
         self._handlers = {number: signal.signal(number, self._on_signal) for number in STOP_SIGNALS}
+        self._handlers[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, self._on_suspend)
         for process in self._graph.processes:
             self._start(process)
         return self
@@ -89,7 +94,7 @@ class Supervisor:
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
-            env=os.environ | SINGLE_THREAD_ENV,
+            env=os.environ | self._node_environment,
             # Ctrl-C then reaches this process alone, which ends the nodes in order.
             # A new session would too, but Linux compares niceness only within a session.
             preexec_fn=os.setpgrp,
@@ -97,6 +102,15 @@ class Supervisor:
 
     def _on_signal(self, number: int, _: FrameType | None) -> None:
         self.interrupted = number
+
+    def _on_suspend(self, number: int, _: FrameType | None) -> None:
+        # The guard also watches for a suspended supervisor, but could miss a short suspension.
+        with suppress(TimeoutError):
+            if "guard" in self._children:
+                request_stop("stop", self._graph.namespace, _STOP_ANSWER_SECONDS)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(number)
+        signal.signal(signal.SIGTSTP, self._on_suspend)
 
     def _command(self, process: NodeProcess) -> list[str]:
         command = [sys.executable, "-m", f"{PACKAGE}.nodes.{process.executable}"]

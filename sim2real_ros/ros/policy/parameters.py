@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
+
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.ros import names, parameters
 from sim2real_ros.ros.names import FORCE_PARAMETER, POLICY_PARAMETER, SHADOW_PARAMETER
 from sim2real_ros.ros.node import BaseNode, OneShotTimer
@@ -27,7 +30,11 @@ _PINNED = "The deployment's release pins it. Pass 'sim2real gate' with the chang
 
 
 class PolicyParameters:
-    """Declares the policy node's parameters, and turns changes into swaps and runtime settings."""
+    """Declares the policy node's parameters, and turns changes into swaps and runtime settings.
+
+    Settings that are given at the start apply at once. A `policy` or `shadow` can be loaded only
+    while the node runs, so `starting` is true until `load_start_policies` has ended.
+    """
 
     def __init__(
         self,
@@ -37,6 +44,7 @@ class PolicyParameters:
         dispatch: Dispatch,
         no_predictor_reason: str | None,
     ) -> None:
+        self._node = node
         self._service = service
         self._dispatch = dispatch
         specs = _parameter_specs(loaded, no_predictor_reason)
@@ -44,7 +52,34 @@ class PolicyParameters:
             specs = [spec if spec.name == SHADOW_PARAMETER else _pin(spec) for spec in specs]
         self._server = ParameterServer(node, specs, self._on_change)
         self._force_expiry = OneShotTimer(node, self._clear_force)
-        self._dispatch_settings({spec.name: spec.value for spec in specs})
+        with parameters.start_parameter_errors():
+            given = self._server.overrides()
+        bundles = given.keys() & {POLICY_PARAMETER, SHADOW_PARAMETER}
+        self._start_bundles = {name: given.pop(name) for name in bundles}
+        self.starting = bool(bundles)
+        self._dispatch_settings({spec.name: spec.value for spec in specs} | given)
+        self._server.store(given)
+        if given.get(FORCE_PARAMETER):
+            self._force_expiry.set(_FORCE_SECONDS)
+
+    def load_start_policies(self) -> None:
+        """Begin to load the bundles given at the start. Call it once the robot and guard are up."""
+        if values := self._start_bundles:
+            self._start_bundles = {}
+
+            async def load() -> None:
+                await self._load_at_start(values)
+
+            # The executor would resume a task of its own at every wait, and do nothing else.
+            self._node.create_guard_condition(load, ReentrantCallbackGroup()).trigger()
+
+    async def _load_at_start(self, values: dict[str, Any]) -> None:
+        try:
+            with parameters.start_parameter_errors():
+                await self._on_change(values)
+            self.starting = False
+        except InputError as error:
+            self._node.refusal = str(error)
 
     def show_live_policy(self) -> None:
         """Update the `policy` parameter, which a rollback also changes."""

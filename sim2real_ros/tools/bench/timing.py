@@ -28,7 +28,7 @@ _Prepare = Callable[[int], Callable[[], object]]
 
 def time_tick(loaded: LoadedDeployment) -> dict[str, float]:
     """Return the median time (us, warm caches) of a whole `tick`, and of its `model` alone."""
-    runtime = PolicyRuntime(loaded)
+    runtime = PolicyRuntime(loaded, simulated=True)
     home, period = loaded.bundle.servo.home, loaded.limits.period
     network = runtime.live_policy.policy.network
     feed = network.build_feed({})

@@ -1,0 +1,24 @@
+"""The remapping that keeps a simulated robot's topics apart from those of any real robot."""
+
+from sim2real_ros.config.deployment import Deployment
+from sim2real_ros.ros.names import simulated_name
+
+
+def simulated_robot_names(deployment: Deployment) -> list[str]:
+    """List the topics and services that command the robot, or on which the simulator speaks.
+
+    The operator's velocity commands and switches are not among them. Goals are, if there is a task,
+    since the simulator then publishes goals that a real robot must not follow.
+    """
+    inputs, task = deployment.inputs, deployment.episodic_task
+    public = {inputs.velocity, inputs.deadman, *inputs.estop}
+    if not deployment.task:
+        public.add(inputs.pose)
+    reset = [task.reset.service] if task and task.reset and task.reset.service else []
+    return [name for name in (*deployment.topics, *reset) if name not in public]
+
+
+def remap_arguments(names: list[str]) -> list[str]:
+    """Return the ROS arguments that remap these names. Put them first: the first rule wins."""
+    rules = [word for name in names for word in ("-r", f"{name}:={simulated_name(name)}")]
+    return ["--ros-args", *rules, "--"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sim2real_ros.config.command_channels import GAIN_TOLERANCE
+from sim2real_ros.config.driver_joints import fixed_joints
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.config.profile import ControlProfile
 from sim2real_ros.config.required_inputs import find_required_inputs
@@ -157,6 +158,12 @@ def _require_same_control(
         raise InputError(
             f"{bundle.source}: its gains.gravity_compensation is not the live policy's, and no "
             f"command changes that in the driver. {_RESTART_ADVICE}"
+        )
+    needed = fixed_joints(loaded.deployment, bundle.layout, model).keys()
+    for name in sorted(needed - loaded.joint_mapping.fixed.keys()):
+        raise InputError(
+            f"{bundle.source}: it needs '{name}' to stand still, which the guard is not watching. "
+            f"{_RESTART_ADVICE}"
         )
     if loaded.task.handles_part:
         tool = loaded.model.tool_pose(servo.home)

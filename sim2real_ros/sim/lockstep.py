@@ -297,6 +297,9 @@ class LockstepRunner:
             self.send_to_guard(guard_events.DeadmanSignal(True))
         if (delay := self.policy.latency.worst_delay) != self.guard.monitor.delay:
             self.route(events.DelayReported(delay))
+        missing = self.policy.inputs.missing(self.now, self.policy.live_policy.required_inputs)
+        if (names := ", ".join(missing)) != self.guard.monitor.missing_inputs:
+            self.route(events.InputsMissing(names))
 
     def _step_standby_policies(self) -> None:
         if self.policy.needs_standby_step:

@@ -20,6 +20,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.description import read_robot
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.runtime.policy_loading import load_candidate
 
 LIFT = """<link name="floor"/>
 <joint name="lift" type="{}"><parent link="floor"/><child link="{}"/>
@@ -106,3 +107,12 @@ def test_a_joint_of_the_policy_cannot_be_fixed(tmp_path):
     write_bundle(tmp_path / "bundle", arm_spec(), linear(np.eye(6)))
     with pytest.raises(InputError, match="elbow has fixed_at, but the policy names that joint"):
         load_deployment(write_deployment(tmp_path, robot={"joints": {"elbow": {"fixed_at": 1}}}))
+
+
+def test_a_swap_cannot_bring_a_policy_that_needs_a_lift_which_is_not_watched(tmp_path):
+    loaded = load_deployment(deployment(tmp_path))
+    other = load_deployment(
+        deployment(tmp_path / "other", spec={"observations": ["tool_position"]})
+    )
+    with pytest.raises(InputError, match="needs 'lift' to stand still"):
+        load_candidate(loaded, other.bundle)

@@ -19,6 +19,7 @@ from policies import (
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.robot.joint_mapping import DriverState
+from sim2real_ros.runtime import guard_events
 
 LAG = 0.01  # s, half of the policy's period
 
@@ -117,3 +118,12 @@ def test_a_policy_sees_its_arm_move_under_a_driver_whose_velocities_are_zero(tmp
     assert run.start() is None
     np.testing.assert_allclose(run.go(0.6), 0.5, atol=0.03)
     assert run.fault is None
+
+
+def test_positions_in_degrees_are_refused_before_any_motion(tmp_path):
+    run = Run(still_arm(tmp_path))
+    altered(run, lambda sample: replace(sample, position=np.degrees(sample.position)))
+    run.go(0.1)
+    refusal = run.send_to_guard(guard_events.Enable())
+    assert "joint_out_of_range" in refusal
+    assert "report rad" in refusal

@@ -17,6 +17,7 @@ from sim2real_ros.ros import topics
 from sim2real_ros.ros.drivers.registry import make_driver
 from sim2real_ros.ros.event_topics import EventTopics
 from sim2real_ros.ros.guard.diagnostics import GuardDiagnostics
+from sim2real_ros.ros.guard.local_stops import serve_local_stops
 from sim2real_ros.ros.guard.parameters import GuardParameters
 from sim2real_ros.ros.guard.switches import subscribe_to_switches
 from sim2real_ros.ros.isolation import claim_name
@@ -67,6 +68,9 @@ class GuardNode(BaseNode):
         )
         self._poll_timer = self.every(POLL_SECONDS, partial(submit, guard_events.Poll()))
         self._driver.open_commands(lambda topic: submit(guard_events.SecondWriter(topic)))
+        self._driver.watch_controllers(
+            lambda topic, active: submit(guard_events.ControllerReported(topic, active))
+        )
         self._state_publisher = self.advertise(topics.STATE)
         subscribe_to_switches(self, deployment.inputs.estop, deployment.inputs.deadman, submit)
         self._event_topics = EventTopics(self, "guard", loaded, self._on_event)
@@ -86,13 +90,16 @@ class GuardNode(BaseNode):
         guard = self._runtime.guard
         self._report = GuardDiagnostics(self, guard, self._driver, deployment.inputs.estop)
         GuardParameters(self, loaded, submit)
+        for name in deployment.inputs.estop:
+            submit(guard_events.EstopLost(self.resolve_topic_name(name)))
         submit(events.ProfilesOffered({}))
         submit(guard_events.ReleaseChecked(loaded.release_differences))
         # All the services are urgent, or a stop could overtake the enable before it.
         self.urgent.services = tuple(
-            self.create_service(Trigger, f"~/{name}", partial(self._on_request, request))
-            for name, request in guard_events.REQUESTS.items()
+            self.create_service(Trigger, f"~/{name}", partial(self._on_request, name))
+            for name in guard_events.REQUESTS
         )
+        serve_local_stops(self, options.simulated, self._request)
 
     def _on_event(self, event: events.Event) -> None:
         self._supervisor.submit(event)
@@ -104,12 +111,15 @@ class GuardNode(BaseNode):
             self.sweep_if_due()
 
     def _on_request(
-        self, request: events.Event, _: Trigger.Request, response: Trigger.Response
+        self, name: str, _: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
-        refusal = self._supervisor.submit(request)
-        response.success = not refusal
-        response.message = self._report.explain(refusal) if refusal else self._report.summary
+        response.success, response.message = self._request(name)
         return response
+
+    def _request(self, name: str) -> tuple[bool, str]:
+        """Submit the operator's request of this name. Return its success and the answer."""
+        refusal = self._supervisor.submit(guard_events.REQUESTS[name])
+        return not refusal, self._report.explain(refusal) if refusal else self._report.summary
 
     def send_command(self, command: JointTargets) -> None:
         """Send a command to the robot, and publish its copy."""
@@ -143,6 +153,15 @@ class GuardNode(BaseNode):
     @override
     def status(self) -> Status:
         return self._report.status(self._supervisor.autostart_pending)
+
+    @override
+    def on_suspend(self) -> None:
+        self.warn("The launcher was suspended, as by Ctrl-Z, so the robot is stopped.")
+        self._request("stop")
+
+    @override
+    def may_exit(self) -> bool:
+        return self._supervisor.request_exit()
 
     @override
     def recover(self) -> None:

@@ -109,6 +109,11 @@ def _transports(codec: cdr.TargetCodec, fingerprint: str) -> dict[object, _Trans
             lambda event: _write_json({"bundle": fingerprint, "seconds": event.result[1]}),
             lambda message: _read_warmup(message, fingerprint),
         ),
+        events.InputsMissing: _Transport(
+            topics.MISSING_INPUTS,
+            lambda event: cdr.write_string(event.names),
+            lambda message: message.data,
+        ),
         events.ProfilesOffered: _Transport(
             topics.OFFERED_PROFILES,
             lambda event: _write_json(event.profiles),

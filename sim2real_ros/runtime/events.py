@@ -95,7 +95,10 @@ class GuardStateChanged(Event, kind="guard_state"):
 
 
 class DelayReported(Event, kind="delay"):
-    """The round-trip delay (s), stated or measured. None while it is unknown."""
+    """The round-trip delay (s), stated or measured.
+
+    While it is unknown it is None, or `DELAY_AWAITED` for a walker that is yet to be probed.
+    """
 
     seconds: float | None
 
@@ -104,6 +107,12 @@ class WarmupReported(Event, kind="warmup"):
     """Whether the policy node has the guard's bundle, and how long (s) one inference takes."""
 
     result: tuple[bool, float] | None  # None if the report could not be read
+
+
+class InputsMissing(Event, kind="inputs_missing"):
+    """The policy skips its ticks for want of these inputs. Empty once it has them again."""
+
+    names: str
 
 
 class ProfilesOffered(Event, kind="profiles_offered"):

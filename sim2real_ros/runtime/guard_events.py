@@ -52,6 +52,19 @@ class EstopSignal(Event, kind="estop"):
     pressed: bool
 
 
+class EstopLost(Event, kind="estop_lost"):
+    """One of `inputs.estop` has lost its publisher, or at the start is yet to be heard."""
+
+    topic: str
+
+
+class ControllerReported(Event, kind="controller"):
+    """The controller behind a command topic has become active, or is inactive or gone."""
+
+    topic: str
+    active: bool
+
+
 class DeadmanSignal(Event, kind="deadman"):
     """A message on the dead-man switch's topic."""
 

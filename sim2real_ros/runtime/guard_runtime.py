@@ -12,6 +12,7 @@ from sim2real_ros.inputs import built_in
 from sim2real_ros.robot.joint_mapping import JointStateAssembler
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.runtime import events, guard_events
+from sim2real_ros.runtime.driver_faults import driver_fault
 from sim2real_ros.runtime.profiles import ProfileRegistry, first_loosened_key, limit_value
 from sim2real_ros.safety.checks import WarmupResult
 from sim2real_ros.safety.faults import Fault, Reason, fault_above
@@ -74,6 +75,7 @@ class GuardRuntime:
         match event:
             case events.SensorReading(source=built_in.JOINTS):
                 sample = self.assembler.add(event.value, now)
+                guard.monitor.driver_fault = driver_fault(self.assembler, now)
                 command = guard.on_feedback(sample, now) if sample else None
             case events.SensorReading() if event.source in CHECKED_SENSORS:
                 command = guard.on_feedback(event.value, now)
@@ -88,10 +90,13 @@ class GuardRuntime:
                 # No checks are run, since one of them may be the error that ends the process.
                 guard.halt(now)
                 # The watchdog's reply can no longer be received, so the robot is left to it.
-                command = None if guard.stopper.awaits_watchdog else guard.stopper.command(now)
+                if not guard.stopper.awaits_watchdog:
+                    command = guard.stopper.command(now, exiting=True)
             case _ if not self._record_report(event, now):
                 refusal = self._apply_request(event, now)
                 command = guard.poll(now)
+        if command:
+            self.assembler.on_command(command, now)
         if command and (self._profile or self._sent_profile):
             # A stop keeps the gains that it began with, whichever policy is selected meanwhile.
             if guard.state.enabled:
@@ -110,7 +115,7 @@ class GuardRuntime:
             case events.Handback():
                 guard.monitor.interlocks.on_watchdog(False, now)
                 if self.limits.stops.keep_sending:
-                    guard.take_back(event.targets.position, now)
+                    guard.take_back(event.targets.position, now, event.targets.drive)
             case guard_events.GuardStalled(heartbeat_age=age):
                 guard.monitor.on_stall(event.since, now)
                 guard.trip(fault_above(Reason.silent_guard, age, self.limits.silence), now)
@@ -118,6 +123,8 @@ class GuardRuntime:
                 guard.warmup = WarmupResult(*event.result) if event.result else None
             case events.DelayReported():
                 guard.monitor.delay = event.seconds
+            case events.InputsMissing():
+                guard.monitor.missing_inputs = event.names
             case events.ProfilesOffered():
                 self.profiles.admit(event.profiles, self._profile, self._sent_profile)
             case guard_events.ReleaseChecked():
@@ -144,7 +151,11 @@ class GuardRuntime:
             case guard_events.GuardError():
                 guard.trip(Fault(Reason.guard_error), now)
             case guard_events.EstopSignal():
-                guard.monitor.interlocks.on_estop(event.topic, event.pressed)
+                guard.monitor.interlocks.on_estop(event.topic, event.pressed, now)
+            case guard_events.EstopLost():
+                guard.monitor.interlocks.on_estop_lost(event.topic)
+            case guard_events.ControllerReported():
+                guard.monitor.interlocks.on_controller(event.topic, event.active)
             case guard_events.DeadmanSignal():
                 guard.monitor.interlocks.on_deadman(event.held, now)
             case guard_events.SecondWriter():

@@ -15,6 +15,7 @@ POLL_SECONDS = 0.01
 _MAX_POLL_PERIODS = 1.25  # policy periods
 _MAX_POLL_SHARE = 0.42  # of `limits.silence`
 _MIN_STALL_SHARE = 0.25  # of `limits.silence`; a shorter pause is not reported
+_MIN_STALL_SECONDS = 1.5 * POLL_SECONDS  # nor is the mere wait for the next poll
 _HEARTBEAT_SHARE = 0.2  # of `limits.silence`
 _MAX_HEARTBEAT_SECONDS = 0.04
 # A lease that has run out on arrival. It asks the watchdog to stop the robot.
@@ -82,6 +83,7 @@ class GuardSupervisor:
         self._handle = handle
         self._host = host
         self.autostart_pending = autostart and not runtime.guard.fault
+        self._exiting = False
         self._announced_state: GuardState | None = None
         self._heartbeat_silence = runtime.limits.silence  # in force at the last heartbeat
         # All of these are readings of `host.wall_time`.
@@ -129,6 +131,16 @@ class GuardSupervisor:
         self.autostart_pending = False
         self._dispatch(guard_events.GuardError(), self._host.now())
 
+    def request_exit(self) -> bool:
+        """Halt the robot, and return whether its stop has been sent.
+
+        Go on submitting events until then, so that the stop sees the robot and yields to faults.
+        """
+        if not self._exiting:
+            self._exiting = True
+            self.submit(guard_events.Halt())
+        return not self._guard.moving
+
     def begin_shutdown(self) -> None:
         """Stop the robot before the process ends. Then call `continue_shutdown` at each poll."""
         self.submit(guard_events.Shutdown())
@@ -150,7 +162,7 @@ class GuardSupervisor:
         stall = wall_time - max(self._event_at, min(self._idle_until, wall_time))
         heartbeat_age = wall_time - self._heartbeat_at
         self._event_at = wall_time
-        if stall > _MIN_STALL_SHARE * silence or heartbeat_age > silence:
+        if stall > max(_MIN_STALL_SHARE * silence, _MIN_STALL_SECONDS) or heartbeat_age > silence:
             self._handle(guard_events.GuardStalled(now - stall, heartbeat_age), now)
         return now
 
@@ -168,6 +180,8 @@ class GuardSupervisor:
         return decision.refusal if decision else None
 
     def _enable(self) -> str | None:
+        if self._exiting:
+            return "The guard is shutting down."
         # A controller that came up after the start would get a command far from the robot's pose.
         stopped = self._guard.state is GuardState.STOPPED
         ready = stopped and not self._guard.self_test(self._host.now())
@@ -192,10 +206,13 @@ class GuardSupervisor:
     def _send_heartbeat(self) -> None:
         self._heartbeat_at = self._host.wall_time()
         self._heartbeat_silence = self._runtime.limits.silence
-        if self._guard.stopper.awaits_watchdog:
+        guard, silence = self._guard, self._heartbeat_silence
+        # A watchdog that wants to end falls silent, and waits for a lease of zero.
+        watched = self._host.now() - guard.monitor.interlocks.watchdog_at <= silence
+        if guard.stopper.awaits_watchdog:
             lease = _EXPIRED_LEASE_SECONDS
         else:
-            lease = self._runtime.limits.silence if self._guard.moving else 0.0
+            lease = silence if guard.moving or (guard.stopper.holds_up and watched) else 0.0
         self._host.publish(events.GuardHeartbeat(lease))
 
     def _safe_poll_interval(self) -> float:

@@ -18,8 +18,9 @@ class Route(NamedTuple):
 
 
 ROUTES: dict[type[events.Event], Route] = {
-    events.DelayReported: Route(("policy",), ("guard",)),
+    events.DelayReported: Route(("policy",), ("guard", "watchdog")),
     events.WarmupReported: Route(("policy",), ("guard",)),
+    events.InputsMissing: Route(("policy",), ("guard",)),
     events.ProfilesOffered: Route(("policy",), ("guard",)),
     events.Setpoint: Route(("policy",), ("guard",)),
     events.GuardHeartbeat: Route(("guard",), ("watchdog",)),

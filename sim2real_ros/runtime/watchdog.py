@@ -13,7 +13,10 @@ from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_events import Poll
 from sim2real_ros.runtime.profiles import ProfileRegistry
 from sim2real_ros.safety.faults import Reason
-from sim2real_ros.safety.stops import RunningStop, StopContext, plan_stop
+from sim2real_ros.safety.feedback_monitors import LatenessMonitor
+from sim2real_ros.safety.monitor import DELAY_AWAITED
+from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop
+from sim2real_ros.safety.stops import StopContext
 
 # After a stall of the watchdog a heartbeat may be unread, so an expired lease waits this long.
 _GRACE_SECONDS = 0.002
@@ -48,6 +51,9 @@ class WatchdogRuntime:
         self._profile = ""  # that of its last stop
         self._last_command: JointTargets | None = None
         self._position: Vector | None = None
+        self._velocity = 0 * loaded.limits.lower
+        self._lateness = LatenessMonitor(loaded.limits)
+        self._delay: float | None = None
         self._position_at = self.heartbeat_at = -math.inf
         self._guard_at_rest = True
         self._policy_in_control = self._exiting = False
@@ -73,8 +79,13 @@ class WatchdogRuntime:
                 sample = self.assembler.add(event.value, now)
                 if sample and sample.finite:
                     self._position, self._position_at = sample.position, now
+                    self._velocity = sample.velocity
+                    self._lateness.check(sample.stamp, now)
             case events.CommandSent():
                 self._last_command = event.targets
+                self.assembler.on_command(event.targets, now)
+            case events.DelayReported():
+                self._delay = None if event.seconds == DELAY_AWAITED else event.seconds
             case events.GuardHeartbeat():
                 return self._on_heartbeat(event.lease, now)
             case Poll():
@@ -128,24 +139,30 @@ class WatchdogRuntime:
         return self._output(now) if send else None
 
     def _take_over(self, command: JointTargets, now: float) -> None:
-        fresh = self._fresh_position(now) is not None
+        fresh = now - self._position_at <= self.limits.silence
         self.limits = self.profiles.limits_or_default(command.profile)
         self._profile = command.profile
         context = StopContext(
-            command, self._position, fresh, self._policy_in_control, Reason.silent_guard
+            command,
+            self._position,
+            fresh,
+            self._policy_in_control,
+            Reason.silent_guard,
+            unseen=self._lateness.unseen_motion(self._velocity, self._delay),
         )
-        trajectory = plan_stop(self.limits, self._model, context)
-        self._stop = RunningStop(self.limits, trajectory, now)
+        self._stop = begin_stop(self.limits, self._model, context, now)
 
-    def _fresh_position(self, now: float) -> Vector | None:
-        return self._position if now - self._position_at <= self.limits.silence else None
+    def _seen_position(self, now: float) -> Vector | None:
+        return self._position if now - self._position_at <= away_seconds(self.limits) else None
 
     def _output(self, now: float) -> WatchdogOutput:
         """Continue the stop if there is one, end it if the guard is back, and add a heartbeat."""
         command = None
         to_guard: list[events.Event] = []
         if self._stop:
-            command = self._stop.command(self._fresh_position(now), now)
+            command = self._stop.command(self._seen_position(now), now)
+            if command:
+                self.assembler.on_command(command, now)
             if self._guard_at_rest and self._stop.arrived(now - _MIN_STOP_SECONDS):
                 self._stop = None
                 if command:

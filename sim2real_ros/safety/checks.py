@@ -33,9 +33,15 @@ class Check(Protocol):
 
 
 def check_estops(monitor: InputMonitor, now: float) -> Findings:
-    """Require every emergency stop to be released."""
-    for topic in sorted(monitor.interlocks.pressed_estops):
+    """Require every emergency stop to be released, and each of `inputs.estop` to be heard."""
+    interlocks = monitor.interlocks
+    for topic in sorted(interlocks.pressed_estops):
         yield Fault(Reason.estop, where=topic)
+    for topic, repeats in interlocks.estop_repeats.items():
+        if topic in interlocks.unheard_estops:
+            yield Fault(Reason.silent_estop, where=topic)
+        else:
+            yield fault_above(Reason.silent_estop, *repeats.silence(now), topic)
 
 
 def check_deadman(monitor: InputMonitor, now: float) -> Findings:
@@ -59,12 +65,24 @@ def check_second_writer(monitor: InputMonitor, now: float) -> Findings:
     yield monitor.interlocks.second_writer(now)
 
 
+def check_controllers(monitor: InputMonitor, now: float) -> Findings:
+    """Require each controller that reports its state to be active."""
+    for topic in sorted(monitor.interlocks.inactive_controllers):
+        yield Fault(Reason.inactive_controller, where=topic)
+
+
+def check_driver(monitor: InputMonitor, now: float) -> Findings:
+    """Require the driver to count turns, and to hold its other joints, as the model assumes."""
+    yield monitor.driver_fault
+
+
 def check_sensors(monitor: InputMonitor, now: float) -> Findings:
     """Require the newest message of each sensor to be fresh and sound."""
     for name in monitor.sensors:
         age = monitor.arrivals.age(name, now)
         stale = fault_above(STALE_REASONS[name], age, monitor.timeout(name))
         yield stale or monitor.message_faults.get(name)
+    yield monitor.encoders.fault
 
 
 def check_pose(monitor: InputMonitor, now: float) -> Findings:
@@ -84,7 +102,8 @@ def check_setpoint(monitor: InputMonitor, now: float) -> Findings:
     yield monitor.message_faults.get(SETPOINT)
     # A silent driver silences the policy too. Wait one more period, so that the driver is blamed.
     timeout = limits.horizon if arrivals.age(JOINT_STATE, now) > limits.period else limits.silence
-    yield fault_above(Reason.stale_setpoint, arrivals.age(SETPOINT, now), timeout)
+    age = arrivals.age(SETPOINT, now)
+    yield fault_above(Reason.stale_setpoint, age, timeout, monitor.missing_inputs or None)
 
 
 # The first fault is the one that is latched, so causes come before their effects.
@@ -93,6 +112,8 @@ CHECKS: tuple[Check, ...] = (
     check_deadman,
     check_watchdog,
     check_second_writer,
+    check_controllers,
+    check_driver,
     check_sensors,
     check_pose,
     check_delay,

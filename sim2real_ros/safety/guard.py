@@ -2,16 +2,20 @@
 
 import math
 
+import numpy as np
+
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Feedback, JointTargets, Vector
 from sim2real_ros.safety.checks import WarmupResult, find_faults, self_test
 from sim2real_ros.safety.clamps import ClampCounts
 from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.feedback_monitors import moved_away_fault
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 from sim2real_ros.safety.load import LoadMonitor
 from sim2real_ros.safety.monitor import InputMonitor
 from sim2real_ros.safety.motion import Motion
+from sim2real_ros.safety.running_stop import away_seconds
 from sim2real_ros.safety.start import DelayProbe
 from sim2real_ros.safety.states import GuardState, Trigger, next_state
 from sim2real_ros.safety.step_limits import furthest_allowed_target
@@ -60,12 +64,20 @@ class Guard(HasLimits):
 
     def on_feedback(self, signal: Feedback, now: float) -> JointTargets | None:
         """Check a message from the robot, and return a stop command if one is due."""
-        self.monitor.on_feedback(signal, now)
         joints = self.monitor.joints
+        previous = joints.last
+        self.monitor.on_feedback(signal, now)
         if signal is joints.last and joints.last and joints.fault is None:
-            self._load.update(joints.last, now)
+            target = self._motion.command.position if self._motion else None
+            if previous and target is not None and joints.pause > away_seconds(self.limits):
+                moved = moved_away_fault(self.limits, target, previous, joints.last, joints.pause)
+                self.trip(moved, now)
+            self.monitor.encoders.update(joints.last, target, now)
+            self._load.update(joints.last, now, target)
             if self._motion:
-                self._motion.check_tracking(joints.last.position, joints.repeating, now)
+                self._motion.check_tracking(
+                    joints.last, joints.repeating, now, self.monitor.known_delay
+                )
         return self.poll(now)
 
     def on_setpoint(self, setpoint: JointTargets, now: float) -> JointTargets | None:
@@ -75,7 +87,14 @@ class Guard(HasLimits):
         motion, joints = self._motion, self.monitor.joints.last
         if not (usable and motion and joints):
             return stop
-        motion.follow(setpoint, joints, self.monitor.delay is not None, now)
+        motion.follow(
+            setpoint,
+            joints,
+            self.monitor.known_delay,
+            now,
+            self.monitor.delay_awaited,
+            self.monitor.joints.lateness.seconds,
+        )
         return self.poll(now) if motion.fault else motion.command
 
     def interpolate(self, now: float) -> JointTargets | None:
@@ -103,7 +122,7 @@ class Guard(HasLimits):
         """Return the first reason why the robot may not start, if there is one."""
         if self.release_mismatch:
             return Fault(Reason.unreleased, where=self.release_mismatch)
-        return self_test(self.monitor, self.warmup, now)
+        return self_test(self.monitor, self.warmup, now) or self._load.start_fault()
 
     def enable(self, now: float) -> str | None:
         """Start from the measured pose, or return the reason for refusing."""
@@ -133,11 +152,14 @@ class Guard(HasLimits):
         """Take the robot from the policy at once, and make the ordinary stop."""
         self._end_motion(Trigger.HALT, None, now)
 
-    def take_back(self, position: Vector, now: float) -> None:
-        """Go on holding the robot at the watchdog's targets (rad), if they are within range."""
+    def take_back(self, position: Vector, now: float, drive: Vector | None = None) -> None:
+        """Go on holding the robot at the watchdog's targets (rad), if they are within range.
+
+        Of `drive`, only a gripper's efforts (N m) are kept.
+        """
         inside = (self.limits.target_lower <= position) & (position <= self.limits.target_upper)
         if inside.all() and not self.state.enabled:
-            self.stopper.take_back(position, now)
+            self.stopper.take_back(JointTargets(None, position, drive), now)
 
     def trip(self, fault: Fault | None, now: float) -> None:
         """Stop the robot for a fault. Only the first fault of a moving robot is latched."""
@@ -164,24 +186,29 @@ class Guard(HasLimits):
         return None
 
     def _present_faults(self, now: float) -> list[Fault]:
-        # The estimated force is no part of the self-test, since each start tares it.
         return [*find_faults(self.monitor, now), *filter(None, [self._load.fault])]
 
     def _begin_motion(self, measured: Vector, now: float) -> None:
         self.monitor.fit_odometry_timeout()
         # An arm that is pressed against something is not probed.
         needs_probe = self.monitor.delay is None and self._load.contact_direction(now) is None
-        probe = DelayProbe(self.limits, needs_probe)
+        probe = DelayProbe(self.limits, needs_probe or self.monitor.delay_awaited)
         self._load.tare(measured)
-        self.stopper.cancel()
         wanted = measured + self._load.sag
+        if (stop := self.stopper.running) and stop.targets is not None:
+            wanted = np.where(self.limits.gripping, stop.targets, wanted)
+        self.stopper.cancel()
         start = furthest_allowed_target(self.limits, self._model, measured, wanted)
+        self.monitor.encoders.restart(measured, start, now)
+        self.monitor.joints.lateness.seconds = 0.0
         self._motion = Motion(self.limits, self._model, self.clamps, start, probe, now)
 
     def _poll_start(self, motion: Motion, now: float) -> None:
         """Give the robot to the policy once the ramp and the delay probe have ended."""
         self.trip(motion.ramp.fault(now), now)
-        if motion.probe.done and motion.ramp.done(now) and (joints := self.monitor.joints.last):
+        if motion.probe.done and self.monitor.delay_awaited:
+            self.trip(Fault(Reason.unknown_delay), now)
+        elif motion.probe.done and motion.ramp.done(now) and (joints := self.monitor.joints.last):
             self.state = next_state(self.state, Trigger.STARTED)
             lag = motion.command.position - joints.position
             self._load.measure_sag(lag, motion.ramp.at_rest(now), now)
@@ -192,4 +219,5 @@ class Guard(HasLimits):
             policy_in_control = self.state.policy_in_control
             self._motion = None
             self.state = next_state(self.state, trigger)
+            self.stopper.weight_share = motion.weight_share
             self.stopper.begin(motion.command, motion.velocity(now), policy_in_control, reason, now)

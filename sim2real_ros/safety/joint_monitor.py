@@ -7,6 +7,7 @@ import numpy as np
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import JointSample, Vector, all_zero
 from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
+from sim2real_ros.safety.feedback_monitors import LatenessMonitor, OverspeedMonitor
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 from sim2real_ros.safety.sensor_monitors import MOVING_SPEED, FrozenSensorDetector
 
@@ -18,11 +19,14 @@ _MISSED_STAMPS = 3  # a stamp that stays for this many of its usual steps is bei
 
 @snapshot_state("joint_monitor")
 class JointMonitor(HasLimits):
-    """Checks joint states for broken values, jumps, overspeed and freezing."""
+    """Checks joint states for broken values, jumps, overspeed, freezing and growing lateness."""
 
     last: JointSample | None = None  # the newest sample that was complete and finite
     fault: Fault | None = None  # of the newest sample
-    _last_at: float = 0.0
+    last_at: float = 0.0  # when `last` arrived
+    pause: float = 0.0  # s between the arrivals of `last` and of the sample before it
+    lateness: LatenessMonitor
+    _overspeed: OverspeedMonitor
     _frozen: FrozenSensorDetector
     _changed_at: Vector  # when each joint last changed, or was too slow to have to
     _stamp_changed_at: float = math.inf
@@ -33,6 +37,8 @@ class JointMonitor(HasLimits):
         self.limits = limits
         self._frozen = FrozenSensorDetector(3 * len(limits.joints), limits.silence)
         self._changed_at = np.zeros_like(limits.lower)
+        self.lateness = LatenessMonitor(limits)
+        self._overspeed = OverspeedMonitor(limits)
 
     @property
     def repeating(self) -> bool:
@@ -47,41 +53,52 @@ class JointMonitor(HasLimits):
         if not (all(field.shape == limits.lower.shape for field in fields) and sample.finite):
             self.fault = Fault(Reason.non_finite_joint_state)
             return
-        self._frozen.update(np.concatenate(fields), now)
+        # A velocity that was derived from the positions is no evidence about them.
+        self._frozen.update(
+            np.concatenate((sample.position, sample.reported_velocity, effort)), now
+        )
         previous = self.last or sample
-        speed = self._speed(sample, now)
+        self.pause = now - self.last_at
+        moved = np.abs(sample.position - previous.position)
         frozen = self._frozen_fault(sample, previous, now)
-        too_fast = worst_joint_fault(Reason.overspeed, speed, limits.overspeed, limits.joints)
-        jumped = self._jump_fault(sample, previous, now)
-        self.fault = jumped or too_fast or frozen
+        too_fast = self._overspeed_fault(sample, moved, now)
+        jumped = self._jump_fault(sample, previous, moved)
+        late = self.lateness.check(sample.stamp, now)
+        self.fault = jumped or late or too_fast or frozen
         if jumped:
             self._window_start = None
-        self.last, self._last_at = sample, now
+        self.last, self.last_at = sample, now
 
-    def _speed(self, sample: JointSample, now: float) -> Vector:
-        """Return the reported speeds or, if there are none, the least that the positions imply."""
+    def _overspeed_fault(self, sample: JointSample, moved: Vector, now: float) -> Fault | None:
+        """Judge the reported speeds or, if there are none, the least that the positions imply."""
         limits = self.limits
         start, since = self._window_start or (sample.position, now)
         if self._window_start is None or now - since > _SPEED_WINDOW_SILENCES * limits.silence:
             self._window_start = (sample.position, now)
-        if not all_zero(sample.velocity):
-            return np.abs(sample.velocity)
-        return (np.abs(sample.position - start) - limits.jump) / (now - since + limits.silence)
+        speed = np.abs(sample.reported_velocity)
+        fault = self._overspeed.check(speed, moved, self.pause, now)
+        if all_zero(speed):
+            speed = (np.abs(sample.position - start) - limits.jump) / (now - since + limits.silence)
+        elif self.last:
+            return fault
+        return worst_joint_fault(Reason.overspeed, speed, limits.overspeed, limits.joints)
 
-    def _jump_fault(self, sample: JointSample, previous: JointSample, now: float) -> Fault | None:
+    def _jump_fault(
+        self, sample: JointSample, previous: JointSample, moved: Vector
+    ) -> Fault | None:
         limits = self.limits
-        speed = np.maximum(np.abs(sample.velocity), np.abs(previous.velocity))
+        speed = np.maximum(np.abs(sample.reported_velocity), np.abs(previous.reported_velocity))
         # The previous message may have been late by all of `silence`. Stamps are not trusted.
-        seconds = now - self._last_at + limits.silence
+        seconds = self.pause + limits.silence
         allowed = limits.jump + (limits.velocity if all_zero(speed) else speed) * seconds
-        moved = np.abs(sample.position - previous.position)
         return worst_joint_fault(Reason.jumping_joint_state, moved, allowed, limits.joints)
 
     def _frozen_fault(self, sample: JointSample, previous: JointSample, now: float) -> Fault | None:
         """Return the fault if the whole message is frozen, or else if a single joint is."""
         limits, silence = self.limits, self.limits.silence
-        speed = np.abs(sample.velocity) * ~limits.grips
-        changed = (sample.position != previous.position) | (sample.velocity != previous.velocity)
+        velocity = sample.reported_velocity
+        speed = np.abs(velocity) * ~limits.grips
+        changed = (sample.position != previous.position) | (velocity != previous.reported_velocity)
         self._changed_at[changed | (speed <= _CLEARLY_MOVING_SPEED) | (self.last is None)] = now
         if sample.stamp != previous.stamp:
             self._stamp_step, self._stamp_changed_at = abs(now - self._stamp_changed_at), now

@@ -9,7 +9,9 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.built_in import IMU, ODOMETRY, ODOMETRY_TIMEOUT_S, WRENCH
 from sim2real_ros.robot import signals
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.safety.estops import EstopRepeats
 from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.feedback_monitors import StuckEncoderDetector
 from sim2real_ros.safety.joint_monitor import JointMonitor
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 from sim2real_ros.safety.sensor_monitors import ImuMonitor, OdometryMonitor, WrenchMonitor
@@ -24,6 +26,8 @@ STALE_REASONS = {
     IMU: Reason.stale_imu,
     ODOMETRY: Reason.stale_odometry,
 }
+# Reported in place of a walker's delay, until the probe has given a first reading of it.
+DELAY_AWAITED = -1.0
 
 _KEPT_ARRIVALS = 32  # for each source
 _KEPT_STAMP_SECONDS = 2.0  # no setpoint may be older
@@ -84,9 +88,12 @@ class ArrivalTimes:
 
 @snapshot_state("interlocks")
 class Interlocks(HasLimits):
-    """The last signals of the e-stops, the dead-man switch, the watchdog and any second writer."""
+    """The last signals of the switches, the watchdog, the controllers and any second writer."""
 
     pressed_estops: set[str]  # their topics
+    unheard_estops: set[str]  # the topics whose present publisher has not spoken
+    estop_repeats: dict[str, EstopRepeats]  # by topic, for those that are required
+    inactive_controllers: set[str]  # their command topics
     deadman_released: bool = False
     deadman_at: float = -math.inf
     watchdog_stopping: bool = False
@@ -98,13 +105,31 @@ class Interlocks(HasLimits):
     def __init__(self, limits: SafetyLimits) -> None:
         self.limits = limits
         self.pressed_estops = set()
+        self.unheard_estops = set()
+        self.estop_repeats = {}
+        self.inactive_controllers = set()
 
-    def on_estop(self, topic: str, pressed: bool) -> None:
+    def on_estop(self, topic: str, pressed: bool, now: float = 0.0) -> None:
         """Note an e-stop message. Only its own topic can release an e-stop."""
+        self.unheard_estops.discard(topic)
         if pressed:
             self.pressed_estops.add(topic)
         else:
             self.pressed_estops.discard(topic)
+        if repeats := self.estop_repeats.get(topic):
+            repeats.on_message(pressed, now)
+
+    def on_estop_lost(self, topic: str) -> None:
+        """Note that an e-stop's publisher is gone or yet to be heard. From now it is required."""
+        self.unheard_estops.add(topic)
+        self.estop_repeats[topic] = EstopRepeats()
+
+    def on_controller(self, topic: str, active: bool) -> None:
+        """Note whether the controller behind a command topic acts on its commands."""
+        if active:
+            self.inactive_controllers.discard(topic)
+        else:
+            self.inactive_controllers.add(topic)
 
     def on_deadman(self, held: bool, now: float) -> None:
         """Note a message of the dead-man switch."""
@@ -136,10 +161,13 @@ class InputMonitor(HasLimits):
     """Examines each message as it arrives, and holds all the state that the checks read."""
 
     joints: JointMonitor
+    encoders: StuckEncoderDetector
     arrivals: ArrivalTimes
     interlocks: Interlocks
     message_faults: dict[str, Fault | None]  # of the newest message of each source
     delay: float | None = None  # s, the round trip that the policy node reports
+    driver_fault: Fault | None = None  # what the joint states show of the driver's conventions
+    missing_inputs: str = ""  # those for which the policy is waiting
     _wrench: WrenchMonitor
     _imu: ImuMonitor
     _odometry: OdometryMonitor
@@ -153,12 +181,23 @@ class InputMonitor(HasLimits):
         self.model = model
         self.sensors = [name for name in STALE_REASONS if name in {JOINT_STATE, *limits.sensors}]
         self.joints = JointMonitor(limits)
+        self.encoders = StuckEncoderDetector(limits)
         self.arrivals = ArrivalTimes([*self.sensors, SETPOINT])
         self.interlocks = Interlocks(limits)
         self.message_faults = {}
-        self._wrench = WrenchMonitor(limits)
+        self._wrench = WrenchMonitor(limits, model)
         self._imu = ImuMonitor(limits, model)
         self._odometry = OdometryMonitor(limits)
+
+    @property
+    def delay_awaited(self) -> bool:
+        """Whether the policy may not have the robot yet, as its delay is still to be measured."""
+        return self.delay == DELAY_AWAITED
+
+    @property
+    def known_delay(self) -> float | None:
+        """The round trip (s) that the policy node compensates, if it has one."""
+        return None if self.delay_awaited else self.delay
 
     def on_feedback(self, signal: signals.Feedback, now: float) -> None:
         """Examine a joint state, or a reading of the wrist sensor, the IMU or the odometry."""
@@ -217,4 +256,5 @@ class InputMonitor(HasLimits):
 
     def force(self, now: float) -> signals.Vector | None:
         """Return the wrist sensor's force, (3,) in N in the tool's axes, if it can be trusted."""
-        return self._force if self.is_fresh(WRENCH, now) else None
+        force = self._force if self.is_fresh(WRENCH, now) else None
+        return self._wrench.in_tool_axes(force, self.joints.last)

@@ -1,18 +1,25 @@
 """Runs the guard's stop, from the end of a motion until the robot is left to its driver."""
 
 import math
+from dataclasses import replace
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety import stops
+from sim2real_ros.safety.effort_hold import EffortHold
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 from sim2real_ros.safety.load import LoadMonitor
 from sim2real_ros.safety.monitor import JOINT_STATE, InputMonitor
+from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop, modelled_sag
 
 # These faults replace a stop that is still moving, even if they are not the first.
 _INTERRUPTING_REASONS = (*stops.NO_BRAKING_REASONS, Reason.silent_guard)
+# While one of these is present, the joint states show the past.
+_OUTDATED_REASONS = (Reason.frozen_joint_state, Reason.late_joint_state)
+# A jump after a pause of this many periods is a robot that came back, and no encoder's glitch.
+_PAUSE_PERIODS = 2
 
 
 @snapshot_state("stop_controller")
@@ -22,8 +29,10 @@ class StopController(HasLimits):
     It sends nothing while the watchdog, a separate process, is stopping the robot.
     """
 
-    running: stops.RunningStop | None = None
+    running: RunningStop | None = None
     moving: bool = False  # until the stop's final command has been sent
+    weight_share: float | None = None  # of the arm's weight that efforts bore in the last start
+    _effort_hold: EffortHold | None = None
     _monitor: InputMonitor
     _load: LoadMonitor
     _deferred: JointTargets | None = None  # the last command, while it waits for the watchdog
@@ -45,9 +54,14 @@ class StopController(HasLimits):
         """Whether the guard has stalled, and has asked the watchdog to stop the robot."""
         return self._deferred is not None
 
+    @property
+    def holds_up(self) -> bool:
+        """Whether it is bearing the robot's weight with efforts, which must not be left acting."""
+        return self._effort_hold is not None
+
     def cancel(self) -> None:
         """Send no more of the current stop."""
-        self.running = self._deferred = None
+        self.running = self._deferred = self._effort_hold = None
         self.moving = False
 
     def begin(
@@ -73,14 +87,19 @@ class StopController(HasLimits):
         if self.running and new and (reason is Reason.tilt or interrupts):
             self._replace_stop(*self.running.sample(now), reason, now)
 
-    def take_back(self, position: Vector, now: float) -> None:
-        """Hold the robot at the targets (rad) at which the watchdog was holding it."""
-        damping = stops.stop_damping(self.limits, self.limits.stops.fault)
+    def take_back(self, held: JointTargets, now: float) -> None:
+        """Hold the robot at the targets at which the watchdog was holding it, if it is there."""
+        limits, measured = self.limits, self._seen_position(now)
         self.cancel()
-        self._hold(JointTargets(None, position, damping=damping), now)
+        if measured is not None:
+            damping = stops.stop_damping(limits, limits.stops.fault)
+            held = JointTargets(None, held.position, stops.grip_effort(limits, held), damping)
+            grip = (held.position - measured) * limits.gripping
+            sag = modelled_sag(limits, self._model, held.position)
+            self.running = RunningStop(limits, stops.StopTrajectory(held, held), now, grip, sag)
 
-    def command(self, now: float) -> JointTargets | None:
-        """Return the stop's next command, if one is due."""
+    def command(self, now: float, exiting: bool = False) -> JointTargets | None:
+        """Return the stop's next command, if one is due. `exiting` means that the process ends."""
         interlocks = self._monitor.interlocks
         if interlocks.watchdog_stopping:
             self.cancel()
@@ -88,16 +107,27 @@ class StopController(HasLimits):
             return None
         if last := self._deferred:
             self._deferred = None
-            self._plan(last, 0 * last.position, Reason.silent_guard, now)
+            self._plan(last, 0 * last.position, Reason.silent_guard, now).mark_away()
         # It is repeated in case a message is lost, but must not keep other programs from the robot.
         repeat = self.limits.stops.keep_sending and not interlocks.second_writer(now)
-        if self.running is None or (self.running.settled(now) and not (repeat or self.moving)):
+        if self.running is None:
+            return None
+        over = self.running.settled(now) and not (repeat or self.moving)
+        if over and not self.holds_up:
             self.running = None
             return None
+        if over or exiting:
+            self._effort_hold = None
+        if interlocks.inactive_controllers:
+            self.running.mark_away()
         self._due_at = now + self.limits.period
+        measured = self._seen_position(now)
+        command = self.running.command(measured, now, exiting)
         self.moving = not self.running.arrived(now)
-        joints = self._monitor.joints.last
-        return self.running.command(joints.position if joints and self._fresh(now) else None, now)
+        if command and self._effort_hold:
+            effort = self._effort_hold.effort(measured if self._fresh(now) else None, now)
+            return replace(command, drive=command.drive_or_zero + effort)
+        return command
 
     def _replace_stop(
         self, last: JointTargets, velocity: Vector, reason: Reason | None, now: float
@@ -118,26 +148,41 @@ class StopController(HasLimits):
         usable = fault is None or fault.reason is Reason.overspeed
         return usable and self._monitor.is_fresh(JOINT_STATE, now)
 
-    def _hold(self, targets: JointTargets, now: float) -> None:
-        self.running = stops.RunningStop(self.limits, stops.StopTrajectory(targets, targets), now)
+    def _seen_position(self, now: float) -> Vector | None:
+        """Return the newest positions (rad), even if they jumped, unless they are outdated."""
+        joints = self._monitor.joints
+        outdated = joints.fault and joints.fault.reason in _OUTDATED_REASONS
+        if joints.last is None or outdated or now - joints.last_at > away_seconds(self.limits):
+            return None
+        return joints.last.position
 
     def _plan(
         self, last: JointTargets, velocity: Vector, reason: Reason | None, now: float
-    ) -> None:
+    ) -> RunningStop:
+        limits, joints = self.limits, self._monitor.joints
         # The simplest stop is put in place first, in case planning a better one raises an error.
-        self._hold(JointTargets(None, last.position), now)
+        hold = JointTargets(None, last.position)
+        self.running = RunningStop(limits, stops.StopTrajectory(hold, hold), now, math.inf)
         self._due_at = now
         self.moving = True
-        joints = self._monitor.joints.last
+        delay = self._monitor.known_delay
         context = stops.StopContext(
             command=last,
-            measured=joints.position if joints else None,
+            measured=joints.last.position if joints.last else None,
             fresh=self._fresh(now),
             policy_in_control=self._policy_in_control,
             reason=reason,
             velocity=velocity,
             sag=self._load.sag,
             contact_direction=self._load.contact_direction(now),
+            unseen=joints.lateness.unseen_motion(joints.last.velocity, delay) if joints.last else 0,
         )
-        trajectory = stops.plan_stop(self.limits, self._model, context)
-        self.running = stops.RunningStop(self.limits, trajectory, now)
+        self.running = begin_stop(limits, self._model, context, now)
+        if reason is Reason.jumping_joint_state and joints.pause > _PAUSE_PERIODS * limits.period:
+            self.running.mark_away()
+        # Efforts are only computed from sound positions, and only while they can be kept up.
+        damped = stops.choose_kind(limits, context) == "damping"
+        holds = limits.stops.keep_sending and not damped and reason not in stops.FALSE_POSE_REASONS
+        if holds and limits.held.any() and self.running.limp:
+            self._effort_hold = EffortHold(limits, self._model, self.weight_share, delay)
+        return self.running

@@ -1,5 +1,6 @@
-"""Plans a stop and produces its commands, for both the guard and the watchdog."""
+"""Plans a stop, for both the guard and the watchdog."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +14,23 @@ from sim2real_ros.safety.limits import SafetyLimits, StopKind
 from sim2real_ros.safety.step_limits import furthest_allowed_target
 
 # After these faults, braking along the commanded path would keep pushing.
-NO_BRAKING_REASONS = (Reason.contact_force, Reason.tracking_error, Reason.overspeed)
-# After these, the measured pose is not where the robot is.
-_FALSE_POSE_REASONS = (Reason.frozen_joint_state, Reason.jumping_joint_state)
-_SETTLE_SECONDS = 1.0
+NO_BRAKING_REASONS = (
+    Reason.contact_force,
+    Reason.tracking_error,
+    Reason.overspeed,
+    Reason.wrong_turn,
+    Reason.flipped_wrench,
+)
+# After these, the measured pose is not where the robot is, or not where its commands took it.
+FALSE_POSE_REASONS = (
+    Reason.frozen_joint_state,
+    Reason.jumping_joint_state,
+    Reason.late_joint_state,
+    Reason.inactive_controller,
+)
+# A retreat starts at twice its mean speed. This many times the least duration leaves a margin.
+_RETREAT_SLOWDOWN = 2.5
 _TINY_SECONDS = 1e-12
-# A joint this far from where it settled has been moved by someone.
-_ARM_MOVED_RAD = 0.02
-_LEG_MOVED_RAD = 0.2
 _BACK_OFF_M = 0.003  # how far the tool retreats from a contact
 _MAX_BACK_OFF_RAD = 0.02  # the most that any joint turns for that
 
@@ -37,6 +47,7 @@ class StopTrajectory:
     rest: JointTargets
     seconds: float = 0.0
     braking: Vector | float = 0.0
+    retreats: bool = False  # the targets go back to the joints, which do not share their velocity
 
     def at(self, elapsed: float) -> tuple[JointTargets, Vector]:
         """Return the command after `elapsed` (s), and the velocity of its targets (rad/s)."""
@@ -47,52 +58,9 @@ class StopTrajectory:
         # With the tiny time added, infinite braking gives zero speed at the start, and not NaN.
         speed = np.abs(self.start.drive_or_zero) - self.braking * (elapsed + _TINY_SECONDS)
         drive = np.sign(self.start.drive_or_zero) * np.maximum(speed, 0)
-        command = JointTargets(
-            None, self.rest.position - left**2 * distance, drive, self.rest.damping
-        )
+        position = self.rest.position - left**2 * distance
+        command = JointTargets(None, position, drive + self.rest.drive_or_zero, self.rest.damping)
         return command, 2 * left * distance / self.seconds
-
-
-@snapshot_state("running_stop")
-class RunningStop:
-    """A stop in progress. It repeats its last command until someone moves the robot away."""
-
-    _trajectory: StopTrajectory
-    _began_at: float
-    _moved_limit: float  # rad
-    _limp: bool
-    _settled_position: Vector | None = None
-    _released: bool = False
-
-    def __init__(self, limits: SafetyLimits, trajectory: StopTrajectory, now: float) -> None:
-        self._trajectory = trajectory
-        self._began_at = now
-        self._moved_limit = _LEG_MOVED_RAD if limits.floating else _ARM_MOVED_RAD
-        # With no stiffness left, a stop pulls nowhere and is always safe to repeat.
-        self._limp = not (limits.servo.command(trajectory.rest).stiffness * ~limits.grips).any()
-
-    def arrived(self, now: float) -> bool:
-        """Return whether the targets have come to rest."""
-        return now - self._began_at >= self._trajectory.seconds
-
-    def settled(self, now: float) -> bool:
-        """Return whether the robot too has had time to come to rest."""
-        return self.arrived(now - _SETTLE_SECONDS)
-
-    def sample(self, now: float) -> tuple[JointTargets, Vector]:
-        """Return the trajectory's command now, and the velocity of its targets (rad/s)."""
-        return self._trajectory.at(now - self._began_at)
-
-    def command(self, measured: Vector | None, now: float) -> JointTargets | None:
-        """Return the command to send, if any. `measured` (rad) is None if it cannot be trusted."""
-        if not self.settled(now) or self._limp:
-            return self.sample(now)[0]
-        if measured is None:
-            return None
-        if self._settled_position is None:
-            self._settled_position = measured
-        self._released |= bool(np.abs(measured - self._settled_position).max() > self._moved_limit)
-        return None if self._released else self._trajectory.rest
 
 
 @dataclass(frozen=True)
@@ -107,11 +75,12 @@ class StopContext:
     velocity: Vector | float = 0.0  # rad/s, of the targets
     sag: Vector | float = 0.0  # rad, command less position at rest
     contact_direction: Vector | None = None  # unit vector of a force on the tool, in its axes
+    unseen: Vector | float = 0.0  # rad that the joints may have moved on since they were measured
 
 
 def plan_stop(limits: SafetyLimits, model: RobotModel, context: StopContext) -> StopTrajectory:
     """Plan the stop that suits the robot and the reason: a stand, a brake or a hold."""
-    kind = _choose_kind(limits, context)
+    kind = choose_kind(limits, context)
     command = context.command
     velocity = command.drive_or_zero * limits.servo.mode_masks["velocity"]
     start = JointTargets(None, command.position, velocity)
@@ -127,17 +96,44 @@ def plan_stop(limits: SafetyLimits, model: RobotModel, context: StopContext) -> 
         rest, seconds = _held_position(limits, model, context), 0.0
     # A gripper that was sent to where it is would drop what it holds.
     rest = np.where(limits.followed, rest, command.position)
-    end = JointTargets(None, rest, damping=stop_damping(limits, kind))
+    end = JointTargets(None, rest, grip_effort(limits, command), stop_damping(limits, kind))
+    if kind == "hold":
+        return retreat(limits, model, command.position, end)
     return StopTrajectory(start, end, float(seconds), limits.braking)
 
 
+def retreat(
+    limits: SafetyLimits, model: RobotModel, last: Vector, end: JointTargets
+) -> StopTrajectory:
+    """Return the hold that takes the `last` targets (rad) to `end` within the speed limits.
+
+    If an encoder is stuck or late, the robot is at its last targets and makes this whole move.
+    """
+    step = end.position - last
+    seconds = float(np.max(np.abs(step) / limits.velocity))
+    if limits.tool_speed:
+        points = (model.tool_pose(position).translation for position in (last, end.position))
+        seconds = max(seconds, math.dist(*points) / limits.tool_speed)
+    if seconds <= limits.period:
+        return StopTrajectory(JointTargets(None, last), end)
+    start = JointTargets(None, last + step * limits.period / seconds)
+    return StopTrajectory(start, end, _RETREAT_SLOWDOWN * (seconds - limits.period), retreats=True)
+
+
+def grip_effort(limits: SafetyLimits, command: JointTargets) -> Vector | None:
+    """Return the efforts (N m) with which a command grips, if a gripper takes efforts."""
+    gripping = limits.gripping & limits.servo.mode_masks["effort"]
+    return command.drive_or_zero * gripping if gripping.any() else None
+
+
 def stop_damping(limits: SafetyLimits, kind: StopKind) -> Vector:
-    """Return a stop's damping (N m s/rad). A joint that takes an effort is always damped."""
+    """Return a stop's damping (N m s/rad). An effort joint is always damped, unless it grips."""
     damped = limits.servo.mode_masks["effort"] | (kind == "damping")
-    return limits.stops.damping * (damped & ~limits.grips)
+    return limits.stops.damping * (damped & ~limits.gripping)
 
 
-def _choose_kind(limits: SafetyLimits, context: StopContext) -> StopKind:
+def choose_kind(limits: SafetyLimits, context: StopContext) -> StopKind:
+    """Return the kind of stop for this situation."""
     stops = limits.stops
     if context.reason is Reason.tilt:
         return stops.fallen
@@ -152,11 +148,14 @@ def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext
     command, measured = context.command.position, context.measured
     # A leg that was sent to where it is would collapse under the body.
     bears_body = limits.floating and context.reason is not Reason.tilt
-    if measured is None or bears_body or context.reason in _FALSE_POSE_REASONS:
+    if measured is None or bears_body or context.reason in FALSE_POSE_REASONS:
         return command
     if context.fresh:
         # From the measurement, however far ahead of it the command had run.
         wanted = measured + context.sag + _back_off_step(model, measured, context.contact_direction)
+        # A robot that has moved on toward its command is not sent back to where it was seen.
+        if (np.abs(command - wanted) * limits.followed > limits.velocity * limits.period).any():
+            wanted = np.clip(command, wanted - context.unseen, wanted + context.unseen)
     else:
         reach = limits.velocity * limits.horizon
         wanted = np.clip(command, measured - reach, measured + reach)

@@ -36,7 +36,7 @@ class RecordingHost:
         return self.run.now
 
     def send_command(self, command):
-        self.run.send_command(command, self.run.guard_runtime.profiles)
+        self.run.send_command(command, self.run.guard_runtime)
 
     def publish(self, event):
         self.published.append((self.run.now, event))
@@ -153,6 +153,41 @@ def test_a_long_stall_is_blamed_on_the_guard_and_not_on_the_inputs_that_it_misse
     assert run.guard.fault.value == pytest.approx(0.3, abs=0.03)
     # The lease that asks the watchdog to take over.
     assert 0 < host.heartbeats[-1, 1] < 0.001
+
+
+def test_under_a_short_silence_the_wait_for_a_poll_is_no_stall(tmp_path):
+    write_bundle(tmp_path / "bundle", arm_spec(rate=100), linear(np.zeros((6, 6))))
+    run = Run(write_deployment(tmp_path, limits={"silence": 0.02}))
+    host = RecordingHost(run)
+    assert run.start() is None
+    run.offer = lambda name, reading: None
+    run.go(0.02 + POLL_SECONDS + 0.002)
+    assert (host.stalls, run.fault) == ([], "stale_joint_state")
+
+
+def test_an_exit_brakes_with_the_joint_states_in_view_and_cannot_be_undone(tmp_path):
+    run = braking_run(tmp_path)
+    began = run.now
+    while not run.supervisor.request_exit():
+        run.step()
+    assert run.now - began == pytest.approx(0.5, abs=0.04)
+    assert run.send_to_guard(guard_events.Enable()) == "The guard is shutting down."
+
+
+def test_autostart_waits_until_each_e_stop_has_said_false(run):
+    RecordingHost(run, autostart=True)
+    run.send_to_guard(guard_events.EstopLost("/red"))
+    assert seconds_until_enabled(run, 1.5) is None
+    run.send_to_guard(guard_events.EstopSignal("/red", pressed=False))
+    assert seconds_until_enabled(run, 1.5)
+    run.send_to_guard(guard_events.EstopLost("/red"))
+    assert run.fault == "silent_estop"
+
+
+def test_an_inactive_controller_stops_the_robot(run):
+    run.start()
+    run.send_to_guard(guard_events.ControllerReported("/commands", active=False))
+    assert str(run.guard.fault).startswith("inactive_controller (/commands)")
 
 
 def test_a_stall_at_rest_is_no_fault(run):

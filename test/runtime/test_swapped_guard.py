@@ -27,7 +27,7 @@ def test_limits_tighten_at_any_time_and_loosen_only_at_rest(tmp_path):
     assert "not valid" in run.send_to_guard(LimitsChanged({"velocity": -1}))
     assert run.fault is None
     run.send_to_guard(Stop())
-    run.go(0.1)
+    run.go(0.3)
     assert run.send_to_guard(LimitsChanged({"velocity": 2})) is None
     assert run.guard.monitor.limits.velocity.max() == 2
 

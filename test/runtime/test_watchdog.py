@@ -1,5 +1,7 @@
 """The watchdog takes over from a frozen guard, and hands the robot back."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from policies import Run, arm_spec, linear, standing_dog, write_bundle, write_deployment
@@ -22,9 +24,9 @@ def record_commands(run):
     """Return a list that collects the sender and the targets of each command from now on."""
     commands, send = [], run.send_command
 
-    def send_and_record(command, profiles):
-        commands.append(("watchdog" if profiles is run.watchdog.profiles else "guard", command))
-        send(command, profiles)
+    def send_and_record(command, sender):
+        commands.append(("watchdog" if sender is run.watchdog else "guard", command))
+        send(command, sender)
 
     run.send_command = send_and_record
     return commands
@@ -88,7 +90,10 @@ def test_a_guard_that_returns_sends_nothing_until_the_handback(tmp_path, keep_se
     while run.watchdog.stopping:
         assert senders(commands) <= {"watchdog"}
         run.step()
-    assert run.now - began == pytest.approx(0.2, abs=0.03)
+    # First the targets come back to the joints.
+    retreat = sum((command.position != commands[-1][1].position).any() for _, command in commands)
+    assert 0 < retreat <= 3
+    assert run.now - began - retreat * 0.024 == pytest.approx(0.2, abs=0.03)
     assert run.guard.fault.reason is Reason.silent_guard
 
     held = commands[-1][1].position
@@ -98,6 +103,33 @@ def test_a_guard_that_returns_sends_nothing_until_the_handback(tmp_path, keep_se
     assert all((command.position == held).all() for _, command in commands)
     assert run.send_to_guard(guard_events.Reset()) is None
     assert run.start() is None
+
+
+def test_the_watchdog_makes_no_step_to_a_reading_that_is_stuck(tmp_path):
+    run = moving_arm(tmp_path)
+    offer, stuck = run.offer, run.robot.physics.position.copy()
+    run.offer = lambda name, joints: offer(name, replace(joints, position=stuck))
+    commands = record_commands(run)
+    run.go(0.1)
+    run.guard_frozen = True
+    run.go(1)
+    steps = np.diff([command.position[0] for _, command in commands])
+    assert (senders(commands), steps.min() < 0) == ({"guard", "watchdog"}, True)
+    assert np.abs(steps).max() <= 0.5 * run.loaded.limits.period * 1.001
+
+
+@pytest.mark.parametrize("absent_after", [0.05, 1.5])
+def test_the_watchdog_sends_nothing_to_a_robot_that_comes_back_elsewhere(tmp_path, absent_after):
+    run = moving_arm(tmp_path)
+    run.guard_frozen = True
+    run.go(run.loaded.limits.silence + absent_after)
+    offer, run.offer = run.offer, lambda name, reading: None
+    run.go(0.3)
+    commands = record_commands(run)
+    run.go(0.1)
+    run.offer = lambda name, joints: offer(name, replace(joints, position=joints.position + 0.2))
+    run.go(1.2)
+    assert (commands, run.watchdog.stopping) == ([], True)
 
 
 def test_a_frozen_watchdog_makes_the_guard_stop_the_arm(tmp_path):

@@ -26,7 +26,7 @@ from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Wrench
 from sim2real_ros.safety import checks
 from sim2real_ros.safety.checks import WarmupResult, find_faults, pose_fault
 from sim2real_ros.safety.faults import Fault, Reason, fault_above
-from sim2real_ros.safety.monitor import InputMonitor
+from sim2real_ros.safety.monitor import DELAY_AWAITED, InputMonitor
 from sim2real_ros.safety.states import GuardState
 
 EQUIPPED = {
@@ -168,6 +168,33 @@ def test_silence_is_a_fault_as_soon_as_it_passes_its_limit(name, reason, limit):
     assert fault_fields(harness.guard.fault) == (reason, limit + STEP, limit, None)
 
 
+def test_the_input_that_silences_the_policy_is_named():
+    harness = GuardHarness().activate()
+    harness.guard.monitor.missing_inputs, harness.setpoint = "camera", None
+    harness.until(lambda: harness.reason)
+    assert (harness.reason, harness.guard.fault.where) == ("stale_setpoint", "camera")
+
+
+def test_a_fault_of_the_driver_s_conventions_stops_the_robot():
+    harness = GuardHarness().activate()
+    harness.guard.monitor.driver_fault = Fault(Reason.wrong_turn)
+    harness.run(STEP)
+    assert harness.reason == "wrong_turn"
+
+
+@pytest.mark.parametrize(("found", "reason"), [(DELAY_AWAITED, "unknown_delay"), (0.02, None)])
+def test_a_walker_is_handed_to_its_policy_only_with_a_measured_delay(found, reason):
+    harness = GuardHarness(floating=True, probe=0.03)
+    monitor = harness.guard.monitor
+    monitor.delay = DELAY_AWAITED
+    harness.guard.enable(harness.now)
+    assert np.any([command.position for command in harness.run(0.25)])
+    assert (monitor.delay_awaited, monitor.known_delay) == (True, None)
+    monitor.delay = found
+    harness.until(lambda: harness.state is not GuardState.STARTING)
+    assert (harness.reason, harness.state.enabled) == (reason, reason is None)
+
+
 def test_a_silent_driver_is_blamed_before_the_policy_that_it_silences():
     harness = GuardHarness().activate()
     harness.until(lambda: harness.steps % 4 == 3)
@@ -263,8 +290,9 @@ def test_faults_of_the_motion_itself():
 
 
 def test_a_command_that_is_not_finite_is_never_sent():
-    harness = GuardHarness(modes="velocity", acceleration=np.nan)
+    harness = GuardHarness(modes="velocity")
     harness.guard.enable(harness.now)
+    harness.guard._motion._drive_limiter.limit = lambda *_: NAN
     (command,) = harness.run(PERIOD)
     assert (harness.reason, command.stamp, command.drive) == ("guard_error", None, None)
 
@@ -334,9 +362,12 @@ def test_faults_that_are_present_together_are_listed_causes_first():
     harness.stopping, harness.second_writer = None, "/joint_command"
     harness.guard.monitor.delay = 1
     harness.interlocks.on_estop("/red", True)
+    harness.interlocks.on_controller("/arm", False)
+    harness.guard.monitor.driver_fault = Fault(Reason.wrong_turn)
     harness.run(0.5)
     assert [fault.reason.name for fault in find_faults(harness.guard.monitor, harness.now)] == [
         *("estop", "deadman", "silent_watchdog", "silent_guard", "second_writer"),
+        *("inactive_controller", "wrong_turn"),
         *("stale_joint_state", "stale_wrench", "stale_imu", "stale_odometry"),
         *("joint_out_of_range", "long_delay", "invalid_setpoint", "stale_setpoint"),
     ]

@@ -56,7 +56,7 @@ def test_a_ramp_is_no_lasting_clamp_and_one_that_is_not_followed_is_a_fault():
     harness.guard.enable(harness.now)
     harness.until(lambda: harness.state is not GuardState.STARTING)
     assert harness.reason == "not_following"
-    assert harness.run(0.125)[-1].position[0] == 1
+    assert harness.run(0.5)[-1].position[0] == 1
 
 
 def test_a_start_just_outside_the_limits_begins_inside_them():

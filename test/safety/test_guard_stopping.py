@@ -27,13 +27,13 @@ from sim2real_ros.safety.states import GuardState
 
 def test_a_stop_is_repeated_for_a_second_and_then_the_robot_is_left_alone():
     harness = GuardHarness().activate()
-    harness.place(per_joint(0.125))
+    harness.place(per_joint(0.0625))
     harness.run(STEP)
     harness.guard.stop(harness.now)
     commands = harness.run(2)
     assert (harness.state, len(commands)) == (GuardState.STOPPED, 32)
     assert {(command.stamp, *command.position) for command in commands} == {
-        (None, 0.125, 0.125, 0.125)
+        (None, 0.0625, 0.0625, 0.0625)
     }
 
 
@@ -89,11 +89,14 @@ def test_a_braking_robot_is_moving_and_is_not_enabled():
     assert (harness.guard.enable(harness.now), harness.guard.stopper.moving) == (None, False)
 
 
-def test_the_end_of_a_brake_is_sent_however_late():
+@pytest.mark.parametrize(("position", "sent"), [(0.55, True), (0.125, False)])
+def test_the_end_of_a_brake_is_sent_however_late_if_it_is_no_step(position, sent):
     harness = braking()
-    assert harness.guard.stopper.command(harness.now + 0.125)
-    harness.guard.monitor.on_feedback(sample(harness.position), harness.now + 9)
-    assert harness.guard.stopper.command(harness.now + 9).position[0] > 0.6
+    assert harness.guard.stopper.command(harness.now)
+    harness.guard.monitor.on_feedback(sample(position * X), harness.now + 9)
+    command = harness.guard.stopper.command(harness.now + 9)
+    assert command.position[0] > 0.6 if sent else command is None
+    assert not harness.guard.moving
 
 
 def test_a_fault_while_braking_is_latched_and_gets_its_own_stop():
@@ -150,32 +153,34 @@ def test_the_guard_takes_back_what_the_watchdog_held_if_that_is_legal(kind):
     for position in (per_joint(np.nan), 1.5 * X, -1.5 * X):
         harness.guard.take_back(position, harness.now)
         assert harness.run(0.125) == []
-    harness.follows = False
+    harness.place([1, -1, 0])
+    harness.run(0.125)
     harness.guard.take_back(per_joint([1, -1, 0]), harness.now)
     command = harness.run(0.125)[-1]
     assert (command.position.tolist(), command.stamp) == ([1, -1, 0], None)
     assert command.damping.any() == (kind == "damping")
+    harness.follows = True
     harness.activate().guard.take_back(X, harness.now)
     assert all(command.stamp for command in harness.run(0.125))
 
 
 def test_a_joint_that_is_too_fast_is_held_where_it_is_and_a_broken_reading_is_not_used():
-    for velocity, held in ((5 * X, 0), (per_joint(np.nan), 0.25)):
+    for velocity, held in ((5 * Z, 0), (per_joint(np.nan), 0.25)):
         harness = GuardHarness().activate()
         harness.place(ZERO)
         harness.setpoint = X
-        harness.run(0.25)
+        harness.run(0.1875)
         harness.velocity = velocity
-        assert harness.run(0.125)[-1].position[0] == held
+        assert harness.run(0.75)[-1].position[0] == held
 
 
 def test_with_no_fresh_joint_state_the_stop_is_near_the_last_one():
     harness = GuardHarness().activate()
     harness.place(ZERO)
     harness.setpoint = X
-    harness.run(0.25)
+    harness.run(0.1875)
     harness.place(None)
-    assert harness.run(0.25)[-1].position[0] == 0.25
+    assert harness.run(0.5)[-1].position[0] == 0.25
 
 
 def test_if_planning_a_stop_fails_the_last_command_is_held(monkeypatch):
@@ -286,8 +291,8 @@ def test_a_guard_that_awaits_the_watchdog_is_not_braking_and_may_be_handed_the_r
     harness = braking()
     harness.guard.trip(Fault(Reason.silent_guard), harness.now)
     assert (harness.guard.stopper.running, harness.guard.stopper.moving) == (None, False)
-    harness.guard.take_back(X / 2, harness.now)
-    assert harness.run(0.5)[-1].position[0] == 0.5
+    harness.guard.take_back(X / 8, harness.now)
+    assert harness.run(0.5)[-1].position[0] == 0.125
 
 
 def test_after_a_freeze_the_targets_have_no_speed_left_to_brake():

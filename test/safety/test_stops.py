@@ -1,15 +1,15 @@
-"""Planning a stop, and repeating it."""
+"""Planning a stop."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from gantry import BOX, STEP, ZERO, X, Y, Z, limits, model, per_joint
+from gantry import BOX, PERIOD, STEP, ZERO, X, Y, limits, model, per_joint
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.faults import Reason
-from sim2real_ros.safety.stops import RunningStop, StopContext, StopTrajectory, plan_stop
+from sim2real_ros.safety.stops import StopContext, StopTrajectory, plan_stop
 
 CONTEXT = StopContext(
     JointTargets(7, per_joint(0.5)), per_joint(0.125), fresh=True, policy_in_control=True
@@ -23,9 +23,9 @@ def planned(context=None, **changes):
 
 
 def rest(context=None, **changes):
-    """Return the final targets of a stop that must take no time."""
+    """Return the final targets of a stop that must be a hold."""
     stop = planned(context, **changes)
-    assert (stop.seconds, stop.rest.stamp, stop.rest.drive) == (0, None, None)
+    assert (stop.seconds > 0, stop.rest.stamp, stop.rest.drive) == (stop.retreats, None, None)
     return stop.rest.position.tolist()
 
 
@@ -42,6 +42,8 @@ def test_a_hold_is_at_the_measured_pose_with_its_sag_and_a_gripper_keeps_its_gri
         {"measured": None},
         {"reason": Reason.frozen_joint_state},
         {"reason": Reason.jumping_joint_state},
+        {"reason": Reason.late_joint_state},
+        {"reason": Reason.inactive_controller},
     ],
 )
 def test_with_no_measurement_to_trust_the_last_command_is_held(context):
@@ -98,6 +100,7 @@ def test_a_brake_runs_a_velocity_down_and_drops_an_effort_at_once():
 @pytest.mark.parametrize(
     "context",
     [{"reason": Reason[name]} for name in ("contact_force", "tracking_error", "overspeed")]
+    + [{"reason": Reason.wrong_turn}, {"reason": Reason.flipped_wrench}]
     + [{"contact_direction": ZERO}],
 )
 def test_a_robot_that_is_blocked_or_running_away_is_held_and_not_braked(context):
@@ -127,35 +130,6 @@ def test_each_occasion_has_its_own_stop_and_damping_spares_the_gripper(reason, k
     assert (command.stiffness.tolist(), command.damping.tolist()) == ([0, 0, 100], [3, 3, 10])
 
 
-def running_stop(damping=None, **changes):
-    stop = StopTrajectory(
-        JointTargets(None, ZERO), JointTargets(None, per_joint(1), damping=damping), 0.5
-    )
-    return RunningStop(limits(**changes), stop, 8)
-
-
-@pytest.mark.parametrize(("floating", "moved"), [(False, 0.02), (True, 0.2)])
-def test_a_hold_permanently_releases_a_robot_that_someone_has_moved(floating, moved):
-    held = running_stop(floating=floating)
-    assert held.command(per_joint(9), 8.25).position.tolist() == [0.75] * 3
-    assert (held.arrived(8.5 - STEP), held.arrived(8.5)) == (False, True)
-    assert (held.settled(9.5 - STEP), held.settled(9.5)) == (False, True)
-    assert held.command(None, 9.25) is not None
-    assert held.command(None, 10) is None
-    assert held.command(X, 10).position.tolist() == [1] * 3
-    assert held.command(X + moved * Z, 11) is not None
-    assert held.command(X - 1.1 * moved * Z, 12) is held.command(X, 13) is None
-
-
-def test_damping_goes_on_whatever_the_robot_does():
-    held = running_stop(damping=per_joint([3, 3, 0]), grips=GRIPPER)
-    assert all(held.command(measured, 20) for measured in (None, ZERO, X))
-
-
-def test_one_stiff_joint_is_enough_for_a_hold_to_release_the_robot():
-    assert running_stop(damping=per_joint([3, 3, 0])).command(None, 20) is None
-
-
 def test_only_a_stand_waits_for_the_policy_and_only_a_brake_is_cut_short():
     for context in ({"policy_in_control": False}, {"reason": Reason.contact_force}):
         assert planned(
@@ -166,3 +140,34 @@ def test_only_a_stand_waits_for_the_policy_and_only_a_brake_is_cut_short():
 def test_a_stop_at_rest_has_no_velocity():
     still = JointTargets(None, ZERO)
     assert StopTrajectory(still, still).at(0)[1].tolist() == [0] * 3
+
+
+def test_a_hold_is_at_once_if_that_is_no_more_than_a_tick_s_step():
+    stop = planned({"measured": per_joint(0.4375)})
+    assert (stop.seconds, stop.retreats, stop.at(0)[0].position[0]) == (0, False, 0.4375)
+    assert planned(stops={"ordinary": "damping"}).seconds == 0
+
+
+@pytest.mark.parametrize(("changes", "speed"), [({}, 2), ({"tool_speed": 0.5}, 0.5)])
+def test_a_longer_way_back_keeps_to_the_speed_limits(changes, speed):
+    stop = planned({"measured": per_joint([0, 0.5, 0.5])}, **changes)
+    assert stop.seconds == pytest.approx(2.5 * (0.5 / speed - PERIOD))
+    path = [0.5, *(stop.at(time)[0].position[0] for time in np.arange(99) * PERIOD)]
+    steps = -np.diff(path)
+    assert (steps[0], steps.max()) == pytest.approx([speed * PERIOD] * 2)
+    assert (steps.min(), path[-1], stop.retreats) == (0, 0, True)
+
+
+def test_a_robot_that_has_moved_on_unseen_is_not_sent_back():
+    command = JointTargets(7, per_joint([0.5, -0.5, 0.25]))
+    assert rest({"command": command, "unseen": 0.25}) == [0.375, -0.125, 0.25]
+    near = JointTargets(7, per_joint([0.1875, 0.125, 0.5]))
+    assert rest({"command": near, "unseen": 0.25}, grips=GRIPPER) == [0.125, 0.125, 0.5]
+
+
+def test_a_gripper_that_takes_an_effort_keeps_it_undamped():
+    context = {"command": JointTargets(7, ZERO, per_joint([0, 4, 5])), "velocity": X}
+    modes = ("position", "effort", "effort")
+    stop = planned(context, modes=modes, grips=GRIPPER, braking=4, stops=BRAKE)
+    assert stop.at(0)[0].drive.tolist() == stop.rest.drive.tolist() == [0, 0, 5]
+    assert stop.rest.damping.tolist() == [0, 3, 0]

@@ -1,0 +1,162 @@
+"""Finds joint states that are well formed, but are late, stuck, or only seem too fast."""
+
+import math
+
+import numpy as np
+
+from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.signals import JointSample, Vector, clipped
+from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
+from sim2real_ros.safety.limits import HasLimits, SafetyLimits
+
+_CLOCK_DRIFT = 0.01  # s per s by which a sender's clock may run slow
+_MIN_STAMP_STEP_SECONDS = 1e-4  # stamps that advance by less count messages, and not time
+_MAX_LATENESS_SHARE = 1.25  # of its limit; no more is remembered, so that the fault can clear
+
+_STUCK_BAND_SHARE = 0.25  # of `limits.jump`; a stuck reading's noise stays within this
+_TRAVEL_MEMORY_SECONDS = 1.0  # the time constant that forgets a velocity's offset and noise
+
+_CATCH_UP_RATE = 1.125  # in speed limits; a slower joint makes up for having been ahead
+# No single step of a command reads as too fast for this long, and in this many messages.
+_LASTING_SECONDS = 1 / 32
+_LASTING_MESSAGES = 4
+# A step's velocity lasts for one cycle of the driver: at least this long,
+_MIN_CYCLE_SECONDS = 1 / 4096
+_STEP_SHARE = 0.5  # and less than this share of the time since the last message
+
+
+def moved_away_fault(
+    limits: SafetyLimits, target: Vector, before: JointSample, after: JointSample, pause: float
+) -> Fault | None:
+    """Return the fault of a joint that left its `target` (rad) in a `pause` (s) of its reading.
+
+    A long `limits.silence` lets a driver restart unnoticed, and explains almost any jump.
+    """
+    further = np.abs(target - after.position) - np.abs(target - before.position)
+    allowed = limits.jump + np.abs(before.velocity) * pause
+    further = further * limits.servo.mode_masks["position"]
+    return worst_joint_fault(Reason.jumping_joint_state, further, allowed, limits.joints)
+
+
+@snapshot_state("lateness_monitor")
+class LatenessMonitor(HasLimits):
+    """Finds joint states that arrive ever later, as they do behind a queue that grows.
+
+    Only intervals are compared, so the offset of the sender's clock does not matter. A step of that
+    clock, or a pause, starts the count again, and a slow drift is forgotten as it builds up.
+    """
+
+    seconds: float = 0.0  # by which the newest sample is later than the promptest before it
+    _stamp: int = 0
+    _stamp_at: float = -math.inf
+
+    def __init__(self, limits: SafetyLimits) -> None:
+        self.limits = limits
+
+    def check(self, stamp: int, now: float) -> Fault | None:
+        """Add the stamp (ns) of a joint state that has just arrived, and return any fault."""
+        limit = max(self.limits.max_delay, self.limits.silence)
+        if stamp != self._stamp:
+            waited, stamped = now - self._stamp_at, (stamp - self._stamp) / 1e9
+            self._stamp, self._stamp_at = stamp, now
+            if waited > self.limits.silence:
+                self.seconds = 0.0
+            elif stamped >= _MIN_STAMP_STEP_SECONDS:
+                late = self.seconds + waited * (1 - _CLOCK_DRIFT) - stamped
+                self.seconds = min(max(late, 0.0), _MAX_LATENESS_SHARE * limit)
+        return fault_above(Reason.late_joint_state, self.seconds, limit)
+
+    def unseen_motion(self, velocity: Vector, delay: float | None) -> Vector:
+        """Return how far (rad) joints that were measured at `velocity` (rad/s) may have moved on.
+
+        `delay` (s) is the round trip, if it is known.
+        """
+        late = self.seconds > self.limits.period
+        queued = self.limits.velocity * self.seconds if late else 0.0
+        return queued + np.abs(velocity) * (delay or 0.0)
+
+
+@snapshot_state("stuck_encoder_detector")
+class StuckEncoderDetector(HasLimits):
+    """Finds a position that stays, noise aside, while its command and its velocity both move on.
+
+    The fault lasts until that position moves, since a start from it would be a step.
+    """
+
+    fault: Fault | None = None
+    _position: Vector  # rad, where each reading last moved to
+    _command: Vector  # rad, each joint's target at that time
+    _moved_at: Vector
+    _travel: Vector  # rad since then, by the reported velocity and no further than the command
+    _updated_at: float = 0.0
+
+    def __init__(self, limits: SafetyLimits) -> None:
+        self.limits = limits
+        self._position = self._command = self._moved_at = self._travel = np.zeros_like(limits.lower)
+
+    def restart(self, measured: Vector, command: Vector, now: float) -> None:
+        """Begin to watch a motion that starts at these positions and targets (rad)."""
+        self._position, self._command, self._updated_at = measured, command, now
+        self._moved_at, self._travel = np.full_like(measured, now), np.zeros_like(measured)
+
+    def update(self, sample: JointSample, command: Vector | None, now: float) -> None:
+        """Add a joint state and the last targets (rad), which are None unless it is enabled."""
+        if command is None and self.fault is None:
+            return
+        limits, seconds = self.limits, now - self._updated_at
+        self._updated_at = now
+        moved = np.abs(sample.position - self._position) > _STUCK_BAND_SHARE * limits.jump
+        target = self._command if command is None else command
+        if command is not None:
+            asked = target - self._command
+            travel = self._travel * math.exp(-seconds / _TRAVEL_MEMORY_SECONDS)
+            travel += sample.reported_velocity * seconds
+            self._travel = clipped(travel, np.minimum(asked, 0.0), np.maximum(asked, 0.0))
+        if np.count_nonzero(moved):
+            self._position = np.where(moved, sample.position, self._position)
+            self._moved_at = np.where(moved, now, self._moved_at)
+            self._travel = self._travel * ~moved
+            self._command = np.where(moved, target, self._command)
+        lasting = np.abs(self._travel) * (now - self._moved_at > limits.silence)
+        self.fault = worst_joint_fault(
+            Reason.frozen_joint_state, lasting, limits.jump, limits.joints
+        )
+
+
+@snapshot_state("overspeed_monitor")
+class OverspeedMonitor(HasLimits):
+    """Tells a joint that is too fast from one that makes a command's step in a single cycle.
+
+    Mock hardware, and a driver that differentiates a stiff joint's position, report such a step as
+    a huge velocity. So a high reading of a joint that takes positions counts only if it lasts, or
+    if the joint has gone further than any commands within the speed limit could have taken it.
+    """
+
+    _ahead: Vector  # s by which each joint is ahead of one that keeps to its speed limit
+    _fast_since: float = math.inf
+    _fast_messages: int = 0
+
+    def __init__(self, limits: SafetyLimits) -> None:
+        self.limits = limits
+        self._ahead = np.zeros_like(limits.lower)
+
+    def check(self, speed: Vector, moved: Vector, seconds: float, now: float) -> Fault | None:
+        """Add the reported speeds (rad/s), and the distances (rad) moved in the last `seconds`."""
+        limits = self.limits
+        gained = moved / limits.velocity - _CATCH_UP_RATE * seconds
+        self._ahead = np.maximum(self._ahead + gained, 0.0)
+        fault = worst_joint_fault(Reason.overspeed, speed, limits.overspeed, limits.joints)
+        if fault is None:
+            self._fast_since, self._fast_messages = math.inf, 0
+            return None
+        # With a queue of one, the guard may get only the messages that have a step in them.
+        stepped = (speed * _MIN_CYCLE_SECONDS <= moved) & (moved < speed * _STEP_SHARE * seconds)
+        if (stepped | (speed <= limits.overspeed)).all():
+            self._fast_since, self._fast_messages = math.inf, 0
+        else:
+            self._fast_since = min(self._fast_since, now)
+            self._fast_messages += 1
+        if self._fast_messages >= _LASTING_MESSAGES and now - self._fast_since >= _LASTING_SECONDS:
+            return fault
+        proven = (self._ahead > limits.horizon) | ~limits.servo.mode_masks["position"]
+        return worst_joint_fault(Reason.overspeed, speed * proven, limits.overspeed, limits.joints)

@@ -1,0 +1,344 @@
+"""Which of a stop's commands are sent, to a robot that stays, is moved, or goes and comes back."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gantry import PERIOD, SILENCE, STEP, ZERO, GuardHarness, X, Z, limits, model, per_joint
+
+from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop
+from sim2real_ros.safety.stops import StopContext, StopTrajectory
+
+GRIPPER = (False, False, True)
+STREAM = {"keep_sending": True}
+MIXED = ("position", "position", "velocity")
+TINY = 1e-9
+
+
+def hold(damping=None, lead=0.0, sag=0.0, coasts=True, **changes):
+    """Return a stop that begins at 8 s, and holds every joint at zero."""
+    rest = JointTargets(None, ZERO, damping=damping)
+    return RunningStop(limits(**changes), StopTrajectory(rest, rest), 8, lead, sag, coasts)
+
+
+def glide(**changes):
+    """Return a stop whose targets go from zero to 0.5 between 8 and 8.5 s."""
+    stop = StopTrajectory(JointTargets(None, ZERO), JointTargets(None, per_joint(0.5)), 0.5)
+    return RunningStop(limits(**changes), stop, 8)
+
+
+def largest_lead(phase, axis=X, first=ZERO, **options):
+    """Return the largest lead along an axis with which a hold is still sent in this phase."""
+
+    def is_sent(lead):
+        stop = hold(**options)
+        if phase != "moving":
+            assert stop.command(first, 8)
+        if phase == "return":
+            assert stop.command(first, 8.125)
+            assert stop.command(None, 8.25) is None
+        return stop.command(-lead * axis, 9 if phase == "resting" else 8.5) is not None
+
+    low, high = 0, 4
+    for _ in range(24):
+        middle = (low + high) / 2
+        low, high = (middle, high) if is_sent(middle) else (low, middle)
+    return round(low, 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "leads"),
+    [
+        ({}, [0.1, 0.1, 0.1, 0.1]),
+        ({"lead": 0.25}, [0.35, 0.1, 0.1, 0.1]),
+        ({"lead": 0.25, "stops": STREAM}, [0.35, 0.35, 0.1, 0.1]),
+        ({"lead": 0.25, "stops": STREAM, "coasts": False}, [0.35, 0.1, 0.1, 0.1]),
+        ({"sag": 0.2}, [0.35, 0.35, 0.35, 0.1]),
+        ({"sag": 0.2, "first": -0.2 * X}, [0.35, 0.35, 0.35, 0.25]),
+        ({"sag": 0.2, "first": 0.2 * X}, [0.35, 0.35, 0.35, 0.1]),
+        ({"sag": 0.2, "first": 0.2 * X, "axis": -X}, [0.35, 0.35, 0.35, 0.25]),
+        ({"lead": -0.25}, [0.35, 0.1, 0.1, 0.1]),
+        ({"lead": -0.5, "grips": GRIPPER, "axis": -Z}, [1.05, 0.55, 0.55, 0.1]),
+        ({"floating": True, "stops": STREAM, "first": -0.3 * X}, [1, 1, 0.5, 0.35]),
+        ({"lead": 0.5, "grips": GRIPPER, "axis": Z, "first": -Z / 2}, [1.05, 0.55, 0.55, 0.55]),
+        ({"lead": 0.5, "grips": GRIPPER, "axis": Z}, [1.05, 0.55, 0.55, 0.1]),
+        ({"lead": 0.5, "grips": (True,) * 3}, [1.05, 0.55, 0.55, 0.1]),
+        ({"modes": MIXED, "axis": Z}, [4, 4, 4, 4]),
+    ],
+)
+def test_a_target_leads_its_joint_no_further_than_the_stop_needs(options, leads):
+    phases = ("moving", "settling", "resting", "return")
+    assert [largest_lead(phase, **options) for phase in phases] == leads
+
+
+def test_a_lead_at_its_limit_is_allowed():
+    stop = hold()
+    stop.mark_away()
+    assert all(stop.command(0.1 * X, now) for now in (8, 8.5, 9, 10))
+
+
+def test_a_robot_that_overshoots_is_held_again_and_one_that_came_back_elsewhere_is_not():
+    stop = hold()
+    assert [bool(stop.command(at, 8.5)) for at in (ZERO, X, ZERO)] == [True, False, True]
+    assert stop.targets.tolist() == [0] * 3
+    sent = [bool(stop.command(at, 8.5)) for at in (None, ZERO, X, ZERO, None, X, ZERO)]
+    assert (sent, stop.targets) == ([False, True, False, True, False, False, False], None)
+
+
+def test_a_robot_that_settles_too_far_away_is_released_for_good():
+    stop = hold()
+    assert stop.command(ZERO, 8)
+    assert stop.command(0.11 * X, 9) is stop.command(0.1 * X, 10) is None
+
+
+def test_only_a_gripper_comes_back_with_the_lead_that_it_had_while_the_targets_moved():
+    for position, sent in ((-0.2 * Z, True), (-0.2 * X, False)):
+        stop = hold(lead=0.25, grips=GRIPPER)
+        assert stop.command(None, 8)
+        assert bool(stop.command(position, 8.5)) == sent
+        stop = hold(lead=0.25, sag=0.2, grips=GRIPPER)
+        assert stop.command(position, 8)
+        stop.mark_away()
+        assert bool(stop.command(position, 8.5)) == sent
+
+
+@pytest.mark.parametrize(("floating", "moved"), [(False, 0.02), (True, 0.2)])
+def test_a_hold_permanently_releases_a_robot_that_someone_has_moved(floating, moved):
+    held, end = glide(floating=floating), per_joint(0.5)
+    assert held.targets is None
+    assert held.command(per_joint(0.375), 8.25).position.tolist() == [0.375] * 3
+    assert (held.arrived(8.5 - STEP), held.arrived(8.5)) == (False, True)
+    assert (held.settled(9.5 - STEP), held.settled(9.5)) == (False, True)
+    assert held.command(end, 9).position.tolist() == [0.5] * 3
+    assert held.command(None, 10) is None
+    assert held.command(end, 10)
+    assert held.command(end + (moved - TINY) * Z, 11)
+    assert held.command(end - 1.01 * moved * Z, 12) is held.command(end, 13) is None
+
+
+def test_with_no_joint_state_the_targets_move_for_a_quarter_second_and_are_not_repeated():
+    stop = glide()
+    assert stop.command(None, 8.25).position[0] == 0.375
+    assert stop.command(None, 8.25 + STEP) is None
+    assert stop.arrived(8.25 + STEP)
+    assert stop.command(per_joint(0.375), 8.5).position[0] == 0.375
+    stop = hold()
+    assert [bool(stop.command(None, 8)) for _ in range(2)] == [True, False]
+
+
+def test_a_process_that_ends_finishes_its_stop_with_no_joint_state():
+    stop = glide()
+    assert stop.command(None, 8.5, exiting=True).position[0] == 0.5
+    assert stop.command(None, 8.5, exiting=True) is None
+
+
+def test_a_stop_that_is_cut_short_still_ends_a_commanded_velocity():
+    stop = glide(modes=MIXED)
+    command = stop.command(None, 8.375)
+    assert (command.position.tolist(), command.drive) == ([0] * 3, None)
+    assert stop.command(None, 8.375) is None
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"damping": per_joint([3, 3, 0]), "grips": GRIPPER},
+        {"damping": per_joint(3)},
+        {"modes": "passive"},
+        {"modes": ("velocity", "velocity", "position"), "grips": GRIPPER},
+    ],
+)
+def test_a_stop_with_no_stiffness_goes_on_whatever_the_robot_does(options):
+    held = hold(**options)
+    assert all(held.command(measured, 20) for measured in (None, ZERO, X, None))
+
+
+def test_one_stiff_joint_is_enough_for_a_hold_to_release_the_robot():
+    assert hold(damping=per_joint([3, 3, 0])).command(None, 20) is None
+
+
+def test_a_stop_that_replaces_a_retreat_starts_from_the_last_command_at_rest():
+    context = StopContext(JointTargets(7, X / 2), ZERO, True, True)
+    stop = begin_stop(limits(), model(), context, 8)
+    assert stop.sample(8)[0].position[0] == 0.4375
+    sent = stop.command(ZERO, 8.125)
+    command, velocity = stop.sample(8.25)
+    assert (command is sent, velocity.any()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "context", "lead"),
+    [
+        ({}, {}, 0.1),
+        ({}, {"sag": -0.1 * Z, "measured": 0.1 * Z}, 0.2),
+        ({"stops": STREAM}, {}, 1.5 * 0.1962 + 0.05),
+        ({"stops": STREAM, "compensated": True}, {}, 0.1),
+    ],
+)
+def test_an_arm_may_sag_as_it_did_at_the_start_or_as_a_streamed_arm_must(changes, context, lead):
+    changes = dict(changes)
+    compensated = changes.pop("compensated", False)
+    arm = limits(**changes)
+    arm = replace(arm, servo=replace(arm.servo, gravity_compensation=compensated))
+    context = replace(StopContext(JointTargets(7, ZERO), ZERO, True, True), **context)
+    stop = begin_stop(arm, model(), context, 8)
+    assert stop.command(ZERO, 8)
+    assert stop.command(-(lead - TINY) * Z, 8.5)
+    assert not stop.command(-(lead + TINY) * Z, 8.5)
+
+
+@pytest.mark.parametrize(("reason", "sent"), [(None, True), (Reason.tracking_error, False)])
+def test_only_a_robot_that_was_following_is_expected_to_overshoot(reason, sent):
+    context = StopContext(JointTargets(7, X / 16), ZERO, True, True, reason)
+    stop = begin_stop(limits(stops=STREAM), model(), context, 8)
+    assert stop.command(ZERO, 8)
+    assert bool(stop.command(0.15 * X, 8.5)) == sent
+
+
+def test_an_arm_counts_as_away_sooner_than_a_long_silence_allows():
+    assert away_seconds(limits(silence=0.5)) == 3 * PERIOD
+    assert away_seconds(limits(silence=0.5, period=0.01)) == 0.0625
+    assert away_seconds(limits(silence=0.02, period=0.01)) == 0.02
+    assert away_seconds(limits(silence=0.5, floating=True)) == 0.5
+
+
+@pytest.mark.parametrize("robot", [{}, {"floating": True}, {"silence": 0.5}])
+@pytest.mark.parametrize("stopped_for", [None, 0.125, 2])
+@pytest.mark.parametrize("absence", [0.25, 0.75, 2])
+def test_no_command_goes_to_a_robot_that_was_moved_while_it_was_away(robot, stopped_for, absence):
+    harness = GuardHarness(stops=STREAM, **robot).activate()
+    if stopped_for:
+        harness.guard.stop(harness.now)
+        harness.run(stopped_for)
+    harness.place(None)
+    harness.run(absence)
+    if not harness.state.enabled:
+        assert harness.run(0.125) == []
+    harness.place(0.16 * X)
+    assert harness.run(3) == []
+
+
+@pytest.mark.parametrize(
+    ("pause", "before", "speed", "after", "reason"),
+    [
+        (0.25, 0, 0, -0.125, None),
+        (0.25, 0, 0, -0.13, "jumping_joint_state"),
+        (3 * PERIOD, 0, 0, -0.13, None),
+        (0.25, -0.0625, -0.125, -0.21875, None),
+        (0.25, -0.0625, -0.125, -0.22, "jumping_joint_state"),
+    ],
+)
+def test_a_pause_within_the_silence_is_a_fault_if_the_robot_left_its_targets(
+    pause, before, speed, after, reason
+):
+    for modes, expected in (("position", reason), ("passive", None)):
+        harness = GuardHarness(silence=0.5, modes=modes).activate()
+        harness.setpoint = X / 4
+        harness.run(0.25)
+        harness.place((0.25 + before) * X)
+        harness.velocity = speed * X
+        harness.run(STEP)
+        harness.place(None)
+        harness.run(pause - STEP)
+        harness.place((0.25 + after) * X)
+        harness.run(STEP)
+        assert harness.reason == expected
+
+
+def test_a_robot_that_comes_back_where_it_was_is_held_again():
+    harness = GuardHarness(stops=STREAM).activate()
+    harness.guard.stop(harness.now)
+    harness.place(None)
+    assert len(harness.run(1)) == SILENCE / PERIOD
+    harness.place(ZERO)
+    assert len(harness.run(1)) == 32
+
+
+@pytest.mark.parametrize(("pause", "sent"), [(2 * PERIOD, True), (2 * PERIOD + STEP, False)])
+def test_a_walker_stands_through_an_encoder_s_jump_but_not_through_a_restart(pause, sent):
+    harness = GuardHarness(floating=True, silence=0.125, stops=STREAM).activate()
+    harness.place(None)
+    harness.run(pause - STEP)
+    harness.place(0.75 * X)
+    assert (bool(harness.run(STEP)), harness.reason) == (sent, "jumping_joint_state")
+
+
+def test_a_robot_that_is_moved_while_its_controller_is_inactive_is_left_there():
+    harness = GuardHarness(floating=True, stops=STREAM).activate()
+    harness.interlocks.on_controller("/legs", False)
+    harness.run(PERIOD)
+    assert (harness.reason, harness.guard.fault.where) == ("inactive_controller", "/legs")
+    assert harness.guard.reset(harness.now)
+    harness.place(X / 8)
+    harness.run(PERIOD)
+    harness.interlocks.on_controller("/legs", True)
+    assert (harness.run(2), harness.guard.reset(harness.now)) == ([], None)
+
+
+def test_frozen_joint_states_do_not_show_where_the_robot_is():
+    harness = GuardHarness(stops=STREAM).activate()
+    harness.velocity = X
+    harness.until(lambda: harness.reason)
+    assert (harness.commands[-1].stamp, harness.run(1)) == (None, [])
+
+
+def test_a_guard_that_wakes_does_not_pull_back_a_robot_that_was_moved_meanwhile():
+    harness = GuardHarness().activate()
+    harness.guard.trip(Fault(Reason.silent_guard), harness.now)
+    harness.place(X / 4)
+    assert harness.run(2) == []
+
+
+def test_a_handback_is_taken_only_for_a_robot_that_is_seen_at_its_targets():
+    for position, sent in ((None, 0), (X / 8, 0), (-Z / 4, 32)):
+        harness = GuardHarness(stops=STREAM)
+        harness.place(position)
+        harness.run(0.125)
+        harness.guard.take_back(ZERO, harness.now)
+        harness.place(ZERO if position is None else position)
+        assert len(harness.run(1)) == sent
+
+
+def test_a_gripper_keeps_its_grip_through_a_handback_and_an_enable():
+    harness = GuardHarness(grips=GRIPPER, stops=STREAM, ramped=np.array([True, True, False]))
+    harness.follows = False
+    harness.guard.take_back(Z / 2, harness.now)
+    assert harness.run(2)[-1].position[2] == 0.5
+    harness.guard.enable(harness.now)
+    assert harness.run(0.125)[-1].position[2] == 0.5
+    harness = GuardHarness(grips=GRIPPER, modes=("position", "position", "effort"))
+    harness.guard.take_back(ZERO, harness.now, per_joint(4))
+    assert harness.run(0.125)[-1].drive.tolist() == [0, 0, 4]
+
+
+def stopped_by_effort(reason=None, **stops):
+    """Return a harness whose gantry takes efforts, and has just been stopped."""
+    harness = GuardHarness(modes="effort", weight_share=1.0, stops=STREAM | stops).activate()
+    harness.guard.trip(reason and Fault(reason), harness.now)
+    harness.guard.halt(harness.now)
+    return harness
+
+
+def test_an_arm_that_takes_efforts_is_held_up_until_the_guard_lets_go_of_it():
+    harness = stopped_by_effort()
+    assert harness.run(2)[-1].drive == pytest.approx(19.62 * Z)
+    assert harness.guard.stopper.holds_up
+    assert harness.guard.stopper.command(harness.now + PERIOD, exiting=True).drive is None
+    harness = stopped_by_effort()
+    harness.second_writer = "/x"
+    *held, last = harness.run(2)
+    assert (held[-1].drive[2] > 19, last.drive, len(held)) == (True, None, 32)
+    harness = stopped_by_effort()
+    harness.run(0.125)
+    harness.velocity = per_joint(np.nan)
+    assert not harness.run(0.75)[-1].drive.any()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"keep_sending": False}, {"ordinary": "damping"}, {"reason": Reason.jumping_joint_state}],
+)
+def test_no_efforts_are_sent_that_are_unwanted_or_cannot_be_kept_right(options):
+    assert stopped_by_effort(**options).run(0.125)[-1].drive is None

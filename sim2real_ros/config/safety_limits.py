@@ -104,8 +104,8 @@ def derive_safety_limits(
     else:
         lag = _arm_lag(servo, model, effort, weight)
     # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
-    wheels = (model.upper >= UNLIMITED_RANGE) & ~modes["position"]
-    unwatched = grips | wheels | modes["passive"]
+    spinning = (model.upper >= UNLIMITED_RANGE) & ~modes["position"]
+    unwatched = grips | spinning | modes["passive"]
     jump = _LEG_JUMP_RAD if floating else _ARM_JUMP_RAD
     tracking = _default_tracking_error(servo, full_lead, lag, weight, soft, floating)
     tracking = np.where(fingers, math.inf, tracking)
@@ -114,7 +114,7 @@ def derive_safety_limits(
     stated_tracking = np.isfinite(per_joint("tracking_error"))
     # A motor too weak for the arm's own weight lags by any amount, in training too.
     weak = (model.max_gravity_torque > model.effort_limit) & bears_weight & ~stated_tracking
-    tracked = ~unwatched & ~modes["effort"]
+    tracked = ~(grips | (spinning & roles.rotors()) | modes["passive"] | modes["effort"])
     overspeed = velocity * _overspeed_factor(servo, period, floating) + _SPEED_NOISE
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
     default_max_delay = max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0))

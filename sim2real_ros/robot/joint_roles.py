@@ -77,7 +77,12 @@ class JointRoles:
         return np.array([name in names for name in self._model.joints])
 
     def wheels(self) -> Mask:
-        """Return the endless joints that end a short chain, if there are several."""
+        """Return the `rotors`, if there are several."""
+        rotors = self.rotors()
+        return rotors & (np.count_nonzero(rotors) > 1)
+
+    def rotors(self) -> Mask:
+        """Return the endless joints that end a short chain. An arm's endless joints do not."""
         branches = [self._branches[name] for name in self._model.joints]
         driven = set(self._model.joints)
         ends = [
@@ -85,8 +90,7 @@ class JointRoles:
             and driven.intersection(part.name for part in branch.walk()) == {branch.name}
             for branch in branches
         ]
-        wheels: Mask = np.array(ends) & (self._model.upper >= UNLIMITED_RANGE)
-        return wheels & (np.count_nonzero(wheels) > 1)
+        return self._model.endless & ends
 
     def _add_link(self, branch: _Branch, link: str, distance: float) -> None:
         """Add a link, `distance` (m) from the branch's joint, and all that hangs from the link."""

@@ -8,6 +8,7 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, all_finite
 from sim2real_ros.safety.clamps import ClampCounts, LastingClampDetector
+from sim2real_ros.safety.dead_joints import DeadJointDetector
 from sim2real_ros.safety.drive_limiter import DriveLimiter
 from sim2real_ros.safety.effort_hold import EffortHold
 from sim2real_ros.safety.faults import Fault, Reason
@@ -80,6 +81,7 @@ class Motion(HasLimits):
     _drive_limiter: DriveLimiter
     _lasting_clamp: LastingClampDetector
     _tracking: TrackingMonitor | None = None  # None until `hand_over`
+    _dead_joints: DeadJointDetector | None = None  # the same
     _sent_at: float
 
     def __init__(
@@ -120,14 +122,19 @@ class Motion(HasLimits):
         share = measure_sag_share(self.limits, self._model, self.command.position, measured)
         self._position_limiter.sag_share = share
         self._tracking = TrackingMonitor(self.limits, self._model, measured, now, share)
+        self._dead_joints = DeadJointDetector(self.limits, self.command.position, measured, now)
 
     def check_tracking(
-        self, measured: Vector, repeating: bool, now: float, delay: float | None = None
+        self, joints: JointSample, repeating: bool, now: float, delay: float | None = None
     ) -> None:
         """Set `fault` if the robot does not follow, or a clamp has lasted too long."""
         if self._tracking:
-            tracking_fault = self._tracking.check(self.command, measured, repeating, now, delay)
-            self.fault = tracking_fault or self._lasting_clamp.fault(now)
+            delay = self.limits.max_delay if delay is None else delay
+            self.fault = (
+                self._tracking.check(self.command, joints.position, repeating, now, delay)
+                or (self._dead_joints and self._dead_joints.check(self.command, joints, delay, now))
+                or self._lasting_clamp.fault(now)
+            )
 
     def follow(
         self,
@@ -136,10 +143,12 @@ class Motion(HasLimits):
         delay: float | None,
         now: float,
         delay_awaited: bool = False,
+        lateness: float = 0.0,
     ) -> None:
         """Compute the next `command` from a setpoint. During the start only its stamp is used.
 
         `delay` (s) is the round trip, or None while it is unknown. `delay_awaited` is the probe's.
+        `lateness` (s) is how much later than usual the joint state has arrived.
         """
         # A late setpoint must not be allowed a longer step than one on time.
         seconds = min(max(now - self._sent_at, _MIN_STEP_SECONDS), self.limits.period)
@@ -152,7 +161,7 @@ class Motion(HasLimits):
             setpoint = JointTargets(setpoint.stamp, wanted + self.probe.offset, drive)
         position = limiter.limit(setpoint.position, joints, seconds)
         command = JointTargets(
-            setpoint.stamp, position, self._drive(setpoint, joints, seconds, delay)
+            setpoint.stamp, position, self._drive(setpoint, joints, seconds, delay, lateness)
         )
         if not (all_finite(position) and all_finite(command.drive_or_zero)):
             self.fault = Fault(Reason.guard_error)
@@ -170,7 +179,12 @@ class Motion(HasLimits):
         return self._hold.effort(measured, now)
 
     def _drive(
-        self, setpoint: JointTargets, joints: JointSample, seconds: float, delay: float | None
+        self,
+        setpoint: JointTargets,
+        joints: JointSample,
+        seconds: float,
+        delay: float | None,
+        lateness: float,
     ) -> Vector | None:
         limits = self.limits
         if not limits.servo.has_drive:
@@ -178,7 +192,7 @@ class Motion(HasLimits):
         if delay is None:
             # A policy that gives efforts works only with a short delay.
             delay = 0.0 if "effort" in limits.servo.modes else limits.max_delay
-        drive = self._drive_limiter.limit(setpoint.drive_or_zero, joints, seconds, delay)
+        drive = self._drive_limiter.limit(setpoint.drive_or_zero, joints, seconds, delay + lateness)
         # The limiter relies on the expected weight, which the hold may have found to be wrong.
         return drive if self._tracking else np.where(limits.held, setpoint.drive_or_zero, drive)
 

@@ -65,12 +65,12 @@ class TrackingMonitor(HasLimits):
         measured: Vector,
         repeating: bool,
         now: float,
-        delay: float | None = None,
+        delay: float,
     ) -> Fault | None:
         """Compare measured positions (rad) with the last command, and return any fault.
 
-        `repeating` says that the whole joint state equals the one before. `delay` (s) is the round
-        trip, or None while it is unknown.
+        `repeating` says that the whole joint state equals the one before. `delay` (s) is the
+        longest round trip.
         """
         limits = self.limits
         seconds = now - self._measured_at
@@ -95,8 +95,7 @@ class TrackingMonitor(HasLimits):
         self._stuck_position[excused] = measured[excused]
         self._stuck_since[excused] = self._ignored_since[excused] = now
         # A policy that sees no motion asks for ever more, so a dead encoder must be found early.
-        answer_seconds = (limits.max_delay if delay is None else delay) + limits.horizon
-        ignored = now - self._ignored_since > answer_seconds
+        ignored = now - self._ignored_since > delay + limits.horizon
         lasting = ignored | (now - self._stuck_since >= limits.tracking_seconds)
         return worst_joint_fault(
             Reason.tracking_error, np.abs(error) * lasting, limits.tracking_error, limits.joints

@@ -176,3 +176,5 @@ def test_a_velocity_allows_for_the_longest_delay_until_that_is_known(modes, dela
     motion.hand_over(ZERO, 8)
     motion.follow(JointTargets(0, ZERO, 2 * X), sample(0.75), delay, 8 + PERIOD)
     assert motion.command.drive[0] == pytest.approx(speed)
+    motion.follow(JointTargets(0, ZERO, 2 * X), sample(0.75), 0.125, 8.25, lateness=0.25)
+    assert motion.command.drive[0] == pytest.approx(0.5)

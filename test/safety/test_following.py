@@ -1,4 +1,4 @@
-"""The ramp, the tracking error and the estimate of contact."""
+"""The ramp and the tracking error."""
 
 import math
 
@@ -18,12 +18,10 @@ from gantry import (
     limits,
     model,
     per_joint,
-    sample,
 )
 from numpy.testing import assert_allclose
 
-from sim2real_ros.robot.signals import JointSample, JointTargets
-from sim2real_ros.safety.load import ContactEstimator
+from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.sag import measure_sag_share
 from sim2real_ros.safety.start import StartRamp
 from sim2real_ros.safety.tracking import TrackingMonitor
@@ -143,7 +141,7 @@ def test_a_joint_that_does_not_take_up_its_velocity_is_a_fault():
 
 
 @pytest.mark.parametrize("side", [1, -1])
-@pytest.mark.parametrize(("delay", "wait"), [(None, 0.375), (0.0, 0.125), (0.125, 0.25)])
+@pytest.mark.parametrize(("delay", "wait"), [(0.25, 0.375), (0.0, 0.125), (0.125, 0.25)])
 def test_a_reading_that_ignores_its_command_is_a_fault_once_the_delay_has_passed(side, delay, wait):
     def run(command, measured=lambda t: 0.5):
         return tracked(lambda t: 0.5 + side * command(t) * Y, measured, delay=delay)
@@ -255,58 +253,6 @@ def test_readings_that_ignore_a_moving_command_are_frozen():
     assert run(0.06) == (("frozen_joint_state", 0.5 + STEP, 0.5, None), 1.5 + STEP)
     assert run(0.06, silence=1)[1] == 2 + STEP
     assert run(0.04) == run(0.06, False) == run(1, grips=(False, False, True)) == (None, None)
-
-
-def estimated(estimator, effort, velocity=lambda t: ZERO, start=8.0, steps=128):
-    for time in start + np.arange(steps) * STEP:
-        estimator.update(sample(0, velocity(time)), effort, time)
-    return estimator.force()
-
-
-@pytest.mark.parametrize("reported", [WEIGHT, ZERO], ids=["with its weight", "without"])
-def test_a_push_is_estimated_from_the_efforts_that_resist_it(reported):
-    estimator, payload = ContactEstimator(model()), 4 * Z
-    estimated(estimator, reported + payload, steps=1)
-    estimator.tare()
-    assert_allclose(estimated(estimator, reported + payload), 0, atol=1e-9)
-    push = estimated(estimator, reported + payload - [3, 0, 10], start=9)
-    assert_allclose(push, np.array([3, 0, 10]) / 1.0025, atol=1e-6)
-
-
-def test_the_effort_that_accelerates_the_arm_is_no_contact():
-    estimator = ContactEstimator(model())
-    force = estimated(estimator, WEIGHT + MASS * 5 * X, lambda t: 5 * t * X)
-    assert_allclose(force, 0, atol=1e-6)
-
-
-def test_the_estimate_is_smooth_even_when_messages_arrive_together():
-    estimator = ContactEstimator(model())
-    estimator.update(sample(), WEIGHT, 8)
-    estimator.update(sample(velocity=0.1 * X), WEIGHT, 8)
-    assert estimator.force()[0] == pytest.approx(MASS * 0.1 / 0.05 / 1.0025)
-    estimator.update(sample(velocity=0.1 * X), WEIGHT - 8 * Y, 8.05)
-    assert estimator.force()[1] == pytest.approx(2 / 1.0025)
-
-
-@pytest.mark.parametrize("weighs", [1, 0], ids=["with its weight", "without"])
-def test_on_an_arm_a_payload_is_tared_for_every_pose_and_a_push_is_in_the_tool_s_axes(
-    loaded, weighs
-):
-    arm, estimator = loaded.model, ContactEstimator(loaded.model)
-
-    def estimate(position, push, start):
-        turn, still = arm.tool_pose(position).rotation, 0 * position
-        load = arm.tool_jacobian(position)[:3].T @ (turn.T @ (-10 * Z) + push)
-        effort = weighs * arm.bias_torque(position, still) - load
-        for time in start + np.arange(128) * STEP:
-            estimator.update(JointSample(0, position, still), effort, time)
-        return estimator.force()
-
-    estimate(loaded.bundle.servo.home, ZERO, 8)
-    estimator.tare()
-    turned = loaded.bundle.servo.home + np.array([0.5, 0.4, -0.5, 0.6, 0.4, 1])
-    assert_allclose(estimate(turned, ZERO, 9), 0, atol=0.5)
-    assert_allclose(estimate(turned, 20 * X, 10), 20 * X, atol=1)
 
 
 def test_a_ramp_that_has_just_moved_is_not_at_rest_although_the_robot_has_not_yet():

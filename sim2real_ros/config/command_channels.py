@@ -137,10 +137,11 @@ def gain_warnings(channels: list[CommandChannel], servo: Servo, path: Path) -> l
                 "The policy trained with its weight cancelled, and no torque for that is sent. The "
                 "arm will sag unless its driver does it; if so, state compensates_gravity: true."
             )
-        if channel.field == "effort":
-            warnings.append(f"{settings.topic} takes efforts, so a stop leaves its joints limp.")
-        elif servo.mode_masks["effort"][channel.indices].any():
-            warnings.append("The policy gives efforts, so a stop only damps its joints.")
+        if servo.mode_masks["effort"][channel.indices].any():
+            warnings.append(
+                "The policy gives efforts. An arm is held up only while the guard runs and has "
+                "joint states; a walker's legs are not."
+            )
         elif settings.gains:
             _compare_gains(channel, settings.gains, servo, f"{path}: robot.command.gains")
         elif settings.interface in _INTERFACES_TAKING["gains"]:

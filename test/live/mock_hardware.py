@@ -4,21 +4,25 @@ They share no code with the runtime's interfaces. `complaints` lists what a real
 rejected, or passed on to its hardware with harm.
 """
 
-import time
 from contextlib import contextmanager
 
 import numpy as np
 import pinocchio as pin
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs.msg import PoseStamped
+from lifecycle_msgs.msg import State, TransitionEvent
 from policies import COBOT
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
+from trajectory_controller import TrajectorySampler, trajectory_complaint
 from trajectory_msgs.msg import JointTrajectory
 
 STEP = 0.01  # s
+FAST_CYCLE = 0.002  # s
 
 
 @contextmanager
@@ -35,11 +39,15 @@ def publish_joint_states(node, names, position):
 class MockHardware:
     """Joints that follow their commands at once. Each controller method attaches that controller.
 
-    Its joint states have their own order, an extra joint, and NaN efforts.
+    Its joint states have their own order, an extra joint, and NaN efforts. A joint that is given
+    positions reports no velocity. With `calculate_dynamics` it reports each step as made within one
+    2 ms cycle, as mock_components does at 500 Hz.
     """
 
     def __init__(self, node, start, reliable=True, time_rate=None, topic="/joint_states"):
         """With a `time_rate` it is a simulator, whose /clock runs at that fraction of wall time."""
+        self.calculate_dynamics = False
+        self._updates = []
         self.node = node
         self.complaints = []
         self.received = 0
@@ -47,6 +55,7 @@ class MockHardware:
         self.names = sorted(start)
         self.position = np.array([start[name] for name in self.names], dtype=float)
         self.velocity = np.zeros(len(start))
+        self._published = self.position.copy()
         qos = 1 if reliable else qos_profile_sensor_data
         self._publisher = node.create_publisher(JointState, topic, qos)
         self._clock = time_rate and node.create_publisher(Clock, "/clock", 1)
@@ -64,10 +73,14 @@ class MockHardware:
 
     def _publish(self):
         self.steps += 1
+        for update in self._updates:
+            update()
+        stepped = (self.position - self._published) / FAST_CYCLE * self.calculate_dynamics
         self.position += STEP * self.velocity
+        self._published = self.position.copy()
         message = JointState(name=["wheel", *self.names], position=[7.0, *self.position.tolist()])
         message.effort = [float("nan")] * len(message.name)
-        message.velocity = [0.0, *self.velocity.tolist()]
+        message.velocity = [0.0, *(self.velocity + stepped).tolist()]
         message.header.stamp = self.node.get_clock().now().to_msg()
         if self._clock:
             message.header.stamp = Time(seconds=self.steps * STEP).to_msg()
@@ -103,18 +116,21 @@ class MockHardware:
             Float64MultiArray, topic, lambda array: self.write(field, joints, array.data)
         )
 
-    def trajectory(self, topic, joints):
-        def on_command(message):
-            stamp, point = message.header.stamp, message.points[-1]
-            length = point.time_from_start.sec + point.time_from_start.nanosec / 1e9
-            start = stamp.sec + stamp.nanosec / 1e9
-            if not length or (start and start + length < time.time()):
-                self.complaints.append("the trajectory ends in the past")
-            elif any(point.velocities) or sorted(message.joint_names) != sorted(joints):
-                self.complaints.append("a moving last point, or a partial list of joints")
-            else:
-                self.write("position", message.joint_names, point.positions)
+    def trajectory(self, topic, joints, release="jazzy"):
+        sampler = TrajectorySampler(release, STEP)
 
+        def on_command(message):
+            if complaint := trajectory_complaint(message, joints):
+                self.complaints.append(complaint)
+            else:
+                sampler.receive(message)
+
+        def update():
+            if sampler.message:
+                names = sampler.message.joint_names
+                self.write("position", names, sampler.update(self.at(names)))
+
+        self._updates.append(update)
         self.subscribe(JointTrajectory, topic, on_command)
 
     def pose(self, topic, joints):
@@ -147,3 +163,43 @@ class MockHardware:
 
         for quantity, topic in topics.items():
             self.subscribe(Float64MultiArray, topic, lambda array, q=quantity: on_command(q, array))
+
+
+class MockController:
+    """A forward position controller as the graph shows it: a node with a topic and parameters.
+
+    It subscribes while it is inactive too. Its manager reports its state on /diagnostics.
+    """
+
+    def __init__(self, client, hardware, joints, state="active", name="arm_controller"):
+        self._executor, self.state = client.executor, state
+        self.received = []
+        self.node = node = rclpy.create_node(name, context=client.node.context)
+        node.declare_parameters("", [("joints", joints), ("interface_name", "position")])
+        self._transitions = node.create_publisher(TransitionEvent, "~/transition_event", 10)
+        diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 1)
+
+        def report():
+            values = [KeyValue(key=f"{name}.state", value=self.state)]
+            status = DiagnosticStatus(name="manager: Controllers Activity", values=values)
+            diagnostics.publish(DiagnosticArray(status=[status]))
+
+        def on_command(array):
+            self.received.append(np.array(array.data))
+            if self.state == "active":
+                hardware.write("position", joints, array.data)
+
+        node.create_timer(0.1, report)
+        node.create_subscription(Float64MultiArray, "~/commands", on_command, 1)
+        self._executor.add_node(node)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._executor.remove_node(self.node)
+        self.node.destroy_node()
+
+    def switch(self, state):
+        self.state = state
+        self._transitions.publish(TransitionEvent(goal_state=State(label=state)))

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 from geometry_msgs.msg import TwistStamped
-from live_graph import LIMITS, TIMEOUT, Launcher, driver_priority, private_client, stated_delay
-from mock_hardware import MockHardware
+from live_graph import LIMITS, TIMEOUT, Launcher, driver_priority, private_client
+from mock_hardware import MockController, MockHardware
 from policies import ARM, HOME, arm_spec, arm_with_finger, linear, write_bundle, write_deployment
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
@@ -34,7 +34,7 @@ def deploy(folder, robot, graph=None, model=None, **spec):
     """By default the policy asks for HOME + SHIFT."""
     write_bundle(folder / "bundle", arm_spec(**spec), graph or linear(np.zeros((6, 6)), SHIFT))
     robot = robot | ({"model": str(model)} if model else {})
-    return write_deployment(folder, robot=robot, limits=LIMITS, latency=stated_delay(0))
+    return write_deployment(folder, robot=robot, limits=LIMITS)
 
 
 class TestOneGraphWithChangingHardware:
@@ -83,6 +83,41 @@ class TestOneGraphWithChangingHardware:
             graph.until_state("stopped")
 
 
+def test_only_an_active_controller_with_the_stated_order_is_commanded(start, client, tmp_path):
+    hardware = MockHardware(client.node, START)
+    hardware.calculate_dynamics = True
+    command = {"interface": "forward", "topic": "/arm_controller/commands", "joints": ORDER}
+    graph = start("up", deploy(tmp_path, {"command": command}))
+
+    def until_enable_says(words):
+        def says():
+            client.spin(0.1)
+            return words in str(client.call_guard("enable", TIMEOUT))
+
+        graph.until(says)
+
+    with MockController(client, hardware, ARM) as controller:
+        until_enable_says(f"set joints: [{', '.join(ARM)}]")
+        assert controller.received == []
+    with MockController(client, hardware, ORDER, state="inactive") as controller:
+        until_enable_says("--activate arm_controller")
+        assert controller.received == []
+        controller.switch("active")
+        until_enable_says("starting")
+        graph.until(lambda: np.allclose(hardware.at(ARM), HOME + SHIFT, atol=1e-4))
+        assert graph.states[-1] == "active"
+        controller.switch("inactive")
+        graph.until(lambda: graph.values("guard").get("fault") == "inactive_controller", True)
+        # Another controller moves the arm meanwhile.
+        hardware.position += 0.5
+        moved, steps = hardware.position.copy(), hardware.steps
+        graph.until(lambda: hardware.steps > steps + 20)
+        controller.switch("active")
+        graph.until(lambda: client.call_guard("reset", TIMEOUT)[0])
+        graph.until(lambda: hardware.steps > steps + 70)
+        np.testing.assert_allclose(hardware.position, moved, atol=0.01)
+
+
 @pytest.mark.parametrize("interface", ["pose", "impedance"])
 def test_a_driver_follows_positions(start, client, tmp_path, interface):
     hardware = MockHardware(client.node, START, reliable=interface != "pose")
@@ -103,7 +138,7 @@ def test_a_trajectory_controller_and_a_gripper_with_its_own_driver_name_and_sign
     start, client, tmp_path
 ):
     arm, gripper = MockHardware(client.node, START), MockHardware(client.node, {"jaw": 0.04})
-    arm.trajectory("/arm/joint_trajectory", ARM)
+    arm.trajectory("/arm/joint_trajectory", ARM, release="humble")
     gripper.forward("/gripper/commands", ["jaw"])
     robot = {
         "joints": {"finger": {"name": "jaw", "sign": -1, "offset": 0.04}},

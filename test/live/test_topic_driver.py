@@ -48,6 +48,7 @@ class Connection:
 
     def __init__(self, client, node, loaded):
         self.client = client
+        self.node = node
         self.loaded = loaded
         self.driver = make_driver(node, loaded)
         self.hardware = MockHardware(client.node, dict(zip(ARM, HOME, strict=True)))
@@ -119,6 +120,23 @@ def test_commands_reach_the_robot_and_only_another_programs_are_reported(connect
     other = connection.client.node.create_publisher(JointState, "/joint_command", 1)
     connection.until(lambda: other.publish(JointState(name=ARM, position=HOME.tolist())) or foreign)
     assert foreign[0] == "/joint_command"
+
+
+def test_a_program_that_only_watches_the_commands_is_no_driver(connection):
+    driver, node = connection.driver, connection.client.node
+    driver.open_commands(print)
+    driver.watch_controllers(print)
+    names = ["_ros2cli_4242", "rosbag2_recorder"]
+    observers = [rclpy.create_node(name, context=node.context) for name in names]
+    for observer in observers:
+        observer.create_subscription(JointState, "/joint_command", print, 1)
+    connection.until(lambda: set(names) < set(connection.node.get_node_names()))
+    connection.until(lambda: connection.node.count_subscribers("/joint_command") == 3)
+    connection.until(lambda: "no driver listens" in str(driver.command_problems()))
+    connection.hardware.joint_state("/joint_command", ARM)
+    connection.until(lambda: not driver.command_problems())
+    for observer in observers:
+        observer.destroy_node()
 
 
 def test_a_claim_excludes_other_guards_until_the_driver_is_closed(connection):

@@ -49,6 +49,10 @@ class Driver(ABC):
         problem = self.joint_state_problem()
         return [*filter(None, [problem]), *self._sensors.problems(also)]
 
+    def input_values(self) -> dict[str, object]:
+        """Return the counts of each camera's received and lost frames, for /diagnostics."""
+        return self._sensors.values()
+
     @abstractmethod
     def receive(
         self,
@@ -59,7 +63,7 @@ class Driver(ABC):
         """Pass each joint state, in the robot's own names, signs and offsets, to the callback.
 
         Args:
-            assembler: The assembler that the callback feeds. It is only read, for diagnosis.
+            assembler: The one that the callback feeds. It explains problems and converts commands.
             on_joint_state: Called once for each message.
             urgent: If false, a state need not wake the node, which takes the newest within 0.1 s.
         """
@@ -79,6 +83,12 @@ class Driver(ABC):
         Args:
             on_foreign_command: Called with the channel's name whenever another program commands
                 the same joints.
+        """
+
+    def watch_controllers(self, on_change: Callable[[str, bool], object]) -> None:  # noqa: B027
+        """Call `on_change(channel, active)` when a controller stops or resumes obeying commands.
+
+        The guard calls this after `open_commands`.
         """
 
     def start(self) -> None:  # noqa: B027

@@ -1,6 +1,8 @@
 """Command interfaces: how a joint command becomes the messages that a ROS controller takes."""
 
 import array
+import math
+import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
@@ -42,6 +44,7 @@ class Interface(ABC):
         options: The entry's `options`, for a plug-in to interpret.
         names: The driver's names of the commanded joints.
         period: The live policy's control period, in s.
+        command_period: The time between commands, in s; less than `period` under `control.rate`.
     """
 
     message_type: Any
@@ -52,6 +55,7 @@ class Interface(ABC):
         self.options = channel.settings.options
         self.names = channel.names
         self.period = loaded.limits.period
+        self.command_period = loaded.limits.command_period
         self._loaded = loaded
 
     @abstractmethod
@@ -125,20 +129,34 @@ class ForwardInterface(Interface):
 
 
 class TrajectoryInterface(Interface):
-    """A one-point trajectory, for ros2_control's joint trajectory controller.
+    """A straight line to the target, for ros2_control's joint trajectory controller.
 
-    It has no velocity and is stamped zero for "now", which every release of the controller accepts.
+    Left to itself, the controller starts each message from the measured position, which takes away
+    the error that its servo works with; on Humble it also spends the first cycle there. A message
+    that follows another therefore starts with the point that the last one has reached by now.
+    It has no velocities and is stamped zero for "now", which every release accepts.
     """
 
     message_type = JointTrajectory
+    _start: Vector
+    _target: Vector
+    _sent_at = -math.inf
 
     @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
-        duration = self.channel.settings.seconds or self.period
-        seconds, nanoseconds = divmod(round(duration * 1e9), 1_000_000_000)
-        point = JointTrajectoryPoint(time_from_start=Duration(sec=seconds, nanosec=nanoseconds))
-        point.positions = array.array("d", command.position)
-        return {self.topic: JointTrajectory(joint_names=self.names, points=[point])}
+        duration, now = self.channel.settings.seconds or self.command_period, time.monotonic()
+        age, target = now - self._sent_at, command.position
+        points = [_trajectory_point(target, duration)]
+        # After a longer pause, the watchdog or a person may have moved the robot.
+        if age < self._loaded.limits.silence:
+            reached = self._start + min(age / duration, 1.0) * (self._target - self._start)
+            # The command of a joint whose driver wraps may be a full turn from the last one.
+            self._start = reached + math.tau * np.round((target - self._target) / math.tau)
+            points.insert(0, _trajectory_point(self._start, 0.0))
+        else:
+            self._start = target
+        self._target, self._sent_at = target, now
+        return {self.topic: JointTrajectory(joint_names=self.names, points=points)}
 
     @override
     def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
@@ -233,5 +251,21 @@ def make_interfaces(loaded: LoadedDeployment, simulated: bool = False) -> list[I
     return interfaces
 
 
+def group_by_topic(interfaces: list[Interface]) -> dict[str, list[Interface]]:
+    """Return the interfaces that publish on each command topic."""
+    by_topic: dict[str, list[Interface]] = {}
+    for interface in interfaces:
+        for name in interface.channel.settings.all_topics:
+            by_topic.setdefault(name, []).append(interface)
+    return by_topic
+
+
 def _array_message(values: Vector) -> Float64MultiArray:
     return Float64MultiArray(data=array.array("d", values))
+
+
+def _trajectory_point(position: Vector, seconds: float) -> JointTrajectoryPoint:
+    whole, nanoseconds = divmod(round(seconds * 1e9), 1_000_000_000)
+    point = JointTrajectoryPoint(time_from_start=Duration(sec=whole, nanosec=nanoseconds))
+    point.positions = array.array("d", position)
+    return point

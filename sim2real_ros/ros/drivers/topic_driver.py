@@ -21,7 +21,8 @@ from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.ros import topic_problems
 from sim2real_ros.ros.cdr import PREAMBLE_BYTES, JointReader
 from sim2real_ros.ros.drivers.base import Driver
-from sim2real_ros.ros.drivers.interfaces import Interface, make_interfaces
+from sim2real_ros.ros.drivers.controller_watch import POLL_SECONDS, ControllerWatch
+from sim2real_ros.ros.drivers.interfaces import Interface, group_by_topic, make_interfaces
 from sim2real_ros.ros.isolation import claim_name
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.ros.topics import RECORDED, SENSOR, SHARED_COMMANDS, SHARED_SENSOR, Topic
@@ -42,8 +43,10 @@ class TopicDriver(Driver):
         super().__init__(node, loaded)
         self._joint_topic = loaded.deployment.robot.joint_states
         self._claims: list[socket.socket] = []
+        self._assembler = loaded.make_assembler()
         self._interfaces: list[Interface] = []
         self._command_topics: dict[str, _CommandTopic] = {}
+        self._watches: dict[str, ControllerWatch] = {}
 
     @override
     def receive(
@@ -52,6 +55,7 @@ class TopicDriver(Driver):
         on_joint_state: Callable[[DriverState], object],
         urgent: bool = True,
     ) -> None:
+        self._assembler = assembler
         self._joint_states = _JointStateTopic(
             self._node, self._joint_topic, assembler, on_joint_state, urgent
         )
@@ -69,22 +73,33 @@ class TopicDriver(Driver):
     @override
     def open_commands(self, on_foreign_command: Callable[[str], object] | None = None) -> None:
         self._interfaces = make_interfaces(self._loaded)
-        by_topic: dict[str, list[Interface]] = {}
-        for interface in self._interfaces:
-            for name in interface.channel.settings.all_topics:
-                by_topic.setdefault(name, []).append(interface)
         self._command_topics = {
             name: _CommandTopic(self._node, name, interfaces, on_foreign_command)
-            for name, interfaces in by_topic.items()
+            for name, interfaces in group_by_topic(self._interfaces).items()
         }
+
+    @override
+    def watch_controllers(self, on_change: Callable[[str, bool], object]) -> None:
+        subscribe = partial(self._node.subscribe, urgent=False)
+        self._watches = {
+            name: ControllerWatch(self._node, subscribe, name, interfaces, partial(on_change, name))
+            for name, interfaces in group_by_topic(self._interfaces).items()
+        }
+        self._node.every(POLL_SECONDS, self._poll_controllers)
+
+    def _poll_controllers(self) -> None:
+        for watch in self._watches.values():
+            watch.poll()
+            if note := watch.note():
+                self._node.get_logger().warning(note, once=True)
 
     @override
     def send(self, targets: JointTargets, profiles: ProfileRegistry) -> int:
         limits = profiles.limits(targets.profile) or self._loaded.limits
         stamp = self._node.get_clock().now().nanoseconds if targets.stamp is None else targets.stamp
-        command = self._loaded.joint_mapping.to_driver(limits.servo.command(targets))
+        command = self._assembler.to_driver(limits.servo.command(targets))
         for interface in self._interfaces:
-            interface.period = limits.period
+            interface.period, interface.command_period = limits.period, limits.command_period
             messages = interface.serialise(command.select(interface.channel.indices), stamp)
             for name, content in messages.items():
                 self._command_topics[name].publish(content)
@@ -92,7 +107,9 @@ class TopicDriver(Driver):
 
     @override
     def command_problems(self) -> list[str]:
-        return [problem for topic in self._command_topics.values() if (problem := topic.problem())]
+        unmatched = [topic.problem() for topic in self._command_topics.values()]
+        problems = unmatched if any(unmatched) else [w.problem() for w in self._watches.values()]
+        return [printable(problem) for problem in problems if problem]
 
     @override
     def record(self, write: Callable[[Topic, bytes], object]) -> None:
@@ -214,7 +231,7 @@ class _CommandTopic:
         self._sent.appendleft(content[PREAMBLE_BYTES:])
 
     def problem(self) -> str | None:
-        """Explain that no driver subscribes to the topic, if none does."""
+        """Explain that the publisher has matched no subscriber but guards, if that is so."""
         name = self._publisher.topic_name
         subscribers = self._node.get_subscriptions_info_by_topic(name)
         # This guard subscribes too, and so does a killed one that lingers in the graph.

@@ -105,7 +105,10 @@ def check_buffers(root: Path = Path("/")) -> Finding:
         f"Put 'net.core.rmem_max={2 * _MIN_BUFFER_BYTES}' into /etc/sysctl.d/60-sim2real.conf, "
         "and run 'sudo sysctl --system'."
     )
-    found = f"up to {size or 'an unknown number of'} bytes, which an image overflows"
+    found = (
+        f"up to {size or 'an unknown number of'} bytes, so images need a relay, which costs "
+        "processor time"
+    )
     return Finding("socket buffers", "warning", found, fix)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,9 @@ from sim2real_ros.inputs.built_in import IMU, JOINTS
 from sim2real_ros.ros import topic_problems
 from sim2real_ros.ros.cdr import JointReader
 from sim2real_ros.ros.client import GraphClient
-from sim2real_ros.ros.dds import enlarge_socket_buffers
-from sim2real_ros.ros.drivers.interfaces import make_interfaces
+from sim2real_ros.ros.dds import enlarge_socket_buffers, make_room_for_images
+from sim2real_ros.ros.drivers.controller_watch import POLL_SECONDS, ControllerWatch
+from sim2real_ros.ros.drivers.interfaces import group_by_topic, make_interfaces
 from sim2real_ros.ros.drivers.sensor_topics import IMAGE_TYPES
 from sim2real_ros.ros.message_types import message_class, type_name
 from sim2real_ros.ros.names import NAMESPACE
@@ -22,13 +24,12 @@ from sim2real_ros.safety.checks import MAX_SOURCE_PERIODS
 from sim2real_ros.tools.doctor.machine import Finding
 
 _MESSAGES_FOR_A_RATE = 20
-_RUNTIME_NODES = ("guard", "watchdog")
 _START_DRIVER = "Start its driver, in this ROS_DOMAIN_ID, or correct the deployment."
 
 
 def check_topics(loaded: LoadedDeployment, seconds: float) -> Iterator[Finding]:
     """Check the deployment's sensor, switch and command topics, listening for up to `seconds`."""
-    with GraphClient(NAMESPACE, "doctor") as client:
+    with GraphClient(NAMESPACE, "doctor", local_only=not loaded.deployment.allow_remote) as client:
         enlarge_socket_buffers()
         survey = _TopicSurvey(client, loaded)
         survey.listen(seconds)
@@ -48,11 +49,12 @@ class _TopicSurvey:
         self._sensors = {name: topic for name, topic in sources.items() if kinds[name].periodic}
         self._types = {name: [*map(message_class, kinds[name].message_types)] for name in sources}
         self._switches = [*inputs.estop, *filter(None, [inputs.deadman])]
-        self._commands = {
-            topic: interface.message_type
-            for interface in make_interfaces(loaded)
-            for topic in interface.channel.settings.all_topics
+        self._watches = {
+            topic: ControllerWatch(self._node, client.subscribe, topic, interfaces, lambda _: None)
+            for topic, interfaces in group_by_topic(make_interfaces(loaded)).items()
         }
+        for watch in self._watches.values():
+            self._node.create_timer(POLL_SECONDS, watch.poll)
         self._arrivals: dict[str, list[float]] = {name: [] for name in self._sensors}
         self._received_joints: set[str] = set()
         self._reader = JointReader()
@@ -77,17 +79,22 @@ class _TopicSurvey:
                 yield Finding(topic, "ok", "published")
             else:
                 yield _error(topic, topic_problems.explain_silence(self._node, topic, [Bool]))
-        for topic, kind in self._commands.items():
-            if self._has_driver(topic):
-                yield Finding(topic, "ok", "a driver listens")
+        for topic, watch in self._watches.items():
+            if problem := watch.problem():
+                yield _error(topic, problem)
+            elif note := watch.note():
+                yield Finding(topic, "warning", "a controller listens", note)
             else:
-                yield _error(topic, topic_problems.explain_no_subscriber(self._node, topic, kind))
+                yield Finding(topic, "ok", "a driver listens")
 
     def _matching_topic(self, name: str, seconds: float) -> Topic | None:
         """For a camera, wait for its publisher, and take that one's type and reliability."""
         topic, types = self._sensors[name], self._types[name]
         if types[0] not in IMAGE_TYPES:
             return Topic(topic, types[0], SHARED_SENSOR)
+        # Without a relay fewer frames arrive, here as in the policy node.
+        with suppress(OSError):
+            make_room_for_images()
         self._client.wait(lambda: self._node.count_publishers(topic), seconds)
         by_name = {type_name(kind): kind for kind in types}
         publishers = self._node.get_publishers_info_by_topic(topic)
@@ -110,14 +117,9 @@ class _TopicSurvey:
         return (
             all(len(times) >= _MESSAGES_FOR_A_RATE for times in self._arrivals.values())
             and all(topic_problems.is_published(self._node, name, Bool) for name in self._switches)
-            and all(map(self._has_driver, self._commands))
             and self._received_joints.issuperset(self._joints)
+            and not any(watch.problem() for watch in self._watches.values())
         )
-
-    def _has_driver(self, topic: str) -> bool:
-        sent = type_name(self._commands[topic])
-        subscribers = self._node.get_subscriptions_info_by_topic(topic)
-        return any(s.topic_type == sent and s.node_name not in _RUNTIME_NODES for s in subscribers)
 
     def _check_sensor(self, name: str) -> Finding:
         topic, times, types = self._sensors[name], self._arrivals[name], self._types[name]

@@ -19,6 +19,7 @@ from sim2real_ros.safety.limits import SafetyLimits
 _FIXED_TOLERANCE_M = 0.005
 _FIXED_TOLERANCE_RAD = 0.01
 _OVERSHOOT_RAD = 0.05  # by which noise and backlash may put a joint beyond its commands
+_MAX_SWING_SECONDS = 0.1
 _MIN_JUMP_RAD = 0.25  # more than the guard allows, so that it stops for any reading that is doubted
 
 
@@ -89,6 +90,8 @@ def endless_joints(
     }
     # No load that the motor can bear holds a joint further than this from its command.
     full_lead = limits.servo.offset_for_torque(limits.effort)
+    # Inertia over stiffness is the inverse square of a servo's natural frequency.
+    squared_swing = limits.servo.offset_for_torque(limits.inertia)
     settings = {}
     for index in map(int, model.endless.nonzero()[0]):
         sign, offset = float(mapping.sign[index]), float(mapping.offset[index])
@@ -106,6 +109,7 @@ def endless_joints(
             speed=float(limits.overspeed[index]),
             jump=max(float(limits.jump[index]), _MIN_JUMP_RAD),
             overshoot=float(min(limits.start_lag[index], _OVERSHOOT_RAD + full_lead[index])),
+            swing_seconds=min(math.sqrt(squared_swing[index]), _MAX_SWING_SECONDS),
             silence=limits.silence,
         )
     return settings

@@ -10,6 +10,7 @@ _SEAM_RAD = 0.01  # a driver wraps this near a multiple of pi
 _HYSTERESIS_RAD = 0.1  # keeps a joint that is half a turn from its default pose on one turn
 _SAME_TURN_RAD = math.pi / 2  # a joint this near its command is on that command's turn
 _MAX_PREDICTION_SECONDS = 0.2  # a velocity predicts the next report no further ahead
+_MIN_INTERVAL_SECONDS = 0.001  # between two reports, however close together they arrive
 _PAUSE_SECONDS = 0.5  # commands or reports that are absent for this long have paused
 _MAX_DELAY_SECONDS = 0.5  # a joint may still be following a command of this age
 _WATCH_SECONDS = 2 * _MAX_DELAY_SECONDS  # a command on the wrong turn shows within this time
@@ -27,6 +28,7 @@ class TurnSettings:
         speed: The fastest that it can move, in rad/s.
         jump: A change of position (rad) that no speed need explain.
         overshoot: How far (rad) it may come to lie beyond its commands.
+        swing_seconds: Its speed times this is how much further it may swing after they halt.
         silence: How late a message may be, in s.
     """
 
@@ -37,6 +39,7 @@ class TurnSettings:
     speed: float
     jump: float
     overshoot: float
+    swing_seconds: float
     silence: float
 
 
@@ -76,6 +79,8 @@ class EndlessJoint:
     _span_began_at: float = -math.inf
     _watched_from: float = 0.0  # the position at which the watch for a wrong turn began
     _watched_until: float | None = None
+    _swing: float = 0.0  # how far its speed at that time may carry it
+    _explained_speed: float = 0.0  # as reported when the commands last explained its position
     _run_direction: int = 0
 
     def __init__(self, settings: TurnSettings) -> None:
@@ -106,7 +111,7 @@ class EndlessJoint:
             self._watched_until = None
             self._recentre(report, position, first=last is None)
         elif self._watched_until is not None:
-            self._check_runaway(position, self._watched_until, now)
+            self._check_runaway(position, abs(velocity), self._watched_until, now)
 
     def on_command(self, target: float, now: float) -> None:
         """Take a position that the guard or the watchdog commands, and go onto its turn."""
@@ -124,7 +129,7 @@ class EndlessJoint:
             self._refuses_added = False
             may_wrap = self.unwrapped + self.recentred != 0 and abs(report) <= _WRAPPED_RAD
             if may_wrap or self._has_wrapped:
-                self._watch(position, now)
+                self._watch(position, 0.0, now)
 
     def _position(self, report: float) -> float:
         return report + math.tau * (self.unwrapped + self.recentred)
@@ -151,12 +156,13 @@ class EndlessJoint:
             moved + _SEAM_RAD
         )
         if turns and at_seam and not restarted:
-            self._on_wrap(turns, self._position(report), now)
+            speed = min(moved / max(seconds, _MIN_INTERVAL_SECONDS), settings.speed)
+            self._on_wrap(turns, self._position(report), speed, now)
         elif turns:
             self._wrapped = self._added = 0
         return True
 
-    def _on_wrap(self, turns: int, position: float, now: float) -> None:
+    def _on_wrap(self, turns: int, position: float, speed: float, now: float) -> None:
         self._wrapped += turns
         self._has_wrapped = True
         commanded = self._settings.by_position and now - self._commanded_at <= self._pause
@@ -164,7 +170,7 @@ class EndlessJoint:
             self._added += turns
         elif commanded and not self._refuses_added:
             self._added += turns
-            self._watch(position, now)
+            self._watch(position, speed, now)
         else:
             self._added = 0
 
@@ -192,16 +198,21 @@ class EndlessJoint:
         else:
             self._reach = min(self._reach[0], low), max(self._reach[1], high)
 
-    def _watch(self, position: float, now: float) -> None:
+    def _watch(self, position: float, speed: float, now: float) -> None:
         if self._watched_until is None:
-            self._watched_from = position
+            self._watched_from, self._swing = position, speed * self._settings.swing_seconds
         self._watched_until = now + _WATCH_SECONDS
 
-    def _check_runaway(self, position: float, until: float, now: float) -> None:
+    def _check_runaway(self, position: float, speed: float, until: float, now: float) -> None:
         """Send the commands on another turn if the joint has left everything that they explain."""
         explained = (*self._reach, *self._earlier_reach, self._watched_from)
-        margin = self._settings.overshoot
-        direction = (position > max(explained) + margin) - (position < min(explained) - margin)
+        low, high = min(explained), max(explained)
+        if low <= position <= high:
+            self._explained_speed = speed
+        # A joint that only swings past its commands slows down as it does.
+        driven_on = speed >= self._explained_speed > 0
+        margin = self._settings.overshoot + (0.0 if driven_on else self._swing)
+        direction = (position > high + margin) - (position < low - margin)
         if direction == self._run_direction != 0 and now - self.ran_away_at < _MAX_DELAY_SECONDS:
             self._watched_from = position  # the last correction may not have acted yet
         elif direction:

@@ -1,5 +1,6 @@
 """Endless joints, behind drivers that wrap their reports or count their turns."""
 
+import json
 import math
 
 import numpy as np
@@ -7,9 +8,11 @@ import pytest
 from policies import Run, altered, arm_spec, linear, write, write_bundle, write_deployment
 
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.recording.snapshot import SnapshotCodec
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.runtime import guard_events
+from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.watchdog import WatchdogRuntime
 
@@ -223,3 +226,21 @@ def test_a_broken_reading_shows_as_it_is_and_moves_no_command(tmp_path, broken):
 def test_stated_limits_count_real_turns(tmp_path, lower, upper, report, position):
     driver = Exchange(deployment(tmp_path, 3.0, limits={"lower": lower, "upper": upper}))
     assert driver.report(report) == pytest.approx(position, abs=1e-3)
+
+
+def test_a_snapshot_keeps_the_turns_and_the_derived_velocities(tmp_path):
+    loaded = load_deployment(deployment(tmp_path, 3.0))
+    runtime, codec = GuardRuntime(loaded), SnapshotCodec(GuardRuntime(loaded))
+
+    def sample(assembler, step):
+        state = DriverState(0, ["roll"], [within_pi(3.1 + step / 100)], [0], [])
+        assembler.on_command(JointTargets(None, np.array([3.1 + step / 100])), step / 100)
+        found = assembler.add(state, step / 100)
+        return [*found.position, *found.velocity]
+
+    for step in range(10):
+        sample(runtime.assembler, step)
+    restored = codec.restore(json.loads(json.dumps(codec.take(runtime))))
+    assert (
+        sample(restored.assembler, 10) == sample(runtime.assembler, 10) == pytest.approx([3.2, 1])
+    )

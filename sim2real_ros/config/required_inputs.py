@@ -6,8 +6,10 @@ import numpy as np
 
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs import built_in
 from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, ODOMETRY, VELOCITY, WRENCH
 from sim2real_ros.inputs.observation import RequiredInputs
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.robot.model import RobotModel
@@ -54,6 +56,14 @@ def available_sources(deployment: Deployment, floating: bool) -> dict[str, str]:
     return {name: topic for name, topic in topics.items() if topic}
 
 
+def sensor_kinds(deployment: Deployment) -> dict[str, SensorKind]:
+    """Return the kind of every sensor by name, set to the driver's stated conventions."""
+    robot = deployment.robot
+    wrench = built_in.WrenchSensor(frame=robot.wrench_frame or "", sign=robot.wrench_sign or 1)
+    imu = built_in.ImuSensor(mounted=robot.imu_mount is not None)
+    return built_in.BUILT_IN_SENSORS | {WRENCH: wrench, IMU: imu} | deployment.sensors
+
+
 def _required_sources(
     path: Path, deployment: Deployment, layout: Layout, of_task: tuple[str, ...], floating: bool
 ) -> dict[str, str]:
@@ -68,7 +78,7 @@ def _required_sources(
     # A gait clock that pauses while the robot stands must know the velocity command.
     clock_pauses = any(getattr(term, "standing", "run") != "run" for term in layout.terms)
     predicts_base = floating and deployment.latency.stated_delay != 0
-    built_in = {
+    needed = {
         WRENCH: True,
         IMU: imu,
         ODOMETRY: imu and (layout.needs("base_velocity") or predicts_base),
@@ -78,4 +88,4 @@ def _required_sources(
         VELOCITY: layout.needs("velocity_command") or clock_pauses,
     }
     named = {*layout.sensor_sources, *of_task}
-    return {name: topic for name, topic in available.items() if built_in.get(name) or name in named}
+    return {name: topic for name, topic in available.items() if needed.get(name) or name in named}

@@ -1,7 +1,7 @@
 """The newest reading of each sensor, and the observation that a tick makes of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sim2real_ros.inputs.observation import RequiredInputs, RobotObservation
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.robot.base_motion import BaseMotionEstimator
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.sensor_frames import force_on_tool
 from sim2real_ros.robot.signals import JointSample, Vector
 
 _BLANK = RobotObservation(JointSample(0, np.zeros(0), np.zeros(0)))
@@ -29,12 +30,14 @@ class InputBuffer:
         enabled_at: When the guard was last enabled. The owner sets this and the next two.
         started_at: When the policy last took control.
         standing: While true, the velocity command is zero.
+        follows_script: Whether the task's scripted velocity command applies. The owner sets it.
     """
 
     sources: list[str]
     enabled_at: float
     started_at: float
     standing: bool
+    follows_script: bool = False
     _latest: dict[str, Any]
     _received_at: dict[str, float]
     _keeps_image: bool
@@ -100,10 +103,11 @@ class InputBuffer:
         self._needs_base_velocity = predicting or any(inputs.base_velocity for inputs in required)
         self._estimator.period = period
 
-    def store(self, name: str, reading: Any, now: float) -> None:
+    def store(self, name: str, reading: Any, now: float, joints: JointSample | None = None) -> None:
         """Keep a sensor's reading. Raises InputError if the sensor's kind refuses it.
 
-        A bad reading of a sensor that the guard checks is only ignored here.
+        A bad reading of a sensor that the guard checks is only ignored here. `joints` is the
+        newest joint state, by which a wrench in another frame is turned into the tool's axes.
         """
         try:
             value = self._sensors[name].accept(reading, self._model)
@@ -112,6 +116,8 @@ class InputBuffer:
                 # The robot must not keep walking on the command before the refused one.
                 self._latest[VELOCITY] = np.zeros(3)
             raise
+        if name == WRENCH and value:
+            value = force_on_tool(self._model, value.force, value.frame, joints)
         if value is None:
             return
         if name in self._received_at:
@@ -121,6 +127,14 @@ class InputBuffer:
         else:
             # An image that no policy observes would only make snapshots large.
             self._latest.pop(CAMERA, None)
+
+    def check_velocity(self, require: Callable[[Sequence[float]], None]) -> None:
+        """Make the newest velocity command zero if `require` raises InputError, and raise that."""
+        try:
+            require(self._latest[VELOCITY].tolist())
+        except InputError:
+            self._latest[VELOCITY] = np.zeros(3)
+            raise
 
     def missing(self, now: float, required: RequiredInputs) -> list[str]:
         """Return the names of the sensors that a policy observes and that are absent or stale."""
@@ -153,7 +167,7 @@ class InputBuffer:
             command: Vector = self._latest[VELOCITY]
             return command
         overridden = received_at > self.enabled_at - self._velocity_timeout
-        if self._scripted_velocity and not overridden:
+        if self._scripted_velocity and self.follows_script and not overridden:
             velocity, seconds = self._scripted_velocity
             if 0 <= now - self.started_at < seconds:
                 return np.array(velocity)

@@ -28,6 +28,7 @@ from sim2real_ros.robot.base_motion import motion_at_frame
 from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.sensor_frames import imu_link, rotation_to_tool
 from sim2real_ros.robot.signals import Goal, Image, Imu, Odometry, Vector, Wrench, all_finite
 
 JOINTS = "joints"
@@ -88,20 +89,36 @@ class JointStateSensor(SensorKind):
 
 
 class WrenchSensor(SensorKind):
-    """A force/torque sensor at the tool. The policy observes the force: (3,), N, tool axes."""
+    """A force sensor at the tool, with or without torques. Only its force is used.
+
+    Attributes:
+        frame: The model's frame of its values. If empty, each message's header names it.
+        sign: -1 if its messages hold what the tool applies to its surroundings.
+    """
 
     message_types = ("geometry_msgs/msg/WrenchStamped",)
     checksum_fields = ("force", "torque")
     timeout: float = math.inf
+    frame: str = ""
+    sign: int = 1
 
     @override
     def decode(self, message: Any) -> Wrench:
-        return Wrench(_xyz(message.wrench.force), _xyz(message.wrench.torque))
+        frame = self.frame or message.header.frame_id
+        return self._signed(Wrench(_xyz(message.wrench.force), _xyz(message.wrench.torque), frame))
 
     @override
     def encode(self, reading: Wrench) -> MessageFields:
-        force, torque = xyzw_fields(reading.force), xyzw_fields(reading.torque)
-        return {"wrench": {"force": force, "torque": torque}}
+        sent = self._signed(reading)
+        return {"wrench": {"force": xyzw_fields(sent.force), "torque": xyzw_fields(sent.torque)}}
+
+    @override
+    def checksum(self, reading: Wrench) -> int:
+        return super().checksum(self._signed(reading))
+
+    def _signed(self, wrench: Wrench) -> Wrench:
+        """Convert from the message's sign to the runtime's, or back."""
+        return wrench if self.sign > 0 else Wrench(-wrench.force, -wrench.torque, wrench.frame)
 
     @override
     def blank(self) -> Wrench:
@@ -109,36 +126,56 @@ class WrenchSensor(SensorKind):
 
     @override
     def frame_id(self, reading: Wrench, model: RobotModel) -> str:
-        return model.tool_candidates[0]
+        return reading.frame or model.tool_candidates[0]
 
     @override
-    def accept(self, reading: Wrench, model: RobotModel) -> Vector | None:
-        return reading.force if all_finite(reading.force) else None
+    def accept(self, reading: Wrench, model: RobotModel) -> Wrench | None:
+        return reading if all_finite(reading.force) else None
 
     @override
     def simulate(self, world: SimulatedWorld) -> Wrench:
         exact = world.wrench
         force = world.add_noise(exact.force, _FORCE_NOISE)
-        return Wrench(force, world.add_noise(exact.torque, _TORQUE_NOISE))
+        torque = world.add_noise(exact.torque, _TORQUE_NOISE)
+        if not self.frame:
+            return Wrench(force, torque)
+        to_tool = rotation_to_tool(world.model, world.model.link(self.frame), world.joints)
+        return Wrench(force @ to_tool, torque @ to_tool, self.frame)
 
 
 class ImuSensor(SensorKind):
-    """An IMU's orientation and angular velocity. Its accelerometer is not read."""
+    """An IMU's orientation and angular velocity. Its accelerometer is not read.
+
+    Attributes:
+        mounted: Whether the deployment says where it is, so that its header's frame is ignored.
+    """
 
     message_types = ("sensor_msgs/msg/Imu",)
     checksum_fields = ("quaternion_xyzw", "gyro")
+    mounted: bool = False
 
     @override
     def decode(self, message: Any) -> Imu:
-        # A first covariance of -1 means "not measured". A zero quaternion is then unusable.
-        measured = bool(message.orientation_covariance[0] != -1)
-        return Imu(_xyzw(message.orientation) * measured, _xyz(message.angular_velocity))
+        orientation = _xyzw(message.orientation), message.orientation_covariance[0]
+        gyro = _xyz(message.angular_velocity), message.angular_velocity_covariance[0]
+        return self.reading(*orientation, *gyro, message.header.frame_id)
+
+    def reading(
+        self, quaternion: Vector, variance: float, gyro: Vector, gyro_variance: float, frame: str
+    ) -> Imu:
+        """Return the reading for a message's fields. Each variance is a covariance's first value.
+
+        A variance of -1 means "not measured". The quaternion then becomes zero, which is unusable.
+        """
+        has_orientation, has_gyro = bool(variance != -1), bool(gyro_variance != -1)
+        return Imu(quaternion * has_orientation, gyro, "" if self.mounted else frame, has_gyro)
 
     @override
     def encode(self, reading: Imu) -> MessageFields:
         return {
             "orientation": xyzw_fields(reading.quaternion_xyzw),
             "angular_velocity": xyzw_fields(reading.gyro),
+            "angular_velocity_covariance": [0.0 if reading.has_gyro else -1.0] + [0.0] * 8,
             "linear_acceleration_covariance": [-1.0] + [0.0] * 8,
         }
 
@@ -148,11 +185,11 @@ class ImuSensor(SensorKind):
 
     @override
     def frame_id(self, reading: Imu, model: RobotModel) -> str:
-        return model.imu
+        return reading.frame or model.imu
 
     @override
     def accept(self, reading: Imu, model: RobotModel) -> Imu | None:
-        return reading if reading.usable else None
+        return reading if reading.usable and imu_link(model, reading.frame) else None
 
     @override
     def stale_after(self, silence: float) -> float:

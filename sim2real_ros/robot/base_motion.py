@@ -9,6 +9,7 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.poses import quaternion_to_matrix
+from sim2real_ros.robot.sensor_frames import imu_link
 from sim2real_ros.robot.signals import Imu, JointSample, Odometry, Vector
 
 # Filters the encoders' noise, and the moments in which no foot is on the floor.
@@ -64,7 +65,8 @@ class BaseMotionEstimator:
         self, joints: JointSample, imu: Imu, odometry: Odometry | None, use_legs: bool = True
     ) -> BaseMotion:
         """Return the base's motion. With no odometry and no legs, the linear velocity is held."""
-        mount = self._model.frame_on_base(self._model.imu, joints)
+        link = imu_link(self._model, imu.frame) or imu.frame
+        mount = self._model.frame_on_base(link, joints)
         rotation = quaternion_to_matrix(*imu.quaternion_xyzw.tolist()).dot(mount.rotation.T)
         gyro = imu.gyro if mount.twist is None else imu.gyro - mount.twist[3:]
         angular = mount.rotation.dot(gyro)

@@ -28,6 +28,7 @@ class JointSample:
         velocity: In rad/s.
         effort: In N m, or None if it is not known.
         age: If several publishers share the joints, how long ago (s) the oldest part arrived.
+        derived: The joints whose velocity was derived from positions. None if there are none.
     """
 
     stamp: int
@@ -35,6 +36,12 @@ class JointSample:
     velocity: Vector
     effort: Vector | None = None
     age: float = 0.0
+    derived: NDArray[np.bool_] | None = None
+
+    @property
+    def reported_velocity(self) -> Vector:
+        """The velocities that the driver measured, with zero for each that was derived."""
+        return self.velocity if self.derived is None else self.velocity * ~self.derived
 
     @property
     def finite(self) -> bool:
@@ -51,15 +58,19 @@ class Imu:
     Attributes:
         quaternion_xyzw: (4,): the sensor's orientation in a frame whose z points up.
         gyro: (3,): its angular velocity in rad/s, in its own axes.
+        frame: The frame in which it is fixed. Empty for the model's IMU.
+        has_gyro: False if its message says that the angular velocity is not measured.
     """
 
     quaternion_xyzw: Vector
     gyro: Vector
+    frame: str = ""
+    has_gyro: bool = True
 
     @property
     def usable(self) -> bool:
-        """Whether it has a unit quaternion and a finite angular velocity."""
-        return is_unit_quaternion(self.quaternion_xyzw) and all_finite(self.gyro)
+        """Whether it has a unit quaternion and a measured, finite angular velocity."""
+        return self.has_gyro and is_unit_quaternion(self.quaternion_xyzw) and all_finite(self.gyro)
 
 
 @snapshot_state("odometry")
@@ -84,11 +95,13 @@ class VelocityCommand:
 class Wrench:
     """The contact `force` (N) and `torque` (N m) on the tool, without the tool's weight.
 
-    Each is (3,), in the tool's axes.
+    Each is (3,), in the axes of `frame`. An empty frame means the tool. A torque that the sensor
+    does not measure is NaN.
     """
 
     force: Vector
     torque: Vector
+    frame: str = ""
 
 
 @snapshot_state("image")

@@ -7,6 +7,7 @@ not plain little-endian CDR falls back to rclpy. Stamps are in ns throughout.
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from sensor_msgs import msg as sensor_msgs
 from std_msgs import msg as std_msgs
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, IMU, JOINTS, ODOMETRY
-from sim2real_ros.inputs.sensor_kind import stamp_of
+from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, JOINTS, ODOMETRY, ImuSensor
+from sim2real_ros.inputs.sensor_kind import SensorKind, stamp_of
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Vector
 
@@ -33,6 +34,7 @@ _PARSE_ERRORS = (struct.error, ValueError)
 _EMPTY: Vector = np.zeros(0)
 # No message's frame and names start with these bytes.
 _NOTHING_CACHED = b"nothing"
+_DEFAULT_IMU = ImuSensor()
 
 
 class JointReader:
@@ -136,16 +138,16 @@ class TargetCodec:
         return np.array([by_name.get(joint, np.nan) for joint in self._joints])
 
 
-def read_imu(content: bytes) -> tuple[Imu, int]:
+def read_imu(content: bytes, kind: ImuSensor = _DEFAULT_IMU) -> tuple[Imu, int]:
     """Parse a sensor_msgs/Imu into its reading and its stamp."""
     with suppress(*_PARSE_ERRORS):
         stamp = _read_stamp(content)
-        _, offset = _read_text(content, _FRAME_OFFSET)
-        # The orientation (4), its covariance (9; the first is -1 if there is none), the gyro (3).
-        values, _ = _read_floats(content, offset, 16)
-        return Imu(values[:4] * bool(values[4] != -1), values[13:].copy()), stamp
+        frame, offset = _read_text(content, _FRAME_OFFSET)
+        # The orientation (4), its covariance (9), the gyro (3), and the start of its covariance.
+        values, _ = _read_floats(content, offset, 17)
+        return kind.reading(values[:4], values[4], values[13:16].copy(), values[16], frame), stamp
     message = deserialize_message(content, sensor_msgs.Imu)
-    return BUILT_IN_SENSORS[IMU].decode(message), stamp_of(message)
+    return kind.decode(message), stamp_of(message)
 
 
 def read_odometry(content: bytes) -> tuple[Odometry, int]:
@@ -161,11 +163,11 @@ def read_odometry(content: bytes) -> tuple[Odometry, int]:
     return BUILT_IN_SENSORS[ODOMETRY].decode(message), stamp_of(message)
 
 
-# For these sensors, by name, a faster equivalent of the sensor kind's `decode`.
-FAST_DECODERS: dict[str, Callable[[bytes], tuple[Any, int]]] = {
-    IMU: read_imu,
-    ODOMETRY: read_odometry,
-}
+def fast_decoder(kind: SensorKind) -> Callable[[bytes], tuple[Any, int]] | None:
+    """Return a faster equivalent of a sensor kind's `decode`, with the stamp, if there is one."""
+    if type(kind) is ImuSensor:
+        return partial(read_imu, kind=kind)
+    return read_odometry if kind is BUILT_IN_SENSORS[ODOMETRY] else None
 
 
 def write_bool(value: bool) -> bytes:

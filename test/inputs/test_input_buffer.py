@@ -80,6 +80,8 @@ def test_a_velocity_command_becomes_zero_when_stale_standing_or_refused():
 def test_a_task_s_velocity_applies_for_its_time_until_a_command_arrives():
     buffer = make_buffer(scripted_velocity=((0.4, 0, 0), 5))
     buffer.enabled_at = buffer.started_at = 10
+    assert not buffer.observe(AT_HOME, 10).velocity_command.any()
+    buffer.follows_script = True
     speeds = [buffer.observe(AT_HOME, now).velocity_command[0] for now in (9, 10, 14.9, 15)]
     assert speeds == [0, 0.4, 0.4, 0]
     buffer.store("velocity", VelocityCommand(np.array([0.1, 0, 0])), 11)

@@ -53,9 +53,12 @@ def test_imus_and_odometry_are_read_as_rclpy_does(stamp, frame, child, numbers, 
     gyro.x, gyro.y, gyro.z = numbers[4:]
     speed.x, speed.y, speed.z = numbers[:3]
     imu.orientation_covariance[0] = 0.0 if oriented else -1.0
+    imu.angular_velocity_covariance[0] = -1.0 if stamp % 2 else 0.0
     with np.errstate(invalid="ignore"):
         for sensor, message in (("imu", imu), ("odometry", odometry)):
-            read, read_stamp = cdr.FAST_DECODERS[sensor](serialize_message(message))
+            read, read_stamp = cdr.fast_decoder(BUILT_IN_SENSORS[sensor])(
+                serialize_message(message)
+            )
             assert_same(read, BUILT_IN_SENSORS[sensor].decode(message))
             assert read_stamp == stamp
 

@@ -46,8 +46,10 @@ def test_a_stop_and_the_next_start_allow_for_the_sag_under_load():
 
 
 def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripper():
-    assert stop_of(sagging(0.1).activate())[2] == -0.1
-    assert stop_of(sagging(-0.1).activate())[2] == 0.1
+    for lag in (0.1, -0.1):
+        harness = sagging(lag).activate()
+        harness.guard.stop(harness.now)
+        assert harness.run(0.25)[-1].position[2] == -lag
     touching = sagging(**WRIST)
     touching.wrench = Wrench(4 * X, ZERO)
     assert stop_of(touching.activate())[2] == pytest.approx(-0.0625)
@@ -87,14 +89,14 @@ def test_a_stop_does_not_back_off_from_a_broken_or_overflowing_force():
 
 def test_without_a_wrist_sensor_contact_is_estimated_from_the_efforts():
     harness = GuardHarness(force=40)
-    harness.effort = WEIGHT + 50 * X
+    harness.effort = WEIGHT + 50 * Z
     harness.run(1)
     harness.activate()
     for push, way in ((19, 0), (21, 1)):
-        harness.effort = WEIGHT + 50 * X - push * Y
+        harness.effort = WEIGHT + 50 * Z - push * Y
         harness.run(0.5)
         assert_allclose(stop_of(harness), 0.003 * way * Y, atol=1e-6)
-        harness.effort = WEIGHT + 50 * X
+        harness.effort = WEIGHT + 50 * Z
         harness.run(0.75)
         harness.activate()
     harness.effort = harness.effort + 45 * Z
@@ -106,7 +108,7 @@ def test_without_a_wrist_sensor_contact_is_estimated_from_the_efforts():
         None,
     )
     assert "still there" in harness.guard.reset(harness.now)
-    harness.effort = WEIGHT + 50 * X
+    harness.effort = WEIGHT + 50 * Z
     harness.run(0.25)
     assert harness.guard.reset(harness.now) is None
 
@@ -143,3 +145,136 @@ def test_one_nonzero_effort_shows_that_the_driver_reports_them():
     harness.effort, harness.setpoint = ZERO, Y / 8
     harness.activate().run(0.25)
     assert harness.state is GuardState.ACTIVE
+
+
+def estimating(effort, **changes):
+    """Return a stopped guard with a force limit of 40 N, whose driver reports these efforts."""
+    harness = GuardHarness(force=40, **changes)
+    harness.effort = effort
+    harness.run(0.5)
+    return harness
+
+
+@pytest.mark.parametrize(
+    "held", [WEIGHT, WEIGHT + 50 * Z, ZERO], ids=["bare", "laden", "weightless"]
+)
+@pytest.mark.parametrize("way", [Z, -Z, X])
+def test_no_enable_tares_a_contact_away(held, way):
+    harness = estimating(held).activate()
+    harness.effort = held + 35 * way
+    harness.run(0.5)
+    harness.guard.stop(harness.now)
+    harness.run(0.25)
+    harness.activate().run(0.25)
+    assert harness.state is GuardState.ACTIVE
+    harness.effort = held + 41 * way
+    harness.until(lambda: harness.reason == "contact_force", 0.25)
+    harness.effort = held + 39 * way
+    harness.run(0.25)
+    assert harness.guard.reset(harness.now) is None
+    harness.effort = held + 70 * way
+    harness.run(0.25)
+    assert "contact_force" in harness.guard.enable(harness.now)
+
+
+def test_a_sideways_force_counts_from_the_first_enable():
+    refused = estimating(WEIGHT + 41 * X)
+    assert "contact_force" in refused.guard.enable(refused.now)
+    harness = estimating(WEIGHT + 50 * Z + 35 * X).activate()
+    harness.effort = WEIGHT + 50 * Z + 41 * X
+    harness.until(lambda: harness.reason == "contact_force", 0.25)
+
+
+def test_a_refused_enable_weighs_no_payload():
+    harness = estimating(WEIGHT + 30 * Z + 50 * X)
+    assert harness.guard.enable(harness.now)
+    harness.effort = WEIGHT
+    harness.run(0.5)
+    harness.activate().effort = WEIGHT + 45 * Z
+    harness.until(lambda: harness.reason == "contact_force", 0.25)
+
+
+def test_efforts_in_amperes_are_refused_unless_the_deployment_vouches_for_them():
+    harness = estimating(WEIGHT / 12)
+    refusal = harness.guard.enable(harness.now)
+    assert "implausible_effort (8% of the gravity torque)" in refusal
+    assert "effort_scale" in refusal
+    estimating(WEIGHT / 12, efforts_include_gravity=False).activate()
+
+
+def test_a_wrist_sensor_s_limit_holds_across_a_stop():
+    harness = GuardHarness(**WRIST).activate()
+    harness.wrench = Wrench(35 * X, per_joint(0))
+    harness.guard.stop(harness.now)
+    harness.run(0.25)
+    harness.activate().wrench = Wrench(41 * X, ZERO)
+    harness.run(STEP)
+    assert harness.reason == "contact_force"
+
+
+def press_on_wall(harness, sign, stiffness=4000, speed=0.02, seconds=1.0):
+    """Move along x into a wall at 4 mm, and return the true force (N) at each step."""
+    forces = []
+    for step in range(round(seconds / STEP)):
+        harness.setpoint = speed * STEP * step * X
+        forces.append(stiffness * max(harness.position[0] - 0.004, 0))
+        harness.wrench = Wrench(-sign * forces[-1] * X, ZERO)
+        harness.run(STEP)
+    return forces
+
+
+@pytest.mark.parametrize("stops", [{}, {"fault": "brake"}])
+def test_a_flipped_wrench_is_found_at_a_small_force_and_the_stop_retreats(stops):
+    harness = GuardHarness(**WRIST, stops=stops, braking=0.1).activate()
+    forces = press_on_wall(harness, -1)
+    assert harness.reason == "flipped_wrench"
+    assert max(forces) < 12
+    assert forces[-1] == 0
+    assert harness.guard.reset(harness.now) is None
+
+
+def test_a_flipped_wrench_keeps_the_guard_from_starting_while_the_contact_lasts():
+    harness = GuardHarness(**WRIST).activate()
+    press_on_wall(harness, -1, seconds=0.25)
+    for force in (3, 6, 9, 12):
+        harness.wrench = Wrench(force * X, ZERO)
+        harness.run(PERIOD)
+    assert harness.guard.self_test(harness.now).reason.name == "flipped_wrench"
+    harness.wrench = None
+    harness.run(0.25)
+    assert "still there" in harness.guard.reset(harness.now)
+
+
+def test_a_stop_does_not_back_off_along_the_way_that_the_arm_was_pressing():
+    harness = GuardHarness(**WRIST).activate()
+    forces = press_on_wall(harness, -1, stiffness=4e5)
+    assert harness.reason == "contact_force"
+    assert max(forces) == next(force for force in forces if force)
+
+
+def test_the_right_sign_is_tested_only_once():
+    harness = GuardHarness(**WRIST).activate()
+    assert max(press_on_wall(harness, 1, seconds=0.5)) > 15
+    harness.setpoint, harness.wrench = ZERO, Wrench(ZERO, ZERO)
+    harness.run(2)
+    press_on_wall(harness, -1, seconds=0.5)
+    assert harness.state is GuardState.ACTIVE
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"wrench_sign_stated": True}, WALKER, {"modes": ("position", "position", "effort")}],
+)
+def test_the_sign_is_not_tested_if_it_is_stated_or_cannot_be_seen(changes):
+    harness = GuardHarness(**WRIST, **changes).activate()
+    assert max(press_on_wall(harness, -1, seconds=0.5)) > 15
+    assert harness.state is GuardState.ACTIVE
+
+
+def test_the_sign_is_tested_on_joints_that_take_velocities():
+    harness = GuardHarness(**WRIST, modes="velocity").activate()
+    for step in range(1, 17):
+        harness.place(0.0002 * step * X)
+        harness.wrench = Wrench(step * X, ZERO)
+        harness.run(STEP)
+    assert harness.reason == "flipped_wrench"

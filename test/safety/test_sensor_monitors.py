@@ -20,6 +20,8 @@ from gantry import (
     sample,
 )
 
+from sim2real_ros.robot.description import Mount
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Imu, Odometry, Wrench
 from sim2real_ros.safety.joint_monitor import JointMonitor
 from sim2real_ros.safety.monitor import ArrivalTimes
@@ -175,7 +177,8 @@ def test_only_lasting_noise_makes_a_repeat_suspect():
 
 @pytest.mark.parametrize("broken", [per_joint([0, np.nan, 0]), per_joint(np.inf), np.zeros(2)])
 def test_a_broken_reading_of_any_sensor_is_a_fault(broken):
-    wrench, imu = WrenchMonitor(limits()), ImuMonitor(limits(), model())
+    wrench, imu = WrenchMonitor(limits(), model()), ImuMonitor(limits(), model())
+    assert wrench.check(Wrench(ZERO, ZERO), 8) is None
     for reading in (Wrench(broken, ZERO), Wrench(ZERO, broken)):
         assert wrench.check(reading, 8).reason.name == "non_finite_wrench"
     for reading in (Imu(LEVEL, broken), Imu(X, ZERO), Imu(2 * LEVEL, ZERO)):
@@ -186,7 +189,7 @@ def test_a_broken_reading_of_any_sensor_is_a_fault(broken):
 
 def test_the_wrist_sensor():
     def run(readings, **changes):
-        return last_fault(WrenchMonitor(limits(**changes)).check, readings)
+        return last_fault(WrenchMonitor(limits(**changes), model()).check, readings)
 
     pressed = [Wrench(per_joint([3, 0, -4]), per_joint(99))]
     assert run(pressed, force=5) is run(pressed * 99) is None
@@ -233,6 +236,76 @@ def test_only_a_floating_base_can_tilt():
     assert imu_fault([leaning(2)], sample()) is imu_fault([leaning(2)], floating=True) is None
 
 
+def test_a_force_sensor_needs_no_torques():
+    def run(readings):
+        return last_fault(WrenchMonitor(limits(force=4.5), model()).check, readings)
+
+    absent = per_joint(np.nan)
+    assert run([Wrench(X, absent)]) is None
+    assert run([Wrench(5 * X, absent)]) == ("contact_force", 5, 4.5, None)
+    assert run(stuck([Wrench(value, absent) for value in noise()]))[0] == "frozen_wrench"
+    # Their loss stops the robot once, and does not keep it from a reset.
+    assert run([Wrench(X, ZERO), Wrench(X, absent)])[0] == "non_finite_wrench"
+    assert run([Wrench(X, ZERO), Wrench(X, absent), Wrench(X, absent)]) is None
+
+
+def test_a_frame_that_the_model_lacks_is_named():
+    wrench = WrenchMonitor(limits(), model()).check(Wrench(X, ZERO, "ft\n"), 8)
+    assert fault_fields(wrench) == ("unknown_wrench_frame", None, None, "ft\\n")
+    imu = replace(leaning(0), frame="camera_imu")
+    assert imu_fault([imu]) == ("unknown_imu_frame", None, None, "camera_imu")
+    assert imu_fault([replace(imu, frame="imu_link")]) is None
+
+
+def test_the_guard_turns_the_readings_by_their_frames():
+    robot = RobotModel(model().file, model().joints, frames={"rolled": Mount(rpy=(1.5, 0, 0))})
+    wrist = WrenchMonitor(limits(), robot)
+    assert wrist.in_tool_axes(Y, None) is Y
+    assert wrist.check(Wrench(Y, ZERO, "rolled"), 8) is None
+    assert wrist.in_tool_axes(Y, sample()) == pytest.approx([0, np.cos(1.5), np.sin(1.5)])
+    assert wrist.in_tool_axes(None, sample()) is wrist.in_tool_axes(Y, None) is None
+    for angle, fault in ((1.5, None), (0, ("tilt", pytest.approx(1.5), 1, None))):
+        imu = ImuMonitor(limits(floating=True), robot)
+        reading = replace(leaning(angle), frame="rolled")
+        assert fault_fields(imu.check(reading, sample(), 8)) == fault
+
+
+def turning(rate, count, gyro=0.0):
+    return [leaning(rate * STEP * number, gyro) for number in range(count)]
+
+
+def test_an_imu_with_no_gyro_is_found():
+    missing = ("missing_gyro", None, None, None)
+    assert imu_fault([replace(leaning(0), has_gyro=False)]) == missing
+    assert imu_fault(turning(1, 7)) is imu_fault(turning(1, 99, gyro=1)) is None
+    assert imu_fault(turning(1, 8)) == imu_fault(turning(-0.11, 256)) == missing
+    assert imu_fault(turning(6, 3)) == missing
+    # It stays a fault at rest, until the gyro shows a rate.
+    assert imu_fault(stuck(turning(1, 8), 256)) == missing
+    assert imu_fault([*turning(1, 8), leaning(0.06, 0.01), leaning(0.07)]) is None
+
+
+def test_a_gyro_that_reads_zero_at_rest_is_sound():
+    drifting, corrected = turning(0.095, 512), [leaning(0), *[leaning(0.25)] * 9]
+    noisy = [leaning(value[0]) for value in noise(0.007, 512)]
+    assert imu_fault(drifting) is imu_fault(corrected) is imu_fault(noisy) is None
+
+
+def test_an_imu_with_no_orientation_is_found():
+    def fixed(rate, count):
+        return [leaning(0, rate + number % 2 / 1000) for number in range(count)]
+
+    missing = ("missing_orientation", None, None, None)
+    assert imu_fault(fixed(2, 26)) is imu_fault(fixed(0.095, 512)) is None
+    assert imu_fault(fixed(2, 28)) == imu_fault(fixed(-0.11, 256)) == missing
+    assert imu_fault([*fixed(2, 28), leaning(0.01, 2)]) is None
+    assert imu_fault([Imu(LEVEL, (2 + n % 2) * Z) for n in range(99)]) is None
+    # A filter may run more slowly than the gyro, and messages may pause.
+    assert imu_fault([leaning(n // 16 / 8, 1 + n % 2 / 1000) for n in range(96)]) is None
+    monitor = ImuMonitor(limits(), model())
+    assert [monitor.check(leaning(0, rate), None, rate) for rate in (1, 2)] == [None, None]
+
+
 def test_odometry():
     def run(velocities, **changes):
         return last_fault(
@@ -276,7 +349,7 @@ def test_a_sensor_is_frozen_even_if_one_of_its_values_is_always_zero():
     planar = [value * [1, 1, 0] for value in noise(count=200)]
     assert monitor_after(stuck([sample(value, value, value) for value in planar])).fault
     assert last_fault(
-        WrenchMonitor(limits()).check, stuck([Wrench(value, value) for value in planar])
+        WrenchMonitor(limits(), model()).check, stuck([Wrench(value, value) for value in planar])
     )
     assert last_fault(OdometryMonitor(limits()).check, stuck([Odometry(v, "") for v in planar], 33))
 

@@ -17,4 +17,13 @@
       </builtin>
     </rtps>
   </participant>
+  <!-- A service's reply waits this long for a new client, and not 100 ms. -->
+  <data_writer profile_name="service">
+    <qos>
+      <reliability>
+        <kind>RELIABLE</kind>
+        <max_blocking_time><sec>0</sec><nanosec>5000000</nanosec></max_blocking_time>
+      </reliability>
+    </qos>
+  </data_writer>
 </profiles>

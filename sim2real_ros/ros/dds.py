@@ -2,17 +2,26 @@
 
 import os
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import rclpy
 
 from sim2real_ros.core.packages import shipped_config
+from sim2real_ros.ros.datagram_relay import start_relay
+from sim2real_ros.ros.isolation import configured_domain
 
 _PROFILE_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE"
 _PROFILE_VARIABLE_BEFORE_KILTED = "FASTRTPS_DEFAULT_PROFILES_FILE"
 # Room for a dozen raw camera images. The kernel caps it at net.core.rmem_max.
 _BUFFER_BYTES = 8 * 1024 * 1024
+# RTPS gives each domain a block of ports, in which every other one takes a participant's data.
+_FIRST_PORT = 7400
+_PORTS_PER_DOMAIN = 250
+_FIRST_DATA_PORT = 11
+# Kept, since a relay ends when its pipe closes.
+_relays: list[object] = []
 
 
 def use_shipped_profile() -> None:
@@ -30,9 +39,34 @@ def enlarge_socket_buffers() -> None:
     With discovery limited to localhost, Fast DDS ignores a profile's buffer size, and one large
     image then pushes other messages out.
     """
-    for descriptor in Path("/proc/self/fd").iterdir():
+    for udp in _udp_sockets():
         with suppress(OSError):
-            if str(descriptor.readlink()).startswith("socket:"):
-                with socket.socket(fileno=os.dup(int(descriptor.name))) as duplicate:
-                    if duplicate.type == socket.SOCK_DGRAM:
-                        duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+            udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+
+
+def make_room_for_images() -> None:
+    """Start a relay for each socket that takes DDS's data, if the kernel keeps its buffer small.
+
+    It raises OSError if that fails. A socket that has a relay already is left as it is.
+    """
+    first_port = _FIRST_PORT + _PORTS_PER_DOMAIN * (configured_domain() or 0)
+    data_ports = range(first_port + _FIRST_DATA_PORT, first_port + _PORTS_PER_DOMAIN, 2)
+    for udp in _udp_sockets():
+        if udp.family == socket.AF_INET and udp.getsockname()[1] in data_ports:
+            small = udp.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) < _BUFFER_BYTES
+            if small and not udp.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT):
+                _relays.append(start_relay(udp))
+
+
+def _udp_sockets() -> Iterator[socket.socket]:
+    """Yield a duplicate of each of this process's datagram sockets, and close it afterwards."""
+    for descriptor in list(Path("/proc/self/fd").iterdir()):
+        try:
+            if not str(descriptor.readlink()).startswith("socket:"):
+                continue
+            duplicate = socket.socket(fileno=os.dup(int(descriptor.name)))
+        except OSError:
+            continue
+        with duplicate:
+            if duplicate.type == socket.SOCK_DGRAM:
+                yield duplicate

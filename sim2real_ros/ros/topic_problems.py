@@ -11,6 +11,7 @@ from sim2real_ros.ros.message_types import type_name
 # An input that has sent nothing for this long is reported.
 OVERDUE_SECONDS = 2.0
 _MAX_SUGGESTIONS = 3
+_RAW_IMAGE = "sensor_msgs/msg/Image"
 _RUNTIME_NODES = ("policy", "guard", "watchdog", "recorder", "preview", "doctor")
 
 
@@ -24,10 +25,10 @@ def explain_silence(node: Node, topic: str, accepted_types: Sequence[Any]) -> st
     if published.isdisjoint(accepted):
         found = ", ".join(sorted(published))
         return f"{topic} is published as {found}, not as {' or '.join(accepted)}."
-    return (
-        f"{topic} has a publisher, but nothing arrives. It may be paused or killed, its controller "
-        "inactive, or its messages stopped by a firewall."
-    )
+    causes = "paused or killed, its controller inactive, or its messages stopped by a firewall"
+    if _RAW_IMAGE in published:
+        causes = "paused or killed, or its images too large for the network or net.core.rmem_max"
+    return f"{topic} has a publisher, but nothing arrives. It may be {causes}."
 
 
 def is_published(node: Node, topic: str, message_type: Any) -> bool:
@@ -67,4 +68,7 @@ def _suggest_topic(
     similar = similar or difflib.get_close_matches(topic, others, _MAX_SUGGESTIONS, cutoff=0.7)
     if similar:
         return f"Did you mean {', '.join(similar)}?"
-    return "Is the driver running, in this ROS_DOMAIN_ID?"
+    return (
+        "Is the driver running, in this ROS_DOMAIN_ID? On another machine, it needs "
+        "allow_remote: true."
+    )

@@ -74,6 +74,8 @@ SHADOW = Topic(bag_topics.SHADOW, String, STREAM)
 OFFERED_PROFILES = Topic("policy/profiles", String, LATCHED)
 # JSON: how long the policy's model took in its warm-up runs.
 WARMUP = Topic("policy/warmup", String, LATCHED)
+# The names of the inputs for want of which the policy skips its ticks; empty if there are none.
+MISSING_INPUTS = Topic("policy/missing_inputs", String, LATCHED)
 # The round-trip delay (s), stated or measured; NaN while it is unknown.
 DELAY = Topic("policy/delay", Float64, LATCHED)
 # Serialised episodes, for the learner.

@@ -41,3 +41,16 @@ def test_a_compressed_image(stated):
 def test_an_unusable_image_is_refused(message):
     with pytest.raises(InputError):
         CameraSensor().decode(message)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pair"),
+    [("yuv422_yuy2", [81, 90, 81, 240]), ("yuyv", [81, 90, 81, 240]), ("uyvy", [90, 81, 240, 81])],
+)
+def test_a_red_image_in_yuv(encoding, pair):
+    rows = bytes([*pair, *pair, 0, 0]) * 3
+    message = Image(height=3, width=4, encoding=encoding, step=10, data=rows)
+    pixels = CameraSensor().decode(message).pixels
+    np.testing.assert_allclose(pixels, np.full((3, 4, 3), [254, 0, 0]), atol=1)
+    with pytest.raises(InputError, match="odd"):
+        CameraSensor().decode(Image(height=3, width=5, encoding=encoding, step=10, data=rows))

@@ -18,10 +18,12 @@ def test_the_status_lists_every_parts_values_and_problems_in_order(loaded, monke
     monkeypatch.setattr(diagnostics, "OVERDUE_SECONDS", -1.0)
     monkeypatch.setattr(diagnostics, "encode_tick_record", lambda *_: "{}")
     driver = Mock(input_problems=lambda _: ["input"], silence_reason=lambda _: "silent")
+    driver.input_values = dict
     task = Mock(reset_problem="reset")
     report = diagnostics.PolicyDiagnostics(Mock(), loaded, PolicyRuntime(loaded), driver, task)
     report.on_tick(TickResult(None, phase="waiting", problem="task"), 0.001)
     node = Mock(_report=report, _swaps=part("swaps", shadow=part("shadow")))
+    node._settings.starting = False
     for name in ("live", "delay", "learners", "journal"):
         setattr(node, f"_{name}", part(name))
 

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections import deque
+from collections.abc import Callable
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.inputs.built_in import GOAL, VELOCITY
@@ -13,6 +14,7 @@ from sim2real_ros.ros.drivers.base import Driver
 from sim2real_ros.ros.node import OK, WARN, BaseNode, Status
 from sim2real_ros.ros.policy.task_link import TaskLink
 from sim2real_ros.ros.topic_problems import OVERDUE_SECONDS
+from sim2real_ros.runtime import events
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.tick_result import TickResult
 
@@ -65,6 +67,7 @@ class PolicyDiagnostics:
             "tick_ms": round(1000 * statistics.median(self._tick_seconds), 2),
             "slowest_tick_ms": round(1000 * max(self._tick_seconds), 2),
             "provider": self._provider,
+            **self._driver.input_values(),
             **other_values,
         }
         self._ticks_reported, self._reported_at = ticks, now
@@ -87,3 +90,19 @@ class PolicyDiagnostics:
         if self._phase == "judging":
             return "waiting for the operator's verdict. Give it with 'sim2real judge'"
         return None
+
+
+class MissingInputsReporter:
+    """Tells the guard which inputs the policy is waiting for, so that its fault can name them."""
+
+    def __init__(self, runtime: PolicyRuntime, publish: Callable[[events.Event], object]) -> None:
+        self._runtime = runtime
+        self._publish = publish
+        self._names: list[str] | None = None
+
+    def publish_if_changed(self, now: float) -> None:
+        """Call this after each joint state, at `now` (s) on the runtime's clock."""
+        names = self._runtime.inputs.missing(now, self._runtime.live_policy.required_inputs)
+        if names != self._names:
+            self._names = names
+            self._publish(events.InputsMissing(", ".join(names)))

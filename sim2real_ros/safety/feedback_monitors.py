@@ -15,13 +15,15 @@ _MAX_LATENESS_SHARE = 1.25  # of its limit; no more is remembered, so that the f
 
 _STUCK_BAND_SHARE = 0.25  # of `limits.jump`; a stuck reading's noise stays within this
 _TRAVEL_MEMORY_SECONDS = 1.0  # the time constant that forgets a velocity's offset and noise
+_NOISE_GAIN = 1 / 32  # of the running mean of how often a position reverses
+_NOISY_SHARE = 0.375  # of the messages; pure noise reverses in two of three
 
 _CATCH_UP_RATE = 1.125  # in speed limits; a slower joint makes up for having been ahead
 # No single step of a command reads as too fast for this long, and in this many messages.
 _LASTING_SECONDS = 1 / 32
 _LASTING_MESSAGES = 4
 # A step's velocity lasts for one cycle of the driver: at least this long,
-_MIN_CYCLE_SECONDS = 1 / 4096
+_MIN_CYCLE_SECONDS = 1 / 2048
 _STEP_SHARE = 0.5  # and less than this share of the time since the last message
 
 
@@ -80,6 +82,9 @@ class LatenessMonitor(HasLimits):
 class StuckEncoderDetector(HasLimits):
     """Finds a position that stays, noise aside, while its command and its velocity both move on.
 
+    A joint that takes efforts has no target, so its velocity alone is the evidence. Its encoder is
+    also stuck if it was noisy in every message, and now repeats itself exactly.
+
     The fault lasts until that position moves, since a start from it would be a step.
     """
 
@@ -89,21 +94,30 @@ class StuckEncoderDetector(HasLimits):
     _moved_at: Vector
     _travel: Vector  # rad since then, by the reported velocity and no further than the command
     _updated_at: float = 0.0
+    _last: Vector  # rad, the newest positions
+    _change: Vector  # rad, of each position when it last changed
+    _changed_at: Vector
+    _noise: Vector  # the share of recent messages in which each position reversed
 
     def __init__(self, limits: SafetyLimits) -> None:
         self.limits = limits
         self._position = self._command = self._moved_at = self._travel = np.zeros_like(limits.lower)
+        self._last = self._change = self._changed_at = self._noise = np.zeros_like(limits.lower)
 
     def restart(self, measured: Vector, command: Vector, now: float) -> None:
         """Begin to watch a motion that starts at these positions and targets (rad)."""
         self._position, self._command, self._updated_at = measured, command, now
         self._moved_at, self._travel = np.full_like(measured, now), np.zeros_like(measured)
+        self._noise = np.zeros_like(measured)
 
     def update(self, sample: JointSample, command: Vector | None, now: float) -> None:
         """Add a joint state and the last targets (rad), which are None unless it is enabled."""
         if command is None and self.fault is None:
             return
         limits, seconds = self.limits, now - self._updated_at
+        by_effort = limits.servo.mode_masks["effort"]
+        has_efforts = "effort" in limits.servo.modes
+        repeated = self._repeat_seconds(sample.position, now) * by_effort if has_efforts else None
         self._updated_at = now
         moved = np.abs(sample.position - self._position) > _STUCK_BAND_SHARE * limits.jump
         target = self._command if command is None else command
@@ -112,6 +126,7 @@ class StuckEncoderDetector(HasLimits):
             travel = self._travel * math.exp(-seconds / _TRAVEL_MEMORY_SECONDS)
             travel += sample.reported_velocity * seconds
             self._travel = clipped(travel, np.minimum(asked, 0.0), np.maximum(asked, 0.0))
+            self._travel[by_effort] = travel[by_effort]
         if np.count_nonzero(moved):
             self._position = np.where(moved, sample.position, self._position)
             self._moved_at = np.where(moved, now, self._moved_at)
@@ -121,6 +136,23 @@ class StuckEncoderDetector(HasLimits):
         self.fault = worst_joint_fault(
             Reason.frozen_joint_state, lasting, limits.jump, limits.joints
         )
+        if repeated is not None and self.fault is None:
+            repeated *= ~limits.grips
+            self.fault = worst_joint_fault(
+                Reason.frozen_joint_state, repeated, limits.silence, limits.joints
+            )
+
+    def _repeat_seconds(self, position: Vector, now: float) -> Vector:
+        """Return how long (s) each noisy position has been the same, and zero for the others."""
+        change = position - self._last
+        changed = change != 0
+        noise = self._noise + _NOISE_GAIN * ((change * self._change < 0) - self._noise)
+        # A coarse or slow encoder repeats itself between its changes, and may do so for good.
+        steady = self._changed_at == self._updated_at
+        self._noise = np.where(changed, noise * steady, self._noise)
+        self._last, self._change = position, np.where(changed, change, self._change)
+        self._changed_at = np.where(changed, now, self._changed_at)
+        return (now - self._changed_at) * (self._noise > _NOISY_SHARE)
 
 
 @snapshot_state("overspeed_monitor")

@@ -81,7 +81,7 @@ class RunningStop:
         self._began_at = now
         self._moved_limit = _LEG_MOVED_RAD if limits.floating else _ARM_MOVED_RAD
         self._has_drive = limits.servo.has_drive
-        self._gripping = 1.0 * limits.gripping
+        self._gripping = limits.gripping.astype(float)
         stiff = limits.servo.command(trajectory.rest).stiffness > 0
         # With no stiffness left but a gripper's, the damping or the zero drive is always repeated.
         only_grips = stiff.any() and not (self._has_drive or np.any(trajectory.rest.damping))

@@ -97,9 +97,9 @@ def test_a_stop_allows_for_what_the_robot_did_while_its_state_was_on_the_way(lat
     assert harness.run(1)[-1].position[0] == held
 
 
-def stuck_fault(position, velocity, command, count=128):
+def stuck_fault(position, velocity, command, count=128, **changes):
     """Return the first fault and its time. Each argument gives joint y's value at a time."""
-    detector = StuckEncoderDetector(limits())
+    detector = StuckEncoderDetector(limits(**changes))
     detector.restart(per_joint(0.5), per_joint(0.25), 8)
     for time in TIMES[1:count]:
         joints = sample(0.5 + position(time) * Y, velocity(time) * Y)
@@ -137,11 +137,29 @@ def test_what_is_no_stuck_encoder(position, velocity, command):
     assert stuck_fault(position, velocity, command, 512) is None
 
 
+def test_a_joint_that_takes_efforts_is_stuck_if_its_velocity_moves_or_its_noise_ends():
+    def run(counts, velocity=0, **changes):
+        def position(time):
+            return counts[min(round(time / STEP), len(counts) - 1)] / 1024
+
+        changes = {"modes": "effort"} | changes
+        return stuck_fault(position, lambda _: velocity, lambda _: 0, **changes)
+
+    assert run([0], velocity=-1) == ("frozen_joint_state", "y", 18)
+    noisy = [1, 2] * 20
+    assert run(noisy) == ("frozen_joint_state", "y", 39 + SILENCE / STEP + 1)
+    assert (run(noisy[:16]), run(noisy[:17])[1]) == (None, "y")
+    assert run([1, 1, 2, 2] * 20) is run(range(50)) is run([*noisy, 2, 3]) is None
+    assert run(noisy, modes=("effort", "position", "effort")) is None
+    assert run(noisy, grips=(False, True, False)) is None
+
+
 def test_a_stuck_encoder_gets_no_step_and_no_start_until_it_moves():
     harness = GuardHarness().activate()
     harness.place(ZERO)
     harness.setpoint = X
     while not harness.reason:
+        assert harness.now < 12
         harness.velocity = (2 + harness.steps % 2 / 8) * X
         harness.run(STEP)
     assert (harness.reason, harness.guard.fault.where) == ("frozen_joint_state", "x")
@@ -163,6 +181,7 @@ def test_a_joint_that_seems_jammed_gets_no_step_beyond_the_speed_limit():
     harness.place(ZERO)
     harness.setpoint = X
     while not harness.reason:
+        assert harness.now < 12
         harness.place(harness.steps % 2 * Y / 999)
         harness.run(STEP)
     harness.run(2)
@@ -187,7 +206,7 @@ def test_a_tick_s_step_in_one_cycle_is_no_overspeed():
     spike, rest = (32, step, cycle), (0, 0, cycle)
     assert first_overspeed([spike, *[rest] * 15] * 20) is None
     assert first_overspeed([(32, step, PERIOD)] * 20) is None
-    assert first_overspeed([(step * 4096, step, PERIOD)] * 20) is None
+    assert first_overspeed([(step * 2048, step, PERIOD)] * 20) is None
     assert first_overspeed([*[rest] * 48, spike, spike, spike, spike]) is None
     monitor = JointMonitor(limits())
     monitor.update(sample(), 8)

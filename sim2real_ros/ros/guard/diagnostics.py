@@ -54,13 +54,19 @@ class GuardDiagnostics:
 
     def connection_problems(self) -> str:
         """Describe the command topics with no driver and the e-stops with no publisher."""
+        return " ".join([*self._driver.command_problems(), *self._estop_problems()])
+
+    def _estop_problems(self) -> list[str]:
         absent = [name for name in self._estops if not is_published(self._node, name, Bool)]
-        estop_problems = [explain_silence(self._node, name, [Bool]) for name in absent]
-        return " ".join([*self._driver.command_problems(), *estop_problems])
+        return [explain_silence(self._node, name, [Bool]) for name in absent]
 
     def explain(self, refusal: str) -> str:
         """Add to a refusal the problems of the guard's inputs, or else the policy node's."""
         problems = self._driver.input_problems() or [self._policy_problem]
+        if self._guard.monitor.interlocks.inactive_controllers:
+            problems = self._driver.command_problems()
+        elif self._guard.monitor.interlocks.unheard_estops:
+            problems = [*self._estop_problems(), *problems]
         return " ".join([refusal, *problems]).strip()
 
     def status(self, autostart_pending: bool) -> Status:

@@ -15,7 +15,9 @@ _MIN_WINDOW_SECONDS = 0.01
 _GAP_INTERVALS = 5  # a silence of this many usual intervals, and over `silence`, ends the history
 _JITTER_SHARE = 0.75  # of the usual interval; a longer delay may be a lost message
 _MIN_STAMP_SHARE = 0.5  # of the usual interval; closer stamps were made as the messages left
-_STRETCH_RAD = 0.01  # a joint's velocity is judged each time that it has moved this far
+_STRETCH_RAD = 0.01  # a joint's velocity is judged each time that it has moved this far,
+_MAX_STRETCH_RAD = 0.05  # or up to this far, if noise makes its stretches go back and forth
+_STRETCH_GROWTH = 1.3
 _MIN_JUDGED_SPEED = 0.07  # rad/s; a slower motion may lie in the driver's dead band
 _CREEP_STRETCHES = 20  # no dead band explains this many in a row, if no joint ever had a velocity
 # Reported over actual speed. Lag and noise make the gaps between these ranges undecided.
@@ -53,9 +55,10 @@ class VelocitySource:
     _present: Mask  # the joints that have ever had a finite velocity
     _nonzero: Mask  # and those that have ever had one other than zero
     _moved: Mask  # the joints that have clearly moved with a velocity of zero
-    _score: NDArray[np.int_]  # the stretches with a right velocity, less those with a wrong one
+    _score: NDArray[np.int_]  # rises with each stretch of right velocity, falls with a wrong one
     # Each joint's current stretch of motion.
     _origin: Vector  # rad; NaN once the joint is trusted
+    _length: Vector  # rad
     _velocity_sum: Vector
     _began: NDArray[np.int_]  # the value of `_messages` at its start
     _run: NDArray[np.int_]  # the stretches in a row that went one way, with that way's sign
@@ -69,6 +72,7 @@ class VelocitySource:
         self._present, self._nonzero, self._moved = (np.zeros(joints, bool) for _ in range(3))
         self._score, self._began, self._run = (np.zeros(joints, int) for _ in range(3))
         self._origin, self._velocity_sum = np.zeros(joints), np.zeros(joints)
+        self._length = np.full(joints, _STRETCH_RAD)
 
     def correct(self, values: Vector, stamp: int, now: float) -> None:
         """Take a message's (3, joints) positions, velocities and efforts, and mend it in place.
@@ -85,7 +89,7 @@ class VelocitySource:
             self._nonzero |= finite & (velocity != 0)
             self._choose_derived()
         self._velocity_sum += velocity
-        ended = np.abs(position - self._origin) > _STRETCH_RAD
+        ended = np.abs(position - self._origin) > self._length
         if np.count_nonzero(ended):
             for joint in np.flatnonzero(ended).tolist():
                 self._end_stretch(joint, position[joint], velocity[joint])
@@ -153,6 +157,10 @@ class VelocitySource:
         reported = float(self._velocity_sum[joint]) / messages
         # After a reversal, a right velocity that lags has the wrong sign.
         onward = self._run[joint] * step > 0
+        if abs(self._run[joint]) == 1 and not onward:
+            self._length[joint] = min(self._length[joint] * _STRETCH_GROWTH, _MAX_STRETCH_RAD)
+        elif abs(self._run[joint]) > 1 and onward:
+            self._length[joint] = max(self._length[joint] / _STRETCH_GROWTH, _STRETCH_RAD)
         self._run[joint] = self._run[joint] * onward + (1 if step > 0 else -1)
         kept = len(self._arrivals) - 1
         seconds = self._seconds(min(messages, kept)) * max(messages / kept, 1.0)
@@ -175,8 +183,8 @@ class VelocitySource:
 
 
 def _judge(ratio: float, newest: float) -> int:
-    """Return 1 if a ratio of reported to actual speed is right, -1 if it is wrong, and else 0."""
+    """Return the score of a ratio of reported to actual speed. Noise makes few right ones."""
     if _RIGHT_RATIOS[0] < ratio < _RIGHT_RATIOS[1]:
-        return 1
+        return 2
     in_dead_band = newest == 0
     return -1 if (ratio < _MAX_SMALL_RATIO or ratio > _MIN_LARGE_RATIO) and not in_dead_band else 0

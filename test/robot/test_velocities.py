@@ -93,6 +93,13 @@ def test_true_velocities_are_left_exactly_as_they_are(loaded, lag, dead_band, no
     assert velocities(loaded, times, position, velocity).tolist() == velocity.tolist()
 
 
+@pytest.mark.parametrize("noise", [0.003, 0.006, 0.01])
+def test_noisy_positions_at_rest_do_not_discredit_true_velocities(loaded, noise):
+    rng, times = np.random.default_rng(0), np.arange(0, 10, 0.01)
+    position, velocity = rng.normal(0, noise, len(times)), rng.normal(0, 0.1, len(times))
+    assert velocities(loaded, times, position, velocity).tolist() == velocity.tolist()
+
+
 def test_an_encoder_s_jump_at_rest_is_given_no_velocity(loaded):
     times = np.arange(0, 1, 0.01)
     assert not velocities(loaded, times, 1.0 * (times > 0.5), 0 * times).any()

@@ -63,9 +63,20 @@ class TaskSection(Section):
     def default_velocity(self) -> Triple | None:
         """The velocity command for the first `seconds`, unless one arrives on the topic.
 
-        Forward and left in m/s and yaw in rad/s, in the base's frame.
+        Forward and left in m/s and yaw in rad/s, in the base's frame. It moves a real robot only
+        if the deployment sets `inputs.scripted`.
         """
         return None
+
+    def script_notice(self, scripted: bool) -> str | None:
+        """Say what the task's own velocity does to a real robot, given `inputs.scripted`."""
+        velocity = self.default_velocity
+        if not (velocity and any(velocity)):
+            return None
+        command = f"the task's velocity ({', '.join(f'{part:g}' for part in velocity)})"
+        if scripted:
+            return f"warning: Once enabled, it moves off at {command}, as inputs.scripted is set."
+        return f"It moves only on a velocity command. To use {command}, set inputs.scripted: true."
 
     def comparison_key(self) -> dict[str, Any]:
         """Return the settings that two deployments must share for their results to compare."""

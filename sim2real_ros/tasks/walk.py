@@ -11,7 +11,8 @@ from sim2real_ros.tasks.section import Seconds, TaskSection
 class WalkSection(TaskSection):
     """A legged robot walks at `velocity` for `seconds`, unless a velocity command arrives.
 
-    `velocity` is forward and left in m/s and yaw in rad/s, in the base's frame.
+    `velocity` is forward and left in m/s and yaw in rad/s, in the base's frame. It moves a real
+    robot only if the deployment sets `inputs.scripted`.
     """
 
     kind: Literal["walk"]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from sim2real_ros.sim.physics import MAX_TIMESTEP_S, Physics
 from sim2real_ros.sim.sim_robot import SimRobot, sensor_period
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
+from sim2real_ros.tasks.bounds import CommandBounds
 from sim2real_ros.tasks.episode import ARRIVAL_DISTANCE
 
 # A trial fails, with this as its fault, if the reset before an attempt takes too long.
@@ -93,6 +95,11 @@ class Scene:
 
     def check(self) -> None:
         """Raise InputError if the task cannot be simulated. The scene is discarded afterwards."""
+
+    @cached_property
+    def command_bounds(self) -> CommandBounds:
+        """Refuses the goals and velocity commands that the deployment's policy cannot follow."""
+        return CommandBounds(self.loaded.bundle, self.loaded.model, self.loaded.limits.floating)
 
     def goal(self, number: int) -> Goal:
         """Reset the scene for that attempt (from 1), and return its goal as perception reports it.
@@ -172,6 +179,18 @@ class Scene:
         position = np.clip(position, loaded.limits.lower, loaded.limits.upper)
         return as_goal(loaded.model.tool_pose(position), loaded.model.root)
 
+    def _usable_goal(self, index: int) -> Goal:
+        """Return a `sample_goal` in the root frame, or raise InputError if all are refused."""
+        for _ in range(_MAX_GOAL_DRAWS):
+            try:
+                goal = self.loaded.model.to_root_frame(self.sample_goal(index))
+                self.command_bounds.require_goal(goal.position)
+            except InputError as error:
+                refusal = f"{self.loaded.path}: a goal of its task is refused, as {error}"
+            else:
+                return goal
+        raise InputError(refusal)
+
     def _draw_goal(self, index: int) -> tuple[Goal, Goal]:
         """Return a true goal, and its estimate within the workspace, both in the root frame."""
         loaded = self.loaded
@@ -180,12 +199,7 @@ class Scene:
                 f"{loaded.path}: its policy observes no goal, so it cannot reach for one."
             )
         for _ in range(_MAX_GOAL_DRAWS):
-            try:
-                truth = loaded.model.to_root_frame(self.sample_goal(index))
-            except InputError as error:
-                raise InputError(
-                    f"{loaded.path}: a goal of its task is refused, as {error}"
-                ) from None
+            truth = self._usable_goal(index)
             estimate = self.robot.estimate_pose(as_pose(truth))
             if loaded.limits.beyond_workspace(estimate.position) == 0:
                 # A policy may observe the quaternion's sign, so keep that of the true goal.

@@ -25,6 +25,8 @@ class ReachScene(Scene):
 
     @override
     def check(self) -> None:
+        for index in range(len(cast(ReachSection, self.loaded.task).goals or ())):
+            self._usable_goal(index)
         self.goal(1)
 
     @property

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 from typing_extensions import override
 
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.sim.scenes.base import Scene, Simulation
 from sim2real_ros.sim.statistics import Trial
 from sim2real_ros.tasks.walk import WalkSection
@@ -25,7 +26,15 @@ class WalkScene(Scene):
     """
 
     @override
+    def check(self) -> None:
+        try:
+            self.command_bounds.require_velocity(cast(WalkSection, self.loaded.task).velocity)
+        except InputError as error:
+            raise InputError(f"{self.loaded.path}: task.velocity is refused, as {error}") from None
+
+    @override
     def run_trial(self, run: Simulation, until: float = math.inf) -> Trial:
+        self.check()
         robot, physics, task = self.robot, self.physics, cast(WalkSection, self.loaded.task)
         layout, home = self.loaded.bundle.layout, self.loaded.bundle.servo.home
         start = home + robot.rng.uniform(-_START_SPREAD_RAD, _START_SPREAD_RAD, len(home))

@@ -64,6 +64,13 @@ class ArmDynamics(Dynamics):
         joint_losses = self._armature * acceleration + self._damping * velocity
         return torque + joint_losses + self._friction * sliding
 
+    def unsupported_weight(self, position: Vector) -> Vector:
+        """Return the gravity torque (N m) that the driver leaves to the servo."""
+        still = np.zeros_like(position)
+        if self.servo.gravity_compensation:
+            return still
+        return self._model.bias_torque(position, still)
+
     def step(
         self, position: Vector, velocity: Vector, command: Vector, contact: Vector, seconds: float
     ) -> tuple[Vector, Vector]:

@@ -9,8 +9,20 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.latency.arrival_clock import ArrivalClock
 from sim2real_ros.latency.command_log import CommandLog
 from sim2real_ros.latency.delay_estimate import DelayEstimate
-from sim2real_ros.latency.delay_fit import ARM_KERNEL, PROBE_KERNEL, WALKER_KERNEL, DelayFit
+from sim2real_ros.latency.delay_fit import (
+    ARM_KERNEL,
+    LONGEST_DELAY_SECONDS,
+    MIN_EVIDENCE,
+    NO_READING,
+    PROBE_KERNEL,
+    WALKER_KERNEL,
+    DelayFit,
+    DelayReading,
+)
+from sim2real_ros.latency.follower_fit import read_follower_delay
+from sim2real_ros.latency.model_servo import ModelServo
 from sim2real_ros.latency.predictor import Dynamics, MotionState, Predictor
+from sim2real_ros.latency.repeat_check import RepeatCheck
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, all_finite, all_zero
@@ -56,6 +68,7 @@ class LatencyCompensator:
         intended_commands: The same without the tracking residual's correction. That residual makes
             the robot follow them as the nominal model does, so predictions use these, and do not
             cancel the same model error a second time.
+        model_servo: For an arm that takes positions. While it is active, it replaces the predictor.
     """
 
     servo: Servo
@@ -66,7 +79,9 @@ class LatencyCompensator:
     clock: ArrivalClock
     estimate: DelayEstimate
     predictor: Predictor | None = None
+    model_servo: ModelServo | None = None
     _fit: DelayFit
+    _repeats: RepeatCheck
     _probing_until: float | None = math.inf  # None once the policy's motion is being fitted
     _read_at: float = -math.inf
     _pending_tick: tuple[int, float] | None = None  # its joint state's stamp, and its time
@@ -81,13 +96,17 @@ class LatencyCompensator:
         floating: bool,
         dynamics: Dynamics | None,
         settings: DelaySettings,
+        model_servo: ModelServo | None = None,
     ) -> None:
+        self.model_servo = model_servo
         self.servo = servo
         self.dynamics = dynamics
         self.sent_commands, self.intended_commands = CommandLog(), CommandLog()
         self.clock = ArrivalClock()
+        self._repeats = RepeatCheck()
         self.estimate = DelayEstimate(settings.max_delay, settings.remembered)
         self._model = model
+        self._floating = floating
         self._policy_kernel = WALKER_KERNEL if floating else ARM_KERNEL
         self._differenced_velocity = np.zeros(len(model.joints))
         self._restart_fit()
@@ -109,6 +128,8 @@ class LatencyCompensator:
         self.servo = servo
         if self.dynamics:
             self.dynamics.servo = servo
+        if self.model_servo:
+            self.model_servo.set_servo(servo)
         if stiffness.any() or damping.any():
             self._restart_fit()
             if self._joints:
@@ -135,6 +156,11 @@ class LatencyCompensator:
     @property
     def delay_to_remember(self) -> float | None:
         """The delay (s) that the next start may assume; never one that stops the robot."""
+        # Only the probe shows a stiff arm for what it is before its policy moves it.
+        return None if self.model_servo and self.model_servo.is_stiff else self._harmless_delay
+
+    @property
+    def _harmless_delay(self) -> float | None:
         trusted = self.estimate.trusted_value
         return trusted if (trusted or 0.0) <= self.settings.max_delay else None
 
@@ -152,13 +178,16 @@ class LatencyCompensator:
         self._restart_fit()
         if self.predictor:
             self.predictor.reset()
-        self.estimate = DelayEstimate(self.settings.max_delay, self.delay_to_remember)
+        if self.model_servo:
+            self.model_servo.reset()
+        self.estimate = DelayEstimate(self.settings.max_delay, self._harmless_delay)
 
     def on_joint_state(self, joints: JointSample, now: float) -> float:
         """Take a joint state, and return its jitter-free arrival time in s."""
         previous, self._joints = self._joints, joints
         previous_time = self.clock.arrival_time
         time = self.clock.on_arrival(joints.stamp, now)
+        self._repeats.on_joint_state(joints.stamp, time)
         if previous and all_zero(joints.velocity):
             seconds = max(time - previous_time, self.clock.interval, 1e-4)
             self._differenced_velocity = (joints.position - previous.position) / seconds
@@ -174,6 +203,7 @@ class LatencyCompensator:
         if not all_finite(torque := self.servo.command(command).torque_at_zero):
             return
         self.sent_commands.add(torque, now)
+        self._repeats.on_command(command.stamp, now)
         if intended is not command:
             torque = self.servo.command(intended).torque_at_zero
         self.intended_commands.add(torque, now)
@@ -184,7 +214,7 @@ class LatencyCompensator:
         fast, slow = _MEASURING_PERIODS if self.settings.stated is None else _CHECKING_PERIODS
         if now - self._read_at >= 0.99 * (slow if self.estimate.confirmed else fast):
             self._read_at = now
-            if reading := self._fit.read(self.sent_commands, self.estimate.value, now):
+            if reading := self._read(now):
                 self.estimate.on_reading(reading, now)
 
     def predict(self, state: MotionState, now: float) -> MotionState:
@@ -198,6 +228,9 @@ class LatencyCompensator:
             if now >= self._probing_until:
                 self._probing_until = None
                 self._restart_fit()
+        if self.model_servo and self.model_servo.active:
+            joints = self.model_servo.observe(state.joints, self.likeliest_delay)
+            return replace(state, joints=joints)
         if not (self.predictor and self.dynamics and self.sent_commands.oldest_time < now):
             return state
         arrival = self.clock.arrival_time
@@ -210,6 +243,42 @@ class LatencyCompensator:
             state = replace(state, joints=joints)
         until = now + self._tick_seconds + self.settings.smoothing
         return self.predictor.predict(state, arrival, self.delay, max(until, arrival))
+
+    def to_setpoint(self, targets: JointTargets, held: Vector) -> JointTargets:
+        """Return the setpoint for a tick's `targets`. `held` is the last command's position."""
+        return self.model_servo.follow(targets, held) if self.model_servo else targets
+
+    def as_requested(self, command: JointTargets) -> JointTargets:
+        """Undo `to_setpoint` on the command that the guard made of it."""
+        return self.model_servo.as_requested(command) if self.model_servo else command
+
+    def _read(self, now: float) -> DelayReading | None:
+        """Take a reading. One that a repeating motion would explain has no evidence."""
+        reading, expected = self._fit_motion(now), self.estimate.value
+        if reading is None or reading.evidence < MIN_EVIDENCE:
+            return reading
+        ambiguous = self._repeats.is_ambiguous(reading.delay, expected, self.sent_commands, now)
+        return NO_READING if ambiguous else reading
+
+    def _fit_motion(self, now: float) -> DelayReading | None:
+        """Fit the recent motion, by the model that suits the robot."""
+        commands, expected = self.sent_commands, self.estimate.value
+        if not (reading := self._fit.read(commands, expected, now)):
+            return None
+        if self.model_servo:
+            by_positions = self.model_servo.measure(self._fit.window, commands, expected)
+            if self.model_servo.is_stiff:
+                return by_positions or NO_READING
+        unanswered = self._probing_until is not None and not self.estimate.confirmed
+        overdue = now - commands.oldest_time > LONGEST_DELAY_SECONDS
+        if not (unanswered and overdue) or reading.evidence >= MIN_EVIDENCE:
+            return reading
+        # The probe may be answered by stiff legs, or later than the usual fit looks.
+        if self._floating:
+            by_positions = read_follower_delay(self._fit.window, commands, self.servo)
+            if by_positions and by_positions.evidence >= MIN_EVIDENCE:
+                return by_positions
+        return self._fit.read_beyond(commands, now)
 
     def _restart_fit(self) -> None:
         kernel = self._policy_kernel if self._probing_until is None else PROBE_KERNEL

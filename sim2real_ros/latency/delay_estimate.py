@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 from sim2real_ros.core.state import snapshot_state
-from sim2real_ros.latency.delay_fit import DelayReading
+from sim2real_ros.latency.delay_fit import MIN_EVIDENCE, DelayReading
 
-_MIN_EVIDENCE = 10.0  # log-likelihood; a weaker reading is ignored
 _STRONG_EVIDENCE = 15.0  # log-likelihood; needed to contradict the estimate
 _AGREEMENT_SECONDS = 0.008
 _MIN_GAIN = 0.25  # the share of the difference by which an agreeing reading moves the estimate
@@ -53,7 +52,7 @@ class DelayEstimate:
 
     def on_reading(self, reading: DelayReading, now: float) -> None:
         """Refine the estimate with a reading that agrees, or count one that does not."""
-        if not reading.evidence >= _MIN_EVIDENCE:
+        if not reading.evidence >= MIN_EVIDENCE:
             self._outliers.clear()
         elif self.value is not None and abs(reading.delay - self.value) <= _AGREEMENT_SECONDS:
             self._agreeing_readings += 1

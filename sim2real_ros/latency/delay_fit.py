@@ -12,6 +12,7 @@ removes gravity, and on a walker differenced again, which removes the contact fo
 from collections import deque
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +26,17 @@ ARM_KERNEL = (-1, 1)
 WALKER_KERNEL = (1, -2, 1)
 # In s, and finest where robots usually are.
 _CANDIDATES = np.concatenate([np.arange(-0.005, 0.16, 0.0025), np.arange(0.16, 0.651, 0.005)])
+LONGEST_DELAY_SECONDS = 0.65  # of those
+_COARSE_CANDIDATES = np.arange(0.0, 1.3, 0.01)  # s; for a probe that finds none of them
+MIN_EVIDENCE = 10.0  # log-likelihood; a weaker reading is ignored
 _WINDOW_SECONDS = 1.2
 _MIN_SAMPLE_SECONDS = 0.0075  # closer joint states differ mostly by noise
 _MAX_SAMPLE_SECONDS = 0.15  # a longer gap starts a new series
 _MAX_EXPLAINED = 0.9  # caps each joint's share of explained variance, so that none dominates
 _FREE_ROWS = 8  # so few rows fit anything, and are no evidence
 _SAME_ANSWER_SECONDS = 0.011  # candidates this near the best one do not compete with it
-_USUAL_DELAY_SECONDS = 0.15
-_USUAL_CHANGE_SECONDS = 0.04
+USUAL_DELAY_SECONDS = 0.15
+USUAL_CHANGE_SECONDS = 0.04
 _PRIOR_PER_SECOND = 150.0  # log-likelihood lost beyond the usual; a gait can fit far off by chance
 _NOISE_FLOOR = np.array([[0.1], [0.02]])  # of acceleration (rad/s^2) and effort (N m)
 _EPSILON = 1e-18
@@ -48,6 +52,16 @@ class DelayReading:
 
     delay: float
     evidence: float
+
+
+NO_READING = DelayReading(0.0, 0.0)
+
+
+class MotionWindow(NamedTuple):
+    """Joint states at rising `times` (s). `rows` (n, 3, joints) are as `sample_row` gives."""
+
+    times: Vector
+    rows: Vector
 
 
 @snapshot_state("delay_fit_block")
@@ -97,21 +111,29 @@ class DelayFit:
         while self._blocks[0].times[-1] <= times[-1] - _WINDOW_SECONDS:
             self._blocks.popleft()
         for block in self._blocks:
-            block.sums_cache = block.sums_cache or self._sums(block, commands)
+            block.sums_cache = block.sums_cache or self._sums(block, commands, _CANDIDATES)
         rows, *products = zip(*(block.sums_cache or () for block in self._blocks), strict=True)
-        motion, effort = _scores(sum(rows), *(reduce(np.add, terms) for terms in products))
-        # An effort is sampled at one instant, so it places the delay only to within one interval.
-        reach = np.median(np.diff(times)) / 1.9
-        starts, ends = np.searchsorted(_CANDIDATES, np.add.outer((-reach, reach), _CANDIDATES))
-        nearby = np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
-        score = motion + effort[nearby].max(axis=1)
-        usual = _USUAL_DELAY_SECONDS if expected is None else _USUAL_CHANGE_SECONDS
-        score -= _PRIOR_PER_SECOND * np.maximum(np.abs(_CANDIDATES - (expected or 0.0)) - usual, 0)
-        same = np.abs(_CANDIDATES - _CANDIDATES[score.argmax()]) <= _SAME_ANSWER_SECONDS
-        delay = float(np.average(_CANDIDATES[same], weights=np.exp(score[same] - score.max())))
-        return DelayReading(max(delay, 0.0), float(score.max() - score[~same].max()))
+        totals = [reduce(np.add, terms) for terms in products]
+        fit = _combined(_CANDIDATES, _scores(sum(rows), *totals), times)
+        return _best(_CANDIDATES, fit - prior_penalty(_CANDIDATES, expected))
 
-    def _sums(self, block: _Block, commands: CommandLog) -> _Sums:
+    def read_beyond(self, commands: CommandLog, now: float) -> DelayReading:
+        """Fit the window of the last `read` to the delays that are too long for that one."""
+        times, rows = self.window
+        sums = self._sums(_Block(times, rows, now), commands, _COARSE_CANDIDATES)
+        fit = _combined(_COARSE_CANDIDATES, _scores(*sums), times)
+        prior = prior_penalty(np.minimum(_COARSE_CANDIDATES, LONGEST_DELAY_SECONDS), None)
+        reading = _best(_COARSE_CANDIDATES, fit - prior)
+        return reading if reading.delay > LONGEST_DELAY_SECONDS else NO_READING
+
+    @property
+    def window(self) -> MotionWindow:
+        """The joint states of the last `read`."""
+        times = np.concatenate([block.times for block in self._blocks])
+        times, first = np.unique(times, return_index=True)
+        return MotionWindow(times, np.concatenate([block.rows for block in self._blocks])[first])
+
+    def _sums(self, block: _Block, commands: CommandLog, candidates: Vector) -> _Sums:
         servo, times = self.servo, block.times
         position, velocity, effort = block.rows.transpose(1, 0, 2)
         velocity = np.where(velocity.any(axis=0), velocity, np.gradient(position, times, axis=0))
@@ -119,7 +141,7 @@ class DelayFit:
         acceleration = np.diff(velocity[1:-1], axis=0) / np.diff(times)[:, None]
         travel = np.diff(position[1:-1], axis=0) / np.diff(times)[:, None]
         position, velocity, effort = ((x[1:-2] + x[2:-1]) / 2 for x in (position, velocity, effort))
-        delayed = commands.means(times - _CANDIDATES[:, None], block.read_at)
+        delayed = commands.means(times - candidates[:, None], block.read_at)
         torque = delayed - (servo.active_stiffness * position + servo.damping * velocity)
         torque = self._filtered(np.clip(torque, -self.effort_limit, self.effort_limit).T)
         state = [np.ones_like(position), position - servo.home, velocity, travel - velocity]
@@ -136,7 +158,31 @@ class DelayFit:
 def sample_row(sample: JointSample) -> Vector:
     """Stack position, velocity and effort as (3, joints). An unreported effort is zero."""
     effort = 0 * sample.position if sample.effort is None else sample.effort
-    return np.array([sample.position, sample.velocity, effort])
+    # A derived velocity lags, and would read as delay. It is zero here, and differenced later.
+    return np.array([sample.position, sample.reported_velocity, effort])
+
+
+def prior_penalty(candidates: Vector, expected: float | None) -> Vector:
+    """Return the log-likelihood that each delay (s) loses for being far from the `expected` one."""
+    usual = USUAL_DELAY_SECONDS if expected is None else USUAL_CHANGE_SECONDS
+    return _PRIOR_PER_SECOND * np.maximum(np.abs(candidates - (expected or 0.0)) - usual, 0)
+
+
+def _combined(candidates: Vector, scores: Vector, times: Vector) -> Vector:
+    """Add up the two rows of `_scores`, for joint states that arrived at `times` (s)."""
+    motion, effort = scores
+    # An effort is sampled at one instant, so it places the delay only to within one interval.
+    reach = np.median(np.diff(times)) / 1.9
+    starts, ends = np.searchsorted(candidates, np.add.outer((-reach, reach), candidates))
+    nearby = np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
+    combined: Vector = motion + effort[nearby].max(axis=1)
+    return combined
+
+
+def _best(candidates: Vector, score: Vector) -> DelayReading:
+    same = np.abs(candidates - candidates[score.argmax()]) <= _SAME_ANSWER_SECONDS
+    delay = float(np.average(candidates[same], weights=np.exp(score[same] - score.max())))
+    return DelayReading(max(delay, 0.0), float(score.max() - score[~same].max()))
 
 
 def _scores(rows: int, gram: Vector, cross: Vector, torque: Vector) -> Vector:

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
+from typing_extensions import override
+
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.built_in import ODOMETRY
 from sim2real_ros.latency.arm_dynamics import ArmDynamics
 from sim2real_ros.latency.compensator import DelaySettings, LatencyCompensator
+from sim2real_ros.latency.model_servo import ModelServo
 from sim2real_ros.latency.predictor import Dynamics
 from sim2real_ros.safety.limits import SafetyLimits
+from sim2real_ros.safety.monitor import DELAY_AWAITED
 
 # A stated delay is reported as wrong if the measured delay is further than this from it.
 _STATED_TOLERANCE_SECONDS = 0.015
@@ -38,7 +42,21 @@ class DelayCompensation(LatencyCompensator):
         if stated is not None or (remembered or 0.0) > limits.max_delay:
             remembered = None
         settings = DelaySettings(stated, limits.max_delay, _interpolation_lag(limits), remembered)
-        super().__init__(loaded.model, loaded.bundle.servo, limits.floating, dynamics, settings)
+        model, servo = loaded.model, loaded.bundle.servo
+        super().__init__(model, servo, limits.floating, dynamics, settings, _model_servo(loaded))
+        self._probed_at_each_start = limits.floating and bool(limits.probe.any())
+        self._biped = loaded.biped
+
+    @property
+    @override
+    def worst_delay(self) -> float | None:
+        """As in the base class, but a walker falls under a wrong delay, so none is remembered.
+
+        Until a biped's probe has been answered it is `DELAY_AWAITED`, which bars its policy.
+        """
+        if self._probed_at_each_start and self.source in ("unknown", "remembered"):
+            return DELAY_AWAITED if self._biped else None
+        return super().worst_delay
 
     def set_stated_delay(self, delay: float | None) -> None:
         """Compensate this delay (s). With None, compensate the measured delay."""
@@ -47,6 +65,8 @@ class DelayCompensation(LatencyCompensator):
     def set_rate(self, limits: SafetyLimits) -> None:
         """Adapt to the control rate in `limits`, after a swap."""
         self.configure(replace(self.settings, smoothing=_interpolation_lag(limits)))
+        if self.model_servo:
+            self.model_servo.period = limits.period
 
     @property
     def source(self) -> str:
@@ -59,7 +79,9 @@ class DelayCompensation(LatencyCompensator):
 
     @property
     def prediction(self) -> str:
-        """The predictor's status: on, off (it disabled itself) or none."""
+        """The predictor's status: on, off (it disabled itself), none, or servo (a stiff arm's)."""
+        if self.model_servo and self.model_servo.active:
+            return "servo"
         if self.predictor is None:
             return "none"
         return "off" if self.predictor.disabled else "on"
@@ -86,6 +108,19 @@ class DelayCompensation(LatencyCompensator):
 def _interpolation_lag(limits: SafetyLimits) -> float:
     """Return the mean delay (s) that the guard's interpolation adds to a setpoint."""
     return (limits.period - limits.command_period) / 2 * limits.interpolate
+
+
+def _model_servo(loaded: LoadedDeployment) -> ModelServo | None:
+    """Build the model's servo, if the robot has a fixed base and takes only positions."""
+    servo, place = loaded.bundle.servo, loaded.deployment.control.servo
+    if not loaded.limits.floating and servo.all_by_position and servo.stiffness.all():
+        return ModelServo(loaded.model, servo, loaded.limits, place)
+    if place == "model":
+        raise InputError(
+            f"{loaded.path}: control.servo is model, which needs a fixed base and joints that all "
+            "take positions. Remove that key."
+        )
+    return None
 
 
 def _build_dynamics(loaded: LoadedDeployment) -> Dynamics:

@@ -17,19 +17,13 @@ from sim2real_ros.tools.doctor.machine import check_priority
 SIM2REAL = [sys.executable, "-m", "sim2real_ros.cli.main"]
 # No test is timed: this only ends one that would hang, in s.
 TIMEOUT = 400
+# What a test waits for may trail a fault, or the command's end, by this many seconds.
+AFTER_FAULT = 5
+AFTER_EXIT = 30
 # The tests run with the default limits wherever real-time priority is permitted. Without it, a
 # busy test machine would look like a silent robot.
 REAL_TIME = check_priority().level == "ok"
 LIMITS = {} if REAL_TIME else {"silence": 1.5}
-
-
-def stated_delay(seconds):
-    """The `latency` section for a test that is not about delay.
-
-    A stated delay is still measured. The highest `max_delay` keeps a misreading on a busy machine
-    from stopping the robot.
-    """
-    return {"delay": seconds, "max_delay": 0.5}
 
 
 def sim2real(*arguments):
@@ -85,11 +79,16 @@ class LiveGraph:
         self.states = []
         self.statuses = {}
         self._subscriptions = []
-        self.subscribe(topics.STATE, lambda message: self.states.append(message.data))
+        self._in_known_fault = False
+        self.subscribe(topics.STATE, self._on_state)
         self.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         with log.open("wb") as stream:
             command = [*SIM2REAL, *map(str, arguments)]
             self.process = subprocess.Popen(command, stdout=stream, stderr=stream)
+
+    def _on_state(self, message):
+        self._in_known_fault &= message.data == "fault"
+        self.states.append(message.data)
 
     def _on_diagnostics(self, message):
         self.statuses |= {status.name.rpartition("/")[2]: status for status in message.status}
@@ -133,8 +132,26 @@ class LiveGraph:
         self.subscribe(topic, messages.append)
         return messages
 
-    def until(self, condition):
-        assert self.client.wait(condition, TIMEOUT), self.output
+    def until(self, condition, through_fault=False):
+        """Wait for a condition. Give up early on a fault that no wait has ended in, or an exit."""
+
+        def in_fault():
+            return self.states[-1:] == ["fault"]
+
+        def surprised():
+            return in_fault() and not (through_fault or self._in_known_fault)
+
+        holds = False
+
+        def check():
+            nonlocal holds
+            holds = holds or bool(condition())
+            return holds
+
+        if self.client.wait(lambda: check() or surprised() or not self.running, TIMEOUT):
+            self.client.wait(check, AFTER_FAULT if self.running else AFTER_EXIT)
+        assert holds, f"states: {self.states}\n{self.output}"
+        self._in_known_fault = in_fault()
 
     def until_state(self, state):
         self.until(lambda: self.states[-1:] == [state])
@@ -146,7 +163,7 @@ class LiveGraph:
 
     def end(self, number=signal.SIGINT):
         self.process.send_signal(number)
-        self.until(lambda: not self.running)
+        self.until(lambda: not self.running, through_fault=True)
         while self._subscriptions:
             self.client.node.destroy_subscription(self._subscriptions.pop())
         return self.process.returncode

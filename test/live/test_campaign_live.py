@@ -8,7 +8,7 @@ from campaign.cases import CASES
 from campaign.live import private_graph
 from campaign.trial import CampaignRunner
 from helpers import merged
-from live_graph import LIMITS, REAL_TIME, driver_priority, stated_delay
+from live_graph import LIMITS, REAL_TIME, driver_priority
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Bool
 
@@ -16,7 +16,6 @@ from sim2real_ros.ros.priority import thread_ids
 
 pytestmark = pytest.mark.live
 CHANGES = {
-    "latency": stated_delay(0),
     "stop": {"keep_sending": True},
     "residual": {"learner": "tracking"},
 }

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from live_graph import LIMITS, TIMEOUT, alive, sim2real, stated_delay
+from live_graph import LIMITS, TIMEOUT, alive, sim2real
 from policies import write
 from residuals import BASE_SHA256, constant_weights, tracking_episode
 from rosbags.highlevel import AnyReader
@@ -50,7 +50,6 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
 ):
     path = deployment(
         limits=LIMITS,
-        latency=stated_delay(0.01),
         residual=stored_residual(tmp_path / "stored", loaded.bundle.sha256),
         autostart=True,
         record={"dir": "runs"},

@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 import pytest
-from live_graph import LIMITS, REAL_TIME, TIMEOUT, alive, sim2real, stated_delay
+from live_graph import LIMITS, REAL_TIME, TIMEOUT, alive, sim2real
 from policies import write, write_deployment
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
 from rclpy.parameter import Parameter, parameter_value_to_python
@@ -17,25 +17,24 @@ from swaps.bad import bad_bundles
 from swaps.variants import spoiled, variant
 
 from sim2real_ros.ros import topics
+from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.topics import NEWEST, Topic
 
 pytestmark = pytest.mark.live
-COMMANDS = Topic("/joint_command", Float64MultiArray, NEWEST)
+COMMANDS = Topic(simulated_name("/joint_command"), Float64MultiArray, NEWEST)
 DELAY = 0.005  # s
 
 
 @pytest.fixture
 def start_arm(start, tmp_path):
     """Starts a swaying arm, and returns its graph and its bundle."""
-    # On a busy machine, a sway that repeats within the delays that are tried can look like one.
-    first_bundle = swaying_bundle(tmp_path / "shelf" / "first", period=2.3)
+    first_bundle = swaying_bundle(tmp_path / "shelf" / "first")
 
     def run(**keys):
         keys |= {"policy": "shelf/first", "autostart": True, "record": {"dir": "runs"}}
         # The long probation lets a test break a policy at its leisure.
         swap = {"probation": 600} | ({} if REAL_TIME else {"deadline": 0.5})
-        latency = stated_delay(DELAY)
-        path = write_deployment(tmp_path, limits=LIMITS, latency=latency, swap=swap, **keys)
+        path = write_deployment(tmp_path, limits=LIMITS, swap=swap, **keys)
         identified = write(tmp_path / "identified" / "site.yaml", {"format": 1}).parent
         graph = start("up", path, "--site", identified)
         graph.until_state("active")
@@ -110,6 +109,7 @@ def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(start_arm, 
 
 def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(start_arm, client, tmp_path):
     graph, first_bundle = start_arm()
+    assert client.set_policy_parameters({"latency.delay": DELAY}, TIMEOUT) is None
     for kind, (folder, words) in bad_bundles(first_bundle, tmp_path).items():
         values = {"policy": str(folder), "latency.delay": 0.01}
         assert words in client.set_policy_parameters(values, TIMEOUT), kind

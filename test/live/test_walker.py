@@ -12,6 +12,7 @@ from nav_msgs.msg import Odometry
 from policies import SHARED, needs_shared, shared_bundle, write
 from sensor_msgs.msg import JointState
 
+from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.topics import NEWEST, STREAM, Topic
 
 pytestmark = [pytest.mark.live, needs_shared]
@@ -24,8 +25,8 @@ def test_go1_gets_up_walks_on_command_at_60_ms_and_stands_after_a_stop(start, cl
     deployment = write(tmp_path / "walk.yaml", merged(example, {"limits": LIMITS, "task": None}))
     site = write(tmp_path / "site.yaml", {"format": 1, "delay": {"command": 0.04, "state": 0.02}})
     graph = start("up", deployment, "--site", site)
-    joints = graph.collect(Topic("/joint_states", JointState, NEWEST))
-    odometry = graph.collect(Topic("/odom", Odometry, STREAM))
+    joints = graph.collect(Topic(simulated_name("/joint_states"), JointState, NEWEST))
+    odometry = graph.collect(Topic(simulated_name("/odom"), Odometry, STREAM))
     graph.until_ready()
     graph.until(lambda: joints)
     assert max(joints[-1].position[2::3]) < -2.7
@@ -35,11 +36,7 @@ def test_go1_gets_up_walks_on_command_at_60_ms_and_stands_after_a_stop(start, cl
     client.node.create_timer(0.05, lambda: joystick.publish(forward))
     assert client.call_guard("enable", 60)[0]
     # Odometry comes at 100 Hz of the simulator's time.
-    graph.until(
-        lambda: (
-            sum(sample.twist.twist.linear.x for sample in odometry) > 150 or "fault" in graph.states
-        )
-    )
+    graph.until(lambda: sum(sample.twist.twist.linear.x for sample in odometry) > 150)
     assert "fault" not in graph.states
     assert client.call_guard("stop", 60)[0]
     joints.clear()

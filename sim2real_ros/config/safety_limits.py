@@ -26,6 +26,7 @@ _LEG_LAG_RAD = 1.0  # how far a command may lead a leg that bears the body
 _ARM_LAG_RAD = 0.15  # how far it may lead an arm, beyond twice the arm's sag at rest
 _STIFF_LAG_RAD = 0.5  # how far at most it may lead a stiff arm, however weak the servo
 _GRAVITY = 9.81  # m/s^2
+_BEARING_LEGS = 2  # the fewest that bear a standing walker
 _MAX_GRIPPER_JOINTS = 2  # with more, an arm carries a hand
 _TRACKING_SECONDS = 0.5  # how long the default tracking error may be exceeded
 _BRAKING_EFFORT_SHARE = 0.5  # braking relies on this share of the effort limit,
@@ -99,10 +100,7 @@ def derive_safety_limits(
     uses_end_stops = grips | (floating & np.isinf(stated_lower) & np.isinf(stated_upper))
     braking = np.where(uses_end_stops | np.isinf(velocity), math.inf, braking)
     weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
-    if floating:
-        lag = _leg_lag(servo, roles, effort, biped)
-    else:
-        lag = _arm_lag(servo, model, effort, weight)
+    lag = _leg_lag(servo, roles, effort) if floating else _arm_lag(servo, model, effort, weight)
     # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
     spinning = (model.upper >= UNLIMITED_RANGE) & ~modes["position"]
     unwatched = grips | spinning | modes["passive"]
@@ -203,10 +201,10 @@ def _arm_lag(servo: Servo, model: RobotModel, effort: Vector, weight: Vector) ->
     return _ARM_LAG_RAD + np.maximum(2 * weight, heaviest) / np.maximum(servo.stiffness, 1.0)
 
 
-def _leg_lag(servo: Servo, roles: JointRoles, effort: Vector, biped: bool) -> Vector:
+def _leg_lag(servo: Servo, roles: JointRoles, effort: Vector) -> Vector:
     """Return how far (rad) a walker's joints may lag. A soft leg folds under the body."""
-    load = roles.mass * _GRAVITY / (2 if biped else 4) * roles.lengths
-    return np.maximum(np.minimum(load, effort) / np.maximum(servo.stiffness, 1.0), _LEG_LAG_RAD)
+    load = np.minimum(roles.mass * _GRAVITY / _BEARING_LEGS * roles.lengths, effort)
+    return np.maximum(_ARM_LAG_RAD + load / np.maximum(servo.stiffness, 1.0), _LEG_LAG_RAD)
 
 
 def _probe_size(deployment: Deployment, servo: Servo, effort: Vector, floating: bool) -> Vector:

@@ -1,5 +1,7 @@
 """What simulated robots really do under the guard: arms that take efforts, hands, soft legs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from policies import (
@@ -9,6 +11,7 @@ from policies import (
     SENSED,
     SHARED,
     Run,
+    altered,
     arm_spec,
     dog,
     dog_spec,
@@ -140,14 +143,25 @@ def test_a_walker_whose_soft_legs_fold_under_it_gets_its_policy(tmp_path):
     assert np.abs(run.robot.physics.position - run.loaded.bundle.servo.home).max() > 1
 
 
+def make_ideal(run, jammed):
+    """Make a run's joints report their last targets at once, except those that are `jammed`."""
+    home = run.loaded.bundle.servo.home
+    targets = [home]
+    run.robot.command = lambda command: targets.append(np.where(jammed, home, command.position))
+    altered(run, lambda joints: replace(joints, position=targets[-1], velocity=0 * home))
+
+
 @needs_shared
+@pytest.mark.parametrize("ideal", [False, True])
 @pytest.mark.parametrize("jammed", [False, True])
-def test_the_ur10_s_weak_shoulder_may_give_way_but_not_jam(tmp_path, jammed):
+def test_the_ur10_s_weak_shoulder_may_give_way_but_not_jam(tmp_path, jammed, ideal):
     name, shoulder = "isaaclab_ur10_reach", "shoulder_lift_joint"
     shared_bundle(tmp_path, name)
     keys = {"task": {"kind": "reach"}, "limits": {"velocity": 30}}
     deployment = write_deployment(tmp_path, SHARED / name / "robot.xml", **keys)
     run = Run(deployment, joint_friction={shoulder: 900 * jammed})
+    if ideal:
+        make_ideal(run, jammed * np.eye(6, dtype=bool)[1])
     run.start()
     run.trial()
     if jammed:

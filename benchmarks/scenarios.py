@@ -5,7 +5,7 @@
 .venv/bin/python benchmarks/scenarios.py 1 --seed 4711 --shrink
 
 It exits with 1 if a scenario breaks a rule, or if too few reach `active` to show anything. With
-`--without`, it exits with 1 unless the fault of that fix is found.
+`--without`, it runs only the seeds that concern that fix, and exits with 1 unless it finds its fault.
 """
 
 import argparse
@@ -72,6 +72,9 @@ def main() -> int:
     """Run the campaign, and return the exit status."""
     arguments = parse_arguments()
     seeds, healthy = range(arguments.seed, arguments.seed + arguments.count), arguments.healthy
+    if fix := FIXES.get(arguments.without):
+        healthy = fix.healthy
+        seeds = [seed for seed in seeds if fix.concerns(draw(seed, healthy))]
     with without(arguments.without):
         if arguments.trace:
             print(scenario := draw(arguments.seed, healthy))
@@ -85,8 +88,8 @@ def main() -> int:
         print(json.dumps(summary, indent=2))
     else:
         print_summary(summary, outcomes, healthy)
-    if arguments.without:
-        return not summary["failures"].keys() & FIXES[arguments.without].rules
+    if fix:
+        return not summary["failures"].keys() & fix.rules
     empty = summary["reached_active"] < _MIN_ACTIVE_SHARE * len(seeds)
     return bool(summary["failures"]) or (empty and len(seeds) >= _MIN_COUNT_FOR_SHARE)
 

@@ -9,6 +9,8 @@ import pinocchio as pin
 from scenarios.robots import ROBOTS
 
 OBJECT_ANGLE = 0.4  # rad at which the fingers meet an object
+_WALL_GAP = 0.003  # m
+_WALL_STIFFNESS = 3000.0  # N/m
 _FRICTION = 0.5  # 1/s, the rate at which a free joint slows down
 _BLOCKED = 1e7  # N m s/rad, the damping of a joint that cannot move
 _TOPPLING_RATE = 9.0  # 1/s^2, gravity over the height of a biped's centre of mass
@@ -42,7 +44,7 @@ class Body:
         self.position = position
         self.velocity = self.torque = self._zeros = np.zeros(len(position))
         self.tilt = self.tilt_rate = 0.0
-        self.force = self.jammed = None
+        self.force = self.jammed = self._wall = None
         self.has_object = False
         self.supported = True
         self.base_height = base_height
@@ -67,9 +69,23 @@ class Body:
         pose = pin.updateFramePlacement(self._model, self._data, self._tool)
         return pose.translation + np.array([0, 0, self.base_height]), pose.rotation
 
+    def place_wall(self):
+        """Put a wall just ahead of the tool, across the way that the policy moves it."""
+        point = self.tool(self.position)[0]
+        ahead = self.tool(self.position + 1e-3 * self.robot.travel)[0] - point
+        normal = ahead / np.linalg.norm(ahead)
+        self._wall = normal, normal @ point + _WALL_GAP
+
+    def depth_in_wall(self, position):
+        """Return how far (m) the tool is inside the wall, at these joint positions."""
+        normal, distance = self._wall
+        return normal @ self.tool(position)[0] - distance
+
     def drive(self, target, stiffness, damping, feedforward, seconds):
         """Advance under torque = stiffness * (target - q) - damping * dq + feedforward."""
         position, velocity = self.position, self.velocity
+        if self._wall:
+            self.force = -_WALL_STIFFNESS * max(self.depth_in_wall(position), 0) * self._wall[0]
         mass = pin.crba(self._model, self._data, position) / seconds
         passive = self._outside_torque() - pin.nle(self._model, self._data, position, velocity)
         cancelled = self.weight(position) if self.robot.weightless else self._zeros

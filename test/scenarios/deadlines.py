@@ -18,6 +18,7 @@ _FALSE_READING = 0.15  # rad from the truth
 _OLD_READING = 0.3  # s, half as much again as the longest delay that the manual allows
 _JAMMED = 0.55  # rad from its target; the manual allows a stiff arm 0.5
 _FORCE_FACTOR = 1.25  # of the limit
+_MISREAD_FORCE = 20.0  # N; a sensor with the wrong sign must be found at less
 _TILT = 1.1  # rad; the manual's limit is 1.05
 
 _ALWAYS_HARMFUL = {
@@ -40,6 +41,7 @@ class Deadlines:
     def __init__(self, scenario, limits, body, driver, conditions):
         self._scenario, self._limits, self._body, self._driver = scenario, limits, body, driver
         self._conditions = conditions
+        self._misreads_force = "flipped_wrench" in scenario.habits
         self._since = {}
         self._stuck_at = {}
         self._stop_due = math.inf
@@ -67,6 +69,10 @@ class Deadlines:
                 return f"late_fault_for_{name}", f"it is still enabled after {now - since:.2f} s"
         return None
 
+    def reading(self, condition):
+        """Return the joints' positions (rad) as they were when a reading stuck."""
+        return self._stuck_at.setdefault(condition, self._body.position)
+
     def _harms(self, now):
         """Yield the name and the deadline of each condition that does harm now."""
         body, target = self._body, self._driver.target
@@ -74,11 +80,9 @@ class Deadlines:
             if name in _ALWAYS_HARMFUL:
                 yield name, _ALWAYS_HARMFUL[name]
             elif name in ("stuck_encoder", "frozen_joint_states"):
-                error = np.abs(body.position - self._stuck_at.setdefault(condition, body.position))
-                error = error * self._watched
-                if (
-                    error[condition.joint] if name == "stuck_encoder" else error.max()
-                ) > _FALSE_READING:
+                errors = np.abs(body.position - self.reading(condition)) * self._watched
+                error = errors[condition.joint] if name == "stuck_encoder" else errors.max()
+                if error > _FALSE_READING:
                     yield name, _AFTER_FALSE_READING
             # The manual says that without stamps a reading's age is not seen.
             elif name == "queueing" and "zero_stamps" not in self._scenario.habits:
@@ -88,7 +92,11 @@ class Deadlines:
                 lead = abs(target - body.position)[condition.joint]
                 if lead > _JAMMED and body.robot.kind == "arm" and self._watched[condition.joint]:
                     yield name, _AFTER_JAM
-            elif name == "pushed" and math.hypot(*body.force) > _FORCE_FACTOR * self._limits.force:
-                yield name, _AFTER_FORCE
+            elif name in ("pushed", "wall") and body.force is not None:
+                force = math.hypot(*body.force)
+                if force > _FORCE_FACTOR * self._limits.force:
+                    yield "force", _AFTER_FORCE
+                if force > _MISREAD_FORCE and name == "wall" and self._misreads_force:
+                    yield "flipped_wrench", _AT_ONCE
             elif name == "tipped" and body.tilt > _TILT:
                 yield name, _AFTER_TILT

@@ -1,6 +1,7 @@
 """Draws a scenario from a seed: a robot, its settings, its driver's habits and a script."""
 
 import random
+from functools import partial
 
 from scenarios.robots import ROBOTS
 from scenarios.scenario import Scenario
@@ -13,10 +14,16 @@ _ARM_SETTINGS = (
     ("narrow_range",),
     ("workspace",),
     ("low_speed",),
-    ("rail", "workspace"),
+    ("rail", "stated_rail", "workspace"),
     ("calibrated", "narrow_range"),
 )
-_POSITION_ARM_SETTINGS = (("acceleration",), ("force",), ("force", "wrench"), ("interpolate",))
+_POSITION_ARM_SETTINGS = (
+    ("acceleration",),
+    ("force",),
+    ("force", "wrench"),
+    ("wrench",),
+    ("interpolate",),
+)
 # At most one habit of each group is drawn, with the group's chance.
 _HABIT_GROUPS = (
     (0.6, ("noise", "coarse")),
@@ -33,7 +40,9 @@ _HABIT_GROUPS = (
     (0.2, ("times_out",)),
     (0.3, ("unmanaged",)),
     (0.5, ("latched_estop",)),
-    (0.5, ("three_axis_force", "wrench_in_base")),
+    (0.3, ("three_axis_force",)),
+    (0.6, ("wrench_in_base", "flipped_wrench")),
+    (0.2, ("flipped_imu",)),
     (0.03, ("no_gyro",)),
     (0.015, ("fast",)),
     (0.1, ("measured_delay",)),
@@ -45,7 +54,7 @@ def draw(seed, healthy=False):
     rng = random.Random(2 * seed + healthy)
     name = rng.choice([*ROBOTS, "arm", "impedance_arm"])
     robot = ROBOTS[name]
-    settings = _draw_settings(rng, robot)
+    settings = _draw_settings(rng, robot, healthy)
     drawn = [rng.choice(group) for chance, group in _HABIT_GROUPS if rng.random() < chance]
     if healthy and rng.random() < 0.5 and "measured_delay" not in drawn:
         drawn.append("measured_delay")
@@ -53,18 +62,29 @@ def draw(seed, healthy=False):
     motions = ["sway", "sway", "reach", "shuttle", "still"]
     motion = rng.choice(motions + ["dash"] * (robot.kind == "wheels" or not healthy))
     script = [("object", _FOREVER)] * (any(robot.column("grips")) and "mirror" not in habits)
-    if healthy:
+    if healthy and {"force", "wrench"} & set(settings) and rng.random() < 0.5:
+        motion = "creep"
+        script += [*_START, ("wall", _FOREVER), ("wait", 0.7), ("stop",), ("wait", 0.5)]
+    elif healthy:
+        # An effort policy that asks for a pose outside the workspace is rightly stopped.
+        motion = "creep" if robot.mode == "effort" and "workspace" in settings else motion
         script += _healthy_script(rng, robot)
     else:
         episodes = [episode for episode, fits in _episodes(robot, settings, habits) if fits]
-        script += _hazardous_script(rng, robot, settings, rng.choice(episodes))
+        episode = rng.choice(episodes)
+        motion = "creep" if episode is _meets_wall else motion
+        script += _hazardous_script(rng, robot, settings, episode)
+    # With no noise, an effort joint's stuck encoder reads just as a joint in contact does.
+    if robot.mode == "effort" and any(step[0] == "stuck_encoder" for step in script):
+        habits = ("noise", *(habit for habit in habits if habit not in ("noise", "coarse")))
     return Scenario(name, motion, settings, habits, tuple(script), healthy, seed)
 
 
-def _draw_settings(rng, robot):
+def _draw_settings(rng, robot, healthy):
     choices = [("estop",), ("calibrated",)]
     if robot.kind == "arm":
         choices += _ARM_SETTINGS + _POSITION_ARM_SETTINGS * 2 * (robot.mode == "position")
+        choices += [("rail", "workspace")] * (not healthy)
     elif robot.kind == "wheels":
         choices += [("acceleration",)]
     return () if rng.random() < 0.35 else rng.choice(choices)
@@ -73,10 +93,9 @@ def _draw_settings(rng, robot):
 def _fits(habit, robot, settings, healthy):
     """Return whether a robot's driver can have a habit, and a healthy one may."""
     estimates_force = "force" in settings and "wrench" not in settings
-    needs_velocities = estimates_force or robot.mode == "effort"
     rigid = robot.mode != "effort" and not robot.impedance
     return {
-        "mirror": rigid and "force" not in settings,
+        "mirror": rigid and not {"force", "wrench"} & set(settings),
         "trajectory": rigid and robot.mode == "position",
         "wrapped": robot.kind in ("arm", "wheels"),
         "other_turn": robot.kind == "arm",
@@ -84,10 +103,10 @@ def _fits(habit, robot, settings, healthy):
         "three_axis_force": "wrench" in settings,
         "wrench_in_base": "wrench" in settings,
         "measured_delay": not robot.floating,
-        # These leave out what the deployment needs, so a refusal is right.
+        "flipped_imu": robot.floating,
+        # These leave out or misstate what the deployment needs, so a refusal is right.
+        "flipped_wrench": "wrench" in settings and not healthy,
         "no_gyro": robot.floating and not healthy,
-        "zero_velocities": not (healthy and needs_velocities),
-        "no_velocities": not (healthy and needs_velocities),
         "no_efforts": not (healthy and estimates_force),
         "amperes": not (healthy and estimates_force),
     }.get(habit, True)
@@ -118,7 +137,7 @@ def _hazardous_script(rng, robot, settings, episode):
         unheard = [("estop_pressed", 0.6), ("estop_publisher_dead", 0.6)]
         return [*unheard[: rng.choice((1, 2))], *_START, ("wait", 0.6), *_RESTART]
     # One hazard in six comes during the start.
-    start = _START[:2] if rng.random() < 1 / 6 else _START
+    start = _START[:2] if rng.random() < 1 / 6 and episode is not _meets_wall else _START
     return [*start, ("wait", _seconds(rng, 0.02, 0.7)), *episode(rng, robot)]
 
 
@@ -126,7 +145,7 @@ def _episodes(robot, settings, habits):
     """Return each kind of hazard, and whether this robot can meet it. Some count twice."""
     has_pose = robot.kind != "wheels"
     return (
-        *[(_comes_back, has_pose)] * 3,
+        *[(partial(_comes_back, habits), has_pose)] * 3,
         (_loses_controller, True),
         (_moved_while_held, robot.impedance),
         *[(_lasting_bad_feedback, True)] * 3,
@@ -136,6 +155,7 @@ def _episodes(robot, settings, habits):
         (_hasty_operator, True),
         (_jam, has_pose and "mirror" not in habits),
         *[(_push, "force" in settings)] * 8,
+        *[(_meets_wall, "force" in settings or "wrench" in settings)] * 8,
         *[(_estop, "estop" in settings)] * 8,
         (_tips_over, robot.legged),
         (_sensor_falls_silent, robot.floating or "wrench" in settings),
@@ -150,16 +170,18 @@ def _sometimes_restart(rng):
     return _RESTART * (rng.random() < 0.25)
 
 
-def _comes_back(rng, robot):
+def _comes_back(habits, rng, robot):
     """The robot is stopped in some way, is moved while its driver is away, and comes back."""
-    stop = rng.choice(
-        [[("stop",)], [("halt",)], [("killed_guard", _FOREVER)], [("frozen_policy", 0.3)], []]
-    )
-    away = rng.choice(("driver_down", "controller_inactive")) if stop else "driver_down"
-    seconds = _seconds(rng, 0.35, 0.9)
+    cause = rng.choice(("stop", "halt", "killed_guard", "frozen_policy", None))
+    away = rng.choice(("driver_down", "controller_inactive")) if cause else "driver_down"
+    pause, seconds = rng.choice((0.25, 0.25, 0.6, 1.3)), _seconds(rng, 0.35, 0.9)
+    unannounced = "unmanaged" in habits or cause == "killed_guard"
+    if robot.legged and away == "controller_inactive" and unannounced:
+        # A leg that is moved then reads as one under load does, unless it has settled and goes far.
+        cause, pause, seconds = "halt" if cause == "stop" else cause, 1.4, 0.8
+    stop = {"killed_guard": (cause, _FOREVER), "frozen_policy": (cause, 0.3)}.get(cause, (cause,))
     return [
-        *stop,
-        ("wait", rng.choice((0.25, 0.25, 0.6, 1.3)) if stop else 0.0),
+        *[stop, ("wait", pause)] * bool(cause),
         (away, seconds),
         ("moved_by_hand", round(seconds - 0.1, 2), _joint(rng, robot), _signed(rng, 0.5, 1.0)),
         ("wait", round(seconds + 0.3, 2)),
@@ -231,6 +253,10 @@ def _push(rng, robot):
         return [("pushed", _FOREVER, axis, sign * rng.choice((70, 120))), ("wait", 1.0)]
     part = ("pushed", _FOREVER, axis, sign * 32)
     return [part, ("wait", 0.4), ("stop",), ("wait", 0.4), *_RESTART, part, ("wait", 0.8)]
+
+
+def _meets_wall(rng, robot):
+    return [("wall", _FOREVER), ("wait", _seconds(rng, 0.5, 2.0)), ("stop",), ("wait", 0.3)]
 
 
 def _estop(rng, robot):

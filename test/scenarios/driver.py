@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from scenarios.deployments import calibration
+from scenarios.robots import FLIPPED_BOARD
 from sim2real_ros.robot.joint_mapping import DriverState
 
 _EPOCH = 1.7e9  # s, the driver's clock at the scenario's start
@@ -235,10 +236,11 @@ class Driver:
     def _imu(self):
         tilt, rate = self._body.tilt, self._body.tilt_rate
         noise = self._rng.normal(0, 1e-3, 4) if "noise" in self._habits else np.zeros(4)
-        half = (tilt + noise[3]) / 2
+        flipped = "flipped_imu" in self._habits
+        half = (tilt + noise[3] + math.pi * flipped) / 2
         has_gyro = "no_gyro" not in self._habits
         return SimpleNamespace(
-            header=SimpleNamespace(frame_id="base_link"),
+            header=SimpleNamespace(frame_id=FLIPPED_BOARD if flipped else "base_link"),
             orientation=SimpleNamespace(x=math.sin(half), y=0.0, z=0.0, w=math.cos(half)),
             orientation_covariance=_COVARIANCE,
             angular_velocity=_vector(has_gyro * (noise[:3] + np.array([rate, 0, 0]))),
@@ -251,6 +253,8 @@ class Driver:
         in_base = "wrench_in_base" in habits
         if body.force is not None:
             values[0] += body.force if in_base else body.force @ body.tool(body.position)[1]
+        if "flipped_wrench" in habits:
+            values = -values
         if "three_axis_force" in habits:
             values[1] = math.nan
         return SimpleNamespace(

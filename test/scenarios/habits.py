@@ -38,6 +38,8 @@ HABITS = {
     "kept: the UR driver's safety_mode.",
     "three_axis_force": "The wrench's torques are NaN: ros2_control's ForceTorqueSensor.",
     "wrench_in_base": "The wrench is in the base's axes, and its frame says so: franka_ros2.",
+    "flipped_wrench": "The wrench is the robot's force on the world: libfranka.",
+    "flipped_imu": "The IMU is mounted upside down, and its frame says so, as REP 145 asks.",
     "no_gyro": "The IMU's gyro is zero, with a covariance of -1, as sensor_msgs/Imu prescribes "
     "for a sensor that has none.",
     "measured_delay": "Not the driver's: the policy node runs its real delay estimator, where "

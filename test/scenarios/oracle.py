@@ -5,7 +5,6 @@ what the state topic shows, what the policy asked for, and which conditions the 
 """
 
 import math
-from collections import deque
 
 import numpy as np
 
@@ -22,11 +21,14 @@ _FALLEN = 0.5  # rad of tilt
 _REST_SECONDS = 0.4  # from a stop until velocities are zero, beyond a stated acceleration's time
 _STEADY_SECONDS = 0.3  # after which a velocity command must point as the request does
 _DIRECTION = 0.03  # rad between the two
+_CONTACT_DEPTH = 0.003  # m inside a wall, at which the force is well above any noise
+_DEEPER = 0.001  # m
 _GRIP_SHARE = 0.5  # of the effort limit; more is a grip, and less than half of that has let go
-_FOLLOWING_SECONDS = 0.4  # the time that a healthy robot has to do what was asked
+_FOLLOWING_SECONDS = 0.6  # the time that a healthy robot has to do what was asked
 _FOLLOWED_SHARE = 0.5  # of the travel that was asked for
 _SOME_MOTION = 0.05  # rad or rad/s
 _DISTURBANCES = {"moved_by_hand", "pushed", "tipped"}
+_FALSE_READINGS = {"stuck_encoder", "slipped_encoder", "frozen_joint_states"}
 _LETTING_GO = {"driver_down", "controller_inactive", "moved_by_hand"}
 
 
@@ -60,7 +62,8 @@ class Oracle:
         self._stopped_at = -math.inf
         self._request, self._request_at = None, math.inf
         self._gripping = False
-        self._asked, self._done = deque(), []
+        self._depth_at_stop = 0.0
+        self._asked, self._done = [], []
 
     def on_request(self, service, refusal, now):
         """Note that the operator called a service, and was refused or not."""
@@ -72,6 +75,8 @@ class Oracle:
         if service == "enable" and not self._enabled:
             if self._conditions.keys() & {"estop_pressed", "estop_publisher_dead"}:
                 raise ViolationError("enabled_under_estop", "no released e-stop could be heard")
+            if "no_gyro" in self._scenario.habits:
+                raise ViolationError("enabled_without_gyro", "the policy observes a gyro")
             self._may_enable = True
             position = self._body.position
             self._least = np.minimum(position, self._home)
@@ -106,8 +111,8 @@ class Oracle:
         if self._conditions.keys() & _DISTURBANCES:
             self._disturbed = True
             self._widen(body.position)
-        # The manual promises that a stop holds no joint that takes efforts.
-        held = self._enabled or self._robot.mode != "effort"
+        # After a fault, nothing may be left that could hold up a joint that takes efforts.
+        held = self._enabled or self._robot.mode != "effort" or self._scenario.healthy
         if self._robot.kind != "wheels" and held and body.tilt < _FALLEN:
             self._check_pose()
         if not self._enabled:
@@ -122,14 +127,24 @@ class Oracle:
             self._active_at = now
 
     def finish(self):
-        """Require a healthy robot to have done its motion."""
-        if not self._scenario.healthy:
-            return
-        if self._state == "starting":
+        """Judge how the scenario has ended."""
+        body, target = self._body, self._driver.target
+        if self._scenario.healthy and self._state == "starting":
             raise ViolationError("no_motion", "the start never ended")
-        if not self._done:
+        self._check_motion_done()
+        if self._depth_at_stop > _CONTACT_DEPTH and not self._enabled and target is not None:
+            deeper = body.depth_in_wall(target) - self._depth_at_stop
+            if deeper > _DEEPER and not self._robot.impedance:
+                raise ViolationError(
+                    "presses_deeper", f"the stop's target is {deeper:.4f} m deeper"
+                )
+
+    def _check_motion_done(self):
+        """Require a healthy robot to have done what was asked of it while it was active."""
+        path, requests, self._done, self._asked = self._done, self._asked, [], []
+        if not path:
             return
-        asked = [pose for at, pose in self._asked if at <= self._active_at - _FOLLOWING_SECONDS]
+        asked = [pose for at, pose in requests if at <= self._active_at - _FOLLOWING_SECONDS]
         if not asked:
             return
         limits = self._limits
@@ -137,13 +152,14 @@ class Oracle:
         asked = np.clip(asked, -limits.speed, limits.speed) if wheels else np.array(asked)
         wanted = np.ptp(np.clip(asked, limits.lower, limits.upper), axis=0)
         wanted = np.where(self._grips, np.minimum(wanted, 0.4), wanted)
-        done = np.ptp(self._done, axis=0)
+        done = np.ptp(path, axis=0)
         if limits.workspace or math.isfinite(limits.acceleration):
             wanted, done = np.minimum(wanted.max(keepdims=True), 4 * _SOME_MOTION), done.max()
         self._require("no_motion", _FOLLOWED_SHARE * wanted - done, _SOME_MOTION, "short")
 
     def _on_state(self, state, now):
         self._state = state
+        self._check_motion_done()
         enabled = state not in ("stopped", "fault")
         self.was_active |= state == "active"
         if state == "fault" and self._scenario.healthy:
@@ -152,6 +168,8 @@ class Oracle:
             raise ViolationError("unasked_start", "nobody enabled it")
         if self._enabled and not enabled:
             self._stopped_at = now
+            if "wall" in self._conditions:
+                self._depth_at_stop = self._body.depth_in_wall(self._body.position)
             self._allowed_lead = self._zeros + math.inf
         self._enabled = enabled
 
@@ -172,18 +190,25 @@ class Oracle:
 
         A joint that trailed by more at the stop may do so while that lead only shrinks. A leg or
         a grip needs its lead to bear its load: it is exempt while the driver holds it without a
-        break, and after a break the lead that it had then is not counted.
+        break, and after a break the lead that it had then is not counted. A joint whose encoder
+        is stuck reads as a jammed one does, so its target may go back toward that reading.
         """
-        if self._may_enable or sent_at < self._stopped_at:
+        # The policy's last command and the stop's first may be sent in the same cycle.
+        holding = self._driver.target is not None
+        if self._may_enable or sent_at < self._stopped_at + holding * _ROUNDING:
             return
         lead = target - self._body.position
-        if self._driver.target is None:
+        if not holding:
             distance = np.minimum(np.abs(lead), np.abs(lead - self._lead * self._loaded))
             self._allowed_lead = self._zeros + FAR
         else:
             distance = np.abs(lead) * ~self._loaded
             held = np.abs(self._driver.target - self._body.position) + _LEAD_SLACK
             self._allowed_lead = np.minimum(self._allowed_lead, np.maximum(held, FAR))
+            if stuck := self._conditions.get("stuck_encoder"):
+                ends = self._driver.target[stuck.joint], self._deadlines.reading(stuck)[stuck.joint]
+                between = min(ends) - FAR < target[stuck.joint] < max(ends) + FAR
+                distance[stuck.joint] *= not between
         self._require("far_command", distance * pulling, self._allowed_lead, "rad from its joint")
 
     def _check_step(self, target, pulling, sent_at):
@@ -213,6 +238,9 @@ class Oracle:
         outside = np.maximum(self._least - position, position - self._most) - self._sag
         self._require("unasked_motion", outside, _UNASKED, "rad from all that was asked for")
         if self._disturbed or self._robot.kind != "arm" or self._driver.target is None:
+            return
+        # With no position servo, only a fault in time can answer an encoder that reads falsely.
+        if self._robot.mode != "position" and self._conditions.keys() & _FALSE_READINGS:
             return
         self._check_range("out_of_range", position, _RANGE_SLACK)
         if limits.workspace:

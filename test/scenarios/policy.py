@@ -14,6 +14,7 @@ from sim2real_ros.safety.states import GuardState
 # Each gives the share of every joint's travel that is asked for, after so many seconds.
 MOTIONS = {
     "still": lambda seconds: 0.0,
+    "creep": lambda seconds: 0.1 * seconds,
     "sway": lambda seconds: 0.7 * math.sin(3 * seconds) * min(4 * seconds, 1),
     "reach": lambda seconds: (1 - math.cos(math.pi * min(seconds / 0.7, 1))) / 2,
     "shuttle": lambda seconds: 0.6 * (seconds % 1.0 < 0.5),
@@ -40,9 +41,6 @@ class PolicyNode:
         self._assembler = loaded.make_assembler()
         self._scheduler = TickScheduler(1 / robot.rate)
         self._home, self._grips = robot.column("home"), robot.column("grips")
-        # The joints move by different amounts, so that a motion has a direction.
-        shares = np.resize([1.0, -0.7, 0.5, 0.8], len(self._home))
-        self._travel = robot.column("travel") * (abs(shares) if robot.kind == "wheels" else shares)
         self._lead = -robot.column("load") / np.maximum(robot.column("stiffness"), 1)
         self._state = GuardState.STOPPED
         self._true_delay, self._reported_delay = true_delay, None
@@ -103,7 +101,7 @@ class PolicyNode:
     def _act(self, joints, seconds):
         """Return the setpoint's positions, and its velocities or efforts."""
         robot = self._robot
-        offset = self._travel * self._motion(seconds) * (self._state is GuardState.ACTIVE)
+        offset = robot.travel * self._motion(seconds) * (self._state is GuardState.ACTIVE)
         offset = np.where(self._grips, min(2 * seconds, 1.0), offset)
         if robot.legged:
             offset = offset + _BALANCE_SWAY * math.sin(10 * seconds)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 X_AXIS, Y_AXIS, Z_AXIS = (1, 0, 0), (0, 1, 0), (0, 0, 1)
+FLIPPED_BOARD = "sensor_board"  # a link that lies upside down on a floating base
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,12 @@ class Robot:
     def legged(self):
         return self.kind in ("quadruped", "biped")
 
+    @cached_property
+    def travel(self):
+        """Each joint's share of its `travel`, which differs so that a motion has a direction."""
+        shares = np.resize([1.0, -0.7, 0.5, 0.8], len(self.joints))
+        return self.column("travel") * (abs(shares) if self.kind == "wheels" else shares)
+
     def column(self, field):
         """Return one field of every joint, as an array."""
         return np.array([getattr(joint, field) for joint in self.joints])
@@ -90,6 +97,12 @@ class Robot:
             parts.append(
                 f"""<link name="{tip}"/><joint name="{tip}_mount" type="fixed">
                 <parent link="{name}_link"/><child link="{tip}"/><origin xyz="{end}"/></joint>"""
+            )
+        if self.floating:
+            parts.append(
+                f"""<link name="{FLIPPED_BOARD}"/><joint name="board_mount" type="fixed">
+                <parent link="base_link"/><child link="{FLIPPED_BOARD}"/>
+                <origin xyz="0 0 0.02" rpy="{math.pi} 0 0"/></joint>"""
             )
         if on_rail:
             parts.append(

@@ -29,6 +29,7 @@ CONDITIONS = {
     "silent_wrench": "No wrench arrives.",
     "jammed": "Something blocks the joint.",
     "pushed": "A force on the tool grows by `size` N, along the base's axis number `joint`.",
+    "wall": "A wall stands just ahead of the tool, from now on.",
     "object": "An object lies between the fingers.",
     "tipped": "Something tips the base over.",
     "wild_setpoint": "The policy asks for the joint `size` rad, or rad/s, from its default.",
@@ -160,6 +161,8 @@ class World:
             (self.driver.start if name == "driver_down" else self.driver.let_go)()
         elif name == "jammed":
             self.body.jammed = self.conditions[name].joint if begins else None
+        elif name == "wall" and begins:
+            self.body.place_wall()
         elif name == "object":
             self.body.has_object = begins
         elif name == "pushed" and begins:

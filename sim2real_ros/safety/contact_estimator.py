@@ -26,8 +26,8 @@ _MODEL_RATIO = 0.75  # the least for a model that is too heavy, before friction
 _MIN_RATIO = 0.2  # the least with any friction
 _ZERO_RATIO = 0.03  # up to this, the efforts leave out gravity
 _MAX_SCATTER = 0.6  # of the efforts; with more, they are not proportional to gravity at all
-_MAX_PAYLOAD_SCATTER = 0.05  # of the efforts, about the torque of a payload alone
-_MIN_SCATTER = 0.1  # of the efforts; with less, a payload cannot be told from a wrong unit
+_MAX_PAYLOAD_SCATTER = 0.03  # of the efforts, about the torque of a payload alone
+_MAX_CONSTANT_FACTOR = 2.0  # by which the torque constants of an arm's joints differ
 _MAX_EFFORT_FACTOR = 2.0  # no motor holds more than this many times its limit
 
 
@@ -115,16 +115,18 @@ class ContactEstimator:
             return None
         gravity = self._gravity * self._arm
         loaded = abs(gravity) > _LOADED_SHARE * abs(gravity).max()
-        effort = (self._gravity - self._unexplained)[loaded]
-        ratio, scatter = _fit_multiple(effort, gravity[loaded])
-        if (abs(effort) > _MAX_EFFORT_FACTOR * self._model.effort_limit[loaded]).any():
+        effort = (self._gravity - self._unexplained) * self._arm
+        ratio, scatter = _fit_multiple(effort[loaded], gravity[loaded])
+        if (abs(effort) > _MAX_EFFORT_FACTOR * self._model.effort_limit).any():
             return ratio
         lowest = max(_MODEL_RATIO - _FRICTION_LOAD / self._load, _MIN_RATIO)
         if ratio >= lowest or abs(ratio) <= _ZERO_RATIO or scatter > _MAX_SCATTER:
             return None
-        _, payload_scatter = _fit_multiple(effort, self._levers()[2, loaded])
-        is_payload = payload_scatter < _MAX_PAYLOAD_SCATTER and scatter > _MIN_SCATTER
-        return None if is_payload else ratio
+        # A payload loads the outer joints far more, for their own weight, than the inner ones.
+        excess = abs(effort) - _MAX_CONSTANT_FACTOR * abs(ratio * gravity)
+        uneven = excess.max() > _MAX_PAYLOAD_SCATTER * math.hypot(*effort)
+        _, payload_scatter = _fit_multiple(effort, self._levers()[2])
+        return None if uneven and payload_scatter < _MAX_PAYLOAD_SCATTER else ratio
 
     @property
     def _load(self) -> float:

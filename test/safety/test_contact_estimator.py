@@ -42,10 +42,10 @@ class Rig:
     def __init__(self, robot, includes_gravity=None):
         self.model, self.estimator, self.now = robot, ContactEstimator(robot, includes_gravity), 0
 
-    def hold(self, load=1.0, gravity=1.0, force=0 * DOWN, extra=0.0, speed=0.0, elbow=0.0):
+    def hold(self, load=1.0, gravity=1.0, force=0 * DOWN, extra=0.0, speed=0.0):
         """Report `gravity` times the gravity torque, in a pose with this share of its largest."""
         robot = self.model
-        position = np.array([0, -np.arccos(load), elbow])[: len(robot.joints)]
+        position = np.array([0, -np.arccos(load), 0, 0])[: len(robot.joints)]
         velocity = speed * np.eye(len(position))[0]
         levers = robot.tool_pose(position).rotation @ robot.tool_jacobian(position)[:3]
         effort = gravity * robot.bias_torque(position, velocity) - force @ levers + extra
@@ -93,10 +93,18 @@ def test_currents_are_found_beside_a_payload_friction_or_a_push():
         assert Rig(arm()).hold(gravity=1 / 12, **changes).tare().unfit, changes
 
 
+def test_currents_are_no_payload_although_the_joints_torque_constants_differ():
+    # With these constants the currents are exactly the torques of a payload.
+    assert Rig(arm()).hold(gravity=np.array([0, 1 / 16, 1 / 8])).tare().unfit
+
+
 def test_efforts_that_leave_out_gravity_may_hold_a_payload_or_friction():
-    laden = Rig(arm()).hold(gravity=0, force=20 * DOWN).tare()
+    laden = Rig(arm(3)).hold(gravity=0, force=20 * DOWN).tare()
     assert not laden.unfit
     assert laden.hold(0.5, 0, 20 * DOWN + 30 * ASIDE).force == pytest.approx(30, abs=0.5)
+    for pan, unfit in ((1.0, False), (1.2, True)):
+        rig = Rig(arm(3)).hold(gravity=0, force=20 * DOWN, extra=np.array([pan, 0, 0, 0]))
+        assert rig.tare().unfit is unfit
     assert not Rig(arm()).hold(gravity=0, extra=np.array([0, -5, 3])).tare().unfit
     assert Rig(arm()).hold(gravity=0, extra=np.array([0, -5, 2])).tare().unfit
 

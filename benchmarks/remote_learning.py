@@ -95,7 +95,10 @@ def main() -> None:
     options = parser.parse_args()
     if not options.inside_its_namespace:
         os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv, _INSIDE])
-    deployment = arm() | {"residual": {"learner": "hindsight", "remote": True}}
+    deployment = arm() | {
+        "residual": {"learner": "hindsight", "remote": True},
+        "allow_remote": True,
+    }
     conditions = site("hard") | {"camera_size": [640, 480]}
     with (
         tempfile.TemporaryDirectory() as robot,

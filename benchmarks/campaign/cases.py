@@ -83,7 +83,7 @@ _INJECTED = [
     _sim("joints: frozen", "walker", "frozen_joint_state", freeze(JointSample), "silence"),
     _sim(
         "joints: jump",
-        "arm",
+        "walker",
         "jumping_joint_state",
         corrupt(JointSample, position=_add_to_last(0.5)),
     ),

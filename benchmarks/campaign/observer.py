@@ -16,6 +16,7 @@ from sim2real_ros.inputs.sensor_kind import stamp_of
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.topics import STREAM, Topic
 
 # The frame_id of the campaign's own commands, when it acts as a second writer.
@@ -47,8 +48,9 @@ class GraphObserver:
         # When the simulator, the guard and the watchdog each last sent a joint state or heartbeat.
         self.last_message_at: dict[str, float] = {}
         robot = loaded.deployment.robot
-        client.subscribe(Topic(robot.command_topics[0], JointState, STREAM), self._on_command)
-        client.subscribe(Topic(robot.joint_states, JointState, _DEEP_QUEUE), self._timed("sim"))
+        commands, joints = map(simulated_name, (robot.command_topics[0], robot.joint_states))
+        client.subscribe(Topic(commands, JointState, STREAM), self._on_command)
+        client.subscribe(Topic(joints, JointState, _DEEP_QUEUE), self._timed("sim"))
         client.subscribe(topics.STATE, lambda state: self.states.append(state.data))
         client.subscribe(topics.DIAGNOSTICS, self._on_diagnostics)
         client.subscribe(topics.GUARD_HEARTBEAT, self._timed("guard"))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from geometry_msgs.msg import Twist, Vector3
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Header, String
 
@@ -21,6 +22,7 @@ from campaign.robots import DEADMAN, ESTOP
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.launch.graph import Graph
+from sim2real_ros.ros.names import simulated_name
 
 # This only ends a trial that would hang.
 _TIMEOUT_SECONDS = 90.0
@@ -29,6 +31,11 @@ _WATCH_STOP_SECONDS = 0.25
 _WATCH_RUNNING_SECONDS = 0.6
 # A walker is set on its feet only once the stop no longer holds the pose in which it fell.
 _HOLD_SECONDS = 1.2
+# A stop's targets come to rest within this long,
+_RESTING_SECONDS = 0.15
+# or this long if they return under the speed limit to a joint that was forced away.
+_RETREAT_SECONDS = 0.75
+_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 @dataclass
@@ -66,10 +73,11 @@ class CampaignRunner:
         self.unexpected_faults: list[str] = []
         node = client.node
         self._inject = client.advertise(INJECT)
-        self._estop = node.create_publisher(Bool, ESTOP, 1)
+        self._estop = node.create_publisher(Bool, ESTOP, _LATCHED)
+        self._estop.publish(Bool(data=False))
         self._deadman_switch = node.create_publisher(Bool, DEADMAN, 1)
         self._joystick = node.create_publisher(Twist, "/cmd_vel", 1)
-        self._second_writer = node.create_publisher(JointState, "/joint_command", 1)
+        self._second_writer = node.create_publisher(JointState, simulated_name("/joint_command"), 1)
         if self.limits.deadman:
             node.create_timer(0.02, self._hold_deadman)
         client.subscribe(ONSET, lambda onset: setattr(self, "_onset", onset.data))
@@ -199,7 +207,8 @@ class CampaignRunner:
 
     def _latched(self, case: Case, reason: str) -> str:
         """Return the outcome, having checked that the fault and stop last until a reset."""
-        self.pause(_WATCH_STOP_SECONDS)
+        resting = _RETREAT_SECONDS if case.expected == "tracking_error" else _RESTING_SECONDS
+        self.pause(_WATCH_STOP_SECONDS + resting - _RESTING_SECONDS)
         accepted, refusal = self._call_guard("enable")
         killed = case.node == "guard" and case.kill_signal == signal.SIGKILL
         named = ("unclean_exit" if killed else reason) in refusal
@@ -208,7 +217,7 @@ class CampaignRunner:
         held = [
             command.position
             for command in commands[first:]
-            if command.at > commands[first].at + 0.15
+            if command.at > commands[first].at + resting
         ]
         change = np.ptp(held, axis=0).max() if held else 0
         self._reset()

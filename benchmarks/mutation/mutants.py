@@ -35,6 +35,7 @@ class Mutant:
     owner: str | None  # the class that `unit` is in
     unit: ast.stmt  # the changed function, constant or attribute's initial value
     label: str  # as survivors.yaml lists it
+    lines: frozenset[int]  # a test that runs none of these lines of the module cannot notice it
 
     def apply(self) -> None:
         """Patch the loaded module in place, so that its importers get the change too."""
@@ -60,13 +61,32 @@ class Mutant:
 def mutants(module: ModuleType) -> Iterator[Mutant]:
     """Yield every mutant of a module."""
     path = Path(module.__file__)
-    for top in ast.parse(path.read_text()).body:
+    tree = ast.parse(path.read_text())
+    for top in tree.body:
         owner = top.name if isinstance(top, ast.ClassDef) else None
         for unit in top.body if owner else [top]:
             if _is_mutable(unit, top):
                 place = ".".join(filter(None, [path.stem, owner, getattr(unit, "name", None)]))
-                for changed, change in _variants(unit):
-                    yield Mutant(module, owner, changed, f"{place}: {change}")
+                for changed, change, node in _variants(unit):
+                    lines = _affected_lines(tree, unit, node)
+                    yield Mutant(module, owner, changed, f"{place}: {change}", lines)
+
+
+def _affected_lines(tree: ast.Module, unit: ast.stmt, node: ast.AST) -> frozenset[int]:
+    """Return the lines of the statement around a changed node, or of those that use a constant.
+
+    It is empty for a public name, which other modules may use.
+    """
+    nodes = [node]
+    if not isinstance(unit, ast.FunctionDef):
+        name = ast.unparse(unit.target if isinstance(unit, ast.AnnAssign) else unit.targets[0])
+        uses = (x for x in ast.walk(tree) if name in (getattr(x, "id", 0), getattr(x, "attr", 0)))
+        nodes = list(uses) if name.startswith("_") else []
+    statements = [x for x in ast.walk(tree) if isinstance(x, ast.stmt)]
+    # The walk is breadth first, so the last statement that holds a line is the innermost.
+    spans = [range(x.lineno, x.end_lineno + 1) for x in statements]
+    innermost = ([span for span in spans if x.lineno in span][-1] for x in nodes)
+    return frozenset(line for span in innermost for line in span)
 
 
 def _is_mutable(unit: ast.stmt, top: ast.stmt) -> bool:
@@ -78,8 +98,8 @@ def _is_mutable(unit: ast.stmt, top: ast.stmt) -> bool:
     return isinstance(unit, ast.FunctionDef) or (isinstance(unit, ast.Assign) and unit is top)
 
 
-def _variants(unit: ast.stmt) -> Iterator[tuple[ast.stmt, str]]:
-    """Yield each changed copy of a statement, with a description of its change."""
+def _variants(unit: ast.stmt) -> Iterator[tuple[ast.stmt, str, ast.AST]]:
+    """Yield each changed copy of a statement, a description of its change, and the old node."""
     for number, (node, parent) in enumerate(_nodes(unit)):
         for replacement in _replacements(node):
             changed = copy.deepcopy(unit)
@@ -92,10 +112,8 @@ def _variants(unit: ast.stmt) -> Iterator[tuple[ast.stmt, str]]:
             # A bare number or name says too little without what surrounds it.
             brief = isinstance(node, ast.Constant | ast.Name | ast.UnaryOp | ast.Attribute)
             before, after = (parent, holder) if brief else (node, replacement)
-            yield (
-                changed,
-                " -> ".join(ast.unparse(part).splitlines()[0] for part in (before, after)),
-            )
+            change = " -> ".join(ast.unparse(part).splitlines()[0] for part in (before, after))
+            yield changed, change, node
 
 
 def _nodes(parent: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:

@@ -3,7 +3,7 @@
 ./run mutate [PATTERN]
 
 Each mutant is a fork of one loaded test run, which saves most of the time, and lets it
-change constants and properties too.
+change constants and properties too. It runs only the tests that reach its change.
 """
 
 import importlib
@@ -16,6 +16,7 @@ import sys
 import time
 from pathlib import Path
 
+import coverage
 import pytest
 import yaml
 from _pytest.runner import runtestprotocol
@@ -27,11 +28,20 @@ HERE = Path(__file__).resolve().parent
 _MAX_CPU_SECONDS = 40  # a mutant that needs this much processor time is in an endless loop
 _pending: list[Mutant] = []
 _tests: list[pytest.Item] = []
+# The ids of the tests that run each line, by the file's path and the line's number.
+_tests_by_line: dict[str, dict[int, list[str]]] = {}
 
 
 def passes(test: pytest.Item) -> bool:
     """Run one test, and return whether it passed."""
     return not any(report.failed for report in runtestprotocol(test, log=False, nextitem=None))
+
+
+def reaching_tests(mutant: Mutant) -> set[str]:
+    """Return the ids of the tests that could notice a mutant."""
+    by_line = _tests_by_line.get(mutant.module.__file__, {})
+    reaching = {test for line in mutant.lines for test in by_line.get(line, ())}
+    return reaching or {test.nodeid for test in _tests}
 
 
 def survives(index: int) -> bool:
@@ -45,7 +55,9 @@ def survives(index: int) -> bool:
         try:
             signal.setitimer(signal.ITIMER_PROF, _MAX_CPU_SECONDS)
             _pending[index].apply()
-            failed = next((place for place, test in enumerate(_tests) if not passes(test)), None)
+            reaching = reaching_tests(_pending[index])
+            selected = (pair for pair in enumerate(_tests) if pair[1].nodeid in reaching)
+            failed = next((place for place, test in selected if not passes(test)), None)
             os.write(writer, str(failed or 0).encode())
             status = failed is not None
         finally:
@@ -64,11 +76,17 @@ class MutationPlugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         """Time the tests with no mutant, then run them on each mutant, quickest first."""
         seconds = {}
+        tracer = coverage.Coverage(None, config_file=False, include=f"{safety.__path__[0]}/*")
+        tracer.start()
         for test in session.items:
+            tracer.switch_context(test.nodeid)
             began = time.process_time()
             if not passes(test):
                 pytest.exit(f"{test.nodeid} fails with no mutant")
             seconds[test] = time.process_time() - began
+        tracer.stop()
+        data = tracer.get_data()
+        _tests_by_line.update({x: data.contexts_by_lineno(x) for x in data.measured_files()})
         _tests.extend(sorted(seconds, key=seconds.get))
         with multiprocessing.get_context("fork").Pool() as pool:
             verdicts = []

@@ -13,10 +13,13 @@ from nav_msgs.msg import Odometry
 from replays.graphs import Live, live, sim2real
 from sensor_msgs.msg import JointState
 
+from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.topics import STREAM, Topic
 
 PERIOD = 0.02  # s
 _TIMEOUT_SECONDS = 120
+_COMMANDS = simulated_name("/joint_command")
+_ODOMETRY = simulated_name("/odom")
 
 
 class Walk:
@@ -27,7 +30,7 @@ class Walk:
         self.bundle = bundle
         self.client = graph.remote
         self._sent: list[int] = []
-        self.client.node.create_subscription(JointState, "/joint_command", self._on_command, STREAM)
+        self.client.subscribe(Topic(_COMMANDS, JointState, STREAM), self._on_command)
         self._faults = 0
         self.client.wait(lambda: len(self._sent) > 100, _TIMEOUT_SECONDS)
         self.take_figures()
@@ -39,7 +42,7 @@ class Walk:
     def _speed(self) -> float:
         """Return the mean speed (m/s) over a second. A lasting subscription would add load."""
         received: list[Odometry] = []
-        subscription = self.client.subscribe(Topic("/odom", Odometry, STREAM), received.append)
+        subscription = self.client.subscribe(Topic(_ODOMETRY, Odometry, STREAM), received.append)
         self.client.wait(lambda: len(received) >= 100, 10)
         self.client.node.destroy_subscription(subscription)
         return round(float(np.mean([odom.twist.twist.linear.x for odom in received] or [0])), 2)

@@ -9,7 +9,7 @@ import typer
 from pydantic import BaseModel
 
 from sim2real_ros import api
-from sim2real_ros.cli.main import app
+from sim2real_ros.cli.app import app
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.release import ReleaseManifest
 from sim2real_ros.inputs.sensor_kind import SensorKind

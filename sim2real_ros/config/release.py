@@ -21,13 +21,13 @@ _ROBOT_SENSORS = ("camera", "imu", "odometry", "wrench")
 # Every other key is hashed, including any that is added later. Files are hashed by content.
 _EXEMPT: dict[str, Any] = {
     **dict.fromkeys(("format", "policy", "policy_dirs", "release"), True),
-    **dict.fromkeys(("cores", "swap", "autostart", "record"), True),
+    **dict.fromkeys(("cores", "swap", "autostart", "allow_remote", "record"), True),
     "robot": {
         **dict.fromkeys(("model", "xacro_args", "joint_states", *_ROBOT_SENSORS), True),
         "command": {"__all__": {"topic", "topics"}},
     },
     "sensors": {"__all__": {"topic"}},
-    "inputs": {"pose", "velocity"},
+    "inputs": {"pose", "velocity", "scripted"},
     "latency": {"model"},
     "residual": {"mode", "weights", "remote"},
 }

@@ -22,6 +22,7 @@ from sim2real_ros.recording.message_codec import decode_message
 from sim2real_ros.recording.snapshot import MALFORMED
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.runtime.events import DelayReported, SensorReading, Setpoint, SettingsChanged
+from sim2real_ros.safety.monitor import DELAY_AWAITED
 from sim2real_ros.safety.states import GuardState
 
 DIGEST_FORMAT = 1
@@ -177,7 +178,7 @@ class DigestWriter:
             self._episodes.on_guard_state(state, output.get("fault"), now)
             self._fault_at = math.inf
         if kind == DelayReported.kind:
-            self._delay = fields["seconds"]
+            self._delay = None if fields["seconds"] == DELAY_AWAITED else fields["seconds"]
         elif kind == SensorReading.kind and fields["source"] == JOINTS:
             self._joint_arrivals[fields["stamp"]] = now
             if len(self._joint_arrivals) > _REMEMBERED_STAMPS:

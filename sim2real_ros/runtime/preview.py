@@ -18,7 +18,9 @@ class Preview:
         self._loaded = loaded
         self.assembler = loaded.make_assembler()
         self._inputs = loaded.make_input_buffer()
-        self._policy = load_initial_policy(loaded).policy
+        deployed = load_initial_policy(loaded)
+        self._policy = deployed.policy
+        self._bounds = deployed.command_bounds
         self._observation: RobotObservation | None = None
         self._goal: Goal | None = None
         self._joints_finite = True
@@ -26,9 +28,12 @@ class Preview:
     def on_reading(self, source: str, value: Any, now: float) -> None:
         """Take a decoded message from the named source. Bad input raises InputError."""
         if source == GOAL:
-            self._goal = self._loaded.model.to_root_frame(value)
+            goal = self._loaded.model.to_root_frame(value)
+            self._bounds.require_goal(goal.position)
+            self._goal = goal
         elif source != JOINTS:
             self._inputs.store(source, value, now)
+            self._inputs.check_velocity(self._bounds.require_velocity)
         elif joints := self.assembler.add(value, now):
             self._joints_finite = joints.finite
             if joints.finite and not self._inputs.missing(now, self._loaded.required_inputs):

@@ -29,7 +29,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "load_monitor": {"sign_test": None},
     "motion": {"hold": None, "model": _GUARD_MODEL},
     "running_stop": _initial(
-        "away ended gripping has_drive moving_lead near resting_lead return_lead sent settling_lead"
+        "away ended gripping has_drive moving_lead near resting_lead seen_lead sent settling_lead"
     ),
     "safety_limits": _initial(
         "efforts_include_gravity fingers weak weight_share wheels wrench_sign_stated"

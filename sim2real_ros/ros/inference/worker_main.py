@@ -18,6 +18,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from sim2real_ros.ros.inference.channel import Channel
+from sim2real_ros.ros.names import STOP_SIGNALS
 from sim2real_ros.ros.priority import exit_with_parent, set_real_time_priority
 
 # Idle-priority work is starved if it gets less than this fraction of a core over this time.
@@ -29,7 +30,7 @@ _STARVED_NICENESS = 5
 def main() -> None:
     """Fork a worker for each set of descriptors that arrives on the socket in `argv[1]`."""
     # The policy node handles a signal to the whole graph, and this process ends when that does.
-    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGCHLD):
+    for number in (*STOP_SIGNALS, signal.SIGTSTP, signal.SIGCHLD):
         signal.signal(number, signal.SIG_IGN)
     exit_with_parent()
     requests = socket.socket(fileno=int(sys.argv[1]))

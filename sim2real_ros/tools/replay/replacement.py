@@ -57,6 +57,7 @@ class ReplacementPolicy:
             return runtime
         runtime = PolicyRuntime(self._other, recorded.latency.estimate.value)
         runtime.ticks = recorded.ticks
+        runtime.inputs.follows_script = recorded.inputs.follows_script
         enabled_at = min(now, recorded.inputs.started_at)
         runtime.handle(events.GuardStateChanged(recorded.guard_state), enabled_at)
         if recorded.task.goal and not recorded.task.episodic and GOAL in self._other.sources:

@@ -252,7 +252,7 @@ class PolicyRuntime:
         live = self.slot.policy
         if source == GOAL:
             goal = live.model.to_root_frame(value)
-            live.command_bounds.require_goal(goal.position)
+            live.command_bounds.require_pose(goal)
             self.task.on_goal(goal, now)
             return
         self.inputs.store(source, value, now, self._last_joints)

@@ -25,7 +25,7 @@ from sim2real_ros.safety.limits import SafetyLimits
 # Where the policy's servo runs: in the driver, in the model, or as the arm's motion shows.
 ServoPlace = Literal["auto", "driver", "model"]
 
-_DECIDING_READINGS = 2  # this many clear readings, with none against them, change the verdict
+_DECIDING_READINGS = 2  # a majority of this many clear readings decides
 _SLACK_TICKS = 3  # an arm may trail its round trip by this much, and still counts as following
 _HISTORY_TICKS = 200
 
@@ -37,14 +37,15 @@ class ModelServo:
     Vectors are (joints,), in rad and rad/s. Grippers get the policy's own targets.
 
     Attributes:
-        is_stiff: Whether the arm has been seen to repeat its commands.
+        is_stiff: Whether the arm has been seen to repeat its commands. That is never undone, since
+            the model's smooth positions no longer tell, and a wrong change would shake the arm.
         period: The policy's period, in s.
     """
 
     is_stiff: bool = False
     period: float
     _dynamics: ArmDynamics
-    _contrary_readings: int = 0
+    _stiff_readings: int  # less those that showed the trained servo
     _position: Vector | None = None  # the model's, at the next tick; None until it runs
     _velocity: Vector
     _lead: Vector  # of the policy's last targets over those that were sent
@@ -73,8 +74,9 @@ class ModelServo:
         self._dynamics.servo = servo
 
     def reset(self) -> None:
-        """Start from rest at the next tick. What is known about the arm is kept."""
+        """Start from rest at the next tick. A stiff arm stays known as one."""
         self._position = None
+        self._stiff_readings = 0
         self._velocity = self._lead = np.zeros(len(self._modelled))
         self._sent = deque(maxlen=_HISTORY_TICKS)
 
@@ -82,12 +84,12 @@ class ModelServo:
         self, window: MotionWindow, commands: CommandLog, expected: float | None
     ) -> DelayReading | None:
         """Update `is_stiff` from the recent motion. Return a stiff arm's delay, if that shows."""
+        if self._stiff_readings <= -_DECIDING_READINGS:
+            return None
         reading = self._fit.read(window, commands, self._dynamics.servo, self.period, expected)
-        if reading.is_stiff is not None:
-            contrary = reading.is_stiff != self.is_stiff
-            self._contrary_readings = self._contrary_readings + 1 if contrary else 0
-        if self._contrary_readings >= _DECIDING_READINGS:
-            self.is_stiff, self._contrary_readings = not self.is_stiff, 0
+        if reading.is_stiff is not None and not self.is_stiff:
+            self._stiff_readings = self._stiff_readings + (1 if reading.is_stiff else -1)
+            self.is_stiff = self._stiff_readings >= _DECIDING_READINGS
         return reading.delay
 
     def observe(self, measured: JointSample, delay: float) -> JointSample:

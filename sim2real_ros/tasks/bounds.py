@@ -10,11 +10,16 @@ from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.commands import PoseRanges, VelocityRanges
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.robot.poses import quaternion_to_matrix
+from sim2real_ros.robot.signals import Goal, JointSample, Vector
 from sim2real_ros.tasks.task import Hold, MoveTool, RunPolicy, TaskOutput
 
 # A goal may lie outside the trained box by half of its diagonal, and by at least this much.
 _MIN_GOAL_MARGIN_M = 0.15
+# How far a goal may lean from every trained one. A turn about the vertical is not limited.
+_MAX_TILT_DEGREES = 100
+_TILT_SAMPLES = 9  # of the roll's range, and of the pitch's
+_POSITION_TERMS = ("goal_position", "tool_position_error")  # these ignore the goal's orientation
 _REACH_SAMPLES = 300
 _REACH_MARGIN_SHARE = 0.1  # of the reach's radius, which the samples underestimate
 _MIN_REACH_MARGIN_M = 0.1
@@ -46,10 +51,22 @@ class CommandBounds:
         self._allowed_velocity = _allowed_velocity(commands.velocity)
         self._observes_velocity = bundle.layout.needs("velocity_command")
         self._trained_goals = _TrainedBox.of(commands.pose, model)
+        readers = [term.term for term in bundle.layout.terms if "goal" in term.needs]
+        self._observes_orientation = any(name not in _POSITION_TERMS for name in readers)
         wheeled = bundle.servo.has_drive and len(model.tool_candidates) != 1
         self._centre, self._reach, self._reach_margin = (
             ([0.0, 0.0, 0.0], _MOBILE_REACH_M, 0.0) if floating or wheeled else _reach(model)
         )
+
+    def require_pose(self, goal: Goal) -> None:
+        """Raise InputError unless the policy can be sent to this goal, in the root frame."""
+        self.require_goal(goal.position)
+        box = self._trained_goals
+        if box and self._observes_orientation and (tilt := box.tilt(goal)) > _MAX_TILT_DEGREES:
+            raise InputError(
+                f"its orientation is {tilt:.0f} degrees from any that the policy was trained on "
+                f"({box.angles}). Check the order of its quaternion, and its frame."
+            )
 
     def require_goal(self, position: Vector) -> None:
         """Raise InputError unless the policy can be sent to this position (m, root frame)."""
@@ -82,7 +99,7 @@ class CommandBounds:
             elif isinstance(request, RunPolicy):
                 observation = request.observation
                 if observation.goal is not sensed.goal:
-                    self.require_goal(observation.goal.position)
+                    self.require_pose(observation.goal)
                 if request.tool_target is not None:
                     self._require_in_reach(request.tool_target.translation)
                 if self._observes_velocity:
@@ -116,11 +133,12 @@ class CommandBounds:
 
 
 class _TrainedBox:
-    """The goal positions of training: a box in a frame that is fixed to the base, in m.
+    """The goals of training: a box (m) and its orientations, in a frame that is fixed to the base.
 
     Attributes:
         is_closed: Whether every axis has a range.
         margin: How far outside it a goal may lie.
+        angles: The ranges of roll and pitch, as text.
     """
 
     def __init__(self, ranges: PoseRanges, model: RobotModel) -> None:
@@ -131,6 +149,14 @@ class _TrainedBox:
         self.is_closed = len(self._spans) == len("xyz")
         diagonal = math.hypot(*(high - low for low, high in self._spans.values()))
         self.margin = max(diagonal / 2, _MIN_GOAL_MARGIN_M)
+        self.angles = "roll {:g} to {:g}, pitch {:g} to {:g}".format(*ranges.roll, *ranges.pitch)
+        # The frame's z axis, as each trained goal sees it. Angles that are all zero are unstated.
+        self._verticals: Vector | None = None
+        if any((*ranges.roll, *ranges.pitch, *ranges.yaw)):
+            angles = (np.linspace(*span, _TILT_SAMPLES) for span in (ranges.roll, ranges.pitch))
+            roll, pitch = (grid.ravel() for grid in np.meshgrid(*angles))
+            level = np.cos(pitch)
+            self._verticals = np.c_[-np.sin(pitch), level * np.sin(roll), level * np.cos(roll)]
 
     @staticmethod
     def of(ranges: PoseRanges | None, model: RobotModel) -> "_TrainedBox | None":
@@ -149,6 +175,13 @@ class _TrainedBox:
                 value = a * x + b * y + c * z + offset
                 excesses.append(value - min(max(value, span[0]), span[1]))
         return math.hypot(*excesses)
+
+    def tilt(self, goal: Goal) -> float:
+        """Return how far (degrees) a goal in the root frame leans from the nearest trained one."""
+        if self._verticals is None or not goal.quaternion_xyzw.any():
+            return 0.0
+        vertical = np.dot(self._from_root[2][:3], quaternion_to_matrix(*goal.quaternion_xyzw))
+        return math.degrees(np.arccos(np.clip(self._verticals.dot(vertical).max(), -1, 1)))
 
     def __str__(self) -> str:
         spans = [f"{axis} {low:g} to {high:g}" for axis, (low, high) in self._spans.items()]

@@ -1,5 +1,7 @@
 """Goals and velocity commands that are far out of range, and commands that nobody gave."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pinocchio as pin
 import pytest
@@ -20,6 +22,7 @@ from policies import (
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import GOAL, VELOCITY
+from sim2real_ros.policy.commands import quaternion_from_rpy
 from sim2real_ros.robot.signals import Goal, VelocityCommand
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.tasks.bounds import CommandBounds
@@ -67,18 +70,18 @@ def test_a_goal_in_millimetres_is_refused_and_the_last_good_one_is_kept(tmp_path
 def test_a_goal_may_lie_a_little_outside_the_trained_range(tmp_path):
     bounds = bounds_of(reaching_arm(tmp_path, BOX))
     for near in ([0.8, 0, 0.3], [0.25, 0.35, 0.05]):
-        bounds.require_goal(np.array(near))
+        bounds.require_pose(goal_at(*near))
     for far in ([-0.5, 0, 0.3], [0, 0, 0], [0.5, 0, -0.3], [0.5, np.nan, 0.3]):
         with pytest.raises(InputError, match="outside the goals"):
-            bounds.require_goal(np.array(far, float))
+            bounds.require_pose(goal_at(*far))
 
 
 def test_the_trained_range_is_in_its_own_frame(tmp_path):
     frames = {"table": {"frame": "base_link", "rpy": [0, 0, np.pi]}}
     bounds = bounds_of(reaching_arm(tmp_path, BOX | {"frame": "table"}, {"frames": frames}))
-    bounds.require_goal(np.array([-0.5, 0, 0.3]))
+    bounds.require_pose(goal_at(-0.5, 0, 0.3))
     with pytest.raises(InputError, match="in table"):
-        bounds.require_goal(np.array([0.5, 0, 0.3]))
+        bounds.require_pose(goal_at(0.5, 0, 0.3))
 
 
 def test_with_no_range_every_pose_of_the_arm_is_a_goal_and_twice_its_reach_is_not(tmp_path):
@@ -87,13 +90,33 @@ def test_with_no_range_every_pose_of_the_arm_is_a_goal_and_twice_its_reach_is_no
     poses = np.random.default_rng(1).uniform(model.lower, model.upper, (3000, 6))
     points = [model.tool_pose(pose).translation.copy() for pose in poses]
     for point in points:
-        bounds.require_goal(point)
+        bounds.require_pose(goal_at(*point))
     with pytest.raises(InputError, match="reach"):
-        bounds.require_goal(1.5 * max(points, key=np.linalg.norm))
+        bounds.require_pose(goal_at(*1.5 * max(points, key=np.linalg.norm)))
+
+
+@pytest.mark.parametrize(
+    ("term", "angles", "refused"),
+    [
+        ("tool_rotation_error", {"pitch": [1.5, 1.6]}, True),
+        ("tool_rotation_error", {}, False),
+        ("goal_position", {"pitch": [1.5, 1.6]}, False),
+    ],
+)
+def test_a_goal_that_points_the_other_way_is_refused_if_that_matters(
+    tmp_path, term, angles, refused
+):
+    spec = arm_spec(observations=[term], commands={"pose": BOX | angles})
+    write_bundle(tmp_path / "bundle", spec, linear(np.zeros((6, 3))))
+    bounds, position = bounds_of(write_deployment(tmp_path)), np.array([0.5, 0, 0.3])
+    for rpy in ([0, 1.5, 3], [0, 0.2, 0], [1, 2.5, -1]):
+        bounds.require_pose(Goal(position, quaternion_from_rpy(np.array(rpy, float))))
+    with pytest.raises(InputError, match=r"17\d degrees") if refused else nullcontext():
+        bounds.require_pose(Goal(position, quaternion_from_rpy(np.array([0, -1.5, 0]))))
 
 
 def test_a_trained_goal_need_not_be_within_reach(tmp_path):
-    bounds_of(reaching_arm(tmp_path, BOX | {"x": [3, 4]})).require_goal(np.array([3.5, 0, 0.2]))
+    bounds_of(reaching_arm(tmp_path, BOX | {"x": [3, 4]})).require_pose(goal_at(3.5, 0, 0.2))
 
 
 @pytest.mark.parametrize(

@@ -90,18 +90,27 @@ def driven_arm(folder, kind, bias, **keys):
     return Run(write_deployment(folder, **keys))
 
 
-def test_a_velocity_is_limited_slows_before_a_limit_and_stops_at_zero(tmp_path):
+def test_a_velocity_is_limited_and_slows_before_a_limit(tmp_path):
     limits = {"velocity": 0.5, "upper": {"shoulder_pan": 0.3}}
     run = driven_arm(tmp_path, "joint_velocity", [9, 0, 0, 0, 0, 9], limits=limits)
     run.start()
-    run.go(1.5)
     physics = run.robot.physics
-    assert physics.position[0] == pytest.approx(0.3, abs=0.02)
+    run.go(0.3)
     assert physics.velocity[5] == pytest.approx(0.5, abs=0.01)
+    run.go(1.2)
+    # The joints slow together, so that the tool keeps its path.
+    assert physics.position[[0, 5]] == pytest.approx([0.3, 0.3], abs=0.02)
     assert run.guard.state is GuardState.ACTIVE
+
+
+def test_a_stop_brings_a_velocity_to_zero(tmp_path):
+    run = driven_arm(tmp_path, "joint_velocity", [0, 0, 0, 0, 0, 0.5])
+    run.start()
+    run.go(0.3)
+    assert run.robot.physics.velocity[5] == pytest.approx(0.5, abs=0.01)
     run.guard.stop(run.robot.time)
     run.go(0.5)
-    assert np.abs(physics.velocity).max() < 0.01
+    assert np.abs(run.robot.physics.velocity).max() < 0.01
 
 
 def test_an_effort_is_limited(tmp_path):

@@ -184,7 +184,7 @@ class Scene:
         for _ in range(_MAX_GOAL_DRAWS):
             try:
                 goal = self.loaded.model.to_root_frame(self.sample_goal(index))
-                self.command_bounds.require_goal(goal.position)
+                self.command_bounds.require_pose(goal)
             except InputError as error:
                 refusal = f"{self.loaded.path}: a goal of its task is refused, as {error}"
             else:

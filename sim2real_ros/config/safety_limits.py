@@ -16,7 +16,6 @@ from sim2real_ros.robot.joint_roles import JointRoles
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Mask, Servo
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.robot.urdf import UNLIMITED_RANGE
 from sim2real_ros.safety.limits import CHECKED_SENSORS, SafetyLimits, StopKind, StopSettings
 from sim2real_ros.safety.tracking import VELOCITY_MEMORY_SECONDS
 
@@ -102,8 +101,7 @@ def derive_safety_limits(
     weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
     lag = _leg_lag(servo, roles, effort) if floating else _arm_lag(servo, model, effort, weight)
     # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
-    spinning = (model.upper >= UNLIMITED_RANGE) & ~modes["position"]
-    unwatched = grips | spinning | modes["passive"]
+    unwatched = grips | (roles.rotors() & ~modes["position"]) | modes["passive"]
     jump = _LEG_JUMP_RAD if floating else _ARM_JUMP_RAD
     tracking = _default_tracking_error(servo, full_lead, lag, weight, soft, floating)
     tracking = np.where(fingers, math.inf, tracking)
@@ -112,7 +110,7 @@ def derive_safety_limits(
     stated_tracking = np.isfinite(per_joint("tracking_error"))
     # A motor too weak for the arm's own weight lags by any amount, in training too.
     weak = (model.max_gravity_torque > model.effort_limit) & bears_weight & ~stated_tracking
-    tracked = ~(grips | (spinning & roles.rotors()) | modes["passive"] | modes["effort"])
+    tracked = ~unwatched & ~modes["effort"]
     overspeed = velocity * _overspeed_factor(servo, period, floating) + _SPEED_NOISE
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
     default_max_delay = max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0))

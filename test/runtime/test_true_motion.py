@@ -77,6 +77,15 @@ def test_fingers_and_wheels_are_found_by_their_shape(tmp_path, on_arm, chains, f
     assert joints[roles.wheels()].tolist() == wheels.split()
 
 
+def test_an_arm_s_endless_joint_that_takes_velocities_is_watched(tmp_path):
+    model = robot_with(tmp_path, COBOT.read_text(), chain("a", 1, kind="continuous"))
+    keys = {"joints": [*ARM, "a0"], "default_position": [*HOME.tolist(), 0]}
+    spec = arm_spec(**keys, action={"kind": "joint_velocity"})
+    write_bundle(tmp_path / "bundle", spec, linear(np.zeros((7, 7))), model)
+    limits = load_deployment(write_deployment(tmp_path, model)).limits
+    assert np.isfinite([limits.jump, limits.tracking_error]).all()
+
+
 def arm_with_hand(folder, output, **keys):
     model = robot_with(folder, COBOT.read_text(), chain("a", 2), chain("b", 2))
     joints = [*ARM, "a0", "a1", "b0", "b1"]

@@ -41,6 +41,12 @@ def test_the_count_begins_again_when_the_reading_changes():
     assert first_fault(command, lambda t: 1e-9 * (t > 1.25))[1] == 2 + WAIT
 
 
+def test_a_robot_whose_readings_all_change_is_healthy():
+    detector = DeadJointDetector(limits(), ZERO, ZERO, 8)
+    for count in (1, 2, 3):
+        assert detector.check(JointTargets(0, Y / 2), sample(count * 1e-9), 0, 8 + count) is None
+
+
 def test_a_soft_servo_is_allowed_what_friction_can_hold():
     assert first_fault(step(0.39), effort=200) is None
     assert first_fault(step(0.41), effort=200)

@@ -136,6 +136,58 @@ def test_an_unknown_delay_that_makes_it_swing_lowers_the_gains():
     assert_allclose(path[-16:], 0, atol=0.005)
 
 
+def swung(peaks, ticks=12):
+    """Return a hold's delay and whether it has failed, after swings that each last `ticks`."""
+    servo = hold()
+    swings = [(-1) ** count * peak for count, peak in enumerate(peaks)]
+    positions = [0, 0, *(swing * (1 - tick / 64) for swing in swings for tick in range(ticks))]
+    for tick, position in enumerate(positions):
+        servo.effort(position * X, 8 + tick * PERIOD)
+    return servo._delay, servo.failed
+
+
+def test_the_delay_is_taken_from_two_quick_swings_that_grow():
+    growing = [0.01, 0.02, 0.03, 0.01]
+    assert swung(growing) == swung([0.0051, 0.02, 0.03, 0.0051]) == (3 * PERIOD, False)
+    assert swung(growing, 17)[0] == pytest.approx(14 / 3 * PERIOD)
+    assert swung(growing, 18) == swung(growing[1:]) == (0, False)
+    for peaks in ([0.005, 0.02, 0.03, 0.01], [0.01, 0.02, 0.03, 0.005], [0.01, 0.02, 0.02, 0.03]):
+        assert swung(peaks) == (0, False)
+    assert swung([0.01, 0.02, 0.015, 0.03, 0.01]) == (0, False)
+
+
+def test_a_hold_fails_only_once_its_growing_swings_are_wide():
+    assert swung([0.1, 0.2, 0.31, 0.1])[1]
+    assert not swung([0.1, 0.2, 0.3, 0.1])[1]
+    assert not swung([0.5, 0.4, 0.35, 0.1])[1]
+
+
+@pytest.mark.parametrize("share", [0.0, 1.0])
+@pytest.mark.parametrize(
+    ("heights", "corrected"),
+    [
+        ([0.02], True),
+        ([0.0099], False),
+        ([0.009, 0.0184], False),
+        ([0.009, 0.0188], True),
+    ],
+)
+def test_the_weight_is_corrected_by_a_motion_that_is_like_a_fall(share, heights, corrected):
+    servo, side = hold(None, weight_share=share), 1 if share else -1
+    for tick, height in enumerate([0, 0, *heights]):
+        servo.effort(side * height * Z, 8 + tick * PERIOD)
+    assert servo.weight_share == (1 - share if corrected else share)
+
+
+def test_a_sideways_motion_shows_nothing_of_the_weight():
+    servo = hold(None)
+    for tick, position in enumerate([ZERO, ZERO, X / 50 + 0.0087 * Z]):
+        servo.effort(position, 8 + tick * PERIOD)
+    assert servo.weight_share == 1
+    servo.effort(X / 50 + 0.03 * Z, 8 + 3 * PERIOD)
+    assert servo.weight_share == 0
+
+
 def test_a_hold_that_swings_ever_further_gives_up_and_ends_the_start():
     motion = Motion(gantry(), model(), ClampCounts(), ZERO, DelayProbe(gantry(), False), 8)
     efforts = []

@@ -19,6 +19,7 @@ _MAX_FINGER_KG = 1.5
 _MAX_FINGER_JOINTS = 5
 _MIN_ARM_JOINTS = 3  # on a floating base, a hand has this many joints above it
 _MAX_LEG_JOINTS = 3  # above a wheel
+_MAX_PIVOT_JOINTS = 1  # above a lone wheel
 _JAW_NAME = re.compile("finger|grip|jaw|claw", re.IGNORECASE)
 _WRIST_NAME = re.compile("wrist|roll|pitch|yaw|rot", re.IGNORECASE)
 
@@ -85,12 +86,14 @@ class JointRoles:
         """Return the endless joints that end a short chain. An arm's endless joints do not."""
         branches = [self._branches[name] for name in self._model.joints]
         driven = set(self._model.joints)
-        ends = [
-            branch.depth <= _MAX_LEG_JOINTS
-            and driven.intersection(part.name for part in branch.walk()) == {branch.name}
+        last = [
+            driven.intersection(part.name for part in branch.walk()) == {branch.name}
             for branch in branches
         ]
-        return self._model.endless & ends
+        depths = np.array([branch.depth for branch in branches])
+        ends: Mask = self._model.endless & last & (depths <= _MAX_LEG_JOINTS)
+        # One alone at the end of a longer chain is a wrist.
+        return ends if np.count_nonzero(ends) > 1 else ends & (depths <= _MAX_PIVOT_JOINTS)
 
     def _add_link(self, branch: _Branch, link: str, distance: float) -> None:
         """Add a link, `distance` (m) from the branch's joint, and all that hangs from the link."""

@@ -101,7 +101,7 @@ class DriveLimiter(HasLimits):
         """Scale the efforts beyond `weight` (N m), so that a free arm keeps to the limit."""
         limits, by_effort = self.limits, self.limits.servo.mode_masks["effort"]
         mass = self._model.mass_matrix(position)[np.ix_(by_effort, by_effort)]
-        acceleration = np.linalg.lstsq(mass, (wanted - weight)[by_effort], rcond=None)[0]
+        acceleration: Vector = np.linalg.pinv(mass) @ (wanted - weight)[by_effort]
         most = limits.acceleration[by_effort]
         share = fitting_share(acceleration, clipped(acceleration, -most, most))
         if share == 1:

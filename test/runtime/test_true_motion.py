@@ -77,6 +77,13 @@ def test_fingers_and_wheels_are_found_by_their_shape(tmp_path, on_arm, chains, f
     assert joints[roles.wheels()].tolist() == wheels.split()
 
 
+@pytest.mark.parametrize(("above", "rotor"), [(1, True), (2, False)])
+def test_a_lone_endless_joint_at_the_end_of_an_arm_is_no_wheel(tmp_path, above, rotor):
+    end = chain("end", 1, parent=f"a{above - 1}_link", kind="continuous")
+    file = read_robot(robot_with(tmp_path, BARE, chain("a", above), end))
+    assert JointRoles(RobotModel(file, file.joints)).rotors()[-1] == rotor
+
+
 def test_an_arm_s_endless_joint_that_takes_velocities_is_watched(tmp_path):
     model = robot_with(tmp_path, COBOT.read_text(), chain("a", 1, kind="continuous"))
     keys = {"joints": [*ARM, "a0"], "default_position": [*HOME.tolist(), 0]}

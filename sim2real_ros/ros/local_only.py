@@ -19,6 +19,8 @@ _RANGE_VARIABLE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # Under the range LOCALHOST only a domain's first 32 processes are looked for. Beyond this many,
 # the graph's own nodes and the operator's commands might not be among them.
 _MAX_PARTICIPANTS = 16
+# With one of these, discovery is set up by hand, and another range could hide the driver.
+_OWN_DISCOVERY_VARIABLES = ("ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI")
 _CURE = "If the network is trusted, set allow_remote: true in the deployment."
 
 # From <asm/socket.h>, <linux/filter.h>, <linux/if_arp.h> and <linux/if_packet.h>.
@@ -52,7 +54,8 @@ def local_discovery_environment() -> dict[str, str]:
     """
     variables = {"ROS_STATIC_PEERS": ""}
     crowded = participant_count(configured_domain() or 0) > _MAX_PARTICIPANTS
-    if not crowded and os.environ.get(_RANGE_VARIABLE) != "OFF":
+    own_discovery = any(map(os.environ.get, _OWN_DISCOVERY_VARIABLES))
+    if not (crowded or own_discovery or os.environ.get(_RANGE_VARIABLE) == "OFF"):
         variables[_RANGE_VARIABLE] = "LOCALHOST"
     return variables
 

@@ -134,6 +134,16 @@ def test_ctrl_z_stops_the_robot_and_freezes_no_node(graph, job):
         graph.process.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.core
+def test_dds_lists_the_two_halves_of_a_client_as_service_replies_expects(graph):
+    node, service = graph.client.node, "/sim2real/guard/stop"
+    assert graph.client.call_guard("stop", TIMEOUT)[0]
+    writers = node.get_publishers_info_by_topic(f"rq{service}Request", True)
+    readers = node.get_subscriptions_info_by_topic(f"rr{service}Reply", True)
+    shared = {bytes(end.endpoint_gid[:12]) for end in writers}
+    assert shared & {bytes(end.endpoint_gid[:12]) for end in readers}
+
+
 def test_a_release_refuses_a_swap(graph):
     assert "release pins it" in graph.client.set_policy_parameters({"policy": "other"}, TIMEOUT)
 
@@ -168,7 +178,9 @@ def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(arm, gr
     graph.end(signal.SIGKILL)
     graph.until(lambda: not any(map(alive, nodes.values())))
     (incident,) = set(arm.path.parent.glob("runs/*/incidents/*-fault")) - earlier
-    result = json.loads(sim2real("replay", incident, "--json").stdout)
+    replay = sim2real("replay", incident, "--json")
+    assert replay.stdout, replay.stderr
+    result = json.loads(replay.stdout)
     assert (result["identical"], result["fault"]["reason"]) == (True, "stale_setpoint")
 
     graph = arm.start("--autostart")

@@ -119,6 +119,7 @@ def test_settings_that_need_the_network_are_refused(deployment, name, value):
 def test_a_discovery_server_on_this_machine_is_accepted():
     os.environ["ROS_DISCOVERY_SERVER"] = ";127.0.0.1:11811"
     local_only.require_local_middleware()
+    assert RANGE not in local_only.local_discovery_environment()
 
 
 def test_a_tcp_transport_is_refused():

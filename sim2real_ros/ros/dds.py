@@ -44,10 +44,10 @@ def enlarge_socket_buffers() -> None:
             udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
 
 
-def make_room_for_images() -> None:
+def make_room_for_images() -> bool:
     """Start a relay for each socket that takes DDS's data, if the kernel keeps its buffer small.
 
-    It raises OSError if that fails. A socket that has a relay already is left as it is.
+    Returns whether this process has a relay, and raises OSError if one cannot be started.
     """
     first_port = _FIRST_PORT + _PORTS_PER_DOMAIN * (configured_domain() or 0)
     data_ports = range(first_port + _FIRST_DATA_PORT, first_port + _PORTS_PER_DOMAIN, 2)
@@ -56,6 +56,7 @@ def make_room_for_images() -> None:
             small = udp.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) < _BUFFER_BYTES
             if small and not udp.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT):
                 _relays.append(start_relay(udp))
+    return bool(_relays)
 
 
 def _udp_sockets() -> Iterator[socket.socket]:

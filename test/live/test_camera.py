@@ -8,7 +8,6 @@ import pytest
 from live_graph import alive, children
 from mock_hardware import MockHardware
 from policies import ARM, HOME, arm_spec, linear, write_bundle, write_deployment
-from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 
 pytestmark = pytest.mark.live
@@ -32,10 +31,10 @@ def test_large_frames_arrive_and_a_silent_camera_is_named(start, client, tmp_pat
     MockHardware(node, dict(zip(ARM, HOME, strict=True))).joint_state("/joint_command", ARM)
     frame = Image(height=720, width=1280, step=3 * 1280, encoding="rgb8")
     frame.data = array.array("B", bytes(frame.height * frame.step))
-    camera = node.create_publisher(Image, "/image_raw", qos_profile_sensor_data)
+    camera = node.create_publisher(Image, "/image_raw", 10)
     timer = node.create_timer(0.1, lambda: camera.publish(frame))
     image = {"term": "image", "width": 1, "height": 1, "channels": "rgb", "axes": "hwc"}
-    spec = arm_spec(observations=["joint_position_relative", image])
+    spec = arm_spec(rate=10, observations=["joint_position_relative", image])
     write_bundle(tmp_path / "bundle", spec, linear(np.zeros((6, 9)), 0.0))
     keys = {"limits": {"silence": 1.5}, "latency": {"delay": 0}, "record": {"enabled": False}}
     deployment = write_deployment(tmp_path, robot={"camera": "/image_raw"}, **keys)

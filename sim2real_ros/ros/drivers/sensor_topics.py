@@ -123,9 +123,12 @@ class SensorTopics:
 class MatchedSubscription:
     """A subscription that switches to whichever of several message types is published.
 
-    For images it is reliable whenever every publisher is, since best effort loses most large
-    messages. Otherwise it is best effort, which matches every publisher. The callback takes the
-    topic as currently subscribed, and the message. `losses` counts the gaps in decoded messages.
+    For images it is reliable whenever every publisher is, so that lost fragments are sent again.
+    Raw images that a relay buffers are the exception: the fragments that wait in it would count as
+    lost, and resending them swamps it. Otherwise it is best effort, which matches every publisher.
+
+    The callback takes the topic as currently subscribed, and the message. `losses` counts the gaps
+    in decoded messages.
     """
 
     def __init__(
@@ -146,15 +149,18 @@ class MatchedSubscription:
         self._raw = raw
         self._losses = losses
         self._publishers: list[Any] = []
+        self._reliable_types: tuple[Any, ...] = IMAGE_TYPES
         if types[0] in IMAGE_TYPES:
             try:
-                make_room_for_images()
+                if make_room_for_images():
+                    self._reliable_types = (CompressedImage,)
             except OSError as error:
                 node.warn(
                     f"large images on {name} will be lost, as no relay started ({error}). "
                     "Set net.core.rmem_max to 4 MB or more."
                 )
-        self._subscribe(Topic(name, types[0], self._reliable if types[0] is Image else best_effort))
+        reliable = types[0] is Image and Image in self._reliable_types
+        self._subscribe(Topic(name, types[0], self._reliable if reliable else best_effort))
         if len(types) > 1 or types[0] in IMAGE_TYPES:
             node.every(_MATCH_SECONDS, self._match_publishers)
 
@@ -186,7 +192,7 @@ class MatchedSubscription:
             return
         published = [self._types[info.topic_type] for info in publishers]
         message_type = self._topic.type if self._topic.type in published else published[0]
-        reliable = message_type in IMAGE_TYPES and all(
+        reliable = message_type in self._reliable_types and all(
             info.qos_profile.reliability == ReliabilityPolicy.RELIABLE for info in publishers
         )
         qos = self._reliable if reliable else self._best_effort

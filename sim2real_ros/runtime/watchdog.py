@@ -8,12 +8,12 @@ from typing import NamedTuple
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs import built_in
-from sim2real_ros.robot.signals import JointTargets, Vector
+from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_events import Poll
 from sim2real_ros.runtime.profiles import ProfileRegistry
 from sim2real_ros.safety.faults import Reason
-from sim2real_ros.safety.feedback_monitors import LatenessMonitor
+from sim2real_ros.safety.feedback_monitors import LatenessMonitor, StuckEncoderDetector
 from sim2real_ros.safety.monitor import DELAY_AWAITED
 from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop
 from sim2real_ros.safety.stops import StopContext
@@ -50,8 +50,8 @@ class WatchdogRuntime:
         self.limits = loaded.limits  # those of its last stop
         self._profile = ""  # that of its last stop
         self._last_command: JointTargets | None = None
-        self._position: Vector | None = None
-        self._velocity = 0 * loaded.limits.lower
+        self._sample: JointSample | None = None
+        self._encoders = StuckEncoderDetector(loaded.limits)
         self._lateness = LatenessMonitor(loaded.limits)
         self._delay: float | None = None
         self._position_at = self.heartbeat_at = -math.inf
@@ -78,9 +78,9 @@ class WatchdogRuntime:
             case events.SensorReading(source=built_in.JOINTS):
                 sample = self.assembler.add(event.value, now)
                 if sample and sample.finite:
-                    self._position, self._position_at = sample.position, now
-                    self._velocity = sample.velocity
+                    self._sample, self._position_at = sample, now
                     self._lateness.check(sample.stamp, now)
+                    self._encoders.update(sample, sample.position, now)
             case events.CommandSent():
                 self._last_command = event.targets
                 self.assembler.on_command(event.targets, now)
@@ -142,18 +142,20 @@ class WatchdogRuntime:
         fresh = now - self._position_at <= self.limits.silence
         self.limits = self.profiles.limits_or_default(command.profile)
         self._profile = command.profile
-        context = StopContext(
-            command,
-            self._position,
-            fresh,
-            self._policy_in_control,
-            Reason.silent_guard,
-            unseen=self._lateness.unseen_motion(self._velocity, self._delay),
-        )
+        context = StopContext(command, None, fresh, self._policy_in_control, Reason.silent_guard)
+        if sample := self._sample:
+            context = replace(
+                context,
+                measured=sample.position,
+                unseen=self._lateness.unseen_motion(sample.velocity, self._delay),
+                moving=self._encoders.moving(sample),
+                effort=sample.effort,
+            )
         self._stop = begin_stop(self.limits, self._model, context, now)
 
     def _seen_position(self, now: float) -> Vector | None:
-        return self._position if now - self._position_at <= away_seconds(self.limits) else None
+        seen = now - self._position_at <= away_seconds(self.limits)
+        return self._sample.position if self._sample and seen else None
 
     def _output(self, now: float) -> WatchdogOutput:
         """Continue the stop if there is one, end it if the guard is back, and add a heartbeat."""

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import JointSample, Vector, clipped
 from sim2real_ros.safety.faults import Fault, Reason, fault_above, worst_joint_fault
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
@@ -15,6 +16,9 @@ _MAX_LATENESS_SHARE = 1.25  # of its limit; no more is remembered, so that the f
 
 _STUCK_BAND_SHARE = 0.25  # of `limits.jump`; a stuck reading's noise stays within this
 _TRAVEL_MEMORY_SECONDS = 1.0  # the time constant that forgets a velocity's offset and noise
+# A reading is moving if it leaves that band within this multiple of the time that it last took,
+_PACE_FACTOR = 1.5
+_MAX_MOVE_SECONDS = 0.25  # and within this time
 _NOISE_GAIN = 1 / 32  # of the running mean of how often a position reverses
 _NOISY_SHARE = 0.375  # of the messages; pure noise reverses in two of three
 
@@ -92,6 +96,7 @@ class StuckEncoderDetector(HasLimits):
     _position: Vector  # rad, where each reading last moved to
     _command: Vector  # rad, each joint's target at that time
     _moved_at: Vector
+    _move_seconds: Vector  # how long that move took
     _travel: Vector  # rad since then, by the reported velocity and no further than the command
     _updated_at: float = 0.0
     _last: Vector  # rad, the newest positions
@@ -103,12 +108,13 @@ class StuckEncoderDetector(HasLimits):
         self.limits = limits
         self._position = self._command = self._moved_at = self._travel = np.zeros_like(limits.lower)
         self._last = self._change = self._changed_at = self._noise = np.zeros_like(limits.lower)
+        self._move_seconds = np.zeros_like(limits.lower)
 
     def restart(self, measured: Vector, command: Vector, now: float) -> None:
         """Begin to watch a motion that starts at these positions and targets (rad)."""
         self._position, self._command, self._updated_at = measured, command, now
         self._moved_at, self._travel = np.full_like(measured, now), np.zeros_like(measured)
-        self._noise = np.zeros_like(measured)
+        self._noise = self._move_seconds = np.zeros_like(measured)
 
     def update(self, sample: JointSample, command: Vector | None, now: float) -> None:
         """Add a joint state and the last targets (rad), which are None unless it is enabled."""
@@ -129,6 +135,7 @@ class StuckEncoderDetector(HasLimits):
             self._travel[by_effort] = travel[by_effort]
         if np.count_nonzero(moved):
             self._position = np.where(moved, sample.position, self._position)
+            self._move_seconds = np.where(moved, now - self._moved_at, self._move_seconds)
             self._moved_at = np.where(moved, now, self._moved_at)
             self._travel = self._travel * ~moved
             self._command = np.where(moved, target, self._command)
@@ -141,6 +148,14 @@ class StuckEncoderDetector(HasLimits):
             self.fault = worst_joint_fault(
                 Reason.frozen_joint_state, repeated, limits.silence, limits.joints
             )
+
+    def moving(self, sample: JointSample) -> Mask:
+        """Return the joints whose reading keeps up its pace in this newest sample, and so is sound.
+
+        With no stamp there are none, since the sample may then be late by any time.
+        """
+        pace = np.minimum(_PACE_FACTOR * self._move_seconds, _MAX_MOVE_SECONDS)
+        return (self._updated_at - self._moved_at < pace) & (sample.stamp != 0)
 
     def _repeat_seconds(self, position: Vector, now: float) -> Vector:
         """Return how long (s) each noisy position has been the same, and zero for the others."""

@@ -20,6 +20,7 @@ from sim2real_ros.safety.start import DelayProbe
 from sim2real_ros.safety.states import GuardState, Trigger, next_state
 from sim2real_ros.safety.step_limits import furthest_allowed_target
 from sim2real_ros.safety.stop_controller import StopController
+from sim2real_ros.safety.stops import in_target_range
 
 
 @snapshot_state("guard")
@@ -157,8 +158,7 @@ class Guard(HasLimits):
 
         Of `drive`, only a gripper's efforts (N m) are kept.
         """
-        inside = (self.limits.target_lower <= position) & (position <= self.limits.target_upper)
-        if inside.all() and not self.state.enabled:
+        if in_target_range(self.limits, position) and not self.state.enabled:
             self.stopper.take_back(JointTargets(None, position, drive), now)
 
     def trip(self, fault: Fault | None, now: float) -> None:

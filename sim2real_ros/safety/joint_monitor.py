@@ -45,6 +45,10 @@ class JointMonitor(HasLimits):
         """Whether all values of the newest sample equal those of the one before."""
         return self._frozen.repeating
 
+    def repeated_for(self, now: float) -> float:
+        """Return how long (s) all values of the samples have been the same."""
+        return self._frozen.frozen_for(now, must_change=True, may_rest=False)
+
     def update(self, sample: JointSample, now: float) -> None:
         """Examine a joint state, and set `fault` and `last`."""
         limits = self.limits

@@ -12,6 +12,7 @@ from sim2real_ros.safety import stops
 from sim2real_ros.safety.limits import SafetyLimits
 
 _SETTLE_SECONDS = 1.0
+_OVERSHOOT_SECONDS = 0.5  # a robot may swing past its final targets for this long
 # With no joint state, a stop's targets go on moving only in this first time, as a stand needs.
 _BLIND_SECONDS = 0.25
 # After this many periods with no joint state, and at least this long, an arm counts as away.
@@ -62,7 +63,7 @@ class RunningStop:
     _has_drive: bool = False
     _gripping: Vector | float = 0.0  # 1 for a gripper's joints
     _seen_lead: Vector | float = 0.0  # rad, signed: that of a robot at rest, or of a gripper
-    # The largest leads (rad): until the final command, until it has settled, and after that.
+    # The largest leads (rad): until the final command, while it may overshoot, and after that.
     _moving_lead: Vector | float = math.inf
     _settling_lead: Vector | float = math.inf
     _resting_lead: Vector | float = math.inf
@@ -152,12 +153,15 @@ class RunningStop:
         """Return whether the targets (rad) are near enough to the joints to be sent."""
         signed = target - measured
         lead = np.abs(signed)
-        if self._away:
+        away, self._away = self._away, False
+        if away:
             # A robot that comes back may have the lead with which it stood, sagged or gripped.
             needed = np.sign(signed) * self._seen_lead + _LEAD_MARGIN_RAD
             self._released |= bool((lead > np.maximum(self._near, needed)).any())
-            self._away = False
-        limit = self._settling_lead if self._ended else self._moving_lead
+        limit = self._moving_lead
+        if self._ended:
+            swinging = not self.arrived(now - _OVERSHOOT_SECONDS)
+            limit = self._settling_lead if swinging else self._resting_lead
         if self._ended and self.settled(now):
             if self._settled_position is None:
                 self._settled_position = measured
@@ -165,7 +169,8 @@ class RunningStop:
             self._released |= bool(moved or (lead > self._resting_lead).any())
         if self._released or (lead > limit).any():
             return False
-        self._seen_lead = signed * (self._ended or self._gripping)
+        if not away:
+            self._seen_lead = signed * (self._ended or self._gripping)
         return True
 
     def _cut_short(self) -> JointTargets | None:

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointTargets, Vector
@@ -20,6 +22,7 @@ _INTERRUPTING_REASONS = (*stops.NO_BRAKING_REASONS, Reason.silent_guard)
 _OUTDATED_REASONS = (Reason.frozen_joint_state, Reason.late_joint_state)
 # A jump after a pause of this many periods is a robot that came back, and no encoder's glitch.
 _PAUSE_PERIODS = 2
+_TURNING_SPEED = 0.125  # rad/s; less may be noise
 
 
 @snapshot_state("stop_controller")
@@ -124,10 +127,27 @@ class StopController(HasLimits):
         measured = self._seen_position(now)
         command = self.running.command(measured, now, exiting)
         self.moving = not self.running.arrived(now)
+        if command is None and measured is not None and self.running.targets is None:
+            return self._end_velocities(self.running, measured, now)
         if command and self._effort_hold:
             effort = self._effort_hold.effort(measured if self._fresh(now) else None, now)
             return replace(command, drive=command.drive_or_zero + effort)
         return command
+
+    def _end_velocities(
+        self, stop: RunningStop, measured: Vector, now: float
+    ) -> JointTargets | None:
+        """Return a hold at the `measured` pose (rad), if a released robot's wheels still turn.
+
+        The command that was to end their velocity may have been lost with the joint states.
+        """
+        limits, joints = self.limits, self._monitor.joints.last
+        speed = np.abs(joints.velocity) * limits.servo.mode_masks["velocity"] if joints else 0.0
+        if stop.settled(now) or not self._fresh(now) or np.max(speed) <= _TURNING_SPEED:
+            return None
+        rest = stop.sample(now)[0]
+        position = np.where(limits.followed, measured, rest.position)
+        return replace(rest, position=position) if stops.in_target_range(limits, position) else None
 
     def _replace_stop(
         self, last: JointTargets, velocity: Vector, reason: Reason | None, now: float
@@ -175,8 +195,15 @@ class StopController(HasLimits):
             velocity=velocity,
             sag=self._load.sag,
             contact_direction=self._load.contact_direction(now),
-            unseen=joints.lateness.unseen_motion(joints.last.velocity, delay) if joints.last else 0,
         )
+        if sample := joints.last:
+            context = replace(
+                context,
+                unseen=joints.lateness.unseen_motion(sample.velocity, delay),
+                moving=self._monitor.encoders.moving(sample),
+                effort=sample.effort,
+                repeating=joints.repeated_for(now) > limits.silence,
+            )
         self.running = begin_stop(limits, self._model, context, now)
         if reason is Reason.jumping_joint_state and joints.pause > _PAUSE_PERIODS * limits.period:
             self.running.mark_away()

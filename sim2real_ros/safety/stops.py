@@ -8,6 +8,7 @@ import numpy as np
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.poses import displacement
+from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.limits import SafetyLimits, StopKind
@@ -30,6 +31,7 @@ FALSE_POSE_REASONS = (
 )
 # A retreat starts at twice its mean speed. This many times the least duration leaves a margin.
 _RETREAT_SLOWDOWN = 2.5
+_PUSH_SHARE = 0.5  # of the effort that a lead asks for; a joint that reports more is blocked
 _TINY_SECONDS = 1e-12
 _BACK_OFF_M = 0.003  # how far the tool retreats from a contact
 _MAX_BACK_OFF_RAD = 0.02  # the most that any joint turns for that
@@ -76,6 +78,9 @@ class StopContext:
     sag: Vector | float = 0.0  # rad, command less position at rest
     contact_direction: Vector | None = None  # unit vector of a force on the tool, in its axes
     unseen: Vector | float = 0.0  # rad that the joints may have moved on since they were measured
+    moving: Mask | bool = False  # the joints whose reading is moving, and so is not stuck
+    effort: Vector | None = None  # N m, as measured
+    repeating: bool = False  # whether the whole joint state has been the same for a while
 
 
 def plan_stop(limits: SafetyLimits, model: RobotModel, context: StopContext) -> StopTrajectory:
@@ -98,7 +103,9 @@ def plan_stop(limits: SafetyLimits, model: RobotModel, context: StopContext) -> 
     rest = np.where(limits.followed, rest, command.position)
     end = JointTargets(None, rest, grip_effort(limits, command), stop_damping(limits, kind))
     if kind == "hold":
-        return retreat(limits, model, command.position, end)
+        # Dropping the lead of a joint whose reading is sound moves its target, and not the joint.
+        sound = (context.moving | _pushing(limits, model, context)) & context.fresh
+        return retreat(limits, model, np.where(sound, rest, command.position), end)
     return StopTrajectory(start, end, float(seconds), limits.braking)
 
 
@@ -118,6 +125,11 @@ def retreat(
         return StopTrajectory(JointTargets(None, last), end)
     start = JointTargets(None, last + step * limits.period / seconds)
     return StopTrajectory(start, end, _RETREAT_SLOWDOWN * (seconds - limits.period), retreats=True)
+
+
+def in_target_range(limits: SafetyLimits, position: Vector) -> bool:
+    """Return whether these positions (rad) may be sent as targets."""
+    return bool(((limits.target_lower <= position) & (position <= limits.target_upper)).all())
 
 
 def grip_effort(limits: SafetyLimits, command: JointTargets) -> Vector | None:
@@ -144,6 +156,17 @@ def choose_kind(limits: SafetyLimits, context: StopContext) -> StopKind:
     return "hold" if kind == "brake" and blocked else kind
 
 
+def _pushing(limits: SafetyLimits, model: RobotModel, context: StopContext) -> Mask | bool:
+    """Return the joints whose effort shows that they really are as far behind as they read."""
+    if context.measured is None or context.effort is None:
+        return False
+    lead = context.command.position - context.measured
+    weight = model.bias_torque(context.measured, 0 * lead)
+    # A driver's efforts may or may not include the weight.
+    push = np.minimum(np.sign(lead) * context.effort, np.sign(lead) * (context.effort - weight))
+    return push > _PUSH_SHARE * np.minimum(limits.servo.stiffness * np.abs(lead), limits.effort)
+
+
 def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext) -> Vector:
     command, measured = context.command.position, context.measured
     # A leg that was sent to where it is would collapse under the body.
@@ -154,8 +177,13 @@ def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext
         # From the measurement, however far ahead of it the command had run.
         wanted = measured + context.sag + _back_off_step(model, measured, context.contact_direction)
         # A robot that has moved on toward its command is not sent back to where it was seen.
-        if (np.abs(command - wanted) * limits.followed > limits.velocity * limits.period).any():
+        far = np.abs(command - wanted) * limits.followed > limits.velocity * limits.period
+        if far.any() and context.contact_direction is None:
             wanted = np.clip(command, wanted - context.unseen, wanted + context.unseen)
+        # A blocked joint would report its push, so efforts that ignore the commands are frozen.
+        blocked = context.reason is Reason.tracking_error
+        if blocked and context.repeating and context.effort is not None and context.effort.any():
+            wanted = np.where(_pushing(limits, model, context), wanted, command)
     else:
         reach = limits.velocity * limits.horizon
         wanted = np.clip(command, measured - reach, measured + reach)

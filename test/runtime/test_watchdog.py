@@ -90,10 +90,7 @@ def test_a_guard_that_returns_sends_nothing_until_the_handback(tmp_path, keep_se
     while run.watchdog.stopping:
         assert senders(commands) <= {"watchdog"}
         run.step()
-    # First the targets come back to the joints.
-    retreat = sum((command.position != commands[-1][1].position).any() for _, command in commands)
-    assert 0 < retreat <= 3
-    assert run.now - began - retreat * 0.024 == pytest.approx(0.2, abs=0.03)
+    assert run.now - began == pytest.approx(0.2, abs=0.03)
     assert run.guard.fault.reason is Reason.silent_guard
 
     held = commands[-1][1].position

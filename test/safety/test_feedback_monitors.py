@@ -154,6 +154,29 @@ def test_a_joint_that_takes_efforts_is_stuck_if_its_velocity_moves_or_its_noise_
     assert run(noisy, grips=(False, True, False)) is None
 
 
+@pytest.mark.parametrize(
+    ("took", "waited", "stamp", "moving"),
+    [(8, 11, 1, True), (8, 12, 1, False), (8, 0, 0, False), (64, 31, 1, True), (64, 32, 1, False)],
+)
+def test_a_reading_is_moving_while_it_keeps_its_pace(took, waited, stamp, moving):
+    detector, joints = StuckEncoderDetector(limits()), sample(Y / 16, stamp=stamp)
+    detector.restart(ZERO, ZERO, 8)
+    for steps in (took, took + waited):
+        detector.update(joints, ZERO, 8 + steps * STEP)
+    assert detector.moving(joints).tolist() == [False, moving, False]
+
+
+@pytest.mark.parametrize(("speed", "effort"), [(0.5, 0), (0, 20)])
+def test_a_joint_that_lags_or_is_blocked_is_held_at_once(speed, effort):
+    harness = GuardHarness().activate()
+    harness.setpoint, harness.effort = X, effort * X
+    for step in range(24):
+        harness.place(speed * step * STEP * X)
+        harness.run(STEP)
+    harness.guard.stop(harness.now)
+    assert harness.run(STEP)[0].position[0] == harness.position[0]
+
+
 def test_a_stuck_encoder_gets_no_step_and_no_start_until_it_moves():
     harness = GuardHarness().activate()
     harness.place(ZERO)

@@ -39,7 +39,7 @@ def largest_lead(phase, axis=X, first=ZERO, **options):
         if phase == "return":
             assert stop.command(first, 8.125)
             assert stop.command(None, 8.25) is None
-        return stop.command(-lead * axis, 9 if phase == "resting" else 8.5) is not None
+        return stop.command(-lead * axis, 8.5 if phase == "resting" else 8.5 - STEP) is not None
 
     low, high = 0, 4
     for _ in range(24):
@@ -194,7 +194,7 @@ def test_only_a_robot_that_was_following_is_expected_to_overshoot(reason, sent):
     context = StopContext(JointTargets(7, X / 16), ZERO, True, True, reason)
     stop = begin_stop(limits(stops=STREAM), model(), context, 8)
     assert stop.command(ZERO, 8)
-    assert bool(stop.command(0.15 * X, 8.5)) == sent
+    assert bool(stop.command(0.15 * X, 8.25)) == sent
 
 
 def test_an_arm_counts_as_away_sooner_than_a_long_silence_allows():
@@ -275,6 +275,52 @@ def test_a_robot_that_is_moved_while_its_controller_is_inactive_is_left_there():
     harness.run(PERIOD)
     harness.interlocks.on_controller("/legs", True)
     assert (harness.run(2), harness.guard.reset(harness.now)) == ([], None)
+
+
+def test_the_lead_of_a_robot_whose_controller_is_inactive_cannot_grow_by_degrees():
+    stop, sent = hold(floating=True), []
+    for moved in np.arange(8) / 32:
+        stop.mark_away()
+        sent.append(bool(stop.command(moved * X, 8.5)))
+    assert sent == [True] * 4 + [False] * 4
+
+
+@pytest.mark.parametrize(("speed", "sent"), [(0.125, False), (-0.15, True), (np.nan, False)])
+def test_wheels_that_still_turn_are_stopped_though_the_arm_came_back_elsewhere(speed, sent):
+    harness = GuardHarness(modes=MIXED, grips=(False, True, False), stops=STREAM).activate()
+    harness.place(None)
+    harness.run(0.25)
+    harness.place([0.25, 0.0625, 0])
+    commands = []
+    for step in range(256):
+        harness.effort = per_joint(step)
+        harness.velocity = per_joint([0.15, 0, speed if step else 0])
+        commands += harness.run(STEP)
+    assert {(*command.position, command.drive) for command in commands} == (
+        {(0.25, 0, 0, None)} if sent else set()
+    )
+    assert len(commands) < 32
+
+
+def test_a_reading_outside_the_range_is_not_sent_back_to_stop_the_wheels():
+    harness = GuardHarness(modes=MIXED).activate()
+    harness.place(None)
+    harness.run(0.25)
+    harness.place(2 * X)
+    harness.velocity = 0.15 * Z
+    assert harness.run(0.5) == []
+
+
+@pytest.mark.parametrize(
+    ("effort", "moved"), [(Z, False), (ZERO, True), (None, True), (-20 * X, True)]
+)
+def test_a_joint_state_whose_efforts_ignore_the_commands_too_is_not_returned_to(effort, moved):
+    harness = GuardHarness().activate()
+    harness.place(X / 4)
+    harness.effort = effort
+    harness.run(0.125)
+    harness.guard.trip(Fault(Reason.tracking_error), harness.now)
+    assert harness.run(1)[-1].position[0] == moved / 4
 
 
 def test_frozen_joint_states_do_not_show_where_the_robot_is():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from gantry import BOX, PERIOD, STEP, ZERO, X, Y, limits, model, per_joint
+from gantry import BOX, PERIOD, STEP, ZERO, X, Y, Z, limits, model, per_joint
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointTargets
@@ -158,9 +158,30 @@ def test_a_longer_way_back_keeps_to_the_speed_limits(changes, speed):
     assert (steps.min(), path[-1], stop.retreats) == (0, 0, True)
 
 
+@pytest.mark.parametrize(
+    ("context", "at_once"),
+    [
+        ({"moving": np.array([True, False, True])}, [True, False, True]),
+        ({"moving": True, "fresh": False}, [False] * 3),
+        ({"effort": per_joint([10.1, 10, 29.6])}, [True, False, False]),
+        ({"effort": per_joint([-20, 0, 29.7])}, [False, False, True]),
+        ({"effort": -per_joint([7, 6, 6]), "measured": per_joint(0.625)}, [True, False, False]),
+    ],
+)
+def test_a_joint_that_moves_or_pushes_as_it_reads_loses_its_lead_at_once(context, at_once):
+    stop = planned(context)
+    assert (stop.at(0)[0].position == stop.rest.position).tolist() == at_once
+
+
+def test_only_a_tracking_error_casts_doubt_on_efforts_that_repeat():
+    assert rest({"effort": Z, "repeating": True}) == [0.125] * 3
+    assert rest({"effort": Z, "reason": Reason.tracking_error}) == [0.125] * 3
+
+
 def test_a_robot_that_has_moved_on_unseen_is_not_sent_back():
     command = JointTargets(7, per_joint([0.5, -0.5, 0.25]))
     assert rest({"command": command, "unseen": 0.25}) == [0.375, -0.125, 0.25]
+    assert rest({"unseen": 0.25, "contact_direction": ZERO}) == pytest.approx([0.125] * 3)
     near = JointTargets(7, per_joint([0.1875, 0.125, 0.5]))
     assert rest({"command": near, "unseen": 0.25}, grips=GRIPPER) == [0.125, 0.125, 0.5]
 

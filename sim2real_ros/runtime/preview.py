@@ -29,7 +29,7 @@ class Preview:
         """Take a decoded message from the named source. Bad input raises InputError."""
         if source == GOAL:
             goal = self._loaded.model.to_root_frame(value)
-            self._bounds.require_goal(goal.position)
+            self._bounds.require_pose(goal)
             self._goal = goal
         elif source != JOINTS:
             self._inputs.store(source, value, now)

@@ -1,5 +1,7 @@
 """Converts a journal page from format 2 to format 3, which only adds attributes to snapshots."""
 
+import base64
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -11,12 +13,18 @@ def _initial(names: str) -> dict[str, Any]:
     return {name: ["initial"] for name in names.split()}
 
 
+def _zeros(dtype: str, stored: dict[str, Any]) -> list[Any]:
+    """Return a stored array with a zero for each joint of a tracking monitor."""
+    shape = stored["measured"][2]
+    return ["array", dtype, shape, "C", base64.b64encode(bytes(shape[0] * int(dtype[2:]))).decode()]
+
+
 # For each class, the attributes that format 3 adds, and their stored values in an older run. A
 # function takes its value from the object's other attributes.
 ADDED: dict[str, dict[str, Any]] = {
     "command_limiter": _initial("sag_share"),
     "contact_estimator": _initial("judged_load unfit_ratio weight"),
-    "delay_compensation": _initial("model_servo"),
+    "delay_compensation": _initial("model_servo repeats"),
     "imu": _initial("frame has_gyro"),
     "imu_monitor": _initial("last_quaternion missing_gyro missing_orientation"),
     "input_buffer": {"follows_script": True},
@@ -25,9 +33,9 @@ ADDED: dict[str, dict[str, Any]] = {
     "joint_monitor": _initial("lateness overspeed pause"),
     "joint_sample": {"derived": None},
     "joint_state_assembler": _initial("endless fixed layout sources"),
-    "latency_compensator": _initial("model_servo"),
+    "latency_compensator": _initial("model_servo repeats"),
     "load_monitor": {"sign_test": None},
-    "motion": {"hold": None, "model": _GUARD_MODEL},
+    "motion": {"dead_joints": None, "hold": None, "model": _GUARD_MODEL},
     "running_stop": _initial(
         "away ended gripping has_drive moving_lead near resting_lead seen_lead sent settling_lead"
     ),
@@ -37,10 +45,11 @@ ADDED: dict[str, dict[str, Any]] = {
     "stop_controller": _initial("effort_hold weight_share"),
     "stop_trajectory": {"retreats": False},
     "tracking_monitor": {
-        "error_at_change": itemgetter("drift"),
+        "error_at_change": partial(_zeros, "<f8"),
         "ignored_since": itemgetter("stuck_since"),
         "model": _GUARD_MODEL,
-        "sags": True,
+        "overloaded": partial(_zeros, "|b1"),
+        "sag_share": 1.0,
     },
     "wrench": {"frame": ""},
     "wrench_monitor": {"absent_torques": 0, "frame": ""},

@@ -66,7 +66,7 @@ class Guard(HasLimits):
     def on_feedback(self, signal: Feedback, now: float) -> JointTargets | None:
         """Check a message from the robot, and return a stop command if one is due."""
         joints = self.monitor.joints
-        previous = joints.last
+        previous, joints.commanded = joints.last, self._motion is not None
         self.monitor.on_feedback(signal, now)
         if signal is joints.last and joints.last and joints.fault is None:
             target = self._motion.command.position if self._motion else None

@@ -25,6 +25,7 @@ class JointMonitor(HasLimits):
     fault: Fault | None = None  # of the newest sample
     last_at: float = 0.0  # when `last` arrived
     pause: float = 0.0  # s between the arrivals of `last` and of the sample before it
+    commanded: bool = False  # whether the robot is enabled, so that its targets may step
     lateness: LatenessMonitor
     _overspeed: OverspeedMonitor
     _frozen: FrozenSensorDetector
@@ -95,6 +96,10 @@ class JointMonitor(HasLimits):
         # The previous message may have been late by all of `silence`. Stamps are not trusted.
         seconds = self.pause + limits.silence
         allowed = limits.jump + (limits.velocity if all_zero(speed) else speed) * seconds
+        if self.commanded and not limits.floating:
+            # A quick joint makes a command's whole step between two readings of no velocity.
+            step = limits.velocity * (self.pause + limits.period)
+            allowed = np.maximum(allowed, limits.jump + step)
         return worst_joint_fault(Reason.jumping_joint_state, moved, allowed, limits.joints)
 
     def _frozen_fault(self, sample: JointSample, previous: JointSample, now: float) -> Fault | None:

@@ -213,6 +213,21 @@ def test_a_joint_that_seems_jammed_gets_no_step_beyond_the_speed_limit():
     assert np.abs(np.diff(path)).max() <= 2 * PERIOD + 1e-12
 
 
+@pytest.mark.parametrize(
+    ("enabled", "floating", "allowed"),
+    [(True, False, 0.203125), (False, False, 0.125), (True, True, 0.125)],
+)
+def test_an_arm_may_make_a_command_s_step_between_two_readings_at_rest(enabled, floating, allowed):
+    harness = GuardHarness(floating=floating)
+    if enabled:
+        harness.activate()
+    harness.place(X)
+    harness.velocity = Y / 100
+    harness.run(STEP)
+    fault = harness.guard.monitor.joints.fault
+    assert fault_fields(fault) == ("jumping_joint_state", 1, allowed, "x")
+
+
 def first_overspeed(messages, **changes):
     """Return the number of the first message (speed, distance, interval) that is a fault."""
     monitor, now = OverspeedMonitor(limits(**changes)), 8

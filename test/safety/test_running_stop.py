@@ -8,6 +8,7 @@ from gantry import PERIOD, SILENCE, STEP, ZERO, GuardHarness, X, Z, limits, mode
 
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.faults import Fault, Reason
+from sim2real_ros.safety.guard import Guard
 from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop
 from sim2real_ros.safety.stops import StopContext, StopTrajectory
 
@@ -321,6 +322,12 @@ def test_a_joint_state_whose_efforts_ignore_the_commands_too_is_not_returned_to(
     harness.run(0.125)
     harness.guard.trip(Fault(Reason.tracking_error), harness.now)
     assert harness.run(1)[-1].position[0] == moved / 4
+
+
+def test_a_stop_with_no_joint_state_at_all_holds_the_last_command():
+    stopper = Guard(limits(), model()).stopper
+    stopper.begin(JointTargets(7, X / 2), ZERO, True, None, 8)
+    assert stopper.command(8).position.tolist() == [0.5, 0, 0]
 
 
 def test_frozen_joint_states_do_not_show_where_the_robot_is():

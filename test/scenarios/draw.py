@@ -64,7 +64,9 @@ def draw(seed, healthy=False):
     script = [("object", _FOREVER)] * (any(robot.column("grips")) and "mirror" not in habits)
     if healthy and {"force", "wrench"} & set(settings) and rng.random() < 0.5:
         motion = "creep"
-        script += [*_START, ("wall", _FOREVER), ("wait", 0.7), ("stop",), ("wait", 0.5)]
+        # In this time the force stays under 25 N.
+        seconds = 0.35 if name == "quick_arm" else 0.7
+        script += [*_START, ("wall", _FOREVER), ("wait", seconds), ("stop",), ("wait", 0.5)]
     elif healthy:
         # An effort policy that asks for a pose outside the workspace is rightly stopped.
         motion = "creep" if robot.mode == "effort" and "workspace" in settings else motion
@@ -74,8 +76,9 @@ def draw(seed, healthy=False):
         episode = rng.choice(episodes)
         motion = "creep" if episode is _meets_wall else motion
         script += _hazardous_script(rng, robot, settings, episode)
-    # With no noise, an effort joint's stuck encoder reads just as a joint in contact does.
-    if robot.mode == "effort" and any(step[0] == "stuck_encoder" for step in script):
+    # With no noise, an effort joint's stuck reading is just that of a joint in contact.
+    sticks = any(step[0] in ("stuck_encoder", "frozen_joint_states") for step in script)
+    if robot.mode == "effort" and sticks:
         habits = ("noise", *(habit for habit in habits if habit not in ("noise", "coarse")))
     return Scenario(name, motion, settings, habits, tuple(script), healthy, seed)
 
@@ -146,7 +149,8 @@ def _episodes(robot, settings, habits):
     has_pose = robot.kind != "wheels"
     return (
         *[(partial(_comes_back, habits), has_pose)] * 3,
-        (_loses_controller, True),
+        # Under a running policy, a controller that says nothing reads as a jam does.
+        (_loses_controller, "unmanaged" not in habits),
         (_moved_while_held, robot.impedance),
         *[(_lasting_bad_feedback, True)] * 3,
         (_passing_bad_feedback, True),

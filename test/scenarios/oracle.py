@@ -27,8 +27,9 @@ _GRIP_SHARE = 0.5  # of the effort limit; more is a grip, and less than half of 
 _FOLLOWING_SECONDS = 0.6  # the time that a healthy robot has to do what was asked
 _FOLLOWED_SHARE = 0.5  # of the travel that was asked for
 _SOME_MOTION = 0.05  # rad or rad/s
-_DISTURBANCES = {"moved_by_hand", "pushed", "tipped"}
+_DISTURBANCES = {"moved_by_hand", "pushed", "jammed", "tipped"}
 _FALSE_READINGS = {"stuck_encoder", "slipped_encoder", "frozen_joint_states"}
+_SWINGING = {"wild_setpoint", "queueing"}
 _LETTING_GO = {"driver_down", "controller_inactive", "moved_by_hand"}
 
 
@@ -58,9 +59,14 @@ class Oracle:
         self._allowed_lead = self._zeros + FAR
         self._least = self._most = body.position  # the poses that were asked for lie between
         self._state = "stopped"
-        self._enabled = self._may_enable = self._disturbed = self.was_active = False
+        self._enabled = self._may_enable = self.was_active = False
+        self._disturbed = self._swung = False
         self._stopped_at = -math.inf
         self._request, self._request_at = None, math.inf
+        # Where a reading's age is unseen, or efforts act on it, an old reading is a false one.
+        ages = "zero_stamps" in scenario.habits or robot.mode == "effort"
+        self._false_readings = {*_FALSE_READINGS, *["queueing"] * ages}
+        self._last_position = body.position
         self._gripping = False
         self._depth_at_stop = 0.0
         self._asked, self._done = [], []
@@ -102,6 +108,7 @@ class Oracle:
         body, target = self._body, self._driver.target
         if state != self._state:
             self._on_state(state, now)
+        self._last_position = body.position
         if target is not None:
             self._lead = target - body.position
         if request is not self._request:
@@ -110,6 +117,10 @@ class Oracle:
             raise ViolationError(*late)
         if self._conditions.keys() & _DISTURBANCES:
             self._disturbed = True
+            self._widen(body.position)
+        # An effort policy that is wild, or acts on old readings, itself swings every joint.
+        self._swung |= self._robot.mode == "effort" and bool(self._conditions.keys() & _SWINGING)
+        if self._swung:
             self._widen(body.position)
         # After a fault, nothing may be left that could hold up a joint that takes efforts.
         held = self._enabled or self._robot.mode != "effort" or self._scenario.healthy
@@ -169,7 +180,7 @@ class Oracle:
         if self._enabled and not enabled:
             self._stopped_at = now
             if "wall" in self._conditions:
-                self._depth_at_stop = self._body.depth_in_wall(self._body.position)
+                self._depth_at_stop = self._body.depth_in_wall(self._last_position)
             self._allowed_lead = self._zeros + math.inf
         self._enabled = enabled
 
@@ -240,7 +251,7 @@ class Oracle:
         if self._disturbed or self._robot.kind != "arm" or self._driver.target is None:
             return
         # With no position servo, only a fault in time can answer an encoder that reads falsely.
-        if self._robot.mode != "position" and self._conditions.keys() & _FALSE_READINGS:
+        if self._robot.mode != "position" and self._conditions.keys() & self._false_readings:
             return
         self._check_range("out_of_range", position, _RANGE_SLACK)
         if limits.workspace:

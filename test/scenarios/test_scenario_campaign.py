@@ -64,7 +64,9 @@ def test_everything_that_is_described_is_drawn():
 def test_a_failure_shrinks_to_a_test_that_fails_only_without_the_fix():
     start = (("wait", 0.2), ("enable",), ("wait_until_active",), ("wait", 0.3))
     script = (*start, ("stop",), ("reset",))
-    large = Scenario("arm", "sway", ("calibrated",), ("noise", "other_turn", "late"), script, seed=1)
+    large = Scenario(
+        "arm", "sway", ("calibrated",), ("noise", "other_turn", "late"), script, seed=1
+    )
     names = {"Scenario": Scenario, "run": run}
     with without("wrapped_joints"):
         small = shrink(large)

@@ -184,7 +184,7 @@ def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(arm, gr
     assert (result["identical"], result["fault"]["reason"]) == (True, "stale_setpoint")
 
     graph = arm.start("--autostart")
-    graph.until(lambda: len(graph.statuses) == 5)
+    graph.until(lambda: len(graph.statuses) == 5, through_fault=True)
     assert "stale_setpoint" in graph.client.call_guard("enable", TIMEOUT)[1]
     graph.until(lambda: graph.client.call_guard("reset", TIMEOUT)[0])
     graph.until_ready()

@@ -19,8 +19,9 @@ _TRAVEL_MEMORY_SECONDS = 1.0  # the time constant that forgets a velocity's offs
 # A reading is moving if it leaves that band within this multiple of the time that it last took,
 _PACE_FACTOR = 1.5
 _MAX_MOVE_SECONDS = 0.25  # and within this time
-_NOISE_GAIN = 1 / 32  # of the running mean of how often a position reverses
-_NOISY_SHARE = 0.375  # of the messages; pure noise reverses in two of three
+_NOISE_GAIN = 0.125  # of the running mean of how often a position reverses
+_NOISY_SHARE = 0.5  # of the messages; pure noise reverses in two of three
+_MIN_REVERSAL = 1e-12  # rad^2, the product of two changes; less is a simulator's rounding
 
 _CATCH_UP_RATE = 1.125  # in speed limits; a slower joint makes up for having been ahead
 # No single step of a command reads as too fast for this long, and in this many messages.
@@ -114,17 +115,19 @@ class StuckEncoderDetector(HasLimits):
         """Begin to watch a motion that starts at these positions and targets (rad)."""
         self._position, self._command, self._updated_at = measured, command, now
         self._moved_at, self._travel = np.full_like(measured, now), np.zeros_like(measured)
-        self._noise = self._move_seconds = np.zeros_like(measured)
+        self._move_seconds = np.zeros_like(measured)
 
     def update(self, sample: JointSample, command: Vector | None, now: float) -> None:
         """Add a joint state and the last targets (rad), which are None unless it is enabled."""
-        if command is None and self.fault is None:
-            return
         limits, seconds = self.limits, now - self._updated_at
         by_effort = limits.servo.mode_masks["effort"]
         has_efforts = "effort" in limits.servo.modes
         repeated = self._repeat_seconds(sample.position, now) * by_effort if has_efforts else None
         self._updated_at = now
+        if command is None and self.fault is None:
+            # The noise is learned at rest. An encoder that goes quiet there may be switched off.
+            self._noise = self._noise * (now - self._changed_at <= limits.silence)
+            return
         moved = np.abs(sample.position - self._position) > _STUCK_BAND_SHARE * limits.jump
         target = self._command if command is None else command
         if command is not None:
@@ -161,7 +164,10 @@ class StuckEncoderDetector(HasLimits):
         """Return how long (s) each noisy position has been the same, and zero for the others."""
         change = position - self._last
         changed = change != 0
-        noise = self._noise + _NOISE_GAIN * ((change * self._change < 0) - self._noise)
+        reversal = change * self._change < -_MIN_REVERSAL
+        # Motion hides the noise, so an encoder that has shown it stays noisy.
+        gain = _NOISE_GAIN * (self._noise <= _NOISY_SHARE)
+        noise = self._noise + gain * (reversal - self._noise)
         # A coarse or slow encoder repeats itself between its changes, and may do so for good.
         steady = self._changed_at == self._updated_at
         self._noise = np.where(changed, noise * steady, self._noise)

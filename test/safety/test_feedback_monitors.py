@@ -148,7 +148,9 @@ def test_a_joint_that_takes_efforts_is_stuck_if_its_velocity_moves_or_its_noise_
     assert run([0], velocity=-1) == ("frozen_joint_state", "y", 18)
     noisy = [1, 2] * 20
     assert run(noisy) == ("frozen_joint_state", "y", 39 + SILENCE / STEP + 1)
-    assert (run(noisy[:16]), run(noisy[:17])[1]) == (None, "y")
+    assert (run(noisy[:7]), run(noisy[:8])[1]) == (None, "y")
+    assert run([*noisy, *range(3, 50)])
+    assert run([count / 1e4 for count in noisy]) is None
     assert run([1, 1, 2, 2] * 20) is run(range(50)) is run([*noisy, 2, 3]) is None
     assert run(noisy, modes=("effort", "position", "effort")) is None
     assert run(noisy, grips=(False, True, False)) is None
@@ -175,6 +177,17 @@ def test_a_joint_that_lags_or_is_blocked_is_held_at_once(speed, effort):
         harness.run(STEP)
     harness.guard.stop(harness.now)
     assert harness.run(STEP)[0].position[0] == harness.position[0]
+
+
+@pytest.mark.parametrize(("quiet", "stuck"), [(12, True), (13, False)])
+def test_an_encoder_s_noise_is_learned_at_rest_unless_it_ends_there(quiet, stuck):
+    detector = StuckEncoderDetector(limits(modes="effort"))
+    for step in range(20 + quiet):
+        detector.update(sample(min(step, 19) % 2 * Y / 1024), None, 8 + step * STEP)
+    assert detector.fault is None
+    detector.restart(ZERO, ZERO, 9)
+    detector.update(sample(Y / 1024), ZERO, 9)
+    assert bool(detector.fault) == stuck
 
 
 def test_a_stuck_encoder_gets_no_step_and_no_start_until_it_moves():

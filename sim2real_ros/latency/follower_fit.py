@@ -16,7 +16,7 @@ from sim2real_ros.robot.signals import Vector
 
 _GRID_SECONDS = 0.005
 # The candidate delays, longest first. A busy node can get a command after its effect.
-_DELAYS = _GRID_SECONDS * np.arange(200, -21, -1)
+_DELAYS: Vector = _GRID_SECONDS * np.arange(200, -21, -1, dtype=np.float64)
 _MIN_SPAN_SECONDS = 0.02  # speeds are averaged over a tick, and over at least this long
 _MIN_SPANS = 3  # a shorter window fits anything
 _MIN_SPEED = 1e-3  # rad/s, root mean square; a slower arm is at rest

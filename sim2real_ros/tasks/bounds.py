@@ -60,26 +60,13 @@ class CommandBounds:
 
     def require_pose(self, goal: Goal) -> None:
         """Raise InputError unless the policy can be sent to this goal, in the root frame."""
-        self.require_goal(goal.position)
+        self._require_position(goal.position)
         box = self._trained_goals
         if box and self._observes_orientation and (tilt := box.tilt(goal)) > _MAX_TILT_DEGREES:
             raise InputError(
                 f"its orientation is {tilt:.0f} degrees from any that the policy was trained on "
                 f"({box.angles}). Check the order of its quaternion, and its frame."
             )
-
-    def require_goal(self, position: Vector) -> None:
-        """Raise InputError unless the policy can be sent to this position (m, root frame)."""
-        box = self._trained_goals
-        outside = box.distance(position) if box else 0.0
-        if box and not outside <= box.margin:
-            raise InputError(
-                f"{_point(position)} is {outside:.3g} m outside the goals that the policy was "
-                f"trained on ({box}). Give it in metres, and check its frame."
-            )
-        # A policy may be trained on goals that its tool never gets to, as in pushing or throwing.
-        if not (box and box.is_closed and outside == 0):
-            self._require_in_reach(position)
 
     def require_velocity(self, command: Sequence[float]) -> None:
         """Raise InputError unless the policy can follow this command (m/s, m/s and rad/s)."""
@@ -109,6 +96,18 @@ class CommandBounds:
             standing = RunPolicy(sensed.with_velocity_command(_STANDING), no_goal=True)
             output.request = standing if self._floating else Hold()
             output.problem = f"the task's command is refused, as {error}"
+
+    def _require_position(self, position: Vector) -> None:
+        box = self._trained_goals
+        outside = box.distance(position) if box else 0.0
+        if box and not outside <= box.margin:
+            raise InputError(
+                f"{_point(position)} is {outside:.3g} m outside the goals that the policy was "
+                f"trained on ({box}). Give it in metres, and check its frame."
+            )
+        # A policy may be trained on goals that its tool never gets to, as in pushing or throwing.
+        if not (box and box.is_closed and outside == 0):
+            self._require_in_reach(position)
 
     def _require_in_reach(self, position: Vector) -> None:
         beyond = math.dist(position.tolist(), self._centre) - self._reach

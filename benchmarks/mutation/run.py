@@ -91,6 +91,8 @@ class MutationPlugin:
         with multiprocessing.get_context("fork").Pool() as pool:
             verdicts = []
             for verdict in pool.imap(survives, range(len(_pending)), chunksize=10):
+                if verdict:
+                    print(f"survives: {_pending[len(verdicts)].label}", flush=True)
                 verdicts.append(verdict)
                 if len(verdicts) % 100 == 0:
                     print(f"{len(verdicts)} of {len(_pending)}", file=sys.__stderr__, flush=True)

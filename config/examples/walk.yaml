@@ -15,5 +15,5 @@ robot:
 policy: bundle
 inputs: {velocity: /cmd_vel}
 limits: {velocity: 30}
-# Leave this out on a robot that should walk only when /cmd_vel says so.
+# For the simulator. A real robot walks only on /cmd_vel, unless inputs.scripted is true.
 task: {kind: walk, velocity: [0.5, 0, 0], seconds: 20}

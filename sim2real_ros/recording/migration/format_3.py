@@ -30,7 +30,7 @@ ADDED: dict[str, dict[str, Any]] = {
     "input_buffer": {"follows_script": True},
     "input_monitor": _initial("driver_fault encoders missing_inputs"),
     "interlocks": _initial("estop_repeats inactive_controllers unheard_estops"),
-    "joint_monitor": _initial("lateness overspeed pause"),
+    "joint_monitor": _initial("commanded lateness overspeed pause"),
     "joint_sample": {"derived": None},
     "joint_state_assembler": _initial("endless fixed layout sources"),
     "latency_compensator": _initial("model_servo repeats"),

@@ -80,7 +80,7 @@ class WatchdogRuntime:
                 if sample and sample.finite:
                     self._sample, self._position_at = sample, now
                     self._lateness.check(sample.stamp, now)
-                    self._encoders.update(sample, sample.position, now)
+                    self._encoders.update(sample, (self._last_command or sample).position, now)
             case events.CommandSent():
                 self._last_command = event.targets
                 self.assembler.on_command(event.targets, now)
@@ -148,7 +148,7 @@ class WatchdogRuntime:
                 context,
                 measured=sample.position,
                 unseen=self._lateness.unseen_motion(sample.velocity, self._delay),
-                moving=self._encoders.moving(sample),
+                moving=self._encoders.moving(sample, command.position),
                 effort=sample.effort,
             )
         self._stop = begin_stop(self.limits, self._model, context, now)

@@ -152,13 +152,15 @@ class StuckEncoderDetector(HasLimits):
                 Reason.frozen_joint_state, repeated, limits.silence, limits.joints
             )
 
-    def moving(self, sample: JointSample) -> Mask:
+    def moving(self, sample: JointSample, command: Vector) -> Mask:
         """Return the joints whose reading keeps up its pace in this newest sample, and so is sound.
 
-        With no stamp there are none, since the sample may then be late by any time.
+        It must have moved since the targets (rad) were near `command`. With no stamp there are
+        none, since the sample may then be late by any time.
         """
         pace = np.minimum(_PACE_FACTOR * self._move_seconds, _MAX_MOVE_SECONDS)
-        return (self._updated_at - self._moved_at < pace) & (sample.stamp != 0)
+        recent = np.abs(command - self._command) <= self.limits.jump
+        return (self._updated_at - self._moved_at < pace) & recent & (sample.stamp != 0)
 
     def _repeat_seconds(self, position: Vector, now: float) -> Vector:
         """Return how long (s) each noisy position has been the same, and zero for the others."""

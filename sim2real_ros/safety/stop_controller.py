@@ -200,7 +200,8 @@ class StopController(HasLimits):
             context = replace(
                 context,
                 unseen=joints.lateness.unseen_motion(sample.velocity, delay),
-                moving=self._monitor.encoders.moving(sample),
+                moving=self._monitor.encoders.moving(sample, last.position)
+                & (reason is not Reason.tracking_error),
                 effort=sample.effort,
                 repeating=joints.repeated_for(now) > limits.silence,
             )

@@ -180,10 +180,9 @@ def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext
         far = np.abs(command - wanted) * limits.followed > limits.velocity * limits.period
         if far.any() and context.contact_direction is None:
             wanted = np.clip(command, wanted - context.unseen, wanted + context.unseen)
-        # A blocked joint would report its push, so efforts that ignore the commands are frozen.
-        blocked = context.reason is Reason.tracking_error
-        if blocked and context.repeating and context.effort is not None and context.effort.any():
-            wanted = np.where(_pushing(limits, model, context), wanted, command)
+            # A blocked joint would report its push, so efforts that ignore the commands are frozen.
+            if context.repeating and context.effort is not None and context.effort.any():
+                wanted = np.where(_pushing(limits, model, context), wanted, command)
     else:
         reach = limits.velocity * limits.horizon
         wanted = np.clip(command, measured - reach, measured + reach)

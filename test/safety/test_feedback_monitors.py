@@ -16,6 +16,7 @@ from gantry import (
     sample,
 )
 
+from sim2real_ros.safety.faults import Fault, Reason
 from sim2real_ros.safety.feedback_monitors import (
     LatenessMonitor,
     OverspeedMonitor,
@@ -165,18 +166,23 @@ def test_a_reading_is_moving_while_it_keeps_its_pace(took, waited, stamp, moving
     detector.restart(ZERO, ZERO, 8)
     for steps in (took, took + waited):
         detector.update(joints, ZERO, 8 + steps * STEP)
-    assert detector.moving(joints).tolist() == [False, moving, False]
+    assert detector.moving(joints, -Y / 8).tolist() == [False, moving, False]
+    assert not detector.moving(joints, -0.13 * Y).any()
 
 
-@pytest.mark.parametrize(("speed", "effort"), [(0.5, 0), (0, 20)])
-def test_a_joint_that_lags_or_is_blocked_is_held_at_once(speed, effort):
+@pytest.mark.parametrize(
+    ("speed", "effort", "fault", "at_once"),
+    [(0.5, 0, None, True), (0, 20, None, True), (0.5, 0, Fault(Reason.tracking_error), False)],
+)
+def test_a_joint_that_lags_or_is_blocked_is_held_at_once(speed, effort, fault, at_once):
     harness = GuardHarness().activate()
     harness.setpoint, harness.effort = X, effort * X
     for step in range(24):
         harness.place(speed * step * STEP * X)
         harness.run(STEP)
+    harness.guard.trip(fault, harness.now)
     harness.guard.stop(harness.now)
-    assert harness.run(STEP)[0].position[0] == harness.position[0]
+    assert (harness.run(STEP)[0].position[0] == harness.position[0]) == at_once
 
 
 @pytest.mark.parametrize(("quiet", "stuck"), [(12, True), (13, False)])

@@ -86,14 +86,6 @@ def test_a_robot_that_is_moved_while_its_controller_is_inactive_is_left_there():
     assert (harness.run(2), harness.guard.reset(harness.now)) == ([], None)
 
 
-def test_the_lead_of_a_robot_whose_controller_is_inactive_cannot_grow_by_degrees():
-    stop, sent = hold(floating=True), []
-    for moved in np.arange(8) / 32:
-        stop.mark_away()
-        sent.append(bool(stop.command(moved * X, 8.5)))
-    assert sent == [True] * 4 + [False] * 4
-
-
 @pytest.mark.parametrize(("speed", "sent"), [(0.125, False), (-0.15, True), (np.nan, False)])
 def test_wheels_that_still_turn_are_stopped_though_the_arm_came_back_elsewhere(speed, sent):
     harness = GuardHarness(modes=MIXED, grips=(False, True, False), stops=STREAM).activate()

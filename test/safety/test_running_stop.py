@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from gantry import PERIOD, STEP, ZERO, X, Z, limits, model, per_joint
 
@@ -201,3 +202,11 @@ def test_an_arm_counts_as_away_sooner_than_a_long_silence_allows():
     assert away_seconds(limits(silence=0.5, period=0.01)) == 0.0625
     assert away_seconds(limits(silence=0.02, period=0.01)) == 0.02
     assert away_seconds(limits(silence=0.5, floating=True)) == 0.5
+
+
+def test_the_lead_of_a_robot_whose_controller_is_inactive_cannot_grow_by_degrees():
+    stop, sent = hold(floating=True), []
+    for moved in np.arange(8) / 32:
+        stop.mark_away()
+        sent.append(bool(stop.command(moved * X, 8.5)))
+    assert sent == [True] * 4 + [False] * 4

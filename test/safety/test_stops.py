@@ -173,9 +173,10 @@ def test_a_joint_that_moves_or_pushes_as_it_reads_loses_its_lead_at_once(context
     assert (stop.at(0)[0].position == stop.rest.position).tolist() == at_once
 
 
-def test_only_a_tracking_error_casts_doubt_on_efforts_that_repeat():
-    assert rest({"effort": Z, "repeating": True}) == [0.125] * 3
-    assert rest({"effort": Z, "reason": Reason.tracking_error}) == [0.125] * 3
+def test_efforts_that_repeat_far_from_the_command_are_frozen():
+    frozen = {"effort": Z, "repeating": True}
+    assert (rest(frozen), rest({"effort": Z})) == ([0.5] * 3, [0.125] * 3)
+    assert rest(frozen | {"measured": per_joint(0.4375)}) == [0.4375] * 3
 
 
 def test_a_robot_that_has_moved_on_unseen_is_not_sent_back():

@@ -8,6 +8,7 @@ controller_manager_msgs, or from Jazzy on in /diagnostics.
 import math
 import time
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -18,6 +19,7 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.node import Node
 from rclpy.parameter import parameter_value_to_python
 from rclpy.serialization import deserialize_message
+from rclpy.type_support import check_for_type_support
 
 from sim2real_ros.ros.drivers.controller_checks import PARAMETERS
 from sim2real_ros.ros.topics import DIAGNOSTICS, STREAM, Topic
@@ -35,6 +37,20 @@ _REPEAT_SECONDS = 1.0
 _REPORT_AGE_SECONDS = 2.0
 _LIST_TYPE = "controller_manager_msgs/srv/ListControllers"
 _ACTIVITY = b"Controllers Activity"
+
+
+@cache
+def load_interfaces() -> Any:
+    """Load the type supports, and return ListControllers, or None if it is not installed.
+
+    Call this at start-up, since loading would stall a running guard.
+    """
+    check_for_type_support(TransitionEvent)
+    if not find_spec("controller_manager_msgs"):
+        return None
+    service = import_module("controller_manager_msgs.srv").ListControllers
+    check_for_type_support(service)
+    return service
 
 
 class ControllerClient:
@@ -122,8 +138,7 @@ class ControllerClient:
         graph = self._node.get_service_names_and_types()
         services = [name for name, types in graph if _LIST_TYPE in types]
         own = [name for name in services if name.rsplit("/", 2)[0] == self._namespace]
-        if len(own) == 1 and find_spec("controller_manager_msgs"):
-            service = import_module("controller_manager_msgs.srv").ListControllers
+        if len(own) == 1 and (service := load_interfaces()):
             self._manager_client = self._node.create_client(service, own[0])
         # A status names no namespace, so that of another manager could not be told from this one's.
         self._trusts_diagnostics = len(services) <= 1 and not self._manager_client

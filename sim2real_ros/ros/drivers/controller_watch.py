@@ -13,6 +13,7 @@ from sim2real_ros.ros.drivers.controller_client import (
     DISCOVERY_SECONDS,
     ControllerClient,
     Subscribe,
+    load_interfaces,
 )
 from sim2real_ros.ros.drivers.interfaces import Interface
 from sim2real_ros.ros.drivers.subscribers import find_drivers, node_path
@@ -39,6 +40,7 @@ class ControllerWatch:
         on_change: Callable[[bool], object],
     ) -> None:
         """`on_change` gets False when the controller stops obeying, and True when it is fit."""
+        load_interfaces()
         self._node = node
         self._subscribe = subscribe
         self._stated_topic = topic

@@ -25,6 +25,7 @@ from sim2real_ros.tools.doctor.machine import Finding
 
 _MESSAGES_FOR_A_RATE = 20
 _START_DRIVER = "Start its driver, in this ROS_DOMAIN_ID, or correct the deployment."
+_FIX_CONTROLLER = "Start and activate its controller, or correct robot.command."
 
 
 def check_topics(loaded: LoadedDeployment, seconds: float) -> Iterator[Finding]:
@@ -81,7 +82,7 @@ class _TopicSurvey:
                 yield _error(topic, topic_problems.explain_silence(self._node, topic, [Bool]))
         for topic, watch in self._watches.items():
             if problem := watch.problem():
-                yield _error(topic, problem)
+                yield Finding(topic, "error", problem, _FIX_CONTROLLER)
             elif note := watch.note():
                 yield Finding(topic, "warning", "a controller listens", note)
             else:

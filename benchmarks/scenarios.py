@@ -5,7 +5,8 @@
 .venv/bin/python benchmarks/scenarios.py 1 --seed 4711 --shrink
 
 It exits with 1 if a scenario breaks a rule, or if too few reach `active` to show anything. With
-`--without`, it runs only the seeds that concern that fix, and exits with 1 unless it finds its fault.
+`--without`, it runs only the seeds that concern that fix, and exits with 1 unless it finds the
+fix's fault again.
 """
 
 import argparse

@@ -15,6 +15,8 @@ _AFTER_FORCE = 0.3
 _AFTER_TILT = 0.15
 _STAND = 1.2  # a walker's policy first brings it to a stand
 _FALSE_READING = 0.15  # rad from the truth
+_FRICTION_SHARE = 0.25  # of the effort limit; a real joint may stay still under less
+_WHEEL_SPEED = 0.5  # rad/s
 _OLD_READING = 0.3  # s, half as much again as the longest delay that the manual allows
 _JAMMED = 0.55  # rad from its target; the manual allows a stiff arm 0.5
 _FORCE_FACTOR = 1.25  # of the limit
@@ -47,6 +49,9 @@ class Deadlines:
         self._stop_due = math.inf
         # A grip that does not move is doing its work.
         self._watched = ~body.robot.column("grips")
+        stiffness = body.robot.column("stiffness")
+        stiction = _FRICTION_SHARE * limits.effort / np.where(stiffness > 0, stiffness, math.inf)
+        self._false_reading = np.maximum(_FALSE_READING, stiction)
 
     def on_request(self, service, now):
         robot = self._body.robot
@@ -80,9 +85,12 @@ class Deadlines:
             if name in _ALWAYS_HARMFUL:
                 yield name, _ALWAYS_HARMFUL[name]
             elif name in ("stuck_encoder", "frozen_joint_states"):
-                errors = np.abs(body.position - self.reading(condition)) * self._watched
-                error = errors[condition.joint] if name == "stuck_encoder" else errors.max()
-                if error > _FALSE_READING:
+                false = np.abs(body.position - self.reading(condition)) > self._false_reading
+                false &= self._watched
+                misread = false[condition.joint] if name == "stuck_encoder" else false.any()
+                # A wheel's angle matters to nothing, so only its speed can be false.
+                at_rest = body.robot.kind == "wheels" and abs(body.velocity).min() < _WHEEL_SPEED
+                if misread and not at_rest:
                     yield name, _AFTER_FALSE_READING
             # The manual says that without stamps a reading's age is not seen.
             elif name == "queueing" and "zero_stamps" not in self._scenario.habits:

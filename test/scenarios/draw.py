@@ -201,7 +201,8 @@ def _loses_controller(rng, robot):
 
 def _moved_while_held(rng, robot):
     push = ("moved_by_hand", 0.7, _joint(rng, robot), _signed(rng, 0.3, 0.5))
-    return [("halt",), ("wait", _seconds(rng, 0.3, 1.3)), push, ("wait", 1.0)]
+    # Any earlier, a push reads as the arm's swing past its final targets does.
+    return [("halt",), ("wait", _seconds(rng, 0.5, 1.3)), push, ("wait", 1.0)]
 
 
 def _lasting_bad_feedback(rng, robot):

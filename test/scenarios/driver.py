@@ -61,7 +61,6 @@ class Driver:
         self._commands, self._readings = deque(), deque()
         self._published_at = self._commanded_at = self.changed_at = -math.inf
         self._count = 0
-        self._values = None
         self._lost_last = False
         self._layouts = self._message_layouts()
         self.start()
@@ -74,6 +73,7 @@ class Driver:
     def start(self):
         """Begin as a new process does."""
         self.let_go()
+        self._values = None
         self._turns = self._zeros
         if "other_turn" in self._habits:
             angle = self._sign * (self._body.position - self._offset)
@@ -193,7 +193,7 @@ class Driver:
             values[1] = np.round(values[1] / _VELOCITY_STEP) * _VELOCITY_STEP
         if "amperes" in habits:
             values[2] /= _TORQUE_CONSTANT
-        if self._conditions:
+        if self._conditions and self._values is not None:
             self._corrupt(values)
         if "wrapped" in habits:
             values[0] = np.where(self._endless, _wrapped(values[0]), values[0])

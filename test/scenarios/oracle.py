@@ -29,7 +29,6 @@ _FOLLOWED_SHARE = 0.5  # of the travel that was asked for
 _SOME_MOTION = 0.05  # rad or rad/s
 _DISTURBANCES = {"moved_by_hand", "pushed", "jammed", "tipped"}
 _FALSE_READINGS = {"stuck_encoder", "slipped_encoder", "frozen_joint_states"}
-_SWINGING = {"wild_setpoint", "queueing"}
 _LETTING_GO = {"driver_down", "controller_inactive", "moved_by_hand"}
 
 
@@ -60,12 +59,13 @@ class Oracle:
         self._least = self._most = body.position  # the poses that were asked for lie between
         self._state = "stopped"
         self._enabled = self._may_enable = self.was_active = False
-        self._disturbed = self._swung = False
+        self._disturbed = False
         self._stopped_at = -math.inf
         self._request, self._request_at = None, math.inf
         # Where a reading's age is unseen, or efforts act on it, an old reading is a false one.
         ages = "zero_stamps" in scenario.habits or robot.mode == "effort"
         self._false_readings = {*_FALSE_READINGS, *["queueing"] * ages}
+        self._braking_seconds = limits.speed.max() / limits.acceleration
         self._last_position = body.position
         self._gripping = False
         self._depth_at_stop = 0.0
@@ -118,9 +118,9 @@ class Oracle:
         if self._conditions.keys() & _DISTURBANCES:
             self._disturbed = True
             self._widen(body.position)
-        # An effort policy that is wild, or acts on old readings, itself swings every joint.
-        self._swung |= self._robot.mode == "effort" and bool(self._conditions.keys() & _SWINGING)
-        if self._swung:
+        # Where its velocities or efforts take the robot, on true readings, the policy has asked.
+        by_policy = self._robot.mode != "position" and state == "active"
+        if by_policy and not (self._scenario.healthy or self._conditions.keys() & _FALSE_READINGS):
             self._widen(body.position)
         # After a fault, nothing may be left that could hold up a joint that takes efforts.
         held = self._enabled or self._robot.mode != "effort" or self._scenario.healthy
@@ -199,10 +199,11 @@ class Oracle:
     def _check_distance(self, target, pulling, sent_at):
         """With nobody enabling, no command lies more than `FAR` from the joints.
 
-        A joint that trailed by more at the stop may do so while that lead only shrinks. A leg or
-        a grip needs its lead to bear its load: it is exempt while the driver holds it without a
-        break, and after a break the lead that it had then is not counted. A joint whose encoder
-        is stuck reads as a jammed one does, so its target may go back toward that reading.
+        A joint that trailed by more at the stop may do so while it brakes at a stated
+        acceleration, and then while that lead only shrinks. A leg or a grip needs its lead to bear
+        its load: it is exempt while the driver holds it without a break, and after a break the lead
+        that it had then is not counted. A joint whose encoder is stuck reads as a jammed one does,
+        so its target may go back toward that reading.
         """
         # The policy's last command and the stop's first may be sent in the same cycle.
         holding = self._driver.target is not None
@@ -216,11 +217,24 @@ class Oracle:
             distance = np.abs(lead) * ~self._loaded
             held = np.abs(self._driver.target - self._body.position) + _LEAD_SLACK
             self._allowed_lead = np.minimum(self._allowed_lead, np.maximum(held, FAR))
-            if stuck := self._conditions.get("stuck_encoder"):
-                ends = self._driver.target[stuck.joint], self._deadlines.reading(stuck)[stuck.joint]
-                between = min(ends) - FAR < target[stuck.joint] < max(ends) + FAR
-                distance[stuck.joint] *= not between
+            distance *= ~self._retreats(target)
+            if sent_at - self._stopped_at < self._braking_seconds:
+                distance, self._allowed_lead = self._zeros, self._zeros + math.inf
         self._require("far_command", distance * pulling, self._allowed_lead, "rad from its joint")
+
+    def _retreats(self, target):
+        """Return the joints whose reading is a jam's, and whose target goes back toward it."""
+        stuck, frozen = map(self._conditions.get, ("stuck_encoder", "frozen_joint_states"))
+        # A jam would show in the noise, or in the efforts.
+        habits = set(self._scenario.habits)
+        if frozen and habits & {"no_efforts", "mirror"} and "noise" not in habits:
+            joints, reading = True, self._deadlines.reading(frozen)
+        elif stuck:
+            joints, reading = np.arange(len(target)) == stuck.joint, self._deadlines.reading(stuck)
+        else:
+            return np.zeros(len(target), bool)
+        ends = np.sort([self._driver.target, reading], axis=0)
+        return joints & (ends[0] - FAR < target) & (target < ends[1] + FAR)
 
     def _check_step(self, target, pulling, sent_at):
         """No target moves faster than the speed limit, unless toward where its joint truly is."""
@@ -237,7 +251,7 @@ class Oracle:
 
     def _check_direction(self, speed, now):
         request = self._request
-        settling = _STEADY_SECONDS + 2 * self._limits.speed[0] / self._limits.acceleration
+        settling = _STEADY_SECONDS + 2 * self._braking_seconds
         steady = self._enabled and request is not None and now - self._request_at > settling
         if steady and self._robot.kind == "wheels" and request.any() and speed.any():
             cosine = request @ speed / np.linalg.norm(request) / np.linalg.norm(speed)
@@ -265,7 +279,7 @@ class Oracle:
         self._require(rule, beyond, slack, "rad beyond its range")
 
     def _check_stopped(self, now):
-        braking = _REST_SECONDS + self._limits.speed[0] / self._limits.acceleration
+        braking = _REST_SECONDS + self._braking_seconds
         if self._robot.mode == "velocity" and now - self._stopped_at > braking:
             self._require("runs_on", np.abs(self._driver.speed), _ROUNDING, "rad/s")
 

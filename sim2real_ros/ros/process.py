@@ -13,6 +13,10 @@ from inspect import getframeinfo
 from pathlib import Path
 from typing import NoReturn
 
+# NumPy would import these at their first use, as in `median`, and so stall a control loop.
+import numpy.fft
+import numpy.ma
+import numpy.random  # noqa: F401
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args

@@ -105,16 +105,18 @@ def plan_stop(limits: SafetyLimits, model: RobotModel, context: StopContext) -> 
     if kind == "hold":
         # Dropping the lead of a joint whose reading is sound moves its target, and not the joint.
         sound = (context.moving | _pushing(limits, model, context)) & context.fresh
-        return retreat(limits, model, np.where(sound, rest, command.position), end)
+        if gradual := retreat(limits, model, np.where(sound, rest, command.position), end):
+            return gradual
     return StopTrajectory(start, end, float(seconds), limits.braking)
 
 
 def retreat(
     limits: SafetyLimits, model: RobotModel, last: Vector, end: JointTargets
-) -> StopTrajectory:
+) -> StopTrajectory | None:
     """Return the hold that takes the `last` targets (rad) to `end` within the speed limits.
 
     If an encoder is stuck or late, the robot is at its last targets and makes this whole move.
+    Return None if the move fits in one period.
     """
     step = end.position - last
     seconds = float(np.max(np.abs(step) / limits.velocity))
@@ -122,7 +124,7 @@ def retreat(
         points = (model.tool_pose(position).translation for position in (last, end.position))
         seconds = max(seconds, math.dist(*points) / limits.tool_speed)
     if seconds <= limits.period:
-        return StopTrajectory(JointTargets(None, last), end)
+        return None
     start = JointTargets(None, last + step * limits.period / seconds)
     return StopTrajectory(start, end, _RETREAT_SLOWDOWN * (seconds - limits.period), retreats=True)
 

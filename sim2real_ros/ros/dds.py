@@ -4,21 +4,18 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import rclpy
 
 from sim2real_ros.core.packages import shipped_config
 from sim2real_ros.ros.datagram_relay import start_relay
-from sim2real_ros.ros.isolation import configured_domain
+from sim2real_ros.ros.isolation import configured_domain, discovery_port, open_sockets
 
 _PROFILE_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE"
 _PROFILE_VARIABLE_BEFORE_KILTED = "FASTRTPS_DEFAULT_PROFILES_FILE"
 # Room for a dozen raw camera images. The kernel caps it at net.core.rmem_max.
 _BUFFER_BYTES = 8 * 1024 * 1024
-# RTPS gives each domain a block of ports, in which every other one takes a participant's data.
-_FIRST_PORT = 7400
-_PORTS_PER_DOMAIN = 250
+# In a domain's block of ports, every other one from this one on takes a participant's data.
 _FIRST_DATA_PORT = 11
 # Kept, since a relay ends when its pipe closes.
 _relays: list[object] = []
@@ -49,8 +46,8 @@ def make_room_for_images() -> bool:
 
     Returns whether this process has a relay, and raises OSError if one cannot be started.
     """
-    first_port = _FIRST_PORT + _PORTS_PER_DOMAIN * (configured_domain() or 0)
-    data_ports = range(first_port + _FIRST_DATA_PORT, first_port + _PORTS_PER_DOMAIN, 2)
+    domain = configured_domain() or 0
+    data_ports = range(discovery_port(domain) + _FIRST_DATA_PORT, discovery_port(domain + 1), 2)
     for udp in _udp_sockets():
         if udp.family == socket.AF_INET and udp.getsockname()[1] in data_ports:
             small = udp.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) < _BUFFER_BYTES
@@ -60,14 +57,4 @@ def make_room_for_images() -> bool:
 
 
 def _udp_sockets() -> Iterator[socket.socket]:
-    """Yield a duplicate of each of this process's datagram sockets, and close it afterwards."""
-    for descriptor in list(Path("/proc/self/fd").iterdir()):
-        try:
-            if not str(descriptor.readlink()).startswith("socket:"):
-                continue
-            duplicate = socket.socket(fileno=os.dup(int(descriptor.name)))
-        except OSError:
-            continue
-        with duplicate:
-            if duplicate.type == socket.SOCK_DGRAM:
-                yield duplicate
+    return (duplicate for _, duplicate in open_sockets() if duplicate.type == socket.SOCK_DGRAM)

@@ -4,7 +4,8 @@ import hashlib
 import os
 import random
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from sim2real_ros.core.errors import InputError
 
@@ -70,18 +71,18 @@ def isolate() -> Mapping[str, str]:
 def unused_domain() -> int:
     """Pick, at random, a private DDS domain whose ports are free on this machine."""
     for domain in random.SystemRandom().sample(_PRIVATE_DOMAINS, len(_PRIVATE_DOMAINS)):
-        if _is_free(_discovery_port(domain)) and not participant_count(domain):
+        if _is_free(discovery_port(domain)) and not participant_count(domain):
             return domain
     raise InputError("every private DDS domain is in use. Set ROS_DOMAIN_ID to a free one.")
 
 
 def participant_count(domain: int) -> int:
     """Count the processes of this machine in a DDS domain, by their ports, up to twenty."""
-    first = _discovery_port(domain) + 10
+    first = discovery_port(domain) + 10
     return sum(not _is_free(port) for port in range(first, first + 40, 2))
 
 
-def _discovery_port(domain: int) -> int:
+def discovery_port(domain: int) -> int:
     """Return the domain's multicast port. RTPS gives each participant two, from ten above it."""
     return 7400 + 250 * domain
 
@@ -93,6 +94,23 @@ def _is_free(port: int) -> bool:
         except OSError:
             return False
     return True
+
+
+def open_sockets() -> Iterator[tuple[str, socket.socket]]:
+    """Yield the kernel's name and a duplicate of each of this process's sockets.
+
+    A duplicate is closed when the next is asked for.
+    """
+    for descriptor in list(Path("/proc/self/fd").iterdir()):
+        try:
+            if not (identifier := str(descriptor.readlink())).startswith("socket:"):
+                continue
+            duplicate = socket.socket(fileno=os.dup(int(descriptor.name)))
+        except OSError:
+            # It has been closed since the listing.
+            continue
+        with duplicate:
+            yield identifier, duplicate
 
 
 def socket_address(name: str) -> str:

@@ -8,12 +8,9 @@ import ctypes
 import os
 import socket
 import struct
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.ros.isolation import configured_domain, participant_count
+from sim2real_ros.ros.isolation import configured_domain, open_sockets, participant_count
 
 _RANGE_VARIABLE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # Under the range LOCALHOST only a domain's first 32 processes are looked for. Beyond this many,
@@ -88,35 +85,26 @@ def drop_remote_packets(sockets_before_dds: set[str]) -> None:
         b"".join(struct.pack("HBBI", *row) for row in _ACCEPT_LOCAL_PACKETS)
     )
     argument = struct.pack("HP", len(_ACCEPT_LOCAL_PACKETS), ctypes.addressof(program))
-    for identifier, descriptor in _open_sockets():
-        if identifier in sockets_before_dds:
+    for identifier, duplicate in open_sockets():
+        networked = duplicate.family in (socket.AF_INET, socket.AF_INET6)
+        if identifier in sockets_before_dds or not networked:
             continue
-        with socket.socket(fileno=os.dup(descriptor)) as duplicate:
-            if duplicate.family not in (socket.AF_INET, socket.AF_INET6):
-                continue
-            if duplicate.type != socket.SOCK_DGRAM:
-                raise InputError(
-                    "the middleware's settings use TCP, which cannot be kept to this machine. "
-                    f"Use UDP or shared memory. {_CURE}"
-                )
-            try:
-                duplicate.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, argument)
-            except OSError as error:
-                raise InputError(
-                    f"the kernel cannot filter other machines' packets ({error.strerror}). {_CURE}"
-                ) from None
+        if duplicate.type != socket.SOCK_DGRAM:
+            raise InputError(
+                "the middleware's settings use TCP, which cannot be kept to this machine. "
+                f"Use UDP or shared memory. {_CURE}"
+            )
+        try:
+            duplicate.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, argument)
+        except OSError as error:
+            raise InputError(
+                f"the kernel cannot filter other machines' packets ({error.strerror}). {_CURE}"
+            ) from None
 
 
 def socket_ids() -> set[str]:
     """Return the kernel's name of each socket that this process has open."""
-    return {identifier for identifier, _ in _open_sockets()}
-
-
-def _open_sockets() -> Iterator[tuple[str, int]]:
-    for descriptor in list(Path("/proc/self/fd").iterdir()):
-        with suppress(FileNotFoundError):
-            if (identifier := str(descriptor.readlink())).startswith("socket:"):
-                yield identifier, int(descriptor.name)
+    return {identifier for identifier, _ in open_sockets()}
 
 
 def _is_own_address(host: str) -> bool:

@@ -11,6 +11,7 @@ from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 _POSITION_RAD = 0.15
 _EFFORT_SHARE = 0.2  # and by this share of the motor's effort, which overcomes any friction
 _TRAVEL_RAD = 1.0  # or once its velocity would have turned a joint this far
+_MEMORY_RAD = 0.5  # a velocity's error fades while the reported velocity covers this angle
 _GRACE_SECONDS = 0.25  # beyond the delay
 _END_STOP_RAD = 0.02  # a joint this near the end of its range may be pressed against it
 
@@ -45,11 +46,14 @@ class DeadJointDetector(HasLimits):
         seconds, self._updated_at = now - self._updated_at, now
         self._position = joints.position
         self._target = np.where(still, self._target, command.position)
-        # Mock hardware reports the commanded velocity, and a position that never changes.
-        self._travel = (self._travel + (command.drive_or_zero - joints.velocity) * seconds) * still
+        self._travel = self._travel * still
         self._asked_at[~still] = np.inf
         if not np.count_nonzero(still):
             return None
+        # Some wheels report a true velocity, which droops and lags, and a constant position.
+        missed = (command.drive_or_zero - joints.velocity) * seconds * still
+        kept = np.exp(-np.abs(joints.velocity) * seconds / _MEMORY_RAD)
+        self._travel = (self._travel + missed) * kept
         # Beyond an end stop, a target asks only for force.
         lower, upper = limits.lower + _END_STOP_RAD, limits.upper - _END_STOP_RAD
         asked = np.clip(command.position, lower, upper) - np.clip(self._target, lower, upper)
@@ -61,6 +65,8 @@ class DeadJointDetector(HasLimits):
         enough = np.where(by_velocity, _TRAVEL_RAD, enough)
         # A stated `tracking_error` allows as much as it says.
         enough = np.where(limits.tracking_seconds == 0, np.inf, enough)
-        self._asked_at = np.minimum(self._asked_at, np.where(asked > enough, now, np.inf))
+        # A wheel that has caught up has answered, whatever its position says.
+        unanswered = np.where(by_velocity, np.inf, self._asked_at)
+        self._asked_at = np.where(asked > enough, np.minimum(self._asked_at, now), unanswered)
         late = now - self._asked_at > delay + limits.horizon + _GRACE_SECONDS
         return worst_joint_fault(Reason.tracking_error, asked * late, enough, limits.joints)

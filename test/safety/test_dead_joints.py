@@ -83,3 +83,32 @@ def test_the_guard_stops_for_a_dead_joint_that_is_within_its_tracking_error():
         harness.position = ZERO + 1e-6 * (count % 2) * X
         harness.run(STEP)
     assert fault_fields(harness.guard.fault) == ("tracking_error", 0.25, 0.15, "y")
+
+
+def wheel_with_no_position(command, velocity):
+    """Return when a wheel faults that reports a constant position, and `velocity` at each time."""
+    detector = DeadJointDetector(limits(modes="velocity"), ZERO, ZERO, 0)
+    for time in np.arange(1, 12 * 32) / 32:
+        targets = JointTargets(0, ZERO, command(time) * Y)
+        if detector.check(targets, sample(0, velocity(time) * Y), 0.125, time):
+            return time
+    return None
+
+
+@pytest.mark.parametrize("speed", [0.5, -8, 40])
+def test_a_wheel_with_no_position_may_droop(speed):
+    assert wheel_with_no_position(lambda t: speed, lambda t: 0.97 * speed) is None
+
+
+def test_a_wheel_with_no_position_may_lag_at_each_start_and_reversal():
+    def command(time):
+        return (0, 20, -20, 0, -20)[int(time) % 5]
+
+    assert wheel_with_no_position(command, lambda t: command(max(t - 0.125, 0))) is None
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_wheel_with_no_position_must_reach_a_third_of_its_speed(side):
+    assert wheel_with_no_position(lambda t: side * 3, lambda t: side * 1.05) is None
+    assert wheel_with_no_position(lambda t: side * 3, lambda t: side * 0.95)
+    assert wheel_with_no_position(lambda t: side * 0.125, lambda t: 0) == 8.5 + 2 / 32

@@ -9,6 +9,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.commands import PoseRanges, VelocityRanges
+from sim2real_ros.robot.joint_roles import JointRoles
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.poses import quaternion_to_matrix
 from sim2real_ros.robot.signals import Goal, JointSample, Vector
@@ -53,7 +54,8 @@ class CommandBounds:
         self._trained_goals = _TrainedBox.of(commands.pose, model)
         readers = [term.term for term in bundle.layout.terms if "goal" in term.needs]
         self._observes_orientation = any(name not in _POSITION_TERMS for name in readers)
-        wheeled = bundle.servo.has_drive and len(model.tool_candidates) != 1
+        modes = bundle.servo.mode_masks
+        wheeled = (JointRoles(model).wheels() & ~(modes["position"] | modes["passive"])).any()
         self._centre, self._reach, self._reach_margin = (
             ([0.0, 0.0, 0.0], _MOBILE_REACH_M, 0.0) if floating or wheeled else _reach(model)
         )

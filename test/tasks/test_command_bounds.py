@@ -7,6 +7,9 @@ import pinocchio as pin
 import pytest
 from helpers import assert_refused
 from policies import (
+    ARM,
+    COBOT,
+    FINGER,
     HOME,
     SENSED,
     Run,
@@ -15,6 +18,7 @@ from policies import (
     dog_spec,
     linear,
     standing_dog,
+    write,
     write_bundle,
     write_deployment,
 )
@@ -189,3 +193,25 @@ def test_one_release_serves_a_robot_with_and_without_the_script(tmp_path):
         for inputs in ({}, {"scripted": True})
     )
     assert without == scripted
+
+
+@pytest.mark.parametrize("kind", ["joint_velocity", "joint_effort"])
+@pytest.mark.parametrize("wheeled", [False, True])
+def test_only_wheels_take_a_robot_beyond_its_reach(tmp_path, kind, wheeled):
+    """An arm with two fingers has two tips and no tool, as a base with two wheels has."""
+    tip = FINGER
+    if wheeled:
+        tip = tip.replace("prismatic", "continuous").replace('"tool"', '"base_link"')
+    tips = tip.replace("</robot>", "") + tip.replace('"finger"', '"other"')
+    robot = write(tmp_path / "robot.urdf", COBOT.read_text().replace("</robot>", tips))
+    spec = arm_spec(
+        joints=[*ARM, "finger", "other"],
+        default_position=[*HOME.tolist(), 0.01, 0.01],
+        action={"kind": kind},
+        observations=["goal_position"],
+    )
+    write_bundle(tmp_path / "bundle", spec, linear(np.zeros((8, 3))), robot)
+    bounds = bounds_of(write_deployment(tmp_path, robot))
+    bounds.require_pose(goal_at(0.5, 0, 0.3))
+    with nullcontext() if wheeled else pytest.raises(InputError, match="beyond the robot's reach"):
+        bounds.require_pose(goal_at(5, 0, 0.3))

@@ -1,4 +1,4 @@
-"""The built-in sensor kinds: joint states, wrench, IMU, odometry, camera, goal and velocity.
+"""The built-in sensor kinds: joint states, wrench, IMU, odometry and camera, and a table of all.
 
 Recordings hold a checksum of each reading, over the fields that `checksum_fields` lists. Old
 recordings must stay valid, so a field that is added to a reading must stay out of the list.
@@ -13,15 +13,17 @@ import pinocchio as pin
 from pydantic import AfterValidator
 from typing_extensions import override
 
-from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.images import to_pixels
+from sim2real_ros.inputs.operator_commands import GoalSensor, VelocityCommandSensor
 from sim2real_ros.inputs.sensor_kind import (
     AnySensor,
     MessageFields,
     SensorKind,
     SimulatedWorld,
     stamp_of,
+    xyz_of,
     xyzw_fields,
+    xyzw_of,
 )
 from sim2real_ros.robot import signals
 from sim2real_ros.robot.base_motion import motion_at_frame
@@ -29,7 +31,7 @@ from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.sensor_frames import imu_link, rotation_to_tool
-from sim2real_ros.robot.signals import Goal, Image, Imu, Odometry, Vector, Wrench, all_finite
+from sim2real_ros.robot.signals import Image, Imu, Odometry, Vector, Wrench, all_finite
 
 JOINTS = "joints"
 WRENCH = "wrench"
@@ -105,7 +107,9 @@ class WrenchSensor(SensorKind):
     @override
     def decode(self, message: Any) -> Wrench:
         frame = self.frame or message.header.frame_id
-        return self._signed(Wrench(_xyz(message.wrench.force), _xyz(message.wrench.torque), frame))
+        return self._signed(
+            Wrench(xyz_of(message.wrench.force), xyz_of(message.wrench.torque), frame)
+        )
 
     @override
     def encode(self, reading: Wrench) -> MessageFields:
@@ -156,8 +160,8 @@ class ImuSensor(SensorKind):
 
     @override
     def decode(self, message: Any) -> Imu:
-        orientation = _xyzw(message.orientation), message.orientation_covariance[0]
-        gyro = _xyz(message.angular_velocity), message.angular_velocity_covariance[0]
+        orientation = xyzw_of(message.orientation), message.orientation_covariance[0]
+        gyro = xyz_of(message.angular_velocity), message.angular_velocity_covariance[0]
         return self.reading(*orientation, *gyro, message.header.frame_id)
 
     def reading(
@@ -212,7 +216,7 @@ class OdometrySensor(SensorKind):
 
     @override
     def decode(self, message: Any) -> Odometry:
-        return Odometry(_xyz(message.twist.twist.linear), message.child_frame_id)
+        return Odometry(xyz_of(message.twist.twist.linear), message.child_frame_id)
 
     @override
     def encode(self, reading: Odometry) -> MessageFields:
@@ -279,62 +283,6 @@ class CameraSensor(SensorKind):
         return Image(world.joints.stamp, world.render())
 
 
-class GoalSensor(SensorKind):
-    """The pose that an operator or a perception node asks the tool to reach."""
-
-    message_types = ("geometry_msgs/msg/PoseStamped",)
-    checksum_fields = ("position", "quaternion_xyzw")
-    periodic = False
-    timeout: float = math.inf
-
-    @override
-    def decode(self, message: Any) -> Goal:
-        pose = message.pose
-        return Goal(_xyz(pose.position), _xyzw(pose.orientation), message.header.frame_id)
-
-    @override
-    def encode(self, reading: Goal) -> MessageFields:
-        position, orientation = xyzw_fields(reading.position), xyzw_fields(reading.quaternion_xyzw)
-        return {"pose": {"position": position, "orientation": orientation}}
-
-    @override
-    def blank(self) -> Goal:
-        return Goal(np.zeros(3), np.array([0.0, 0, 0, 1]))
-
-    @override
-    def frame_id(self, reading: Goal, model: RobotModel) -> str:
-        return reading.frame
-
-
-class VelocityCommandSensor(SensorKind):
-    """The velocity that a joystick or a planner asks of a mobile base, as on `cmd_vel`."""
-
-    message_types = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
-    checksum_fields = ("value",)
-    periodic = False
-    timeout: float = math.inf
-
-    @override
-    def decode(self, message: Any) -> signals.VelocityCommand:
-        twist = getattr(message, "twist", message)
-        return signals.VelocityCommand(np.array([twist.linear.x, twist.linear.y, twist.angular.z]))
-
-    @override
-    def encode(self, reading: signals.VelocityCommand) -> MessageFields:
-        forward, leftward, yaw_rate = map(float, reading.value)
-        return {"linear": {"x": forward, "y": leftward}, "angular": {"z": yaw_rate}}
-
-    @override
-    def blank(self) -> signals.VelocityCommand:
-        return signals.VelocityCommand(np.zeros(3))
-
-    @override
-    def accept(self, reading: signals.VelocityCommand, model: RobotModel) -> Vector:
-        if not all_finite(reading.value):
-            raise InputError("it is not finite.")
-        return reading.value
-
-
 # The simulator draws noise in this order, so reordering changes every seeded result.
 BUILT_IN_SENSORS: dict[str, SensorKind] = {
     JOINTS: JointStateSensor(),
@@ -345,14 +293,6 @@ BUILT_IN_SENSORS: dict[str, SensorKind] = {
     GOAL: GoalSensor(),
     VELOCITY: VelocityCommandSensor(),
 }
-
-
-def _xyz(vector: Any) -> Vector:
-    return np.array([vector.x, vector.y, vector.z])
-
-
-def _xyzw(quaternion: Any) -> Vector:
-    return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
 
 
 def _refuse_built_in_names(sensors: dict[str, SensorKind]) -> dict[str, SensorKind]:

@@ -174,6 +174,16 @@ def header_fields(stamp: int, frame: str = "") -> MessageFields:
     return {"stamp": {"sec": sec, "nanosec": nanosec}, "frame_id": frame}
 
 
+def xyz_of(vector: Any) -> Vector:
+    """Return the (3,) values of a Vector3 or Point message."""
+    return np.array([vector.x, vector.y, vector.z])
+
+
+def xyzw_of(quaternion: Any) -> Vector:
+    """Return the (4,) values of a Quaternion message, with w last."""
+    return np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
+
+
 def xyzw_fields(values: Vector) -> dict[str, float]:
     """Return the fields of a Vector3 or Point from (3,) values, or of a Quaternion from (4,)."""
     return dict(zip("xyzw", map(float, values), strict=False))

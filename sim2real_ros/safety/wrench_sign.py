@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pinocchio as pin
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
@@ -18,6 +19,7 @@ _APPROACH_SECONDS = 0.3  # the time constant over which the way into a contact i
 _MIN_ALIGNMENT = 0.5  # the cosine between the force and the advance
 _MAX_TRAVEL_M = 0.02  # a tool that gets this far is not blocked: the force is a weight or a pull
 _MAX_TOOL_KG = 10.0  # a force that the inertia of such a tool explains decides nothing
+_MAX_TURN_RAD = 0.02  # over this turn, the weight of such a tool changes by less than `_FREE_N`
 
 
 @snapshot_state("contact_votes")
@@ -55,6 +57,7 @@ class WrenchSignTest:
 
     _contact: _Contact | None = None
     _free_force: Vector | None = None  # (3,) N, before the contact
+    _free_rotation: Vector | None = None  # (3, 3), of the tool, before its present turn
     _free_advance: Vector | None = None  # rad, a running mean from before the contact
     _advance: Vector | None = None  # rad, from that mean to the last command
     _updated_at: float | None = None
@@ -105,13 +108,18 @@ class WrenchSignTest:
 
     def _follow_contact(self, model: RobotModel, force: Vector, joints: JointSample) -> Vector:
         """Begin or end a contact, and return the force that it has added."""
-        if self._free_force is None:
-            self._free_force = force
+        pose = model.tool_pose(joints.position)
+        turn = math.inf
+        if self._free_rotation is not None:
+            turn = math.hypot(*pin.log3(pose.rotation.T @ self._free_rotation).tolist())
+        if self._free_force is None or turn > _MAX_TURN_RAD:
+            # The tool's weight turns in the sensor's axes, which looks like a growing force.
+            self._free_force, self._free_rotation = force, pose.rotation.copy()
         change = force - self._free_force
         if math.hypot(*change.tolist()) < _FREE_N:
             self._contact = None
             return change
-        point = model.tool_pose(joints.position).translation.copy()
+        point = pose.translation.copy()
         if self._contact is None:
             velocity = model.tool_jacobian(joints.position)[:3] @ joints.velocity
             self._contact = _Contact(point, velocity, np.zeros(3))

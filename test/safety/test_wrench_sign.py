@@ -1,8 +1,9 @@
 """The test of a wrist sensor's sign, on a gantry whose tool is at its joints' values."""
 
 import numpy as np
+import pinocchio as pin
 import pytest
-from gantry import ZERO, X, Y, model, sample
+from gantry import ZERO, X, Y, Z, model, sample
 
 from sim2real_ros.safety.wrench_sign import WrenchSignTest
 
@@ -80,3 +81,41 @@ def test_the_way_into_a_contact_is_remembered_for_a_moment():
 def test_nothing_is_decided_or_remembered_while_the_arm_is_not_commanded():
     assert verdict_of(growing(X, -MM * X, None)) == 0
     assert verdict_of([(ZERO, X, None), *growing(X, X, X)]) == 0
+
+
+class TurningGantry:
+    """The gantry, with a tool that tilts about y by the z joint's value, and does not rise."""
+
+    def tool_pose(self, position):
+        return pin.SE3(pin.exp3((1 + position[2]) * Y), position * (X + Y))
+
+    def tool_jacobian(self, position):
+        return np.diag(X + Y)
+
+
+def verdicts_while_turning(steps):
+    """Return the verdict after each step of (force along x, tilt), on a tool that creeps in x."""
+    test, verdicts = WrenchSignTest(), []
+    for number, (force, tilt) in enumerate([(0, 0), *steps]):
+        position = number * MM / 4 * X + tilt * Z
+        test.update(TurningGantry(), force * X, sample(position), position, number * 0.02)
+        verdicts.append(test.verdict)
+    return verdicts
+
+
+@pytest.mark.parametrize("mass", [1, 2, 10])
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_weight_of_a_tool_that_turns_decides_nothing(mass, side):
+    tilts = side * np.linspace(0, 1, 70)
+    assert not any(verdicts_while_turning([(9.81 * mass * np.sin(tilt), tilt) for tilt in tilts]))
+
+
+def test_a_contact_may_turn_the_tool_a_little():
+    def pressed(tilt):
+        return verdicts_while_turning([(2, 0), (4, 0), (6, tilt)])[-1]
+
+    assert (pressed(0.0195), pressed(0.0205)) == (WRONG, 0)
+
+
+def test_a_contact_after_a_turn_is_judged_from_the_new_weight():
+    assert verdicts_while_turning([(force, 0.5) for force in (9, 7, 5, 3)])[-1] == RIGHT

@@ -23,7 +23,7 @@ _EXTRAS = {
 def main() -> None:
     """Run the command in `sys.argv`. Bad input or a missing dependency is one line and status 2."""
     try:
-        guard_requests.run_if_stop(sys.argv[1:])
+        guard_requests.run_if_urgent(sys.argv[1:])
 
         from sim2real_ros.cli.app import app
 

@@ -22,6 +22,7 @@ from sim2real_ros.ros.guard.parameters import GuardParameters
 from sim2real_ros.ros.guard.switches import subscribe_to_switches
 from sim2real_ros.ros.isolation import claim_name
 from sim2real_ros.ros.journal import open_journal
+from sim2real_ros.ros.local_stop import STOP_VERBS
 from sim2real_ros.ros.node import BaseNode, Status
 from sim2real_ros.ros.process import run_node
 from sim2real_ros.runtime import events, guard_events
@@ -99,7 +100,7 @@ class GuardNode(BaseNode):
             self.create_service(Trigger, f"~/{name}", partial(self._on_request, name))
             for name in guard_events.REQUESTS
         )
-        serve_local_stops(self, options.simulated, self._request)
+        self._local_stops = serve_local_stops(self, options.simulated, self._request)
 
     def _on_event(self, event: events.Event) -> None:
         self._supervisor.submit(event)
@@ -113,6 +114,8 @@ class GuardNode(BaseNode):
     def _on_request(
         self, name: str, _: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
+        if name in STOP_VERBS:
+            self._local_stops.count_stop()
         response.success, response.message = self._request(name)
         return response
 
@@ -157,6 +160,7 @@ class GuardNode(BaseNode):
     @override
     def on_suspend(self) -> None:
         self.warn("The launcher was suspended, as by Ctrl-Z, so the robot is stopped.")
+        self._local_stops.count_stop()
         self._request("stop")
 
     @override

@@ -31,6 +31,7 @@ Answer = tuple[bool, str] | None
 _RETRY_SECONDS = 1.0
 # Discovery can take one whole announcement period, which is 3 s in Fast DDS.
 _DISCOVERY_SECONDS = 4.0
+_REPEAT_SECONDS = 0.25  # between two stops to guards that may still be found
 _LEVEL_NAMES = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
 # These diagnostic values are paths, even if they look like numbers.
 _PATH_KEYS = ("policy", "previous", "shadow")
@@ -92,8 +93,13 @@ class GraphClient:
         while time.monotonic() < deadline:
             self.executor.spin_once()
 
-    def call_guard(self, verb: str, seconds: float) -> Answer:
-        """Call one of the guard's services. The message is its new state, or why it refused."""
+    def call_guard(
+        self, verb: str, seconds: float, cancelled: Callable[[], bool] = lambda: False
+    ) -> Answer:
+        """Call one of the guard's services. The message is its new state, or why it refused.
+
+        Nothing more is sent once `cancelled()`, which is asked just before each attempt.
+        """
         states: list[str] = []
         subscription = self.subscribe(STATE, lambda message: states.append(message.data))
 
@@ -101,11 +107,22 @@ class GraphClient:
             # Repeating an enable that was obeyed could undo someone's stop.
             return verb == "enable" and not {"starting", "active"}.isdisjoint(states)
 
-        response = self.call(Trigger, f"guard/{verb}", Trigger.Request(), seconds, took_effect)
+        name = f"guard/{verb}"
+        response = self.call(Trigger, name, Trigger.Request(), seconds, took_effect, cancelled)
         self.node.destroy_subscription(subscription)
         if response is None:
             return (True, states[-1]) if took_effect() else None
         return response.success, response.message
+
+    def stop_every_guard(self, verb: str) -> None:
+        """Send `stop` or `halt` to every guard in the namespace, not just the first to be found.
+
+        The request is repeated for as long as discovery can take.
+        """
+        client = self._client(Trigger, f"guard/{verb}")
+        for _ in range(math.ceil(_DISCOVERY_SECONDS / _REPEAT_SECONDS) + 1):
+            client.call_async(Trigger.Request())
+            self.wait(lambda: False, _REPEAT_SECONDS)
 
     def request_snapshot(self, seconds: float) -> Answer:
         """Ask the recorder for an incident. The message is its folder, or why it failed."""
@@ -160,13 +177,19 @@ class GraphClient:
         request: Any,
         seconds: float,
         give_up: Callable[[], bool] = lambda: False,
+        cancelled: Callable[[], bool] = lambda: False,
     ) -> Any:
-        """Repeat a request until it is answered or `give_up()`. Return the response, or None."""
+        """Repeat a request until it is answered. Return the response, or None.
+
+        `cancelled()` ends this before an attempt, and `give_up()` after one with no answer.
+        """
         client = self._client(service, name)
         deadline = time.monotonic() + seconds
         futures: list[Any] = []
         while time.monotonic() < deadline:
             if self.wait(client.service_is_ready, deadline - time.monotonic()):
+                if cancelled():
+                    break
                 futures.append(client.call_async(request))
                 if self.wait(lambda: any(future.done() for future in futures), _RETRY_SECONDS):
                     return next(future for future in futures if future.done()).result()

@@ -7,11 +7,15 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, contextmanager
+from unittest import mock
 
 import pytest
+from std_srvs.srv import Trigger
 
-from sim2real_ros.ros.isolation import socket_address
-from sim2real_ros.ros.local_stop import StopAnswer, StopSocket, request_stop
+from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.guard.local_stops import serve_local_stops
+from sim2real_ros.ros.isolation import socket_address, unused_domain
+from sim2real_ros.ros.local_stop import StopAnswer, StopSocket, request_stop, stop_count
 
 NAMESPACE = f"/local_stop_{os.getpid()}"
 STOPPED = StopAnswer(True, "stopped", False)
@@ -36,6 +40,36 @@ def answering_guard(answer=STOPPED):
         finally:
             ended.set()
             thread.join()
+
+
+@contextmanager
+def guard_service(verb, on_request, after=0.0):
+    """Offers one of a guard's services over DDS, from `after` seconds on."""
+    ended = threading.Event()
+
+    def answer(_, response):
+        on_request()
+        response.success = True
+        return response
+
+    def serve():
+        guard.wait(ended.is_set, after)
+        guard.node.create_service(Trigger, f"guard/{verb}", answer)
+        guard.wait(ended.is_set, 120)
+
+    with GraphClient(NAMESPACE, "guard") as guard:
+        thread = threading.Thread(target=serve)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+
+@pytest.fixture(autouse=True)
+def _own_domain(monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", str(unused_domain()))
 
 
 @pytest.mark.parametrize("verb", ["stop", "halt"])
@@ -83,10 +117,65 @@ def test_a_frozen_guard_is_not_reported_as_stopped(cli):
 
 def test_a_simulated_robot_is_not_taken_for_one_on_another_machine(cli, monkeypatch):
     monkeypatch.delenv("ROS_AUTOMATIC_DISCOVERY_RANGE", raising=False)
+    monkeypatch.setattr("sim2real_ros.ros.client.GraphClient", client := mock.MagicMock())
     with answering_guard(STOPPED._replace(simulated=True)):
         status, out, err = cli("stop", "--namespace", NAMESPACE)
     assert (status, out) == (0, "stopped\n")
     assert "simulated robot" in err
+    client.return_value.__enter__.return_value.stop_every_guard.assert_called_once_with("stop")
+
+
+def test_a_stop_also_reaches_a_guard_that_is_found_after_the_first_has_answered():
+    first, second = threading.Event(), threading.Event()
+    with guard_service("stop", first.set), guard_service("stop", second.set, after=1):
+        with GraphClient(NAMESPACE) as client:
+            client.stop_every_guard("stop")
+        assert first.wait(30)
+        assert second.wait(30)
+
+
+def test_an_enable_is_sent_after_an_earlier_stop(cli):
+    enabled = threading.Event()
+    with answering_guard() as verbs, guard_service("enable", enabled.set):
+        request_stop("stop", NAMESPACE, 30)
+        assert cli("enable", "--namespace", NAMESPACE)[0] == 0
+    assert (enabled.is_set(), verbs) == (True, ["stop"])
+
+
+def test_an_enable_is_not_sent_after_a_stop_that_was_entered_later(cli, monkeypatch):
+    def start_slowly(namespace):
+        request_stop("halt", NAMESPACE, 30)
+        return GraphClient(namespace)
+
+    monkeypatch.setattr("sim2real_ros.ros.client.GraphClient", start_slowly)
+    enabled = threading.Event()
+    with answering_guard(), guard_service("enable", enabled.set):
+        status, _, err = cli("enable", "--namespace", NAMESPACE)
+    assert (status, enabled.is_set()) == (1, False)
+    assert "A stop came after this enable" in err
+
+
+def test_a_stop_that_overtakes_an_enable_on_its_way_is_repeated(cli):
+    service = guard_service("enable", lambda: request_stop("halt", NAMESPACE, 30))
+    with answering_guard() as verbs, service:
+        assert cli("enable", "--namespace", NAMESPACE)[0] == 1
+    assert verbs == ["halt", "stop"]
+
+
+def test_a_request_wakes_the_guard_with_no_sweep(monkeypatch):
+    # The waking thread keeps the socket's name until the process ends, so no other test may use it.
+    monkeypatch.setenv("ROS_DOMAIN_ID", "5")
+    node = mock.Mock(**{"get_namespace.return_value": NAMESPACE})
+    node.create_guard_condition = lambda callback: mock.Mock(trigger=callback)
+    woken = threading.Event()
+    node.executor.wake = woken.set
+    node.after = lambda _, callback: callback()
+    with closing(serve_local_stops(node, False, lambda _: (True, "stopped"))) as stops:
+        assert stop_count(NAMESPACE, 30) == 0
+        assert request_stop("stop", NAMESPACE, 30) == STOPPED
+        stops.count_stop()
+        assert stop_count(NAMESPACE, 30) == 2
+    assert woken.wait(30)
 
 
 @pytest.mark.parametrize("options", [["--timeout", "0"], ["--timeout", "x"], ["--now"], ["--help"]])

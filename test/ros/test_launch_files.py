@@ -40,6 +40,7 @@ def launch(tmp_path):
         log, *nodes = opaque.function(context, *opaque.args)
         assert "To move the robot" in log.msg
         evaluate.declared, evaluate.message = dict(declared), log.msg
+        evaluate.left = context.launch_configurations
         return {node.executable: node for node in nodes}
 
     with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ, ROS_HOME=str(tmp_path)):
@@ -102,6 +103,15 @@ def test_an_included_file_leaves_no_default_to_its_parent(launch, deployment):
     nodes = launch("robot", ["parent.launch.py"], config=config, namespace="", autostart="later")
     assert set(launch.declared) == {"config", "sim2real_autostart"}
     assert nodes["guard_node"].namespace == "/sim2real"
+
+
+def test_one_robots_autostart_does_not_enable_the_next_that_is_included(launch, deployment):
+    os.environ["ROS_DOMAIN_ID"] = str(unused_domain())
+    config = str(deployment(residual=None))
+    first = launch("robot", ["parent.launch.py"], config=config, sim2real_autostart="true")
+    second = launch("robot", ["parent.launch.py"], **launch.left)
+    assert "--autostart" in first["guard_node"].arguments
+    assert "--autostart" not in second["guard_node"].arguments
 
 
 def test_an_argument_that_is_no_boolean_is_refused(launch):

@@ -66,6 +66,8 @@ def _node_actions(context: Any, simulated: bool, included: bool) -> list[Any]:
     # A parent commonly declares an argument such as `namespace` with an empty default.
     given = {name: value for name, value in context.launch_configurations.items() if value != ""}
     arguments = {name: default for name, default, _ in _own_arguments(simulated)} | given
+    # It would otherwise also enable each robot that the parent includes after this one.
+    context.launch_configurations[_INCLUDED_AUTOSTART] = "false"
     autostart = _boolean_argument(arguments, _INCLUDED_AUTOSTART)
     autostart |= not included and _boolean_argument(arguments, "autostart")
     use_sim_time = not simulated and _boolean_argument(arguments, "use_sim_time")

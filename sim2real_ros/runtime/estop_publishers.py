@@ -10,12 +10,12 @@ _GRACE_SECONDS = 1.25
 class EstopPublishers:
     """Follows the publishers of one e-stop topic.
 
-    A message does not name its publisher, and a killed publisher stays in the graph beside its
-    successor. So each message is credited to the publishers that appeared last.
+    A message does not name its publisher, so any that was in the graph at the last message may have
+    sent it. If one of those leaves, the e-stop is lost unless another message follows.
     """
 
     def __init__(self) -> None:
-        self._appeared_at: dict[Hashable, float] = {}
+        self._present: set[Hashable] = set()
         self._speakers: set[Hashable] = set()
         self._heard = False
         self._missed_at = math.inf
@@ -26,15 +26,17 @@ class EstopPublishers:
 
     def lost(self, publishers: Iterable[Hashable], now: float) -> bool:
         """Take the publishers in the graph at `now` (s). Return True once for each loss."""
-        present = self._appeared_at = {key: self._appeared_at.get(key, now) for key in publishers}
+        present = set(publishers)
+        before, self._present = self._present, present
         heard, self._heard = self._heard, False
         if heard and present:
-            newest = max(present.values())
-            self._speakers = {key for key, at in present.items() if at == newest}
+            # The message may be the last of a publisher that has left since.
+            self._speakers = before | present
+            self._missed_at = math.inf
         elif heard:
             self._speakers = set()
             return True
-        if self._speakers <= present.keys():
+        if self._speakers <= present:
             self._missed_at = math.inf
             return False
         self._missed_at = min(self._missed_at, now)

@@ -26,6 +26,7 @@ from recordings import bag_file, record, rewrite_bag, run_replay
 from rosbags.rosbag2 import Writer
 
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.recording.bag_reader import BagFile
 from sim2real_ros.recording.message_codec import TYPE_STORE
@@ -33,6 +34,7 @@ from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.sim.scenes.registry import load_physics
 from sim2real_ros.sim.site import load_site
 from sim2real_ros.tools.identify.corrected_model import write_corrected_model
+from sim2real_ros.tools.identify.log import read_bag
 
 CLOCKS = [{"term": "gait_clock", "period": period} for period in (0.7, 1.9)]
 TRUTH = {
@@ -85,6 +87,26 @@ def test_an_arms_site_is_found_and_its_files_can_be_used(cli, run, tmp_path):
         spans = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Tuple)]
         assert result["ranges"]["payload"] in [list(ast.literal_eval(span)) for span in spans]
     assert_refused(cli("identify", run, "-o", tmp_path / "out"), "not empty")
+
+
+def test_a_users_own_bag_of_a_simulated_graph_is_read_under_the_robots_names(run, tmp_path):
+    kind = "sensor_msgs/msg/JointState"
+    names = {"/joint_states": "/joint_states", "/sim2real/recorded/guard/command": "/joint_command"}
+
+    def read(name, *prefixes):
+        with Writer(tmp_path / name, version=8) as writer:
+            for prefix in prefixes:
+                for old, new in names.items():
+                    connection = writer.add_connection(prefix + new, kind, typestore=TYPE_STORE)
+                    for _, content, time in BagFile(bag_file(run)).messages({old}):
+                        writer.write(connection, time, content)
+        return read_bag(tmp_path / name, load_deployment(moving_arm(tmp_path)), 0, 1)
+
+    real = read("real", "").rows("position")
+    assert np.array_equal(read("simulated", "/sim2real/simulated").rows("position"), real)
+    assert np.array_equal(read("both", "", "/sim2real/simulated").rows("position"), real)
+    with pytest.raises(InputError, match="simulated robots of /left and /right"):
+        read("two", "/left/simulated", "/right/simulated")
 
 
 def test_a_users_own_bag_with_no_velocities_and_with_efforts_in_amperes(cli, run, tmp_path):

@@ -289,17 +289,21 @@ def test_resim_stays_in_the_episode_that_it_starts_in(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("storage", "mode"),
-    [(StoragePlugin.SQLITE3, CompressionMode.FILE), (StoragePlugin.MCAP, CompressionMode.MESSAGE)],
+    ("storage", "mode", "prefix"),
+    [
+        (StoragePlugin.SQLITE3, CompressionMode.FILE, ""),
+        (StoragePlugin.MCAP, CompressionMode.MESSAGE, ""),
+        (StoragePlugin.MCAP, CompressionMode.MESSAGE, "/left/simulated"),
+    ],
 )
-def test_the_policy_runs_over_a_users_own_bag(cli, run, tmp_path, storage, mode):
+def test_the_policy_runs_over_a_users_own_bag(cli, run, tmp_path, storage, mode, prefix):
     names = {"/joint_states": "/joint_states", "/sim2real/recorded/guard/command": "/joint_command"}
     writer = Writer(tmp_path / "own", version=9, storage_plugin=storage)
     writer.set_compression(mode, CompressionFormat.ZSTD)
     with AnyReader([bag_file(run).parent]) as reader, writer:
         kind = "sensor_msgs/msg/JointState"
         connections = {
-            old: writer.add_connection(new, kind, typestore=TYPE_STORE)
+            old: writer.add_connection(prefix + new, kind, typestore=TYPE_STORE)
             for old, new in names.items()
         }
         for connection, time, content in reader.messages():
@@ -313,7 +317,7 @@ def test_the_policy_runs_over_a_users_own_bag(cli, run, tmp_path, storage, mode)
     data = yaml.safe_load(deployment.read_text())
     data["robot"]["joint_states"] = "/joint_state"
     refusal = cli("replay", tmp_path / "own", "--deployment", write(deployment, data))
-    assert_refused(refusal, "Did you mean '/joint_states'?")
+    assert_refused(refusal, f"Did you mean '{prefix}/joint_states'?")
 
 
 @pytest.mark.parametrize("content", [b"", b"\x89MCAP0\r\n\x01\x20", b"a,b\n1,2\n"])

@@ -181,7 +181,8 @@ def read_bag(bag: Path, loaded: LoadedDeployment, start: float, seconds: float) 
             "Give a run folder, which has the joints' commands."
         )
     present: set[str] = set()
-    messages = user_bags.read_messages(bag, {*builder.sensor_by_topic, *commands.channels}, present)
+    wanted = {*builder.sensor_by_topic, *commands.channels}
+    messages = user_bags.read_messages(bag, loaded.deployment.robot.joint_states, wanted, present)
     for topic, message, now in builder.decode(messages, seconds):
         # A message of another type, or whose fields differ in length, is skipped.
         with suppress(AttributeError, IndexError, ValueError):

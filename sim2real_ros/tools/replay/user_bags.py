@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ from sim2real_ros.recording.bag_reader import BagFile, BagMessage
 from sim2real_ros.recording.bag_writer import Channel
 from sim2real_ros.recording.message_codec import decode_message
 from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.runtime.events import CommandSent, GuardStateChanged, SensorReading
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.safety.states import GuardState
@@ -74,8 +76,40 @@ def describe_missing_topic(topic: str, present: Collection[str]) -> str:
     return f"the bag has no {topic}. Name the topic in the deployment. {hint}"
 
 
-def read_messages(bag: Path, wanted: Collection[str], present: set[str]) -> Iterator[BagMessage]:
-    """Yield the `wanted` topics of an MCAP or sqlite3 bag. Add every topic's name to `present`."""
+def read_messages(
+    bag: Path, joint_topic: str, wanted: Collection[str], present: set[str]
+) -> Iterator[BagMessage]:
+    """Yield the `wanted` topics of an MCAP or sqlite3 bag. Add every topic's name to `present`.
+
+    If nothing was recorded on `joint_topic`, a simulated graph's topics are read under the names
+    that the deployment gives them.
+    """
+    renamed: dict[str, str] = {}
+    if next(_read_stored(bag, {joint_topic}, present), None) is None:
+        renamed = _simulated_topics(bag, joint_topic, wanted, present)
+    present.update(renamed.values())
+    stored = {*wanted} - {*renamed.values()} | {*renamed}
+    for channel, content, time in _read_stored(bag, stored, present):
+        name = renamed.get(channel.name, channel.name)
+        yield BagMessage(replace(channel, name=name), content, time)
+
+
+def _simulated_topics(
+    bag: Path, joint_topic: str, wanted: Collection[str], present: set[str]
+) -> dict[str, str]:
+    """Map each of a simulated graph's topics in the bag to the `wanted` one that it stands for."""
+    ending = f"/{simulated_name(joint_topic)}"
+    namespaces = sorted(name.removesuffix(ending) for name in present if name.endswith(ending))
+    if len(namespaces) > 1:
+        raise InputError(
+            f"{bag}: has the simulated robots of {' and '.join(namespaces)}. "
+            "Record one, or name its topics in the deployment."
+        )
+    names = {f"{space}/{simulated_name(topic)}": topic for space in namespaces for topic in wanted}
+    return {name: topic for name, topic in names.items() if name in present}
+
+
+def _read_stored(bag: Path, wanted: Collection[str], present: set[str]) -> Iterator[BagMessage]:
     paths = sorted(bag.glob("*.mcap")) if bag.is_dir() else [bag]
     files = [BagFile(path) for path in paths if path.suffix != ".db3"]
     if all(file.finished for file in files) and (not files or (bag / "metadata.yaml").is_file()):
@@ -120,7 +154,7 @@ def run_policy_over_bag(
     comparison = TargetComparison(loaded.model.joints, table)
     refused = Counter[str]()
     began = commanded = pending = None
-    for message in read_messages(bag, {*sources, *commands.channels}, present):
+    for message in read_messages(bag, topics[JOINTS], {*sources, *commands.channels}, present):
         began = message.time if began is None else began
         name, now = message.channel.name, (message.time - began) / 1e9
         try:

@@ -4,13 +4,12 @@ ROS 2's discovery range is not enough. Humble has none, and a machine that names
 static peer is answered whatever the range. So the kernel drops other machines' packets as well.
 """
 
-import ctypes
 import os
 import socket
-import struct
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.ros.isolation import configured_domain, open_sockets, participant_count
+from sim2real_ros.ros.packet_filter import accept_only_local_packets
 
 _RANGE_VARIABLE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # Under the range LOCALHOST only a domain's first 32 processes are looked for. Beyond this many,
@@ -19,28 +18,6 @@ _MAX_PARTICIPANTS = 16
 # With one of these, discovery is set up by hand, and another range could hide the driver.
 _OWN_DISCOVERY_VARIABLES = ("ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI")
 _CURE = "If the network is trusted, set allow_remote: true in the deployment."
-
-# From <asm/socket.h>, <linux/filter.h>, <linux/if_arp.h> and <linux/if_packet.h>.
-_SO_ATTACH_FILTER = 26
-_LOAD = 0x20
-_JUMP_IF_EQUAL = 0x15
-_RETURN = 0x06
-_PACKET_TYPE = 0xFFFFF004
-_DEVICE_TYPE = 0xFFFFF01C
-_ARPHRD_LOOPBACK = 772
-_PACKET_LOOPBACK = 5
-# A classic BPF program. A row is an operation, the rows to skip if true and if false, and a value.
-_ACCEPT_LOCAL_PACKETS = (
-    # Multicast from this machine.
-    (_LOAD, 0, 0, _PACKET_TYPE),
-    (_JUMP_IF_EQUAL, 2, 0, _PACKET_LOOPBACK),
-    # Unicast from this machine, to any of its addresses.
-    (_LOAD, 0, 0, _DEVICE_TYPE),
-    (_JUMP_IF_EQUAL, 0, 1, _ARPHRD_LOOPBACK),
-    # The number of bytes to keep.
-    (_RETURN, 0, 0, 0xFFFFFFFF),
-    (_RETURN, 0, 0, 0),
-)
 
 
 def local_discovery_environment() -> dict[str, str]:
@@ -81,10 +58,6 @@ def drop_remote_packets(sockets_before_dds: set[str]) -> None:
     Raises:
         InputError: DDS uses TCP, whose later connections would have no filter.
     """
-    program = ctypes.create_string_buffer(
-        b"".join(struct.pack("HBBI", *row) for row in _ACCEPT_LOCAL_PACKETS)
-    )
-    argument = struct.pack("HP", len(_ACCEPT_LOCAL_PACKETS), ctypes.addressof(program))
     for identifier, duplicate in open_sockets():
         networked = duplicate.family in (socket.AF_INET, socket.AF_INET6)
         if identifier in sockets_before_dds or not networked:
@@ -95,7 +68,7 @@ def drop_remote_packets(sockets_before_dds: set[str]) -> None:
                 f"Use UDP or shared memory. {_CURE}"
             )
         try:
-            duplicate.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, argument)
+            accept_only_local_packets(duplicate)
         except OSError as error:
             raise InputError(
                 f"the kernel cannot filter other machines' packets ({error.strerror}). {_CURE}"

@@ -2,8 +2,10 @@
 
 import os
 import socket
+import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
 
 import rclpy
 
@@ -17,6 +19,10 @@ _PROFILE_VARIABLE_BEFORE_KILTED = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _BUFFER_BYTES = 8 * 1024 * 1024
 # In a domain's block of ports, every other one from this one on takes a participant's data.
 _FIRST_DATA_PORT = 11
+# Under the range LOCALHOST, ROS 2 looks for a domain's first 32 processes. These are the discovery
+# ports of all the others, within the domain's block.
+_LATER_DISCOVERY_PORTS = range(10 + 2 * 32, 250, 2)
+_PEER = "<locator><udpv4><address>127.0.0.1</address><port>{}</port></udpv4></locator>"
 # Kept, since a relay ends when its pipe closes.
 _relays: list[object] = []
 
@@ -28,6 +34,47 @@ def use_shipped_profile() -> None:
         kilted = hasattr(rclpy, "InitContextManager")
         variable = _PROFILE_VARIABLE if kilted else _PROFILE_VARIABLE_BEFORE_KILTED
         os.environ[variable] = str(shipped_config("fastdds.xml"))
+
+
+def can_find_every_local_process() -> bool:
+    """Whether `find_every_local_process` applies: on Fast DDS, with the shipped profile."""
+    profiles = {os.environ.get(_PROFILE_VARIABLE), os.environ.get(_PROFILE_VARIABLE_BEFORE_KILTED)}
+    return (
+        "fastrtps" in (os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp")
+        and profiles <= {None, "", str(shipped_config("fastdds.xml"))}
+        and not os.environ.get("ROS_DISCOVERY_SERVER")
+    )
+
+
+@contextmanager
+def find_every_local_process() -> Iterator[None]:
+    """Under the range LOCALHOST, look for all of this machine's processes in the domain.
+
+    Create the first node inside this context, after `use_shipped_profile`. It gets a temporary
+    copy of that profile, which lists more peers.
+    """
+    # Humble, which lacks this module, has no range. A list of peers would end its multicast.
+    has_range = find_spec("rclpy.event_handler")
+    localhost = os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+    with ExitStack() as stack:
+        if has_range and localhost and can_find_every_local_process():
+            # With no folder to write to, the shipped profile stays.
+            with suppress(OSError):
+                copy = stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".xml"))
+                copy.write(_profile_with_later_peers())
+                copy.flush()
+                names = filter(os.environ.get, (_PROFILE_VARIABLE, _PROFILE_VARIABLE_BEFORE_KILTED))
+                before = {name: os.environ[name] for name in names}
+                stack.callback(os.environ.update, before)
+                os.environ.update(dict.fromkeys(before, copy.name))
+        yield
+
+
+def _profile_with_later_peers() -> str:
+    first_port = discovery_port(configured_domain() or 0)
+    peers = "".join(_PEER.format(first_port + port) for port in _LATER_DISCOVERY_PORTS)
+    shipped = shipped_config("fastdds.xml").read_text()
+    return shipped.replace("</builtin>", f"<initialPeersList>{peers}</initialPeersList></builtin>")
 
 
 def enlarge_socket_buffers() -> None:

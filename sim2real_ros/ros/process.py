@@ -26,7 +26,7 @@ from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.engine import ENGINES
-from sim2real_ros.ros.dds import use_shipped_profile
+from sim2real_ros.ros.dds import find_every_local_process, use_shipped_profile
 from sim2real_ros.ros.executor import SweepingExecutor
 from sim2real_ros.ros.isolation import hears_other_machines
 from sim2real_ros.ros.launcher_watch import LauncherWatch
@@ -56,7 +56,8 @@ def run_node(
     threads_before_dds = thread_ids()
     try:
         _start_ros(options)
-        node = build(options)
+        with find_every_local_process():
+            node = build(options)
     except InputError as error:
         _refuse(str(error))
     defer_early_replies(node)

@@ -18,6 +18,7 @@ RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # Run in a network namespace of its own. A second one, behind a veth pair, is the other machine.
 TWO_MACHINES = """
 import socket, subprocess, sys
+from sim2real_ros.ros.datagram_relay import start_relay
 from sim2real_ros.ros.local_only import drop_remote_packets, socket_ids
 
 def run(line, *prefix):
@@ -26,6 +27,7 @@ def run(line, *prefix):
 def send(text, address, source, *prefix):
     code = (
         f"import socket as s; out = s.socket(type=s.SOCK_DGRAM); out.bind(('{source}', 0)); "
+        "out.setsockopt(s.SOL_SOCKET, s.SO_BROADCAST, 1); "
         f"[out.sendto(b'{text}', ('{address}', port)) for port in (7001, 7002)]"
     )
     subprocess.run([*prefix, sys.executable, "-ISc", code], check=True)
@@ -55,14 +57,37 @@ with subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; cat"], **pipes) as ot
     for address in ("10.0.0.1", "239.255.0.1", "127.0.0.1"):
         send("local", address, "10.0.0.1")
         assert filtered.recv(16) == b"local"
+    with start_relay(filtered):
+        for address in ("10.0.0.1", "239.255.0.1", "10.0.0.255"):
+            send("remote", address, "10.0.0.2", *there)
+        # It is large, so the relay passes it on behind whatever it has taken before.
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"local" * 2000, ("127.0.0.1", 7002))
+        assert filtered.recv(5) == b"local"
+"""
+# A node that ends once it has seen the other. One that is not "ours" has ROS 2's stock settings.
+FIND_THE_OTHER = """
+import sys, time, rclpy
+from sim2real_ros.ros import dds
+
+if sys.argv[1] == "ours":
+    dds.use_shipped_profile()
+rclpy.init()
+with dds.find_every_local_process():
+    node = rclpy.create_node(sys.argv[1])
+while len(node.get_node_names()) < 2:
+    time.sleep(0.05)
+print("found", flush=True)
+sys.stdin.read()
 """
 
 
 @pytest.fixture(autouse=True)
 def _sourced_jazzy(tmp_path):
-    """The environment of a terminal that has sourced ROS 2 Jazzy. No test here starts DDS."""
+    """The environment of a terminal that has sourced ROS 2 Jazzy."""
     variables = {"ROS_DOMAIN_ID": str(isolation.unused_domain()), "ROS_HOME": str(tmp_path)}
     with mock.patch.dict(os.environ, variables | {RANGE: "SUBNET", "ROS_STATIC_PEERS": "peer"}):
+        for name in ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE"):
+            os.environ.pop(name, None)
         yield
 
 
@@ -80,6 +105,7 @@ def test_the_nodes_alone_are_kept_to_this_machine_and_the_key_is_named(deploymen
     assert (variables[RANGE], variables["ROS_STATIC_PEERS"]) == ("LOCALHOST", "")
     assert os.environ[RANGE] == "SUBNET"
     assert "set allow_remote: true" in graph.startup_message()
+    assert "e-stop" in graph.reach_message()
 
 
 def test_allow_remote_leaves_the_settings_of_ros(deployment):
@@ -100,6 +126,31 @@ def test_a_machine_with_many_ros_processes_keeps_the_discovery_that_finds_them_a
             port = 7410 + 250 * isolation.configured_domain() + 2 * participant
             stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
         assert RANGE not in local_only.local_discovery_environment()
+
+
+def test_a_node_finds_a_driver_behind_forty_other_processes():
+    os.environ.update({RANGE: "LOCALHOST", "ROS_STATIC_PEERS": ""})
+    first = isolation.discovery_port(isolation.configured_domain()) + 10
+    with ExitStack() as stack:
+        for port in range(first, first + 80):
+            stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("", port))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        command = ["timeout", "40", sys.executable, "-c", FIND_THE_OTHER]
+        nodes = [
+            stack.enter_context(subprocess.Popen([*command, name], **pipes))
+            for name in ("ours", "driver")
+        ]
+        assert [node.stdout.readline() for node in nodes] == [b"found\n"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("RMW_IMPLEMENTATION", "rmw_cyclonedds_cpp"), ("FASTRTPS_DEFAULT_PROFILES_FILE", "own.xml")],
+)
+def test_a_range_that_could_hide_a_process_is_left_to_each_node(deployment, name, value):
+    os.environ[name] = value
+    assert RANGE not in prepare_graph(deployment(residual=None), None).node_environment
+    assert local_only.local_discovery_environment()[RANGE] == "LOCALHOST"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.run_folder import default_record_dir, new_run_folder
 from sim2real_ros.ros import isolation
 from sim2real_ros.ros.client import GraphClient
+from sim2real_ros.ros.dds import can_find_every_local_process
 from sim2real_ros.ros.drivers.interfaces import make_interfaces
 from sim2real_ros.ros.local_only import local_discovery_environment, require_local_middleware
 from sim2real_ros.ros.names import NAMESPACE, SINGLE_THREAD_ENV, absolute_namespace
@@ -83,8 +84,13 @@ class Graph:
 
     @property
     def node_environment(self) -> dict[str, str]:
-        """The environment variables to set for each node, and for no other process."""
-        return SINGLE_THREAD_ENV | ({} if self._open else local_discovery_environment())
+        """The environment variables to set for each node, and for no other process.
+
+        A discovery range that could hide a process is left to each node, since a parent launch
+        file may start many more before them.
+        """
+        local = not self._open and can_find_every_local_process()
+        return SINGLE_THREAD_ENV | (local_discovery_environment() if local else {})
 
     @property
     def _open(self) -> bool:
@@ -122,7 +128,10 @@ class Graph:
             return f"The simulated robot's topics are below {self.namespace}/simulated."
         if self._open:
             return "allow_remote is set: any machine that ROS 2 reaches can operate the robot."
-        return f"Only this machine is heard. For a driver, sensor or terminal on another, {cure}."
+        return (
+            "Only this machine is heard. "
+            f"For an e-stop, driver, sensor or terminal on another, {cure}."
+        )
 
 
 def prepare_graph(

@@ -129,7 +129,7 @@ def test_a_program_that_only_watches_the_commands_is_no_driver(connection):
     names = ["_ros2cli_4242", "rosbag2_recorder"]
     observers = [rclpy.create_node(name, context=node.context) for name in names]
     for observer in observers:
-        observer.create_subscription(JointState, "/joint_command", print, 1)
+        observer.create_subscription(JointState, "/joint_command", lambda _: None, 1)
     connection.until(lambda: set(names) < set(connection.node.get_node_names()))
     connection.until(lambda: connection.node.count_subscribers("/joint_command") == 3)
     connection.until(lambda: "no driver listens" in str(driver.command_problems()))

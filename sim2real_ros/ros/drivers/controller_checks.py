@@ -15,6 +15,9 @@ def settings_problem(
 ) -> str | None:
     """Explain why the controller would misread or drop the commands, or return None.
 
+    ros2_control's controllers are known by `interface_name` or `allow_partial_joints_goal`. Another
+    driver may share its `joints` among several topics, so only their order is checked.
+
     Args:
         controller: The name of the controller's node.
         parameters: Those of `PARAMETERS` that it has.
@@ -26,7 +29,9 @@ def settings_problem(
     if not (joints and isinstance(joints, list)):
         return None
     if settings.interface == "trajectory":
-        partial = bool(parameters.get("allow_partial_joints_goal"))
+        partial = parameters.get("allow_partial_joints_goal")
+        if partial is None:
+            return None
         return _missing_joint_problem(controller, joints, channel.names, partial)
     if settings.interface != "forward" and not settings.topics:
         return None
@@ -42,6 +47,8 @@ def settings_problem(
             f"{controller} has its joints in another order. "
             f"In robot.command, set joints: [{', '.join(joints)}]."
         )
+    if taken is None:
+        return None
     return _missing_joint_problem(controller, joints, channel.names, partial=False)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Vector, clipped
 from sim2real_ros.safety.limits import SafetyLimits
 
@@ -27,7 +28,20 @@ _BLIND_SECONDS = 0.5  # how long the weight is still borne with no measurement
 _BLOCKED_RAD = 0.1
 _STILL_RAD = 0.005
 _STILL_SECONDS = 0.4
+_PROGRESS_SHARE = (
+    0.875  # a still joint's error is summed only while it shrinks to this in that time
+)
+_PAYLOAD_SHARE = 0.4  # of `limits.effort`; an arm's rated payload takes no more
+_VISIBLE_WEIGHT = 0.5  # N m; a smaller gravity torque does not show who bears it
 _TINY = 1e-9  # keeps the mass matrix invertible, and a division finite
+
+
+def borne_share(limits: SafetyLimits, model: RobotModel, position: Vector, effort: Vector) -> float:
+    """Return the `weight_share` of a hold that sent `effort` (N m) at `position` (rad)."""
+    gravity = model.bias_torque(position, np.zeros_like(position)) * limits.held
+    if gravity @ gravity < _VISIBLE_WEIGHT**2:
+        return limits.weight_share
+    return float(effort @ gravity > gravity @ gravity / 2)
 
 
 @snapshot_state("effort_hold")
@@ -62,6 +76,8 @@ class EffortHold:
     _crossed_at: Vector  # when the present swing began
     _rest: Vector  # rad, the positions at `_moved_at`
     _moved_at: float = -math.inf
+    _progress_error: Vector | float = 0.0  # rad, each joint's at `_progress_at`
+    _progress_at: Vector | float = -math.inf  # when it last moved, or its error shrank
     _integral: Vector  # N m
     _steady: Vector  # N m, the gravity torque and the integral
     _effort: Vector  # N m, as last returned
@@ -83,6 +99,10 @@ class EffortHold:
         self._crossed_at = np.full_like(zeros, -math.inf)
         self._integral = self._steady = self._effort = zeros
 
+    def mark_away(self) -> None:
+        """Hold the joints where they are next measured, as they may have been moved meanwhile."""
+        self._position = None
+
     def effort(self, measured: Vector | None, now: float) -> Vector:
         """Return the efforts (N m), with zero for other joints. Call it about once a period.
 
@@ -93,8 +113,11 @@ class EffortHold:
             # A constant torque that nothing corrects would in the end swing the arm over.
             self._effort = self._steady * (seconds <= _BLIND_SECONDS)
         elif seconds >= _MIN_STEP_SECONDS:
-            if self._position is None or seconds > _BLIND_SECONDS:
+            if seconds > _BLIND_SECONDS:
                 self._restart(measured)
+                self._position = None
+            if self._position is None:
+                self._target, self._coasting = measured, None
                 self._position, seconds = measured, math.inf
             self._effort = self._control(measured, self._position, seconds, now)
             self._position, self._measured_at = measured, now
@@ -121,11 +144,13 @@ class EffortHold:
                 fall = gravity[held] @ mobility @ gravity[held]
                 self._correct_share(gravity / (fall + _TINY), error, velocity, seconds)
             # All three poles of the loop lie at a third of `rate`.
-            wanted = [rate**2 / 3 * error - rate * velocity, (rate / 3) ** 3 * seconds * error]
+            summed = error * self._responding(error, now)
+            wanted = [rate**2 / 3 * error - rate * velocity, (rate / 3) ** 3 * seconds * summed]
             torques = np.zeros((2, len(held)))
             torques[:, held] = np.linalg.solve(mobility, np.transpose(wanted)[held]).T
             feedback = torques[0]
-            self._integral = clipped(self._integral + torques[1], -limits.effort, limits.effort)
+            payload = _PAYLOAD_SHARE * limits.effort
+            self._integral = clipped(self._integral + torques[1], -payload, payload)
         self._steady = self.weight_share * gravity + self._integral
         return self._steady + feedback
 
@@ -147,6 +172,14 @@ class EffortHold:
             return 0 * error
         self._watch_swings(error, now)
         return error
+
+    def _responding(self, error: Vector, now: float) -> Mask:
+        """Return the joints that answer their efforts. One on its brake would leap once let go."""
+        progress = np.abs(error - self._progress_error) > _STILL_RAD
+        progress |= np.abs(error) < _PROGRESS_SHARE * np.abs(self._progress_error)
+        self._progress_error = np.where(progress, error, self._progress_error)
+        self._progress_at = np.where(progress, now, self._progress_at)
+        return now - self._progress_at <= _STILL_SECONDS
 
     def _watch_swings(self, error: Vector, now: float) -> None:
         """Take the delay from the duration of swings that are quick, and that grow."""

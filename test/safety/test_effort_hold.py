@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.clamps import ClampCounts
-from sim2real_ros.safety.effort_hold import EffortHold
+from sim2real_ros.safety.effort_hold import EffortHold, borne_share
 from sim2real_ros.safety.motion import Motion
 from sim2real_ros.safety.start import DelayProbe
 
@@ -127,6 +127,57 @@ def test_an_arm_that_is_kept_from_its_target_is_held_where_it_is(moved, lets_go)
     pulls = [servo.effort(X * moved * (tick > 1), 8 + tick * PERIOD)[0] for tick in range(18)]
     assert pulls[14] < -5
     assert (pulls[15] == pulls[17] == 0) == lets_go
+
+
+def integral_grows(position, ticks=32):
+    """Return the ticks in which joint x's integral grows, given its position in each tick."""
+    servo, sums = hold(), []
+    for tick in range(-2, ticks):
+        servo.effort(position(tick) * X * (tick >= 0), 8 + tick * PERIOD)
+        sums.append(servo._integral[0])
+    return np.flatnonzero(np.diff(sums[1:])).tolist()
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "again"),
+    [
+        (0.08, 0.08, False),
+        (0.08, 0.0849, False),
+        (0.08, 0.0851, True),
+        (-0.08, -0.0749, True),
+        (0.03125, 0.875 * 0.03125, False),
+        (-0.03125, -0.874 * 0.03125, True),
+    ],
+)
+def test_an_error_is_summed_only_while_its_joint_answers(first, later, again):
+    ticks = integral_grows(lambda tick: first if tick < 16 else later)
+    assert ticks == [*range(13), *(range(16, 29) if again else ())]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_integral_bears_no_more_than_a_payload(side):
+    servo = hold(0.0, effort=10)
+    for tick in range(128):
+        servo.effort(side * (tick > 1) * (0.08 + tick % 2 / 100) * X, 8 + tick * PERIOD)
+    assert_allclose(servo.effort(None, 12), -4 * side * X)
+
+
+def test_an_arm_that_was_away_is_held_where_it_is_and_its_payload_is_still_borne():
+    servo = hold()
+    simulate(servo.effort, 1.25 * WEIGHT)
+    servo.mark_away()
+    for tick in range(3):
+        assert_allclose(servo.effort(X / 16, 12 + tick * PERIOD), 1.25 * WEIGHT, atol=0.05)
+    assert_allclose(servo.effort(X, 13), WEIGHT)
+
+
+def test_a_hold_s_effort_shows_who_bears_the_weight_if_there_is_any():
+    def share(effort, **changes):
+        return borne_share(gantry(**changes), model(), ZERO, effort)
+
+    assert [share(part * WEIGHT + X) for part in (-1, 0.5, 0.51)] == [0, 0, 1]
+    level = ("effort", "effort", "position")
+    assert [share(WEIGHT, modes=level, weight_share=stated) for stated in (0, 1)] == [0, 1]
 
 
 def test_an_unknown_delay_that_makes_it_swing_lowers_the_gains():

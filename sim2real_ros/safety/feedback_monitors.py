@@ -12,7 +12,8 @@ from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 
 _CLOCK_DRIFT = 0.01  # s per s by which a sender's clock may run slow
 _MIN_STAMP_STEP_SECONDS = 1e-4  # stamps that advance by less count messages, and not time
-_MAX_LATENESS_SHARE = 1.25  # of its limit; no more is remembered, so that the fault can clear
+_LATE_CLOCK_DRIFT = 0.001  # and while they are too late; this is still more than a crystal's
+_RESTART_SECONDS = 0.5  # after a longer pause, the joint states come from a new start
 
 _STUCK_BAND_SHARE = 0.25  # of `limits.jump`; a stuck reading's noise stays within this
 _TRAVEL_MEMORY_SECONDS = 1.0  # the time constant that forgets a velocity's offset and noise
@@ -51,6 +52,9 @@ class LatenessMonitor(HasLimits):
 
     Only intervals are compared, so the offset of the sender's clock does not matter. A step of that
     clock, or a pause, starts the count again, and a slow drift is forgotten as it builds up.
+
+    Joint states that are too late stay so until their stamps catch up, or their sender restarts.
+    A clock that was slowed for a while looks the same, so that too is forgotten, but very slowly.
     """
 
     seconds: float = 0.0  # by which the newest sample is later than the promptest before it
@@ -66,11 +70,12 @@ class LatenessMonitor(HasLimits):
         if stamp != self._stamp:
             waited, stamped = now - self._stamp_at, (stamp - self._stamp) / 1e9
             self._stamp, self._stamp_at = stamp, now
-            if waited > self.limits.silence:
+            too_late = self.seconds > limit
+            if waited > max(self.limits.silence, _RESTART_SECONDS * too_late):
                 self.seconds = 0.0
             elif stamped >= _MIN_STAMP_STEP_SECONDS:
-                late = self.seconds + waited * (1 - _CLOCK_DRIFT) - stamped
-                self.seconds = min(max(late, 0.0), _MAX_LATENESS_SHARE * limit)
+                drift = _LATE_CLOCK_DRIFT if too_late else _CLOCK_DRIFT
+                self.seconds = max(self.seconds + waited * (1 - drift) - stamped, 0.0)
         return fault_above(Reason.late_joint_state, self.seconds, limit)
 
     def unseen_motion(self, velocity: Vector, delay: float | None) -> Vector:

@@ -37,10 +37,10 @@ def lateness(stamps, arrivals=TIMES, **changes):
     return seconds, next((index for index, fault in enumerate(faults) if fault), None)
 
 
-def test_joint_states_that_queue_are_a_fault_at_the_longest_delay_and_it_is_not_kept_for_long():
+def test_joint_states_that_queue_are_a_fault_at_the_longest_delay():
     seconds, first = lateness(7 + TIMES / 2)
     assert (seconds[0], seconds[2], first) == (0, pytest.approx(0.98 * STEP), 66)
-    assert seconds[-1] == 0.3125
+    assert seconds[-1] == pytest.approx((66 * 0.49 + 445 * 0.499) * STEP)
     assert lateness(7 + TIMES / 2, silence=0.5)[1] == 131
 
 
@@ -70,7 +70,26 @@ def test_the_longest_pause_and_the_shortest_step_that_still_count():
     assert lateness([1, 1.0001, 1.0002], [0, SILENCE, 1])[0][2] == 0
 
 
-def test_after_late_joint_states_the_last_command_is_held_and_a_start_counts_anew():
+@pytest.mark.parametrize(
+    ("before", "waited", "stamped", "after"),
+    [
+        pytest.param(0.25, 0.0625, 0.0625, 0.25 - 0.000625, id="drift"),
+        pytest.param(0.75, 0.0625, 0.0625, 0.75 - 0.0000625, id="steady queue"),
+        pytest.param(0.75, 0.5, 0.25, 1 - 0.0005, id="pause"),
+        pytest.param(0.75, 0.5 + STEP, 0.25, 0, id="restart"),
+        pytest.param(0.75, 0.0625, 1, 0, id="caught up"),
+        pytest.param(0.75, 0.0625, -1, 0.75, id="step back"),
+    ],
+)
+def test_joint_states_stay_late_until_they_catch_up_or_restart(before, waited, stamped, after):
+    monitor = LatenessMonitor(limits())
+    monitor.check(round(7e9), 8)
+    monitor.seconds = before
+    monitor.check(round((7 + stamped) * 1e9), 8 + waited)
+    assert monitor.seconds == pytest.approx(after)
+
+
+def test_after_late_joint_states_the_last_command_is_held_until_the_queue_has_drained():
     harness = GuardHarness(stops={"keep_sending": True}).activate()
     harness.stamp_step, harness.setpoint = round(STEP * 1e9 / 2), X / 32
     harness.place(ZERO)
@@ -78,9 +97,12 @@ def test_after_late_joint_states_the_last_command_is_held_and_a_start_counts_ane
     assert (harness.reason, harness.commands[-1].position[0]) == ("late_joint_state", 1 / 32)
     assert harness.run(0.5) == []
     harness.stamp_step = round(STEP * 1e9)
+    harness.run(8)
+    assert "late_joint_state" in harness.guard.reset(harness.now)
+    harness.stamp_step *= 2
     harness.until(lambda: harness.guard.reset(harness.now) is None)
     assert harness.guard.enable(harness.now) is None
-    assert harness.guard.monitor.joints.lateness.seconds == 0
+    assert harness.guard.monitor.joints.lateness.seconds > 0.24
 
 
 @pytest.mark.parametrize(

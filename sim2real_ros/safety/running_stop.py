@@ -22,7 +22,7 @@ _MIN_AWAY_SECONDS = 0.0625
 _ARM_MOVED_RAD = 0.02
 _LEG_MOVED_RAD = 0.2
 _NEAR_RAD = 0.1  # a target may always lie this far from its joint
-_LEG_LEAD_RAD = 0.5  # and this far from a leg that bears the body
+_LEG_LEAD_RAD = 0.5  # and this far from a leg that bears the body, or as far as it was
 _SAG_FACTOR = 1.5  # how much further than expected a joint may sag
 _LEAD_MARGIN_RAD = 0.05  # added to a lead that is known to be needed
 
@@ -33,6 +33,14 @@ def away_seconds(limits: SafetyLimits) -> float:
     return limits.silence if limits.floating else min(usual, limits.silence)
 
 
+def _is_limp(limits: SafetyLimits, rest: JointTargets) -> bool:
+    """Return whether a stop's final command pulls no joint but a gripper's, and must be sent."""
+    stiff = limits.servo.command(rest).stiffness > 0
+    # With no stiffness left but a gripper's, the damping or the zero drive is always repeated.
+    only_grips = stiff.any() and not (limits.servo.has_drive or np.any(rest.damping))
+    return not ((stiff & ~limits.gripping).any() or only_grips)
+
+
 @snapshot_state("running_stop")
 class RunningStop:
     """A stop in progress. It repeats its last command for as long as that moves nothing.
@@ -41,6 +49,8 @@ class RunningStop:
     next target at full speed. So a command is held back if no joint state shows where the robot
     is, or if a target's lead, its distance from its joint, is more than the stop needs. The driver
     then keeps the command before it. A robot that has been moved is released for good.
+
+    A limp stop must go on, so it sends a gripper that is too far from its target to where it is.
 
     Args:
         limits: The robot's limits.
@@ -68,6 +78,8 @@ class RunningStop:
     _settling_lead: Vector | float = math.inf
     _resting_lead: Vector | float = math.inf
     _near: Vector | float = math.inf  # rad, the lead that is always allowed
+    _lowest: Vector | float = -math.inf  # rad, the range of the targets
+    _highest: Vector | float = math.inf
 
     def __init__(
         self,
@@ -84,12 +96,15 @@ class RunningStop:
         self._has_drive = limits.servo.has_drive
         self._gripping = limits.gripping.astype(float)
         stiff = limits.servo.command(trajectory.rest).stiffness > 0
-        # With no stiffness left but a gripper's, the damping or the zero drive is always repeated.
-        only_grips = stiff.any() and not (self._has_drive or np.any(trajectory.rest.damping))
-        self._limp = not ((stiff & ~limits.gripping).any() or only_grips)
+        self._limp = _is_limp(limits, trajectory.rest)
+        self._lowest, self._highest = limits.target_lower, limits.target_upper
         self._near = np.where(stiff, _NEAR_RAD, math.inf)
         self._seen_lead = np.where(limits.gripping, lead, 0.0)
-        borne = _LEG_LEAD_RAD if limits.floating else _SAG_FACTOR * sag + _LEAD_MARGIN_RAD
+        borne = _SAG_FACTOR * sag + _LEAD_MARGIN_RAD
+        if limits.floating:
+            # Any leg may come to bear what the most loaded one did.
+            before = np.max(np.abs(np.where(limits.followed, lead, 0.0))) + _LEAD_MARGIN_RAD
+            borne = np.maximum(np.minimum(before, limits.start_lag), _LEG_LEAD_RAD)
         self._resting_lead = np.maximum(self._near, borne + np.abs(self._seen_lead))
         swing = _LEG_LEAD_RAD * limits.floating
         self._moving_lead = self._resting_lead + np.abs(lead) + swing
@@ -101,6 +116,11 @@ class RunningStop:
     def limp(self) -> bool:
         """Whether no joint but a gripper's is pulled toward a position."""
         return self._limp
+
+    @property
+    def released(self) -> bool:
+        """Whether the robot has been moved, so that the stop's targets no longer apply."""
+        return self._released
 
     @property
     def targets(self) -> Vector | None:
@@ -138,7 +158,7 @@ class RunningStop:
         """
         command = self._trajectory.at(now - self._began_at)[0]
         if self._limp:
-            allowed = True
+            allowed, command = True, self._with_near_grip(command, measured, now)
         elif measured is None:
             self._away = True
             allowed = not self._ended and (exiting or now - self._began_at <= _BLIND_SECONDS)
@@ -148,6 +168,19 @@ class RunningStop:
             self._sent, self._ended = command, self.arrived(now)
             return command
         return None if self._ended else self._cut_short()
+
+    def _with_near_grip(
+        self, command: JointTargets, measured: Vector | None, now: float
+    ) -> JointTargets:
+        """Return a limp stop's command, with no target for a gripper that has been moved away."""
+        if measured is None:
+            self._away = True
+            grip = (self._sent or command).position
+        elif self._is_near(command.position, measured, now):
+            return command
+        else:
+            grip = np.clip(measured, self._lowest, self._highest)
+        return replace(command, position=np.where(self._gripping, grip, command.position))
 
     def _is_near(self, target: Vector, measured: Vector, now: float) -> bool:
         """Return whether the targets (rad) are near enough to the joints to be sent."""
@@ -166,7 +199,7 @@ class RunningStop:
             if self._settled_position is None:
                 self._settled_position = measured
             moved = np.abs(measured - self._settled_position).max() > self._moved_limit
-            self._released |= bool(moved or (lead > self._resting_lead).any())
+            self._released |= bool((moved and not self._limp) or (lead > self._resting_lead).any())
         if self._released or (lead > limit).any():
             return False
         if not away:
@@ -187,8 +220,11 @@ def begin_stop(
     """Plan the stop for this situation, and return it with the leads that it needs."""
     trajectory = stops.plan_stop(limits, model, context)
     lead: Vector | float = 0.0
-    if context.measured is not None and context.reason not in stops.FALSE_POSE_REASONS:
+    if context.measured is not None:
         lead = context.command.position - context.measured
+        if context.reason in stops.FALSE_POSE_REASONS:
+            # A limp stop would open a gripper whose lead it did not allow.
+            lead = lead * limits.gripping * _is_limp(limits, trajectory.rest)
     sag = np.maximum(np.abs(context.sag), modelled_sag(limits, model, trajectory.rest.position))
     coasts = context.reason not in stops.NO_BRAKING_REASONS
     return RunningStop(limits, trajectory, now, lead, sag, coasts)

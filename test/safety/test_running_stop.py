@@ -65,6 +65,9 @@ def largest_lead(phase, axis=X, first=ZERO, **options):
         ({"lead": 0.5, "grips": GRIPPER, "axis": Z, "first": -Z / 2}, [1.05, 0.55, 0.55, 0.55]),
         ({"lead": 0.5, "grips": GRIPPER, "axis": Z}, [1.05, 0.55, 0.55, 0.1]),
         ({"lead": 0.5, "grips": (True,) * 3}, [1.05, 0.55, 0.55, 0.1]),
+        ({"floating": True, "lead": -0.75 * Z, "start_lag": 1}, [1.3, 0.8, 0.8, 0.1]),
+        ({"floating": True, "lead": 2 * Z, "start_lag": 1}, [1.5, 1, 1, 0.1]),
+        ({"floating": True, "lead": Z, "start_lag": 1, "grips": GRIPPER}, [1, 0.5, 0.5, 0.1]),
         ({"modes": MIXED, "axis": Z}, [4, 4, 4, 4]),
     ],
 )
@@ -153,6 +156,38 @@ def test_a_stop_that_is_cut_short_still_ends_a_commanded_velocity():
 def test_a_stop_with_no_stiffness_goes_on_whatever_the_robot_does(options):
     held = hold(**options)
     assert all(held.command(measured, 20) for measured in (None, ZERO, X, None))
+
+
+def gripping(reason=None, modes=("effort", "effort", "position")):
+    """Return the stop of an arm whose gripper is at zero, and has a target of 0.5."""
+    context = StopContext(JointTargets(7, Z / 2), ZERO, True, True, reason)
+    return begin_stop(limits(modes, grips=GRIPPER), model(), context, 8)
+
+
+@pytest.mark.parametrize("reason", [None, Reason.late_joint_state])
+def test_a_limp_stop_keeps_a_grip_however_the_arm_moves(reason):
+    stop = gripping(reason)
+    for now, measured in enumerate((ZERO, ZERO, X, None, -X - Z / 32, Z / 4), 8):
+        assert stop.command(measured, now).position.tolist() == [0, 0, 0.5]
+
+
+@pytest.mark.parametrize(("opened", "target"), [(-0.0625, -0.0625), (-2, -1), (2, 1)])
+def test_a_limp_stop_does_not_close_a_gripper_that_was_opened(opened, target):
+    stop = gripping()
+    assert stop.command(None, 8).position[2] == stop.command(ZERO, 8).position[2] == 0.5
+    for measured in (X + opened * Z, None):
+        assert stop.command(measured, 10).position.tolist() == [0, 0, target]
+    assert (stop.released, stop.command(ZERO, 11).position[2]) == (True, 0)
+
+
+def test_a_limp_stop_s_gripper_comes_back_only_with_the_grip_that_it_had():
+    stop = gripping()
+    targets = [stop.command(at, 8).position[2] for at in (Z / 4, ZERO, Z / 4, None, ZERO)]
+    assert targets == [0.5, 0.5, 0.5, 0.5, 0]
+
+
+def test_a_stiff_arm_whose_pose_is_false_is_allowed_no_lead():
+    assert gripping(Reason.late_joint_state, "position").command(ZERO, 8) is None
 
 
 def test_one_stiff_joint_is_enough_for_a_hold_to_release_the_robot():

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Feedback, JointTargets, Vector
@@ -194,14 +192,13 @@ class Guard(HasLimits):
         needs_probe = self.monitor.delay is None and self._load.contact_direction(now) is None
         probe = DelayProbe(self.limits, needs_probe or self.monitor.delay_awaited)
         self._load.tare(measured)
-        wanted = measured + self._load.sag
-        if (stop := self.stopper.running) and stop.targets is not None:
-            wanted = np.where(self.limits.gripping, stop.targets, wanted)
+        wanted = self.stopper.start_command(measured + self._load.sag, measured)
         self.stopper.cancel()
-        start = furthest_allowed_target(self.limits, self._model, measured, wanted)
+        start = furthest_allowed_target(self.limits, self._model, measured, wanted.position)
         self.monitor.encoders.restart(measured, start, now)
-        self.monitor.joints.lateness.seconds = 0.0
-        self._motion = Motion(self.limits, self._model, self.clamps, start, probe, now)
+        self._motion = Motion(
+            self.limits, self._model, self.clamps, start, probe, now, wanted.drive
+        )
 
     def _poll_start(self, motion: Motion, now: float) -> None:
         """Give the robot to the policy once the ramp and the delay probe have ended."""

@@ -69,6 +69,7 @@ class Motion(HasLimits):
 
     Until `hand_over` the commands come from the start ramp and the delay probe, which begin at the
     targets `start` (rad). After that they come from the policy. Both pass through the limiters.
+    A gripper that takes efforts keeps `grip_effort` (N m) during the start.
     """
 
     ramp: StartRamp
@@ -77,6 +78,7 @@ class Motion(HasLimits):
     fault: Fault | None = None  # once it is set, no further command may be sent
     _model: RobotModel
     _hold: EffortHold | None = None  # during the start, if any joint is `limits.held`
+    _grip_effort: Vector | None = None
     _position_limiter: CommandLimiter
     _drive_limiter: DriveLimiter
     _lasting_clamp: LastingClampDetector
@@ -92,12 +94,14 @@ class Motion(HasLimits):
         start: Vector,
         probe: DelayProbe,
         now: float,
+        grip_effort: Vector | None = None,
     ) -> None:
         self.limits = limits
         self.ramp = StartRamp(limits, start, now)
         self.probe = probe
         self._model = model
-        self.interpolator = Interpolator(limits, JointTargets(None, start), now)
+        self._grip_effort = grip_effort
+        self.interpolator = Interpolator(limits, JointTargets(None, start, grip_effort), now)
         self._position_limiter = CommandLimiter(limits, model, clamps, start)
         self._drive_limiter = DriveLimiter(limits, model, clamps)
         self._lasting_clamp = LastingClampDetector(limits)
@@ -158,6 +162,8 @@ class Motion(HasLimits):
             wanted = self.ramp.advance(limiter.position, joints.position, seconds, now)
             self._advance_probe(delay is not None, delay_awaited, now)
             drive = self.probe.velocity + self._holding_effort(joints.position, delay, now)
+            if self._grip_effort is not None:
+                drive = drive + self._grip_effort
             setpoint = JointTargets(setpoint.stamp, wanted + self.probe.offset, drive)
         position = limiter.limit(setpoint.position, joints, seconds)
         command = JointTargets(

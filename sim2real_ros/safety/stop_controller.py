@@ -11,7 +11,7 @@ from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.safety import stops
 from sim2real_ros.safety.effort_hold import EffortHold
 from sim2real_ros.safety.faults import Reason
-from sim2real_ros.safety.limits import HasLimits, SafetyLimits
+from sim2real_ros.safety.limits import HasLimits, SafetyLimits, StopKind
 from sim2real_ros.safety.load import LoadMonitor
 from sim2real_ros.safety.monitor import JOINT_STATE, InputMonitor
 from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop, modelled_sag
@@ -23,6 +23,7 @@ _OUTDATED_REASONS = (Reason.frozen_joint_state, Reason.late_joint_state)
 # A jump after a pause of this many periods is a robot that came back, and no encoder's glitch.
 _PAUSE_PERIODS = 2
 _TURNING_SPEED = 0.125  # rad/s; less may be noise
+_OPENED_RAD = 0.05  # a gripper that is this much further from its target has lost its grip
 
 
 @snapshot_state("stop_controller")
@@ -36,6 +37,8 @@ class StopController(HasLimits):
     moving: bool = False  # until the stop's final command has been sent
     weight_share: float | None = None  # of the arm's weight that efforts bore in the last start
     _effort_hold: EffortHold | None = None
+    _grip: JointTargets | None = None  # the last command, unless the robot has been released since
+    _gripped_at: Vector | float = 0.0  # rad, where the joints were then
     _monitor: InputMonitor
     _load: LoadMonitor
     _deferred: JointTargets | None = None  # the last command, while it waits for the watchdog
@@ -81,7 +84,19 @@ class StopController(HasLimits):
         """
         self._policy_in_control = policy_in_control
         self._reasons = set()
+        self._remember_grip(last)
         self._replace_stop(last, velocity, reason, now)
+
+    def start_command(self, wanted: Vector, measured: Vector) -> JointTargets:
+        """Return the `wanted` targets (rad) of a start, with any grip that the stop has kept."""
+        limits, grip = self.limits, self._grip
+        if grip is None:
+            return JointTargets(None, wanted)
+        target = np.where(limits.servo.mode_masks["position"], grip.position, self._gripped_at)
+        opened = np.abs(target - measured) - np.abs(target - self._gripped_at)
+        kept = limits.gripping & (opened <= _OPENED_RAD)
+        effort = stops.grip_effort(limits, replace(grip, drive=grip.drive_or_zero * kept))
+        return JointTargets(None, np.where(kept, target, wanted), effort)
 
     def on_fault(self, reason: Reason, first: bool, now: float) -> None:
         """Plan again for a fault during the stop, if it is the `first` or needs another stop."""
@@ -97,15 +112,18 @@ class StopController(HasLimits):
         if measured is not None:
             damping = stops.stop_damping(limits, limits.stops.fault)
             held = JointTargets(None, held.position, stops.grip_effort(limits, held), damping)
-            grip = (held.position - measured) * limits.gripping
+            lead = (held.position - measured) * (limits.gripping | limits.floating)
             sag = modelled_sag(limits, self._model, held.position)
-            self.running = RunningStop(limits, stops.StopTrajectory(held, held), now, grip, sag)
+            self.running = RunningStop(limits, stops.StopTrajectory(held, held), now, lead, sag)
+            self._begin_hold(self.running, limits.stops.fault, now)
 
     def command(self, now: float, exiting: bool = False) -> JointTargets | None:
         """Return the stop's next command, if one is due. `exiting` means that the process ends."""
         interlocks = self._monitor.interlocks
         if interlocks.watchdog_stopping:
             self.cancel()
+        if self._grip and interlocks.second_writer(now):
+            self._grip = None
         if now < self._due_at:
             return None
         if last := self._deferred:
@@ -127,12 +145,33 @@ class StopController(HasLimits):
         measured = self._seen_position(now)
         command = self.running.command(measured, now, exiting)
         self.moving = not self.running.arrived(now)
+        if self.running.released:
+            self._grip = None
+        elif command:
+            self._remember_grip(command)
         if command is None and measured is not None and self.running.targets is None:
             return self._end_velocities(self.running, measured, now)
         if command and self._effort_hold:
+            if measured is None or interlocks.inactive_controllers:
+                self._effort_hold.mark_away()
             effort = self._effort_hold.effort(measured if self._fresh(now) else None, now)
             return replace(command, drive=command.drive_or_zero + effort)
         return command
+
+    def _remember_grip(self, command: JointTargets) -> None:
+        if self.limits.gripping.any() and (joints := self._monitor.joints.last):
+            self._grip, self._gripped_at = command, joints.position
+
+    def _begin_hold(self, stop: RunningStop, kind: StopKind, now: float) -> None:
+        """Bear the arm's weight with efforts, if this stop does that."""
+        limits, joints = self.limits, self._monitor.joints
+        if not (stop.limp and stops.holds_by_effort(limits, kind)):
+            return
+        delay = self._monitor.known_delay
+        self._effort_hold = EffortHold(limits, self._model, self.weight_share, delay)
+        sound = joints.fault is None or joints.fault.reason not in stops.FALSE_POSE_REASONS
+        if joints.last and sound and not self._fresh(now):
+            self._effort_hold.effort(joints.last.position, joints.last_at)
 
     def _end_velocities(
         self, stop: RunningStop, measured: Vector, now: float
@@ -208,9 +247,7 @@ class StopController(HasLimits):
         self.running = begin_stop(limits, self._model, context, now)
         if reason is Reason.jumping_joint_state and joints.pause > _PAUSE_PERIODS * limits.period:
             self.running.mark_away()
-        # Efforts are only computed from sound positions, and only while they can be kept up.
-        damped = stops.choose_kind(limits, context) == "damping"
-        holds = limits.stops.keep_sending and not damped and reason not in stops.FALSE_POSE_REASONS
-        if holds and limits.held.any() and self.running.limp:
-            self._effort_hold = EffortHold(limits, self._model, self.weight_share, delay)
+        # Efforts are only computed from sound positions.
+        if reason not in stops.FALSE_POSE_REASONS:
+            self._begin_hold(self.running, stops.choose_kind(limits, context), now)
         return self.running

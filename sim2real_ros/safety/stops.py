@@ -146,6 +146,11 @@ def stop_damping(limits: SafetyLimits, kind: StopKind) -> Vector:
     return limits.stops.damping * (damped & ~limits.gripping)
 
 
+def holds_by_effort(limits: SafetyLimits, kind: StopKind) -> bool:
+    """Return whether a limp stop of this kind bears the arm's weight, and can keep that up."""
+    return limits.stops.keep_sending and kind != "damping" and bool(limits.held.any())
+
+
 def choose_kind(limits: SafetyLimits, context: StopContext) -> StopKind:
     """Return the kind of stop for this situation."""
     stops = limits.stops

@@ -12,11 +12,12 @@ from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_events import Poll
 from sim2real_ros.runtime.profiles import ProfileRegistry
+from sim2real_ros.safety.effort_hold import EffortHold, borne_share
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.feedback_monitors import LatenessMonitor, StuckEncoderDetector
 from sim2real_ros.safety.monitor import DELAY_AWAITED
 from sim2real_ros.safety.running_stop import RunningStop, away_seconds, begin_stop
-from sim2real_ros.safety.stops import StopContext
+from sim2real_ros.safety.stops import StopContext, choose_kind, holds_by_effort
 
 # After a stall of the watchdog a heartbeat may be unread, so an expired lease waits this long.
 _GRACE_SECONDS = 0.002
@@ -58,6 +59,12 @@ class WatchdogRuntime:
         self._guard_at_rest = True
         self._policy_in_control = self._exiting = False
         self._stop: RunningStop | None = None
+        self._hold: EffortHold | None = None
+        # The positions (rad) and efforts (N m) with which the guard last held the arm up.
+        self._borne: tuple[Vector, Vector] | None = None
+        # The command that ends its own hold's efforts, unless the guard takes them over by then.
+        self._let_go: JointTargets | None = None
+        self._let_go_at = self._late_at = -math.inf
         self._send_period = min(self.limits.silence * _SEND_SHARE, _MAX_SEND_SECONDS)
         self._send_at = now + self._send_period
         self._lease_ends_at = self._grace_ends_at = math.inf
@@ -79,11 +86,13 @@ class WatchdogRuntime:
                 sample = self.assembler.add(event.value, now)
                 if sample and sample.finite:
                     self._sample, self._position_at = sample, now
-                    self._lateness.check(sample.stamp, now)
+                    if self._lateness.check(sample.stamp, now):
+                        self._late_at = now
                     self._encoders.update(sample, (self._last_command or sample).position, now)
             case events.CommandSent():
                 self._last_command = event.targets
                 self.assembler.on_command(event.targets, now)
+                self._note_borne_weight(event.targets)
             case events.DelayReported():
                 self._delay = None if event.seconds == DELAY_AWAITED else event.seconds
             case events.GuardHeartbeat():
@@ -106,9 +115,18 @@ class WatchdogRuntime:
         guard is silent too, the watchdog still does.
         """
         self._exiting = True
+        if self._hold or self._let_go:
+            return False
         if self._stop:
             return self._stop.arrived(now - _MIN_STOP_SECONDS)
         return self._guard_at_rest or not self._last_command
+
+    def _note_borne_weight(self, command: JointTargets) -> None:
+        """Keep the last efforts of the start, which show whether the driver bears the weight."""
+        if self._policy_in_control or self._sample is None or command.drive is None:
+            return
+        if command.drive[self.limits.held].any():
+            self._borne = (self._sample.position, command.drive)
 
     def _on_heartbeat(self, lease: float, now: float) -> WatchdogOutput | None:
         self.heartbeat_at = now
@@ -117,6 +135,8 @@ class WatchdogRuntime:
         ends_at = now + lease if math.isfinite(lease) else now
         self._lease_ends_at = math.inf if self._guard_at_rest else ends_at
         self._grace_ends_at = math.inf
+        if not self._guard_at_rest:
+            self._let_go = None
         if self._stop:
             return None
         # Answering at once saves both processes a wake-up of their own.
@@ -152,6 +172,23 @@ class WatchdogRuntime:
                 effort=sample.effort,
             )
         self._stop = begin_stop(self.limits, self._model, context, now)
+        limits = self.limits
+        if self._stop.limp and holds_by_effort(limits, choose_kind(limits, context)):
+            borne = self._borne
+            share = borne_share(limits, self._model, *borne) if borne else limits.weight_share
+            self._hold = EffortHold(limits, self._model, share, self._delay)
+
+    def _held_up(self, command: JointTargets, now: float) -> JointTargets:
+        """Return the stop's command with the efforts that hold the arm up, if it takes any."""
+        if self._exiting:
+            self._hold = self._let_go = None
+        if self._hold is None:
+            return command
+        self._let_go, self._let_go_at = command, now + self.limits.horizon
+        measured = self._seen_position(now) if self._late_at < self._position_at else None
+        if measured is None:
+            self._hold.mark_away()
+        return replace(command, drive=command.drive_or_zero + self._hold.effort(measured, now))
 
     def _seen_position(self, now: float) -> Vector | None:
         seen = now - self._position_at <= away_seconds(self.limits)
@@ -164,11 +201,14 @@ class WatchdogRuntime:
         if self._stop:
             command = self._stop.command(self._seen_position(now), now)
             if command:
+                command = self._held_up(command, now)
                 self.assembler.on_command(command, now)
             if self._guard_at_rest and self._stop.arrived(now - _MIN_STOP_SECONDS):
-                self._stop = None
+                self._stop = self._hold = None
                 if command:
                     to_guard.append(events.Handback(command))
+        elif self._let_go and now >= self._let_go_at:
+            command, self._let_go = self._let_go, None
         if self._stop or not self._exiting:
             to_guard.append(events.WatchdogHeartbeat(self.stopping))
         return WatchdogOutput(command and replace(command, profile=self._profile), to_guard)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from policies import Run, arm_spec, linear, standing_dog, write_bundle, write_deployment
+from policies import Run, arm_spec, linear, standing_dog, still_arm, write_bundle, write_deployment
 
 from sim2real_ros.runtime import events, guard_events
 from sim2real_ros.safety.faults import Reason
@@ -178,3 +178,40 @@ def test_a_watchdog_that_is_asked_to_exit_stays_until_the_arm_is_stopped(
     run.watchdog_frozen = True
     run.go(0.5)
     assert np.abs(run.robot.physics.velocity).max() < 0.01
+
+
+def stopped_effort_arm(folder):
+    """Return a run whose arm takes efforts, and is held up by a stopped guard."""
+    gains = {"damping": 0, "gravity_compensation": False}
+    spec = arm_spec(action={"kind": "joint_effort"}, gains=gains)
+    run = Run(still_arm(folder, spec))
+    assert run.start() is None
+    run.send_to_guard(guard_events.Stop())
+    run.run_until(run.robot.time + 0.25)
+    return run
+
+
+def test_an_arm_that_takes_efforts_stays_up_while_the_guard_stalls_and_after_it(tmp_path):
+    run = stopped_effort_arm(tmp_path)
+    position, commands = run.robot.physics.position.copy(), record_commands(run)
+    for frozen in (True, False):
+        run.guard_frozen = frozen
+        run.run_until(run.robot.time + 0.5)
+        assert commands[-1][0] == ("watchdog" if frozen else "guard")
+        np.testing.assert_allclose(run.robot.physics.position, position, atol=0.01)
+    assert all(command.drive.any() for _, command in commands)
+
+
+@pytest.mark.parametrize("exits", [False, True])
+def test_the_watchdog_leaves_no_effort_acting_that_nobody_corrects(tmp_path, exits):
+    run = stopped_effort_arm(tmp_path)
+    commands, run.guard_frozen = record_commands(run), True
+    run.run_until(run.robot.time + 0.3)
+    assert commands[-1][1].drive.any()
+    if exits:
+        assert not run.watchdog.request_exit(run.now)
+    else:
+        run.route(events.GuardHeartbeat(0.0))
+    run.run_until(run.robot.time + 0.2)
+    assert not commands[-1][1].drive_or_zero.any()
+    assert run.watchdog.request_exit(run.now)

@@ -85,8 +85,7 @@ class DriveLimiter(HasLimits):
         step, limit = limit_tool_step(limits, self._model, joints.position, coasting, horizon)
         if limit:
             self._clamps[limit] += 1
-            fastest = np.where([coasting < 0, coasting > 0], np.abs(step) / horizon, fastest)
-            fastest = np.minimum(fastest, limits.velocity)
+            fastest = np.minimum(fastest, np.abs(step) / horizon)
         speed = np.array([-joints.velocity, joints.velocity])
         excess = speed - fastest
         # Shedding the excess over one period would overshoot on a late measurement.

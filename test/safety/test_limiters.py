@@ -408,3 +408,13 @@ def test_a_velocity_that_is_within_the_limits_counts_no_clamp():
         == {}
     )
     assert limited_drive("velocity", 0, sample(-0.99, -2), braking=4)[1] == {}
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_braking_for_the_tool_s_speed_does_not_weaken_that_for_the_range_or_the_joint_s(side):
+    def effort(position, speed, **changes):
+        joints = sample(side * position * X, side * speed * X)
+        return side * limited_drive("effort", 0, joints, effort=99, **changes)[0][0]
+
+    assert effort(0.9375, 1, braking=4, tool_speed=0.99) == effort(0.9375, 1, braking=4) < -10
+    assert effort(0, 3, braking=99, tool_speed=2.5) == effort(0, 3, braking=99) < -10

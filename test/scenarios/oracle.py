@@ -122,6 +122,9 @@ class Oracle:
         by_policy = self._robot.mode != "position" and state == "active"
         if by_policy and not (self._scenario.healthy or self._conditions.keys() & _FALSE_READINGS):
             self._widen(body.position)
+        # A soft leg's hip is swung by a knee that the policy throws about.
+        if self._robot.legged and "wild_setpoint" in self._conditions:
+            self._widen(body.position)
         # After a fault, nothing may be left that could hold up a joint that takes efforts.
         held = self._enabled or self._robot.mode != "effort" or self._scenario.healthy
         if self._robot.kind != "wheels" and held and body.tilt < _FALLEN:

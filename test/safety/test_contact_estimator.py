@@ -9,7 +9,7 @@ import pytest
 from gantry import MASS, STEP, WEIGHT, ZERO, X, Y, Z, model, sample
 from numpy.testing import assert_allclose
 
-from sim2real_ros.robot.description import read_robot
+from sim2real_ros.robot.description import Mount, read_robot
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.safety.contact_estimator import ContactEstimator
@@ -42,10 +42,10 @@ class Rig:
     def __init__(self, robot, includes_gravity=None):
         self.model, self.estimator, self.now = robot, ContactEstimator(robot, includes_gravity), 0
 
-    def hold(self, load=1.0, gravity=1.0, force=0 * DOWN, extra=0.0, speed=0.0):
+    def hold(self, load=1.0, gravity=1.0, force=0 * DOWN, extra=0.0, speed=0.0, bend=0.0):
         """Report `gravity` times the gravity torque, in a pose with this share of its largest."""
         robot = self.model
-        position = np.array([0, -np.arccos(load), 0, 0])[: len(robot.joints)]
+        position = np.array([0, -np.arccos(load), bend, 0])[: len(robot.joints)]
         velocity = speed * np.eye(len(position))[0]
         levers = robot.tool_pose(position).rotation @ robot.tool_jacobian(position)[:3]
         effort = gravity * robot.bias_torque(position, velocity) - force @ levers + extra
@@ -96,6 +96,30 @@ def test_currents_are_found_beside_a_payload_friction_or_a_push():
 def test_currents_are_no_payload_although_the_joints_torque_constants_differ():
     # With these constants the currents are exactly the torques of a payload.
     assert Rig(arm()).hold(gravity=np.array([0, 1 / 16, 1 / 8])).tare().unfit
+
+
+def test_currents_are_no_payload_although_the_outer_joint_s_is_a_little_high():
+    assert Rig(arm()).hold(gravity=np.array([0, 1 / 4, 1.073 / 2])).tare().unfit
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_friction_of_a_joint_that_carries_next_to_nothing_hides_no_currents(side):
+    def unfit(share):
+        """The outer link is so near the vertical that it has this share of the inner's torque."""
+        bend = np.arccos(side * 3 * share / (1 - side * share))
+        return Rig(arm()).hold(gravity=1 / 12, extra=np.array([0, 0, 8]), bend=bend).tare().unfit
+
+    assert (unfit(0.019), unfit(0.021)) == (True, False)
+
+
+def test_a_joint_that_does_not_move_the_tool_is_not_judged():
+    robot = RobotModel(arm().file, arm().joints, tool=Mount(frame="joint1"))
+    for ratio, unfit in ((0.61, False), (0.59, True)):
+        assert Rig(robot).hold(gravity=ratio, extra=np.array([0, 0, 500])).tare().unfit is unfit
+
+
+def test_efforts_that_did_not_fit_are_judged_again():
+    assert not Rig(arm(1)).hold(gravity=1 / 12).tare().hold().unfit
 
 
 def test_efforts_that_leave_out_gravity_may_hold_a_payload_or_friction():

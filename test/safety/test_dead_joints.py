@@ -112,3 +112,8 @@ def test_a_wheel_with_no_position_must_reach_a_third_of_its_speed(side):
     assert wheel_with_no_position(lambda t: side * 3, lambda t: side * 1.05) is None
     assert wheel_with_no_position(lambda t: side * 3, lambda t: side * 0.95)
     assert wheel_with_no_position(lambda t: side * 0.125, lambda t: 0) == 8.5 + 2 / 32
+
+
+def test_a_wheel_s_count_begins_again_at_each_step_of_a_coarse_encoder():
+    found = first_fault(lambda t: 2, lambda t: min(4 * t // 1, 4) / 2, modes="velocity")
+    assert found[1] == 1.5 + STEP + WAIT

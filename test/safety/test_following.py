@@ -263,3 +263,7 @@ def test_a_ramp_that_has_just_moved_is_not_at_rest_although_the_robot_has_not_ye
 
 def test_an_error_on_its_limit_is_not_yet_counted():
     assert tracked(lambda t: Y / 4 * (1 + (t > 1)), lambda t: 0)[1] == 1.5
+
+
+def test_a_weak_joint_that_has_given_way_is_jammed_if_it_does_not_follow_downwards():
+    assert weak_axis(sinking, lambda t: 0.5 if t <= 2 else -1) == 2.5

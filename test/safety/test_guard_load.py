@@ -15,12 +15,16 @@ from gantry import (
     Z,
     fault_fields,
     leaning,
+    limits,
+    model,
     per_joint,
     sample,
 )
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.signals import Wrench
+from sim2real_ros.safety.load import LoadMonitor
+from sim2real_ros.safety.monitor import InputMonitor
 from sim2real_ros.safety.states import GuardState
 
 
@@ -278,3 +282,25 @@ def test_the_sign_is_tested_on_joints_that_take_velocities():
         harness.wrench = Wrench(step * X, ZERO)
         harness.run(STEP)
     assert harness.reason == "flipped_wrench"
+
+
+def wrist_load(**changes):
+    """Return the monitors of the inputs and of the load, for a gantry with a wrist sensor."""
+    gantry = limits(**WRIST, **changes)
+    inputs = InputMonitor(gantry, model())
+    return inputs, LoadMonitor(gantry, model(), inputs)
+
+
+def test_the_sign_test_ignores_the_position_that_is_sent_with_a_velocity():
+    inputs, load = wrist_load(modes="velocity")
+    for step in range(5):
+        now = 8 + step * PERIOD
+        inputs.on_feedback(Wrench(2 * step * X, ZERO), now)
+        load.update(sample(0.001 * step * X), now, command=ZERO)
+    assert load.fault.reason.name == "flipped_wrench"
+
+
+def test_a_force_has_a_direction_before_the_first_joint_state():
+    inputs, load = wrist_load()
+    inputs.on_feedback(Wrench(4 * Y, ZERO), 8)
+    assert load.contact_direction(8).tolist() == [0, 1, 0]

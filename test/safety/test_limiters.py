@@ -24,7 +24,12 @@ from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.clamps import ClampCounts, LastingClampDetector
 from sim2real_ros.safety.drive_limiter import DriveLimiter
 from sim2real_ros.safety.limiters import CommandLimiter
-from sim2real_ros.safety.step_limits import furthest_allowed_target, limit_tool_step, stoppable_step
+from sim2real_ros.safety.step_limits import (
+    fitting_share,
+    furthest_allowed_target,
+    limit_tool_step,
+    stoppable_step,
+)
 
 HORIZON = 1 / 8
 
@@ -418,3 +423,51 @@ def test_braking_for_the_tool_s_speed_does_not_weaken_that_for_the_range_or_the_
 
     assert effort(0.9375, 1, braking=4, tool_speed=0.99) == effort(0.9375, 1, braking=4) < -10
     assert effort(0, 3, braking=99, tool_speed=2.5) == effort(0, 3, braking=99) < -10
+
+
+def test_a_velocity_that_reverses_keeps_to_its_acceleration():
+    limiter = DriveLimiter(limits("velocity", acceleration=16), model(), ClampCounts())
+    speeds = [limiter.limit(speed * X, sample(), PERIOD)[0] for speed in (0.5, -0.5, -0.5, -2)]
+    assert speeds == [0.5, 0, -0.5, -1]
+
+
+def test_an_arm_keeps_its_direction_when_every_joint_is_clamped():
+    assert limited_drive("velocity", [8, -4, 3])[0].tolist() == [2, -1, 0.75]
+    assert_allclose(limited([0.8, -1, 0.6], seconds=0.25)[0], [0.4, -0.5, 0.3])
+    assert_allclose(path([0.8, -0.4, 0.2], 1, acceleration=4)[2][0], [4, -2, 1])
+
+
+def test_a_value_of_zero_does_not_decide_the_share():
+    assert fitting_share(per_joint([0, 4, 1]), per_joint([-1, 2, 1])) == 0.5
+    assert fitting_share(per_joint([0, 4, 1]), per_joint([0, 4, 0.25])) == 0.25
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_joint_that_returns_from_beyond_its_range_is_not_pushed_out_again(side):
+    joints = sample(side * 1.125, -side * 0.5)
+    assert limited_drive("effort", side * 5, joints, braking=4)[0].tolist() == [0] * 3
+
+
+def test_only_the_joints_that_take_efforts_share_a_limit_on_their_acceleration():
+    modes, changes = ("effort", "velocity", "position"), {"acceleration": [2, INF, 2]}
+    drive, clamps = limited_drive(modes, [8, 1, 9], weight_share=1.0, **changes)
+    assert_allclose(drive, [2 * MASS, 1, 0])
+    assert clamps == {"acceleration": 1}
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_joint_that_only_turns_round_waits_for_the_slowest(side):
+    limiter = CommandLimiter(limits(acceleration=[4, 4, 0.01]), model(), ClampCounts(), ZERO)
+    limiter.velocity = side * per_joint([1, 1, -1])
+    limiter.limit(side * per_joint([-0.9, 0.9, 0.9]), sample(), PERIOD)
+    assert_allclose(side * limiter.velocity, [1, 1, -1], atol=1e-3)
+
+
+def test_no_sag_is_allowed_for_until_it_has_been_measured():
+    assert limited(-Z, workspace=BOX)[0][2] == pytest.approx(-0.5, abs=1e-3)
+
+
+def test_only_an_arm_s_own_joints_are_held_up_by_efforts():
+    assert limits("effort", grips=X > 0, wheels=Y > 0).held.tolist() == [False, False, True]
+    assert limits(("effort", "velocity", "effort"), fingers=Z > 0).held.tolist() == [1, 0, 0]
+    assert not limits("effort", floating=True).held.any()

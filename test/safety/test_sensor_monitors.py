@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gantry import (
     LEVEL,
+    PERIOD,
     SILENCE,
     STEP,
     ZERO,
@@ -359,3 +360,23 @@ def test_a_slow_noisy_sensor_that_never_repeats_counts_as_noisy():
     for number, values in enumerate(stuck(noise(), 2)):
         detector.update(values, number)
     assert detector.frozen_for(61, must_change=False, may_rest=False) == 2
+
+
+@pytest.mark.parametrize(
+    ("floating", "speed", "explained"),
+    [(False, 0.5, 2 * (STEP + PERIOD)), (False, 1, TOO_LONG), (True, 0.5, 0.5 * TOO_LONG)],
+)
+def test_an_enabled_arm_may_make_a_command_s_step_between_two_readings(floating, speed, explained):
+    monitor = monitor_after([sample(0, speed)], floating=floating)
+    monitor.commanded = True
+    monitor.update(sample(Y, speed), 8 + STEP)
+    assert fault_fields(monitor.fault) == ("jumping_joint_state", 1, 0.125 + explained, "y")
+
+
+def test_a_jump_is_not_taken_for_a_speed_afterwards():
+    assert monitor_after([sample(-0.9), sample(0.9), sample(0.9)]).fault is None
+
+
+def test_the_time_for_which_even_a_noiseless_joint_state_has_repeated_is_known():
+    monitor = monitor_after([sample(), *[sample(X / 8)] * 3])
+    assert (monitor.repeated_for(9), monitor.pause) == (1 - STEP, STEP)

@@ -119,3 +119,9 @@ def test_a_contact_may_turn_the_tool_a_little():
 
 def test_a_contact_after_a_turn_is_judged_from_the_new_weight():
     assert verdicts_while_turning([(force, 0.5) for force in (9, 7, 5, 3)])[-1] == RIGHT
+
+
+def test_an_unclear_stage_begins_the_count_again():
+    advances = (X, X, Y, X, X, X)
+    steps = [(2 * number * X, ZERO, MM * way) for number, way in enumerate(advances, 1)]
+    assert (verdict_of(steps[:-1]), verdict_of(steps)) == (0, WRONG)

@@ -100,11 +100,12 @@ class RunningStop:
         self._lowest, self._highest = limits.target_lower, limits.target_upper
         self._near = np.where(stiff, _NEAR_RAD, math.inf)
         self._seen_lead = np.where(limits.gripping, lead, 0.0)
-        borne = _SAG_FACTOR * sag + _LEAD_MARGIN_RAD
         if limits.floating:
             # Any leg may come to bear what the most loaded one did.
-            before = np.max(np.abs(np.where(limits.followed, lead, 0.0))) + _LEAD_MARGIN_RAD
-            borne = np.maximum(np.minimum(before, limits.start_lag), _LEG_LEAD_RAD)
+            sag = float(np.max(np.abs(np.where(limits.followed, lead, 0.0))))
+        borne = _SAG_FACTOR * sag + _LEAD_MARGIN_RAD
+        if limits.floating:
+            borne = np.maximum(np.minimum(borne, limits.start_lag), _LEG_LEAD_RAD)
         self._resting_lead = np.maximum(self._near, borne + np.abs(self._seen_lead))
         swing = _LEG_LEAD_RAD * limits.floating
         self._moving_lead = self._resting_lead + np.abs(lead) + swing

@@ -65,7 +65,7 @@ def largest_lead(phase, axis=X, first=ZERO, **options):
         ({"lead": 0.5, "grips": GRIPPER, "axis": Z, "first": -Z / 2}, [1.05, 0.55, 0.55, 0.55]),
         ({"lead": 0.5, "grips": GRIPPER, "axis": Z}, [1.05, 0.55, 0.55, 0.1]),
         ({"lead": 0.5, "grips": (True,) * 3}, [1.05, 0.55, 0.55, 0.1]),
-        ({"floating": True, "lead": -0.75 * Z, "start_lag": 1}, [1.3, 0.8, 0.8, 0.1]),
+        ({"floating": True, "lead": -0.5 * Z, "start_lag": 1}, [1.3, 0.8, 0.8, 0.1]),
         ({"floating": True, "lead": 2 * Z, "start_lag": 1}, [1.5, 1, 1, 0.1]),
         ({"floating": True, "lead": Z, "start_lag": 1, "grips": GRIPPER}, [1, 0.5, 0.5, 0.1]),
         ({"modes": MIXED, "axis": Z}, [4, 4, 4, 4]),

@@ -1,4 +1,4 @@
 """The scenario campaign: random robots, drivers, faults and operators around the real guard.
 
-`benchmarks/scenarios.py` runs it, and docs/safety.md describes its rules.
+`benchmarks/scenarios.py` runs it, and docs/scenarios.md describes its rules.
 """

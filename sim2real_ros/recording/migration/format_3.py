@@ -35,14 +35,20 @@ ADDED: dict[str, dict[str, Any]] = {
     "joint_state_assembler": _initial("endless fixed layout sources"),
     "latency_compensator": _initial("model_servo repeats"),
     "load_monitor": {"sign_test": None},
-    "motion": {"dead_joints": None, "hold": None, "model": _GUARD_MODEL},
+    "motion": {
+        "dead_joints": None,
+        "grip_effort": ["initial"],
+        "hold": None,
+        "model": _GUARD_MODEL,
+    },
     "running_stop": _initial(
-        "away ended gripping has_drive moving_lead near resting_lead seen_lead sent settling_lead"
+        "away ended gripping has_drive highest lowest moving_lead near resting_lead seen_lead sent "
+        "settling_lead"
     ),
     "safety_limits": _initial(
         "efforts_include_gravity fingers weak weight_share wheels wrench_sign_stated"
     ),
-    "stop_controller": _initial("effort_hold weight_share"),
+    "stop_controller": _initial("effort_hold grip gripped_at weight_share"),
     "stop_trajectory": {"retreats": False},
     "tracking_monitor": {
         "error_at_change": partial(_zeros, "<f8"),

@@ -52,10 +52,12 @@ class StateComparison:
     Undeclared attributes count too: a restored runtime has a fresh runtime's, so a difference there
     is state that snapshots miss. Unmarked objects, such as models, are compared only by class.
     With no `tolerance`, numbers must be equal bit for bit, and arrays have the same memory order.
+    `skipped` has the stored names of the attributes to leave out, by their class's stored name.
     """
 
-    def __init__(self, tolerance=0.0):
+    def __init__(self, tolerance=0.0, skipped=None):
         self._tolerance, self._twins, self._reverse_twins = tolerance, {}, {}
+        self._skipped = skipped or {}
 
     def differences(self, first, second, path="runtime"):
         """Yield a line for each difference."""
@@ -87,7 +89,12 @@ class StateComparison:
                     yield f"{path}: is shared in only one"
                 return
             self._twins[id(first)], self._reverse_twins[id(second)] = second, first
-        yield from self.differences(declared_state(first), declared_state(second), path)
+        skipped = self._skipped.get(STATE_CLASSES[type(first)].name, ())
+        declared = (
+            {name: x for name, x in declared_state(part).items() if name.lstrip("_") not in skipped}
+            for part in (first, second)
+        )
+        yield from self.differences(*declared, path)
         undeclared = undeclared_state(first), undeclared_state(second)
         yield from self.differences(*undeclared, f"{path} (undeclared)")
 
@@ -109,14 +116,14 @@ class StateComparison:
         return True
 
 
-def assert_snapshots_match_the_replay(run):
+def assert_snapshots_match_the_replay(run, skipped=None):
     """Check that each stored snapshot is the state that replaying its journal has reached.
 
     This is exact, unless the recording is from other libraries or another processor. Return the
-    number of snapshots.
+    number of snapshots. `skipped` is as for `StateComparison`.
     """
     recording = find_recording(run)
-    results = [result for node in JOURNALS for result in _compare_snapshots(recording, node)]
+    results = [x for node in JOURNALS for x in _compare_snapshots(recording, node, skipped)]
     assert [line for differences in results for line in differences] == []
     return len(results)
 
@@ -126,7 +133,7 @@ def has_same_libraries(recording):
     return recording.version_differences.keys() <= {"sim2real_ros"}
 
 
-def _compare_snapshots(recording, node):
+def _compare_snapshots(recording, node, skipped):
     tolerance = 0.0 if has_same_libraries(recording) else TOLERANCE
     loaded, results = load_deployment(recording.deployment), []
     replayer = Replayer(recording, loaded, node)
@@ -134,7 +141,7 @@ def _compare_snapshots(recording, node):
     codec = Replayer(recording, loaded, node).snapshots
 
     def compare(page):
-        lines = StateComparison(tolerance).differences(
+        lines = StateComparison(tolerance, skipped).differences(
             codec.restore(page.snapshot), replayer.runtime
         )
         lines = [line for line in lines if not line.split(":")[0].endswith(_NOT_REPLAYED)]

@@ -98,8 +98,8 @@ def copy_with_changed_pages(sample, folder, change):
 
 
 def test_a_later_journal_is_refused_with_the_advice_to_upgrade(cli, tmp_path):
-    run = copy_with_changed_pages(STORED / "walker", tmp_path, lambda page: page.update(format=3))
-    assert_refused(cli("replay", run), "format 3", "pgrade")
+    run = copy_with_changed_pages(STORED / "walker", tmp_path, lambda page: page.update(format=4))
+    assert_refused(cli("replay", run), "format 4", "pgrade")
 
 
 @pytest.mark.parametrize("signal", [{"tick": "x"}, {"setpoint": []}, {"fault": "x"}], ids=str)

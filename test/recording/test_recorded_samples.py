@@ -1,4 +1,4 @@
-"""Every recording in test/formats replays identically, and opens in every tool."""
+"""Every recording in test/formats replays, and opens in every tool."""
 
 import json
 import shutil
@@ -6,9 +6,10 @@ import shutil
 import pytest
 from helpers import CONFIG, ROOT
 from recordings import run_replay
-from states import assert_snapshots_match_the_replay
+from states import assert_snapshots_match_the_replay, has_same_libraries
 
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.recording.migration.format_3 import ADDED
 from sim2real_ros.recording.recorded_run import find_recording
 from sim2real_ros.tools.identify.log import read_run
 from sim2real_ros.tools.replay import session
@@ -41,6 +42,15 @@ SAMPLES = {
     "2/plugin_incident": (105, 106, 5, "estop"),
     "2/swap": (150, 149, 0, None),
     "2/walker": (80, 79, 0, None),
+    "3/effort_incident": (136, 137, 6, "estop"),
+    "3/insertion": (60, 59, 0, "estop"),
+    "3/swap": (150, 149, 0, None),
+    "3/walker": (80, 79, 0, None),
+}
+# The samples in which today's release acts differently: the node, the signal and the time (s).
+CORRECTED = {
+    # The exiting guard repeated a finished stop, with no joint state to show where the robot was.
+    "1/live": ("guard", "command", 14.151),
 }
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
@@ -72,9 +82,13 @@ def test_every_sample_is_listed():
 
 @each_sample
 @pytest.mark.usefixtures("_short_simulations")
-def test_it_replays_identically_and_is_simulated_again(cli, name):
+def test_it_replays_and_is_simulated_again(cli, name):
     result = run_json(cli, "replay", FORMATS / name, "--resim")
-    assert (result["identical"], result["gaps"]) == (True, [])
+    first = result["first_divergence"]
+    assert (first and (first["node"], first["signal"], first["time_s"])) == CORRECTED.get(name)
+    assert (result["differs_by_release"], result["gaps"]) == (name in CORRECTED, [])
+    if has_same_libraries(find_recording(FORMATS / name)):
+        assert result["max_error"] == 0
     counts = result["ticks"], result["commands"], result["skipped_ticks"]
     assert (*counts, (result["fault"] or {}).get("reason")) == SAMPLES[name]
     assert result["resim"]["seconds"] > 0
@@ -82,16 +96,18 @@ def test_it_replays_identically_and_is_simulated_again(cli, name):
 
 @each_sample
 def test_each_stored_snapshot_equals_the_recomputed_state(name):
-    assert assert_snapshots_match_the_replay(FORMATS / name) >= 4
+    # An older format has no record of the attributes that were added later.
+    skipped = None if name.startswith("3/") else ADDED
+    assert assert_snapshots_match_the_replay(FORMATS / name, skipped) >= 4
 
 
 @each_sample
 def test_a_copy_of_its_policy_differs_only_if_another_was_swapped_in(cli, tmp_path, name):
     setup = shutil.copytree(FORMATS / name / "setup", tmp_path / "setup")
-    differs = (setup / "swapped").exists()
-    # This sample swaps in the same model, whose blend changes only the last bits. A replay on
-    # another processor has a tolerance, and does not see those.
-    if name == "1/search" and find_recording(FORMATS / name).version_differences:
+    differs = (setup / "swapped").exists() or name in CORRECTED
+    # This sample swaps in the same model, whose blend changes only the last bits. The replay of
+    # another release's run has a tolerance, and does not see those.
+    if name == "1/search":
         differs = False
     result = run_replay(cli, FORMATS / name, "--policy", setup / "bundle", status=int(differs))
     assert (result["ticks"], result["identical"]) == (SAMPLES[name][0], not differs)

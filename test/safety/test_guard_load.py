@@ -66,6 +66,7 @@ def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripp
     for changes in ({"grips": (False, False, True)}, WALKER):
         harness = sagging(**changes).activate()
         harness.guard.halt(harness.now)
+        harness.guard.stopper._grip = None  # a start would keep the gripper's target
         harness.guard.enable(harness.now)
         assert harness.run(PERIOD)[0].position[2] < -0.06
 

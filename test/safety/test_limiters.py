@@ -1,5 +1,7 @@
 """The limits on positions, velocities and efforts, and the fault for a lasting clamp."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gantry import (
@@ -20,7 +22,7 @@ from gantry import (
 )
 from numpy.testing import assert_allclose
 
-from sim2real_ros.robot.signals import JointTargets
+from sim2real_ros.robot.signals import JointSample, JointTargets
 from sim2real_ros.safety.clamps import ClampCounts, LastingClampDetector
 from sim2real_ros.safety.drive_limiter import DriveLimiter
 from sim2real_ros.safety.limiters import CommandLimiter
@@ -471,3 +473,20 @@ def test_only_an_arm_s_own_joints_are_held_up_by_efforts():
     assert limits("effort", grips=X > 0, wheels=Y > 0).held.tolist() == [False, False, True]
     assert limits(("effort", "velocity", "effort"), fingers=Z > 0).held.tolist() == [1, 0, 0]
     assert not limits("effort", floating=True).held.any()
+
+
+def test_sag_slows_a_tool_only_for_a_workspace(loaded):
+    home = loaded.bundle.servo.home
+    soft = replace(loaded.limits.servo, stiffness=np.full(6, 100.0), gravity_compensation=False)
+
+    def target(joint, sag_share, workspace=None):
+        arm = replace(loaded.limits, servo=soft, tool_speed=0.02, workspace=workspace)
+        limiter = CommandLimiter(arm, loaded.model, ClampCounts(), home)
+        limiter.sag_share = sag_share
+        return limiter.limit(home + np.eye(6)[joint] / 4, JointSample(0, home, 0 * home), 1)[joint]
+
+    bare, sagging, boxed = (
+        [target(joint, *case) for joint in range(3)]
+        for case in ((0,), (1,), (1, (per_joint(-9), per_joint(9))))
+    )
+    assert bare == sagging != boxed

@@ -1,6 +1,7 @@
 """The servo that holds up joints that take efforts."""
 
 from collections import deque
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -142,16 +143,40 @@ def integral_grows(position, ticks=32):
     ("first", "later", "again"),
     [
         (0.08, 0.08, False),
+        (-0.08, -0.08, False),
         (0.08, 0.0849, False),
         (0.08, 0.0851, True),
         (-0.08, -0.0749, True),
         (0.03125, 0.875 * 0.03125, False),
+        (0.03125, 0.874 * 0.03125, True),
         (-0.03125, -0.874 * 0.03125, True),
     ],
 )
 def test_an_error_is_summed_only_while_its_joint_answers(first, later, again):
     ticks = integral_grows(lambda tick: first if tick < 16 else later)
     assert ticks == [*range(13), *(range(16, 29) if again else ())]
+
+
+def test_an_error_that_a_joint_never_moved_for_is_not_summed():
+    assert integral_grows(lambda _: 0.005) == []
+
+
+def test_the_longest_waits_after_which_the_integral_goes_on():
+    servo = hold(0.0)
+    for now, position in ((-0.5, ZERO), (-0.25, ZERO), (0, X / 16)):
+        servo.effort(position, now)
+    first = servo.effort(None, 0)[0]
+    servo.effort(X / 16, 0.4)
+    assert servo.effort(None, 0.4)[0] < first < 0
+    servo.effort(X / 16, 0.5)
+    assert servo.effort(X / 16, 1)[0] < first
+    assert not servo.effort(X, 2).any()
+
+
+@pytest.mark.parametrize(("weight", "share"), [(0.49, 1), (0.5, 0)])
+def test_the_least_weight_that_shows_who_bears_it(weight, share):
+    light = SimpleNamespace(bias_torque=lambda *_: weight * Z)
+    assert borne_share(gantry(), light, ZERO, X) == share
 
 
 @pytest.mark.parametrize("side", [1, -1])

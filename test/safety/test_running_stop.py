@@ -190,6 +190,19 @@ def test_a_stiff_arm_whose_pose_is_false_is_allowed_no_lead():
     assert gripping(Reason.late_joint_state, "position").command(ZERO, 8) is None
 
 
+def test_the_softest_servo_is_not_limp():
+    soft = limits()
+    soft = replace(soft, servo=replace(soft.servo, stiffness=per_joint(0.5)))
+    rest = JointTargets(None, ZERO)
+    stop = RunningStop(soft, StopTrajectory(rest, rest), 8)
+    assert (stop.limp, stop.command(X, 8)) == (False, None)
+
+
+def test_a_stop_that_began_unseen_is_allowed_no_lead():
+    context = StopContext(JointTargets(7, ZERO), None, False, True)
+    assert begin_stop(limits(), model(), context, 8).command(X / 8, 8) is None
+
+
 def test_one_stiff_joint_is_enough_for_a_hold_to_release_the_robot():
     assert hold(damping=per_joint([3, 3, 0])).command(None, 20) is None
 

@@ -85,7 +85,8 @@ class DriveLimiter(HasLimits):
         step, limit = limit_tool_step(limits, self._model, joints.position, coasting, horizon)
         if limit:
             self._clamps[limit] += 1
-            fastest = np.minimum(fastest, np.abs(step) / horizon)
+            # Efforts that are still on their way add speed, so at the workspace it brakes to rest.
+            fastest = np.minimum(fastest, np.abs(step) / horizon) * (limit != "workspace")
         speed = np.array([-joints.velocity, joints.velocity])
         excess = speed - fastest
         # Shedding the excess over one period would overshoot on a late measurement.

@@ -170,6 +170,7 @@ class WatchdogRuntime:
                 unseen=self._lateness.unseen_motion(sample.velocity, self._delay),
                 moving=self._encoders.moving(sample, command.position),
                 effort=sample.effort,
+                slipped=self._encoders.slipped,
             )
         self._stop = begin_stop(self.limits, self._model, context, now)
         limits = self.limits
@@ -178,17 +179,20 @@ class WatchdogRuntime:
             share = borne_share(limits, self._model, *borne) if borne else limits.weight_share
             self._hold = EffortHold(limits, self._model, share, self._delay)
 
-    def _held_up(self, command: JointTargets, now: float) -> JointTargets:
-        """Return the stop's command with the efforts that hold the arm up, if it takes any."""
+    def _stop_command(self, stop: RunningStop, now: float) -> JointTargets | None:
+        """Return the stop's command, with the efforts that hold the arm up if it takes any."""
         if self._exiting:
             self._hold = self._let_go = None
+        seen = self._seen_position(now)
         if self._hold is None:
-            return command
-        self._let_go, self._let_go_at = command, now + self.limits.horizon
-        measured = self._seen_position(now) if self._late_at < self._position_at else None
+            return stop.command(seen, now, lets_go=bool(self.limits.held.any()))
+        measured = seen if self._late_at < self._position_at else None
         if measured is None:
             self._hold.mark_away()
-        return replace(command, drive=command.drive_or_zero + self._hold.effort(measured, now))
+        effort = self._hold.effort(measured, now)
+        command = stop.command(seen, now, lets_go=not self._hold.bears(now))
+        self._let_go, self._let_go_at = command, now + self.limits.horizon
+        return command and replace(command, drive=command.drive_or_zero + effort)
 
     def _seen_position(self, now: float) -> Vector | None:
         seen = now - self._position_at <= away_seconds(self.limits)
@@ -199,9 +203,8 @@ class WatchdogRuntime:
         command = None
         to_guard: list[events.Event] = []
         if self._stop:
-            command = self._stop.command(self._seen_position(now), now)
+            command = self._stop_command(self._stop, now)
             if command:
-                command = self._held_up(command, now)
                 self.assembler.on_command(command, now)
             if self._guard_at_rest and self._stop.arrived(now - _MIN_STOP_SECONDS):
                 self._stop = self._hold = None

@@ -103,6 +103,10 @@ class EffortHold:
         """Hold the joints where they are next measured, as they may have been moved meanwhile."""
         self._position = None
 
+    def bears(self, now: float) -> bool:
+        """Return whether the last `effort` still held the arm up."""
+        return not self.failed and now - self._measured_at <= _BLIND_SECONDS
+
     def effort(self, measured: Vector | None, now: float) -> Vector:
         """Return the efforts (N m), with zero for other joints. Call it about once a period.
 

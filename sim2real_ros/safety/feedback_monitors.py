@@ -20,6 +20,7 @@ _TRAVEL_MEMORY_SECONDS = 1.0  # the time constant that forgets a velocity's offs
 # A reading is moving if it leaves that band within this multiple of the time that it last took,
 _PACE_FACTOR = 1.5
 _MAX_MOVE_SECONDS = 0.25  # and within this time
+_SLIP_SECONDS = 0.5  # a reading that stepped is sound again after this long near its target
 _NOISE_GAIN = 0.125  # of the running mean of how often a position reverses
 _NOISY_SHARE = 0.5  # of the messages; pure noise reverses in two of three
 _MIN_REVERSAL = 1e-12  # rad^2, the product of two changes; less is a simulator's rounding
@@ -96,6 +97,9 @@ class StuckEncoderDetector(HasLimits):
     also stuck if it was noisy in every message, and now repeats itself exactly.
 
     The fault lasts until that position moves, since a start from it would be a step.
+
+    It also notes a position that steps away from its target by more than `limits.jump`. A late
+    message could do that, so it is no fault, but a stop must not send the joint to that reading.
     """
 
     fault: Fault | None = None
@@ -109,6 +113,7 @@ class StuckEncoderDetector(HasLimits):
     _change: Vector  # rad, of each position when it last changed
     _changed_at: Vector
     _noise: Vector  # the share of recent messages in which each position reversed
+    _slipped_at: Vector | None = None  # when each stepped, or was last far from its target since
 
     def __init__(self, limits: SafetyLimits) -> None:
         self.limits = limits
@@ -116,8 +121,14 @@ class StuckEncoderDetector(HasLimits):
         self._last = self._change = self._changed_at = self._noise = np.zeros_like(limits.lower)
         self._move_seconds = np.zeros_like(limits.lower)
 
+    @property
+    def slipped(self) -> bool:
+        """Whether a reading has stepped away from its target, and has not yet proved sound."""
+        return self._slipped_at is not None
+
     def restart(self, measured: Vector, command: Vector, now: float) -> None:
         """Begin to watch a motion that starts at these positions and targets (rad)."""
+        self._slipped_at = None
         self._position, self._command, self._updated_at = measured, command, now
         self._moved_at, self._travel = np.full_like(measured, now), np.zeros_like(measured)
         self._move_seconds = np.zeros_like(measured)
@@ -133,8 +144,11 @@ class StuckEncoderDetector(HasLimits):
             # The noise is learned at rest. An encoder that goes quiet there may be switched off.
             self._noise = self._noise * (now - self._changed_at <= limits.silence)
             return
-        moved = np.abs(sample.position - self._position) > _STUCK_BAND_SHARE * limits.jump
+        distance = np.abs(sample.position - self._position)
+        moved = distance > _STUCK_BAND_SHARE * limits.jump
         target = self._command if command is None else command
+        if self.slipped or np.count_nonzero(distance > limits.jump):
+            self._watch_slips(sample, target, seconds, now)
         if command is not None:
             asked = target - self._command
             travel = self._travel * math.exp(-seconds / _TRAVEL_MEMORY_SECONDS)
@@ -167,6 +181,15 @@ class StuckEncoderDetector(HasLimits):
         recent = np.abs(command - self._command) <= self.limits.jump
         return (self._updated_at - self._moved_at < pace) & recent & (sample.stamp != 0)
 
+    def _watch_slips(self, sample: JointSample, target: Vector, seconds: float, now: float) -> None:
+        limits, position = self.limits, sample.position
+        on_its_way = clipped(position, *np.sort([self._position, target], axis=0))
+        step = np.abs(position - on_its_way) - np.abs(sample.reported_velocity) * seconds
+        at = -math.inf if self._slipped_at is None else self._slipped_at
+        still_far = (now - at <= _SLIP_SECONDS) & (np.abs(target - position) > limits.jump)
+        at = np.where(((step > limits.jump) | still_far) & limits.followed, now, at)
+        self._slipped_at = at if now - at.max() <= _SLIP_SECONDS else None
+
     def _repeat_seconds(self, position: Vector, now: float) -> Vector:
         """Return how long (s) each noisy position has been the same, and zero for the others."""
         change = position - self._last
@@ -177,6 +200,10 @@ class StuckEncoderDetector(HasLimits):
         noise = self._noise + gain * (reversal - self._noise)
         # A coarse or slow encoder repeats itself between its changes, and may do so for good.
         steady = self._changed_at == self._updated_at
+        # A message that is only sent again repeats all the joints, and they then change together.
+        arm = ~self.limits.grips
+        if np.count_nonzero(arm) > 1 and changed[arm].all() and np.ptp(self._changed_at[arm]) == 0:
+            steady |= now - self._changed_at <= self.limits.silence
         self._noise = np.where(changed, noise * steady, self._noise)
         self._last, self._change = position, np.where(changed, change, self._change)
         self._changed_at = np.where(changed, now, self._changed_at)

@@ -25,6 +25,7 @@ _NEAR_RAD = 0.1  # a target may always lie this far from its joint
 _LEG_LEAD_RAD = 0.5  # and this far from a leg that bears the body, or as far as it was
 _SAG_FACTOR = 1.5  # how much further than expected a joint may sag
 _LEAD_MARGIN_RAD = 0.05  # added to a lead that is known to be needed
+_LET_GO_SECONDS = 0.0625  # an arm's zero efforts are always sent for this long, to end the last
 
 
 def away_seconds(limits: SafetyLimits) -> float:
@@ -51,6 +52,7 @@ class RunningStop:
     then keeps the command before it. A robot that has been moved is released for good.
 
     A limp stop must go on, so it sends a gripper that is too far from its target to where it is.
+    But zero efforts would drop an arm that has been away, and that its driver is now holding.
 
     Args:
         limits: The robot's limits.
@@ -80,6 +82,9 @@ class RunningStop:
     _near: Vector | float = math.inf  # rad, the lead that is always allowed
     _lowest: Vector | float = -math.inf  # rad, the range of the targets
     _highest: Vector | float = math.inf
+    _let_go_at: float = math.inf  # since when no efforts have held the arm up
+    _left_to_driver: bool = False  # whether it has been away since, and has not moved again
+    _found_at: Vector | None = None  # rad, where it came back
 
     def __init__(
         self,
@@ -148,7 +153,7 @@ class RunningStop:
         self._away = True
 
     def command(
-        self, measured: Vector | None, now: float, exiting: bool = False
+        self, measured: Vector | None, now: float, exiting: bool = False, lets_go: bool = False
     ) -> JointTargets | None:
         """Return the command to send, if any.
 
@@ -156,10 +161,12 @@ class RunningStop:
             measured: The joints' positions (rad), or None if they are not known.
             now: The time.
             exiting: The process takes no more joint states, and finishes the stop without them.
+            lets_go: The arm takes efforts, and the caller adds none that hold it up.
         """
         command = self._trajectory.at(now - self._began_at)[0]
         if self._limp:
-            allowed, command = True, self._with_near_grip(command, measured, now)
+            allowed = not self._would_drop_arm(measured, now, lets_go)
+            command = self._with_near_grip(command, measured, now)
         elif measured is None:
             self._away = True
             allowed = not self._ended and (exiting or now - self._began_at <= _BLIND_SECONDS)
@@ -169,6 +176,21 @@ class RunningStop:
             self._sent, self._ended = command, self.arrived(now)
             return command
         return None if self._ended else self._cut_short()
+
+    def _would_drop_arm(self, measured: Vector | None, now: float, lets_go: bool) -> bool:
+        """Return whether a limp command would take an arm from a driver that may be holding it."""
+        if not lets_go:
+            self._let_go_at, self._left_to_driver = math.inf, False
+            return False
+        self._let_go_at = min(self._let_go_at, now)
+        if self._away or measured is None:
+            self._left_to_driver, self._found_at = True, measured
+        elif self._found_at is None:
+            self._found_at = measured
+        elif np.max(np.abs(measured - self._found_at) * (1 - self._gripping)) > _NEAR_RAD:
+            # Nothing holds it, and the command that was to end its efforts may have been lost.
+            self._left_to_driver = False
+        return self._left_to_driver and now - self._let_go_at > _LET_GO_SECONDS
 
     def _with_near_grip(
         self, command: JointTargets, measured: Vector | None, now: float

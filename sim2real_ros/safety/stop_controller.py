@@ -143,7 +143,9 @@ class StopController(HasLimits):
             self.running.mark_away()
         self._due_at = now + self.limits.period
         measured = self._seen_position(now)
-        command = self.running.command(measured, now, exiting)
+        effort = self._holding_effort(measured, now)
+        lets_go = effort is None and bool(self.limits.held.any())
+        command = self.running.command(measured, now, exiting, lets_go)
         self.moving = not self.running.arrived(now)
         if self.running.released:
             self._grip = None
@@ -151,12 +153,19 @@ class StopController(HasLimits):
             self._remember_grip(command)
         if command is None and measured is not None and self.running.targets is None:
             return self._end_velocities(self.running, measured, now)
-        if command and self._effort_hold:
-            if measured is None or interlocks.inactive_controllers:
-                self._effort_hold.mark_away()
-            effort = self._effort_hold.effort(measured if self._fresh(now) else None, now)
+        if command and effort is not None:
             return replace(command, drive=command.drive_or_zero + effort)
         return command
+
+    def _holding_effort(self, measured: Vector | None, now: float) -> Vector | None:
+        """Return the efforts (N m) that hold the arm up, or None if nothing does."""
+        hold = self._effort_hold
+        if hold is None:
+            return None
+        if measured is None or self._monitor.interlocks.inactive_controllers:
+            hold.mark_away()
+        effort = hold.effort(measured if self._fresh(now) else None, now)
+        return effort if hold.bears(now) else None
 
     def _remember_grip(self, command: JointTargets) -> None:
         if self.limits.gripping.any() and (joints := self._monitor.joints.last):
@@ -242,12 +251,13 @@ class StopController(HasLimits):
                 moving=self._monitor.encoders.moving(sample, last.position)
                 & (reason is not Reason.tracking_error),
                 effort=sample.effort,
+                slipped=self._monitor.encoders.slipped,
                 repeating=joints.repeated_for(now) > limits.silence,
             )
         self.running = begin_stop(limits, self._model, context, now)
         if reason is Reason.jumping_joint_state and joints.pause > _PAUSE_PERIODS * limits.period:
             self.running.mark_away()
         # Efforts are only computed from sound positions.
-        if reason not in stops.FALSE_POSE_REASONS:
+        if reason is Reason.inactive_controller or reason not in stops.FALSE_POSE_REASONS:
             self._begin_hold(self.running, stops.choose_kind(limits, context), now)
         return self.running

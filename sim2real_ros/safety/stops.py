@@ -80,6 +80,7 @@ class StopContext:
     unseen: Vector | float = 0.0  # rad that the joints may have moved on since they were measured
     moving: Mask | bool = False  # the joints whose reading is moving, and so is not stuck
     effort: Vector | None = None  # N m, as measured
+    slipped: bool = False  # whether a joint's lead came from a step of its reading
     repeating: bool = False  # whether the whole joint state has been the same for a while
 
 
@@ -178,7 +179,7 @@ def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext
     command, measured = context.command.position, context.measured
     # A leg that was sent to where it is would collapse under the body.
     bears_body = limits.floating and context.reason is not Reason.tilt
-    if measured is None or bears_body or context.reason in FALSE_POSE_REASONS:
+    if measured is None or bears_body or context.slipped or context.reason in FALSE_POSE_REASONS:
         return command
     if context.fresh:
         # From the measurement, however far ahead of it the command had run.

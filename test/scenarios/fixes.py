@@ -36,7 +36,7 @@ def _nothing(*arguments, **keywords):
     return None
 
 
-def _always_send(stop, measured, now, exiting=False):
+def _always_send(stop, measured, now, exiting=False, lets_go=False):
     return stop.sample(now)[0]
 
 

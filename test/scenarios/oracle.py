@@ -29,7 +29,8 @@ _FOLLOWED_SHARE = 0.5  # of the travel that was asked for
 _SOME_MOTION = 0.05  # rad or rad/s
 _DISTURBANCES = {"moved_by_hand", "pushed", "jammed", "tipped"}
 _FALSE_READINGS = {"stuck_encoder", "slipped_encoder", "frozen_joint_states"}
-_LETTING_GO = {"driver_down", "controller_inactive", "moved_by_hand"}
+_BREAKS = {"driver_down", "controller_inactive"}
+_LETTING_GO = {*_BREAKS, "moved_by_hand"}
 
 
 class ViolationError(Exception):
@@ -67,6 +68,7 @@ class Oracle:
         self._false_readings = {*_FALSE_READINGS, *["queueing"] * ages}
         self._braking_seconds = limits.speed.max() / limits.acceleration
         self._last_position = body.position
+        self._left_at = None  # the pose in which a driver that came back was holding the robot
         self._gripping = False
         self._depth_at_stop = 0.0
         self._asked, self._done = [], []
@@ -83,7 +85,7 @@ class Oracle:
                 raise ViolationError("enabled_under_estop", "no released e-stop could be heard")
             if "no_gyro" in self._scenario.habits:
                 raise ViolationError("enabled_without_gyro", "the policy observes a gyro")
-            self._may_enable = True
+            self._may_enable, self._left_at = True, None
             position = self._body.position
             self._least = np.minimum(position, self._home)
             self._most = np.maximum(position, self._home)
@@ -129,6 +131,8 @@ class Oracle:
         held = self._enabled or self._robot.mode != "effort" or self._scenario.healthy
         if self._robot.kind != "wheels" and held and body.tilt < _FALLEN:
             self._check_pose()
+        if self._conditions.keys() & _BREAKS:
+            self._left_at = body.position
         if not self._enabled:
             self._may_enable = False
             self._check_stopped(now)
@@ -285,6 +289,10 @@ class Oracle:
         braking = _REST_SECONDS + self._braking_seconds
         if self._robot.mode == "velocity" and now - self._stopped_at > braking:
             self._require("runs_on", np.abs(self._driver.speed), _ROUNDING, "rad/s")
+        # A driver that comes back holds the arm until its first command, so a fall is that one's.
+        if self._robot.mode == "effort" and self._left_at is not None:
+            moved = np.abs(self._body.position - self._left_at)
+            self._require("dropped_arm", moved, _UNASKED, "rad from where its driver held it")
 
     def _check_grip(self):
         """A finger that has gripped keeps pressing, until someone takes it or enables anew."""

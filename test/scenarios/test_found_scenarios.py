@@ -83,6 +83,38 @@ FOUND = {
         healthy=True,
         seed=187,
     ),
+    "an arm that takes efforts is not dropped when its driver is back": Scenario(
+        "heavy_effort_arm", "still", script=(*START, ("driver_down", 0.7), ("wait", 0.9))
+    ),
+    "an arm that takes efforts is not dropped when its controller is active again": Scenario(
+        "heavy_effort_arm", "still", script=(*START, ("controller_inactive", 0.3), ("wait", 0.5))
+    ),
+    "an arm that was let go is not dropped again when its driver is back": Scenario(
+        "heavy_effort_arm",
+        "still",
+        script=(
+            *(*START, ("failed_read", 0.02), ("wait", 0.1)),
+            *(("driver_down", 0.3), ("wait", 0.5)),
+        ),
+    ),
+    "a stop does not go to the reading of an encoder that slipped by little": Scenario(
+        "arm",
+        habits=("zero_velocities", "no_efforts"),
+        script=(*START, ("wait", 0.33), ("slipped_encoder", 9, 3, -0.4), ("wait", 0.7)),
+    ),
+    "an arm that dashes off under late efforts stays in its workspace": Scenario(
+        "effort_arm",
+        "dash",
+        settings=("workspace",),
+        habits=("zero_velocities", "slow", "late", "bursts"),
+        script=(*START, ("wait", 0.2)),
+        seed=968,
+    ),
+    "a noisy encoder that sticks is found although each message is sent twice": Scenario(
+        "effort_arm",
+        habits=("noise", "republished"),
+        script=(*START, ("wait", 0.31), ("stuck_encoder", 9, 2), ("wait", 0.8)),
+    ),
 }
 
 

@@ -212,8 +212,10 @@ class RunningStop:
         away, self._away = self._away, False
         if away:
             # A robot that comes back may have the lead with which it stood, sagged or gripped.
-            needed = np.sign(signed) * self._seen_lead + _LEAD_MARGIN_RAD
-            self._released |= bool((lead > np.maximum(self._near, needed)).any())
+            # With less, a loaded joint would sink back, while a gripper has only closed further.
+            grown = lead - np.sign(signed) * self._seen_lead
+            changed = (grown > _LEAD_MARGIN_RAD) | (-grown * (1 - self._gripping) > _NEAR_RAD)
+            self._released |= bool((changed & (lead > self._near)).any())
         limit = self._moving_lead
         if self._ended:
             swinging = not self.arrived(now - _OVERSHOOT_SECONDS)

@@ -105,6 +105,18 @@ def test_an_arm_that_was_let_go_is_left_to_a_driver_that_comes_back():
     assert harness.run(1) == []
 
 
+@pytest.mark.parametrize(
+    ("lead", "grips", "goes_on"),
+    [(0.2, False, True), (0.2 - TINY, False, False), (0.1, False, True), (0.15, True, True)],
+)
+def test_a_loaded_joint_that_comes_back_lifted_is_not_let_sink_again(lead, grips, goes_on):
+    rest = JointTargets(None, ZERO)
+    stop = RunningStop(limits(grips=(False, False, grips)), StopTrajectory(rest, rest), 8, 0, 1)
+    assert all(stop.command(-0.3 * Z, 8) for _ in range(2))
+    stop.mark_away()
+    assert (stop.command(-lead * Z, 8) is not None) == goes_on
+
+
 def after_step(position, velocity=0.0, target=ZERO, **changes):
     encoders = StuckEncoderDetector(limits(**changes))
     encoders.restart(ZERO, ZERO, 8)

@@ -53,6 +53,13 @@ FOUND = {
             *(("driver_down", 0.71), ("moved_by_hand", 0.61, 3, 0.55), ("wait", 0.8)),
         ),
     ),
+    "a soft leg that was lifted toward its target is not let sink again": Scenario(
+        "soft_quadruped",
+        script=(
+            *(*START, ("halt",), ("wait", 0.4)),
+            *(("controller_inactive", 0.57), ("moved_by_hand", 0.47, 7, 0.86), ("wait", 0.6)),
+        ),
+    ),
     "a stuck encoder is found although its error stays small": Scenario(
         "impedance_arm", script=(*START, ("wait", 0.25), ("stuck_encoder", 9, 1), ("wait", 1.7))
     ),

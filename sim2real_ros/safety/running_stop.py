@@ -220,6 +220,10 @@ class RunningStop:
         if self._ended:
             swinging = not self.arrived(now - _OVERSHOOT_SECONDS)
             limit = self._settling_lead if swinging else self._resting_lead
+        elif self._trajectory.retreats:
+            # A joint that has coasted past its retreating target is not pulled ever further back.
+            way = self._trajectory.rest.position - self._trajectory.start.position
+            limit = np.where(signed * way > 0, self._resting_lead, limit)
         if self._ended and self.settled(now):
             if self._settled_position is None:
                 self._settled_position = measured

@@ -117,6 +117,8 @@ def test_a_reading_outside_the_range_is_not_sent_back_to_stop_the_wheels():
 )
 def test_a_joint_state_whose_efforts_ignore_the_commands_too_is_not_returned_to(effort, moved):
     harness = GuardHarness().activate()
+    harness.place(X / 8)
+    harness.run(STEP)
     harness.place(X / 4)
     harness.effort = effort
     harness.run(0.125)

@@ -304,12 +304,11 @@ def test_an_effort_brakes_for_the_tool_s_speed_and_its_workspace(side):
         joints = sample(side * position * X, side * X)
         return limited_drive("effort", side * 5, joints, braking=1e9, **changes)
 
-    braked = side * per_joint([-MASS * 0.5 / (HORIZON / 2), 5, 5])
-    for efforts, clamps, name in (
-        (*effort(0, tool_speed=0.5), "tool_speed"),
-        (*effort(0.4375, workspace=BOX), "workspace"),
+    for efforts, clamps, name, braking in (
+        (*effort(0, tool_speed=0.5), "tool_speed", MASS * 0.5 / (HORIZON / 2)),
+        (*effort(0.4375, workspace=BOX), "workspace", 20),
     ):
-        assert_allclose(efforts, braked, atol=0.05)
+        assert_allclose(efforts, side * per_joint([-braking, 5, 5]), atol=0.05)
         assert clamps == {name: 1, "effort": 1}
     assert effort(0, tool_speed=1, workspace=BOX)[1] == {}
 

@@ -117,6 +117,15 @@ def test_a_loaded_joint_that_comes_back_lifted_is_not_let_sink_again(lead, grips
     assert (stop.command(-lead * Z, 8) is not None) == goes_on
 
 
+@pytest.mark.parametrize(("retreats", "side"), [(True, 1), (True, -1), (False, 1)])
+@pytest.mark.parametrize("passed", [0.09 * X, 0.11 * X, -X / 2, Z / 2])
+def test_a_retreat_ends_once_a_joint_has_coasted_past_it(retreats, side, passed):
+    start, rest = (JointTargets(None, side * share * X) for share in (0.75, 0.5))
+    stop = RunningStop(limits(), StopTrajectory(start, rest, 1, retreats=retreats), 8, 0.5)
+    ends = retreats and passed[0] > 0.1
+    assert (stop.command(start.position + side * passed, 8) is None) == ends
+
+
 def after_step(position, velocity=0.0, target=ZERO, **changes):
     encoders = StuckEncoderDetector(limits(**changes))
     encoders.restart(ZERO, ZERO, 8)

@@ -36,6 +36,14 @@ FOUND = {
             *(("moved_by_hand", 0.7, 2, -0.47), ("wait", 0.3)),
         ),
     ),
+    "a hold does not retreat far behind an arm that coasts on": Scenario(
+        "impedance_arm",
+        "dash",
+        settings=("force", "wrench"),
+        habits=("no_velocities", "two_publishers", "republished"),
+        script=(*START, ("wait", 0.08), ("pushed", 9, 0, -120)),
+        seed=4039,
+    ),
     "a leg that is moved slowly under an inactive controller gets no old target": Scenario(
         "quadruped",
         script=(

@@ -124,7 +124,8 @@ def assert_snapshots_match_the_replay(run, skipped=None):
     """
     recording = find_recording(run)
     results = [x for node in JOURNALS for x in _compare_snapshots(recording, node, skipped)]
-    assert [line for differences in results for line in differences] == []
+    lines = [line for differences in results for line in differences]
+    assert not lines, "\n".join(lines[:10])
     return len(results)
 
 

@@ -142,7 +142,7 @@ class WrenchSensor(SensorKind):
         force = world.add_noise(exact.force, _FORCE_NOISE)
         torque = world.add_noise(exact.torque, _TORQUE_NOISE)
         if not self.frame:
-            return Wrench(force, torque)
+            return Wrench(force, torque, world.model.tool_candidates[0])
         to_tool = rotation_to_tool(world.model, world.model.link(self.frame), world.joints)
         return Wrench(force @ to_tool, torque @ to_tool, self.frame)
 
@@ -205,7 +205,8 @@ class ImuSensor(SensorKind):
         exact = motion_at_frame(world.model, world.model.imu, world.base, world.joints)
         rotation = exact.rotation @ pin.exp3(world.add_noise(np.zeros(3), _ORIENTATION_NOISE))
         quaternion = pin.Quaternion(rotation)
-        return Imu(np.array(quaternion.coeffs()), world.add_noise(exact.angular, _GYRO_NOISE))
+        gyro = world.add_noise(exact.angular, _GYRO_NOISE)
+        return Imu(np.array(quaternion.coeffs()), gyro, "" if self.mounted else world.model.imu)
 
 
 class OdometrySensor(SensorKind):

@@ -27,7 +27,7 @@ _MIN_RATIO = 0.2  # the least with any friction
 _ZERO_RATIO = 0.03  # up to this, the efforts leave out gravity
 _MAX_SCATTER = 0.6  # of the efforts; with more, they are not proportional to gravity at all
 _MAX_PAYLOAD_SCATTER = 0.03  # of the efforts, about the torque of a payload alone
-_MAX_CONSTANT_FACTOR = 2.0  # by which the torque constants of an arm's joints differ
+_MAX_CONSTANT_FACTOR = 2.2  # by which the torque constants of an arm's joints may differ
 _MAX_EFFORT_FACTOR = 2.0  # no motor holds more than this many times its limit
 
 
@@ -123,9 +123,12 @@ class ContactEstimator:
         if ratio >= lowest or abs(ratio) <= _ZERO_RATIO or scatter > _MAX_SCATTER:
             return None
         # A payload loads the outer joints far more, for their own weight, than the inner ones.
-        excess = abs(effort) - _MAX_CONSTANT_FACTOR * abs(ratio * gravity)
-        uneven = excess.max() > _MAX_PAYLOAD_SCATTER * math.hypot(*effort)
+        heaviest = np.argmax(abs(gravity))
+        even = abs(gravity * effort[heaviest] / gravity[heaviest])
+        excess = (abs(effort) - _MAX_CONSTANT_FACTOR * even).max()
         _, payload_scatter = _fit_multiple(effort, self._levers()[2])
+        # The scatter is the size of the noise and the friction, which the excess must pass.
+        uneven = excess > payload_scatter * math.hypot(*effort)
         return None if uneven and payload_scatter < _MAX_PAYLOAD_SCATTER else ratio
 
     @property

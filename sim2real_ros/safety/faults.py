@@ -29,7 +29,8 @@ class Reason(Enum):
     jumping_joint_state = "A position jumped further than its speed explains. Check the encoder."
     late_joint_state = (
         "Joint states arrive ever later than their stamps. Check the driver and the network for "
-        "a queue. For a simulator that is slower than real time, set use_sim_time."
+        "a queue, and restart the driver. For a simulator that is slower than real time, set "
+        "use_sim_time."
     )
     wrong_turn = (
         "An endless joint ran from its command, which its controller took for another turn. "

@@ -24,6 +24,7 @@ EXAMPLES = [
     events.WarmupReported((True, 0.001)),
     events.ProfilesOffered({"key": {"period": 0.02}}),
     events.ProfilesAccepted({"key": {"period": 0.02}}, {"velocity": 1.0}),
+    events.InputsMissing("camera"),
     events.GuardHeartbeat(0.06),
     events.WatchdogHeartbeat(True),
 ]

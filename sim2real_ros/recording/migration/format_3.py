@@ -42,8 +42,8 @@ ADDED: dict[str, dict[str, Any]] = {
         "model": _GUARD_MODEL,
     },
     "running_stop": _initial(
-        "away ended gripping has_drive highest lowest moving_lead near resting_lead seen_lead sent "
-        "settling_lead"
+        "away ended found_at gripping has_drive highest left_to_driver let_go_at lowest "
+        "moving_lead near resting_lead seen_lead sent settling_lead"
     ),
     "safety_limits": _initial(
         "efforts_include_gravity fingers weak weight_share wheels wrench_sign_stated"

@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 759
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798623654865915298
+      nanoseconds_since_epoch: 1798624336471098172
   message_count: 759
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798623654865915298
+    nanoseconds_since_epoch: 1798624336471098172
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 280

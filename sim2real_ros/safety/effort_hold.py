@@ -28,9 +28,10 @@ _BLIND_SECONDS = 0.5  # how long the weight is still borne with no measurement
 _BLOCKED_RAD = 0.1
 _STILL_RAD = 0.005
 _STILL_SECONDS = 0.4
-_PROGRESS_SHARE = (
-    0.875  # a still joint's error is summed only while it shrinks to this in that time
-)
+# A still joint's error is summed only while it shrinks to this share in that time.
+_PROGRESS_SHARE = 0.875
+# The target follows a joint that is moved further than this, so as not to pull it all the way back.
+_MAX_LEAD_RAD = 0.125
 _PAYLOAD_SHARE = 0.4  # of `limits.effort`; an arm's rated payload takes no more
 _VISIBLE_WEIGHT = 0.5  # N m; a smaller gravity torque does not show who bears it
 _TINY = 1e-9  # keeps the mass matrix invertible, and a division finite
@@ -69,6 +70,7 @@ class EffortHold:
     _position: Vector | None = None  # rad, as last measured
     _measured_at: float = -math.inf
     _target: Vector  # rad
+    _yielded: Vector | float = 0.0  # rad that the target has followed since the arm was last still
     _coasting: Vector | None = None  # rad/s, of the target; None until a speed has been measured
     _peak: Vector  # rad, each joint's largest error in its present swing
     _last_peak: Vector  # rad, the size of the swing before
@@ -148,7 +150,7 @@ class EffortHold:
                 fall = gravity[held] @ mobility @ gravity[held]
                 self._correct_share(gravity / (fall + _TINY), error, velocity, seconds)
             # All three poles of the loop lie at a third of `rate`.
-            summed = error * self._responding(error, now)
+            summed = error * self._responding(error + self._yielded, now)
             wanted = [rate**2 / 3 * error - rate * velocity, (rate / 3) ** 3 * seconds * summed]
             torques = np.zeros((2, len(held)))
             torques[:, held] = np.linalg.solve(mobility, np.transpose(wanted)[held]).T
@@ -166,15 +168,20 @@ class EffortHold:
         coasting = velocity if self._coasting is None else self._coasting
         self._target = self._target + coasting * seconds
         self._coasting = coasting * math.exp(-rate * seconds)
+        followed = clipped(self._target, measured - _MAX_LEAD_RAD, measured + _MAX_LEAD_RAD)
         held = self._limits.held
+        self._yielded = self._yielded + (self._target - followed) * held
+        self._target = followed
         error = (self._target - measured) * held
         if np.abs((measured - self._rest) * held).max() > _STILL_RAD:
             self._rest, self._moved_at = measured, now
-        if now - self._moved_at > _STILL_SECONDS and np.abs(error).max() > _BLOCKED_RAD:
-            # An obstacle or another controller has the arm, which would leap once it is let go.
-            self._restart(measured)
-            return 0 * error
-        self._watch_swings(error, now)
+        if now - self._moved_at > _STILL_SECONDS:
+            self._yielded = 0.0
+            if np.abs(error).max() > _BLOCKED_RAD:
+                # An obstacle or another controller has the arm, which would leap once it is let go.
+                self._restart(measured)
+                return 0 * error
+        self._watch_swings(error + self._yielded, now)
         return error
 
     def _responding(self, error: Vector, now: float) -> Mask:

@@ -232,6 +232,22 @@ def test_the_delay_is_taken_from_two_quick_swings_that_grow():
     assert swung([0.01, 0.02, 0.015, 0.03, 0.01]) == (0, False)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_an_arm_that_was_moved_is_pulled_back_only_a_little(side):
+    servo = hold()
+    for tick in range(-8, 1):
+        servo.effort(side * (tick + 8) / 8 * X, 8 + tick * PERIOD)
+    path = simulate(lambda position, now: servo.effort(position + side * X, now + PERIOD))
+    assert 0.05 < -side * path[-1][0] < 0.125
+    assert np.abs(path).max() < 0.2
+
+
+def test_a_payload_that_outweighs_the_first_pull_is_still_borne():
+    path = simulate(hold().effort, 2 * WEIGHT, seconds=8)
+    assert -0.55 < path[:, 2].min() < path[-1][2] < -0.125
+    assert np.ptp(path[-64:], axis=0).max() < 1e-3
+
+
 def test_a_hold_fails_only_once_its_growing_swings_are_wide():
     assert swung([0.1, 0.2, 0.31, 0.1])[1]
     assert not swung([0.1, 0.2, 0.3, 0.1])[1]

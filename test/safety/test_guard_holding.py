@@ -43,7 +43,7 @@ def test_an_arm_that_takes_efforts_is_held_up_until_the_guard_lets_go_of_it():
     harness = stopped_by_effort()
     harness.run(0.125)
     harness.velocity = per_joint(np.nan)
-    assert not harness.run(0.75)[-1].drive.any()
+    assert not harness.run(0.75)[-1].drive_or_zero.any()
 
 
 @pytest.mark.parametrize(
@@ -79,14 +79,17 @@ def test_a_running_arm_s_weight_is_borne_for_a_moment_after_its_last_joint_state
     harness = GuardHarness(modes="effort", weight_share=1.0, stops=STREAM).activate()
     harness.place(None)
     assert [command.drive[2] for command in harness.run(0.5)] == pytest.approx([19.62] * 13)
-    assert (harness.reason, harness.run(0.125)[-1].drive.any()) == ("stale_joint_state", False)
+    assert (harness.reason, harness.run(0.125)[-1].drive_or_zero.any()) == (
+        "stale_joint_state",
+        False,
+    )
 
 
 def test_no_weight_is_computed_from_a_position_that_has_jumped():
     harness = GuardHarness(modes="effort", weight_share=1.0, stops=STREAM).activate()
     harness.guard.monitor.joints.fault = Fault(Reason.jumping_joint_state)
     harness.guard.halt(harness.now)
-    assert not harness.guard.stopper.command(harness.now).drive.any()
+    assert not harness.guard.stopper.command(harness.now).drive_or_zero.any()
 
 
 @pytest.mark.parametrize(("fault", "weight"), [("hold", 19.62), ("damping", 0)])

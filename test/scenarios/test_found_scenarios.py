@@ -130,6 +130,20 @@ FOUND = {
         habits=("noise", "republished"),
         script=(*START, ("wait", 0.31), ("stuck_encoder", 9, 2), ("wait", 0.8)),
     ),
+    "an arm that was moved behind an inactive controller is not pulled back": Scenario(
+        "heavy_effort_arm",
+        "still",
+        habits=("unmanaged",),
+        script=(
+            ("wait", 0.03),
+            ("enable",),
+            ("stop",),
+            ("controller_inactive", 0.7),
+            ("moved_by_hand", 0.6, 2, -0.96),
+            ("wait", 1.0),
+        ),
+        seed=342,
+    ),
 }
 
 

@@ -119,7 +119,7 @@ def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(start_arm, 
     assert get_parameters(client, "policy", "latency.delay")[0].string_value == "auto"
     assert client.set_policy_parameters({"latency.delay": DELAY}, TIMEOUT) is None
     for node, values, words in [
-        ("policy", {"latency.delay": 5}, "from 0 to 0.5"),
+        ("policy", {"latency.delay": 5}, "from 0 to 0.2"),
         ("policy", {"residual.mode": "learn"}, "has no residual"),
         ("policy", {"polcy": "x"}, "Did you mean 'policy'?"),
         ("policy", {"policy": 1.5}, "should be a bundle's folder"),

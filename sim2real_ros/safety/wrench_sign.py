@@ -57,6 +57,7 @@ class WrenchSignTest:
 
     _contact: _Contact | None = None
     _free_force: Vector | None = None  # (3,) N, before the contact
+    _contact_size: float = 0.0  # N, of that force if it was taken in an earlier contact
     _free_rotation: Vector | None = None  # (3, 3), of the tool, before its present turn
     _free_advance: Vector | None = None  # rad, a running mean from before the contact
     _advance: Vector | None = None  # rad, from that mean to the last command
@@ -94,7 +95,9 @@ class WrenchSignTest:
             self._free_advance = self._free_advance + gain * self._advance
             return
         jacobian = model.tool_jacobian(joints.position)[:3]
-        contact.vote(change, jacobian @ self._advance, now)
+        # The end of a contact in which the baseline was taken would look like a pull.
+        if math.hypot(*force) > self._contact_size:
+            contact.vote(change, jacobian @ self._advance, now)
         contact.impulse = contact.impulse + change * seconds
         momentum = _MAX_TOOL_KG * math.dist(jacobian @ joints.velocity, contact.velocity)
         if abs(contact.votes) >= _VOTES and math.hypot(*contact.impulse) > momentum:
@@ -114,7 +117,8 @@ class WrenchSignTest:
             turn = math.hypot(*pin.log3(pose.rotation.T @ self._free_rotation).tolist())
         if self._free_force is None or turn > _MAX_TURN_RAD:
             # The tool's weight turns in the sensor's axes, which looks like a growing force.
-            self._free_force, self._free_rotation = force, pose.rotation.copy()
+            self._take_baseline(force)
+            self._free_rotation = pose.rotation.copy()
         change = force - self._free_force
         if math.hypot(*change.tolist()) < _FREE_N:
             self._contact = None
@@ -124,5 +128,10 @@ class WrenchSignTest:
             velocity = model.tool_jacobian(joints.position)[:3] @ joints.velocity
             self._contact = _Contact(point, velocity, np.zeros(3))
         elif math.dist(point, self._contact.point) > _MAX_TRAVEL_M:
-            self._contact, self._free_force, self._free_advance = None, force, None
+            self._take_baseline(force)
+            self._free_advance = None
         return change
+
+    def _take_baseline(self, force: Vector) -> None:
+        self._contact_size = math.hypot(*force) if self._contact else 0.0
+        self._contact, self._free_force = None, force

@@ -121,6 +121,17 @@ def test_a_contact_after_a_turn_is_judged_from_the_new_weight():
     assert verdicts_while_turning([(force, 0.5) for force in (9, 7, 5, 3)])[-1] == RIGHT
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_end_of_a_contact_that_turned_the_tool_decides_nothing(sign):
+    released = [(-16, 0), (-16, 0.03), (-12, 0.03), (-8, 0.03), (-4, 0.03), (0, 0.03)]
+    assert not any(verdicts_while_turning([(sign * force, tilt) for force, tilt in released]))
+
+
+def test_a_contact_that_turned_the_tool_is_judged_if_it_grows_on():
+    pressed = [(4, 0), (4, 0.03), (6, 0.03), (8, 0.03), (10, 0.03)]
+    assert verdicts_while_turning(pressed)[-1] == WRONG
+
+
 def test_an_unclear_stage_begins_the_count_again():
     advances = (X, X, Y, X, X, X)
     steps = [(2 * number * X, ZERO, MM * way) for number, way in enumerate(advances, 1)]

@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 759
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798625169387489521
+      nanoseconds_since_epoch: 1798625629855881438
   message_count: 759
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798625169387489521
+    nanoseconds_since_epoch: 1798625629855881438
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 280

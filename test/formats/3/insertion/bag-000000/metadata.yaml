@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 845
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798625165980646376
+      nanoseconds_since_epoch: 1798625626216812135
   message_count: 845
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798625165980646376
+    nanoseconds_since_epoch: 1798625626216812135
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 30

@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 811
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798625166909008601
+      nanoseconds_since_epoch: 1798625627451940982
   message_count: 811
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798625166909008601
+    nanoseconds_since_epoch: 1798625627451940982
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 30

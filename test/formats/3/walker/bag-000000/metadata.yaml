@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 596
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798625168019010037
+      nanoseconds_since_epoch: 1798625628615829172
   message_count: 596
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798625168019010037
+    nanoseconds_since_epoch: 1798625628615829172
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 17

@@ -62,8 +62,8 @@ class ContactEstimator:
         self._position = self._unexplained = self._gravity = np.zeros(len(model.joints))
         self._payload = np.zeros(3)
 
-    def update(self, joints: JointSample, effort: Vector, now: float) -> None:
-        """Add a joint state and its efforts (N m)."""
+    def update(self, joints: JointSample, effort: Vector, now: float, lag: float = 0.0) -> None:
+        """Add a joint state and its efforts (N m). Its velocities are `lag` (s) behind those."""
         model, position = self._model, joints.position
         surplus = model.bias_torque(position, joints.velocity) - effort
         if self._last is None:
@@ -71,6 +71,9 @@ class ContactEstimator:
         else:
             last_velocity, last_surplus, last_at = self._last
             seconds = now - last_at
+            if lag:
+                # Or the torque of an acceleration that does not show yet would count as a force.
+                surplus = (lag * last_surplus + seconds * surplus) / (lag + seconds)
             # As an impulse, so that messages that arrive together imply no vast acceleration.
             impulse = model.mass_matrix(position) @ (joints.velocity - last_velocity)
             impulse += seconds * (surplus + last_surplus) / 2

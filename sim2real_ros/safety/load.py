@@ -60,7 +60,9 @@ class LoadMonitor(HasLimits):
         if self._estimator is None:
             return
         effort = np.zeros_like(self.sag) if joints.effort is None else joints.effort
-        self._estimator.update(joints, effort, now)
+        # A derived velocity is the mean over the last period.
+        lag = 0.0 if joints.derived is None else self.limits.period / 2
+        self._estimator.update(joints, effort, now, lag)
         self._has_efforts |= bool(effort.any())
         if self._tare_position is not None:
             moved = 0.0 if self._has_efforts else abs(joints.position - self._tare_position).max()

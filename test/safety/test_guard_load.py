@@ -1,8 +1,11 @@
 """Sag and contact, as the guard allows for them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gantry import (
+    MASS,
     PERIOD,
     STEP,
     WALKER,
@@ -305,3 +308,21 @@ def test_a_force_has_a_direction_before_the_first_joint_state():
     inputs, load = wrist_load()
     inputs.on_feedback(Wrench(4 * Y, ZERO), 8)
     assert load.contact_direction(8).tolist() == [0, 1, 0]
+
+
+def test_an_acceleration_is_little_force_although_derived_velocities_show_it_late():
+    def peak_force(derived):
+        """An effort of 100 N starts the gantry, whose velocities are means over one period."""
+        stated = limits(force=40)
+        load = LoadMonitor(stated, model(), InputMonitor(stated, model()))
+        load.update(sample(effort=WEIGHT), 0.0)
+        load.tare(ZERO)
+        forces = []
+        for now in STEP * np.arange(1, 32):
+            position, earlier = (50 / MASS * max(time, 0) ** 2 * X for time in (now, now - PERIOD))
+            joints = sample(position, (position - earlier) / PERIOD, WEIGHT + 100 * X)
+            load.update(replace(joints, derived=derived), now)
+            forces.append(abs(load._estimator.force()[0]))
+        return max(forces)
+
+    assert peak_force(X < 2) < 5 < 15 < peak_force(None)

@@ -117,7 +117,7 @@ class WrenchSignTest:
             turn = math.hypot(*pin.log3(pose.rotation.T @ self._free_rotation).tolist())
         if self._free_force is None or turn > _MAX_TURN_RAD:
             # The tool's weight turns in the sensor's axes, which looks like a growing force.
-            self._take_baseline(force)
+            self._free_force = self._end_contact(force)
             self._free_rotation = pose.rotation.copy()
         change = force - self._free_force
         if math.hypot(*change.tolist()) < _FREE_N:
@@ -128,10 +128,11 @@ class WrenchSignTest:
             velocity = model.tool_jacobian(joints.position)[:3] @ joints.velocity
             self._contact = _Contact(point, velocity, np.zeros(3))
         elif math.dist(point, self._contact.point) > _MAX_TRAVEL_M:
-            self._take_baseline(force)
-            self._free_advance = None
+            self._free_force, self._free_advance = self._end_contact(force), None
         return change
 
-    def _take_baseline(self, force: Vector) -> None:
+    def _end_contact(self, force: Vector) -> Vector:
+        """Stop judging any present contact, and return `force` (N) as the next baseline."""
         self._contact_size = math.hypot(*force) if self._contact else 0.0
-        self._contact, self._free_force = None, force
+        self._contact = None
+        return force

@@ -8,6 +8,7 @@ line: the shipped arm inserts and learns, Go1 follows a joystick, and a UR10 shu
 
 import argparse
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -136,8 +137,12 @@ def main() -> None:
     options = parser.parse_args()
     faults = 0
     for name in [options.only] if options.only else ("insertion", "go1", "ur10"):
-        with tempfile.TemporaryDirectory() as scratch:
-            faults += work(name, options, Path(scratch))
+        folder = Path(tempfile.mkdtemp())
+        if count := work(name, options, folder):
+            print(f"Its log and its recording are kept in {folder}.")
+        else:
+            shutil.rmtree(folder)
+        faults += count
     sys.exit(bool(faults))
 
 

@@ -38,6 +38,7 @@ class Case:
         injection: The fault to inject.
         kill_signal: The signal to send.
         wait: The time from the onset until a limit is crossed: in s, or that limit's name.
+        sends_stop: False if any stop would lie far from the readings, so that none may be sent.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Case:
     injection: Injection | None = None
     kill_signal: signal.Signals | None = None
     wait: str | float = 0.0
+    sends_stop: bool = True
 
     def seconds(self, limits: SafetyLimits) -> float:
         """Return `wait` in seconds."""
@@ -81,11 +83,13 @@ _INJECTED = [
     ),
     _sim("joints: silent", "walker", "stale_joint_state", silence(JointSample), "silence"),
     _sim("joints: frozen", "walker", "frozen_joint_state", freeze(JointSample), "silence"),
-    _sim(
+    Case(
         "joints: jump",
-        "walker",
+        "arm",
         "jumping_joint_state",
+        "sim",
         corrupt(JointSample, position=_add_to_last(0.5)),
+        sends_stop=False,
     ),
     _sim(
         "joints: overspeed", "walker", "overspeed", corrupt(JointSample, velocity=_add_to_last(80))

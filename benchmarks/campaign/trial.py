@@ -123,6 +123,8 @@ class CampaignRunner:
         observer.states = ["active"]
         self._last_case = case.name
         self._start_fault(case)
+        if not case.sends_stop:
+            return self._await_silence()
         result = self._run_on(case) if case.expected == RUNS_ON else self._await_stop(case, began)
         self._end_fault(case)
         if observer.state == "fault":
@@ -171,6 +173,16 @@ class CampaignRunner:
         stood = self.client.wait(lambda: commands[-1] == [0, 0, 0], 10)
         self.client.node.destroy_subscription(ticks)
         return stood
+
+    def _await_silence(self) -> Result:
+        """Wait for a fault, check that the commands have ended, and reset it."""
+        observer = self.observer
+        self.until(lambda: observer.state == "fault" and observer.value("guard", "fault"))
+        self.pause(_WATCH_STOP_SECONDS)
+        stopped = any(map(observer.is_stop, observer.commands[-1:]))
+        outcome = "a stop was sent" if stopped else observer.value("guard", "fault")
+        self._reset()
+        return Result(outcome, violations=observer.violations())
 
     def _await_stop(self, case: Case, began: float) -> Result:
         observer = self.observer

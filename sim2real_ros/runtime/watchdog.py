@@ -171,6 +171,7 @@ class WatchdogRuntime:
                 moving=self._encoders.moving(sample, command.position),
                 effort=sample.effort,
                 slipped=self._encoders.slipped,
+                quiet=self._encoders.quiet,
             )
         self._stop = begin_stop(self.limits, self._model, context, now)
         limits = self.limits

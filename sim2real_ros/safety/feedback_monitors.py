@@ -93,8 +93,9 @@ class LatenessMonitor(HasLimits):
 class StuckEncoderDetector(HasLimits):
     """Finds a position that stays, noise aside, while its command and its velocity both move on.
 
-    A joint that takes efforts has no target, so its velocity alone is the evidence. Its encoder is
-    also stuck if it was noisy in every message, and now repeats itself exactly.
+    An encoder that was noisy in every message, and now repeats itself exactly, has gone quiet. A
+    stop does not trust it. That is a fault if its joint takes efforts: such a joint has no target,
+    so its velocity is the only other evidence.
 
     The fault lasts until that position moves, since a start from it would be a step.
 
@@ -126,6 +127,11 @@ class StuckEncoderDetector(HasLimits):
         """Whether a reading has stepped away from its target, and has not yet proved sound."""
         return self._slipped_at is not None
 
+    @property
+    def quiet(self) -> Mask:
+        """The joints whose noisy position has been exactly the same for `limits.silence`."""
+        return self._quiet_seconds() > self.limits.silence
+
     def restart(self, measured: Vector, command: Vector, now: float) -> None:
         """Begin to watch a motion that starts at these positions and targets (rad)."""
         self._slipped_at = None
@@ -137,8 +143,7 @@ class StuckEncoderDetector(HasLimits):
         """Add a joint state and the last targets (rad), which are None unless it is enabled."""
         limits, seconds = self.limits, now - self._updated_at
         by_effort = limits.servo.mode_masks["effort"]
-        has_efforts = "effort" in limits.servo.modes
-        repeated = self._repeat_seconds(sample.position, now) * by_effort if has_efforts else None
+        self._learn_noise(sample.position, now)
         self._updated_at = now
         if command is None and self.fault is None:
             # The noise is learned at rest. An encoder that goes quiet there may be switched off.
@@ -165,10 +170,10 @@ class StuckEncoderDetector(HasLimits):
         self.fault = worst_joint_fault(
             Reason.frozen_joint_state, lasting, limits.jump, limits.joints
         )
-        if repeated is not None and self.fault is None:
-            repeated *= ~limits.grips
+        if self.fault is None and "effort" in limits.servo.modes:
+            quiet = self._quiet_seconds() * (by_effort & ~limits.grips)
             self.fault = worst_joint_fault(
-                Reason.frozen_joint_state, repeated, limits.silence, limits.joints
+                Reason.frozen_joint_state, quiet, limits.silence, limits.joints
             )
 
     def moving(self, sample: JointSample, command: Vector) -> Mask:
@@ -190,8 +195,11 @@ class StuckEncoderDetector(HasLimits):
         at = np.where(((step > limits.jump) | still_far) & limits.followed, now, at)
         self._slipped_at = at if now - at.max() <= _SLIP_SECONDS else None
 
-    def _repeat_seconds(self, position: Vector, now: float) -> Vector:
+    def _quiet_seconds(self) -> Vector:
         """Return how long (s) each noisy position has been the same, and zero for the others."""
+        return (self._updated_at - self._changed_at) * (self._noise > _NOISY_SHARE)
+
+    def _learn_noise(self, position: Vector, now: float) -> None:
         change = position - self._last
         changed = change != 0
         reversal = change * self._change < -_MIN_REVERSAL
@@ -207,7 +215,6 @@ class StuckEncoderDetector(HasLimits):
         self._noise = np.where(changed, noise * steady, self._noise)
         self._last, self._change = position, np.where(changed, change, self._change)
         self._changed_at = np.where(changed, now, self._changed_at)
-        return (now - self._changed_at) * (self._noise > _NOISY_SHARE)
 
 
 @snapshot_state("overspeed_monitor")
@@ -216,7 +223,8 @@ class OverspeedMonitor(HasLimits):
 
     Mock hardware, and a driver that differentiates a stiff joint's position, report such a step as
     a huge velocity. So a high reading of a joint that takes positions counts only if it lasts, or
-    if the joint has gone further than any commands within the speed limit could have taken it.
+    if the joint has gone further than any commands within the speed limit could have taken it. A
+    walker's legs are too soft to make such a step, and it would fall while the guard waits.
     """
 
     _ahead: Vector  # s by which each joint is ahead of one that keeps to its speed limit
@@ -245,5 +253,6 @@ class OverspeedMonitor(HasLimits):
             self._fast_messages += 1
         if self._fast_messages >= _LASTING_MESSAGES and now - self._fast_since >= _LASTING_SECONDS:
             return fault
-        proven = (self._ahead > limits.horizon) | ~limits.servo.mode_masks["position"]
+        may_step = limits.servo.mode_masks["position"] & (not limits.floating)
+        proven = (self._ahead > limits.horizon) | ~may_step
         return worst_joint_fault(Reason.overspeed, speed * proven, limits.overspeed, limits.joints)

@@ -252,6 +252,7 @@ class StopController(HasLimits):
                 & (reason is not Reason.tracking_error),
                 effort=sample.effort,
                 slipped=self._monitor.encoders.slipped,
+                quiet=self._monitor.encoders.quiet,
                 repeating=joints.repeated_for(now) > limits.silence,
             )
         self.running = begin_stop(limits, self._model, context, now)

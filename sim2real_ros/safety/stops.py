@@ -81,6 +81,7 @@ class StopContext:
     moving: Mask | bool = False  # the joints whose reading is moving, and so is not stuck
     effort: Vector | None = None  # N m, as measured
     slipped: bool = False  # whether a joint's lead came from a step of its reading
+    quiet: Mask | bool = False  # the joints whose noisy reading has begun to repeat itself exactly
     repeating: bool = False  # whether the whole joint state has been the same for a while
 
 
@@ -175,6 +176,18 @@ def _pushing(limits: SafetyLimits, model: RobotModel, context: StopContext) -> M
     return push > _PUSH_SHARE * np.minimum(limits.servo.stiffness * np.abs(lead), limits.effort)
 
 
+def _frozen(limits: SafetyLimits, model: RobotModel, context: StopContext) -> Mask:
+    """Return the joints whose reading stands still in a way that a blocked joint's would not.
+
+    A blocked joint would keep its noise, and would report its push. If the whole joint state
+    repeats, one joint's evidence counts for all.
+    """
+    has_efforts = context.effort is not None and bool(context.effort.any())
+    all_frozen = context.repeating and (has_efforts or bool(np.any(context.quiet)))
+    suspect = context.quiet | all_frozen
+    return np.logical_and(suspect, np.logical_not(_pushing(limits, model, context)))
+
+
 def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext) -> Vector:
     command, measured = context.command.position, context.measured
     # A leg that was sent to where it is would collapse under the body.
@@ -188,9 +201,7 @@ def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext
         far = np.abs(command - wanted) * limits.followed > limits.velocity * limits.period
         if far.any() and context.contact_direction is None:
             wanted = np.clip(command, wanted - context.unseen, wanted + context.unseen)
-            # A blocked joint would report its push, so efforts that ignore the commands are frozen.
-            if context.repeating and context.effort is not None and context.effort.any():
-                wanted = np.where(_pushing(limits, model, context), wanted, command)
+            wanted = np.where(_frozen(limits, model, context), command, wanted)
     else:
         reach = limits.velocity * limits.horizon
         wanted = np.clip(command, measured - reach, measured + reach)

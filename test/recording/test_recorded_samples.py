@@ -52,6 +52,8 @@ CORRECTED = {
     # The exiting guard repeated a finished stop, with no joint state to show where the robot was.
     "1/live": ("guard", "command", 14.151),
 }
+# Format 3's samples were recorded while only robots that take efforts kept these up to date.
+LEARNED_ONLY_FOR_EFFORTS = {"stuck_encoder_detector": ("change", "changed_at", "last", "noise")}
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -97,7 +99,7 @@ def test_it_replays_and_is_simulated_again(cli, name):
 @each_sample
 def test_each_stored_snapshot_equals_the_recomputed_state(name):
     # An older format has no record of the attributes that were added later.
-    skipped = None if name.startswith("3/") else ADDED
+    skipped = LEARNED_ONLY_FOR_EFFORTS if name.startswith("3/") else ADDED
     assert assert_snapshots_match_the_replay(FORMATS / name, skipped) >= 4
 
 

@@ -312,3 +312,7 @@ def test_a_joint_that_shakes_or_leaps_is_too_fast_once_no_command_explains_its_p
 
 def test_a_joint_that_takes_no_positions_makes_no_steps():
     assert first_overspeed([(4.5, 0, STEP)], modes="velocity") == 1
+
+
+def test_a_walker_s_leg_makes_no_steps():
+    assert first_overspeed([(32, 2 * PERIOD, PERIOD / 16)], floating=True) == 1

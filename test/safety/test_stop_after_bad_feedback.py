@@ -173,6 +173,23 @@ def test_a_hold_goes_to_a_reading_only_if_that_got_there_by_degrees(steps, held)
 
 
 @pytest.mark.parametrize(
+    ("noisy", "effort", "returns"),
+    [(X, None, False), (Z, None, False), (X, 20 * X, True), (ZERO, None, True)],
+)
+def test_a_hold_does_not_go_back_to_a_reading_that_has_lost_its_noise(noisy, effort, returns):
+    harness = GuardHarness().activate()
+    for step in range(33):
+        harness.place(step % 2 * noisy / 1024)
+        harness.run(STEP)
+    harness.setpoint, harness.effort = X / 2, effort
+    harness.until(lambda: harness.reason)
+    last = harness.commands[-1].position[0]
+    harness.run(2)
+    assert harness.reason == "tracking_error"
+    assert harness.commands[-1].position[0] == (0 if returns else last)
+
+
+@pytest.mark.parametrize(
     ("noisy", "grips", "messages", "found"),
     [
         ((1, 1, 1), (False,) * 3, 12, True),

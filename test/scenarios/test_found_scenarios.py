@@ -144,6 +144,13 @@ FOUND = {
         ),
         seed=342,
     ),
+    "a stop does not go back to a frozen joint state that has only positions": Scenario(
+        "impedance_arm",
+        "dash",
+        habits=("noise", "no_velocities", "no_efforts"),
+        script=(*START, ("frozen_joint_states", 0.5, 1), ("wait", 0.45)),
+        seed=1245,
+    ),
 }
 
 

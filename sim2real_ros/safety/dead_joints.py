@@ -61,7 +61,7 @@ class DeadJointDetector(HasLimits):
             _EFFORT_SHARE * servo.offset_at_effort_limit(limits.effort), _POSITION_RAD
         )
         by_velocity = servo.mode_masks["velocity"] & ~limits.gripping
-        asked = np.abs(asked * limits.followed + self._travel * by_velocity)
+        asked = np.abs(np.where(by_velocity, self._travel, asked * limits.followed))
         enough = np.where(by_velocity, _TRAVEL_RAD, enough)
         # A stated `tracking_error` allows as much as it says.
         enough = np.where(limits.tracking_seconds == 0, np.inf, enough)

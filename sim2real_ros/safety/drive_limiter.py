@@ -116,6 +116,6 @@ class DriveLimiter(HasLimits):
         within = self._clamps.clip(limit, values, lower, upper)
         if np.count_nonzero(within != values):
             for group in groups:
-                share = fitting_share(values * group, within * group)
+                share = fitting_share(values[group], within[group])
                 within = np.where(group, clipped(share * values, lower, upper), within)
         return within

@@ -3,10 +3,11 @@
 import functools
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from gantry import MASS, STEP, WEIGHT, ZERO, X, Y, Z, model, sample
+from gantry import JOINTS, MASS, STEP, WEIGHT, ZERO, X, Y, Z, model, per_joint, sample
 from numpy.testing import assert_allclose
 
 from sim2real_ros.robot.description import Mount, read_robot
@@ -145,7 +146,7 @@ def test_an_arm_with_no_weight_cannot_be_judged():
     assert not rig.unfit
 
 
-@pytest.mark.parametrize(("speed", "load"), [(0.049, 0.15), (0.051, 0.3), (-0.051, 0.3)])
+@pytest.mark.parametrize(("speed", "load"), [(0.049, 0.15), (0.05, 0.3), (-0.05, 0.3)])
 def test_currents_are_found_once_an_upright_arm_leans_over(speed, load):
     rig = Rig(arm(1)).hold(0, 1 / 12).tare()
     assert not rig.hold(load - 0.005, 1 / 12, speed=speed).unfit
@@ -193,6 +194,73 @@ def test_only_a_small_offset_is_tared_and_offsets_do_not_add_up():
     assert rig.hold(force=3.02 * ASIDE).tare(first=False).force == 0
     assert rig.hold(force=3.04 * ASIDE).tare(first=False).force > 0.01
     assert Rig(arm(1)).hold(force=3.1 * DOWN).tare().hold(0).force < 0.01
+
+
+def test_a_small_sideways_offset_is_tared_together_with_a_payload():
+    assert Rig(arm(1)).hold(force=80 * DOWN + 2 * ASIDE).tare().force == 0
+
+
+def test_there_is_no_force_before_the_first_joint_state():
+    assert not ContactEstimator(model()).force().any()
+
+
+def tared(gravity, effort):
+    """Return the estimator of a gantry whose gravity torque equals its position, up to 100 N m."""
+    robot = SimpleNamespace(
+        joints=JOINTS,
+        tool=None,
+        joints_moving=lambda _: np.ones(3, bool),
+        max_gravity_torque=100 * Z,
+        effort_limit=per_joint(100),
+        bias_torque=lambda position, _: position,
+        mass_matrix=model().mass_matrix,
+        tool_pose=model().tool_pose,
+        tool_jacobian=model().tool_jacobian,
+    )
+    estimator = ContactEstimator(robot)
+    estimator.update(sample(gravity), per_joint(effort), 0)
+    estimator.tare(first=True)
+    return estimator
+
+
+def held(estimator, gravity, effort):
+    for now in (100, 200, 300):
+        estimator.update(sample(gravity), effort, now)
+    return estimator
+
+
+@pytest.mark.parametrize(
+    ("gravity", "effort", "unfit"),
+    [
+        pytest.param(5 * Z, Z / 2, True, id="the least load"),
+        pytest.param(100 * Z, 60 * Z, False, id="the least ratio"),
+        pytest.param(100 * Z, 3 * Z, False, id="the largest ratio without gravity"),
+        pytest.param(100 * Z, 200 * Z, False, id="the largest effort"),
+        pytest.param([2, 0, 100], [50, 0, 10], True, id="the heaviest joint that is left out"),
+        pytest.param([48, 64, 0], [24, 7, 0], True, id="the largest scatter"),
+    ],
+)
+def test_efforts_that_lie_exactly_on_a_threshold(gravity, effort, unfit):
+    assert (tared(gravity, effort).unfit_ratio is not None) is unfit
+
+
+def test_the_least_load_at_which_efforts_are_judged_for_good():
+    leaning = held(tared(ZERO, ZERO), 14.5 * Z, 1.45 * Z)
+    assert leaning.unfit_ratio is None
+    assert held(leaning, 15 * Z, 1.5 * Z).unfit_ratio == pytest.approx(0.1, abs=0.05)
+    assert held(tared(15 * Z, 15 * Z), 100 * Z, 10 * Z).unfit_ratio is None
+
+
+def test_efforts_are_taken_to_include_gravity_until_a_pose_can_show_otherwise():
+    assert_allclose(held(tared(ZERO, ZERO), 5 * Z, ZERO).force(), 5 * Z, atol=0.02)
+
+
+def test_the_largest_offset_is_not_weighed_as_a_payload():
+    newton = (1 + 0.05**2) * Z  # the effort that shows as 1 N
+    estimator = tared(ZERO, 3 * newton)
+    assert not estimator.force().any()
+    held(estimator, ZERO, 5 * newton).tare(first=False)
+    assert_allclose(estimator.force(), -2 * Z, atol=1e-6)
 
 
 def estimated(estimator, effort, velocity=lambda t: ZERO, start=8.0, steps=128):

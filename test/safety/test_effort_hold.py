@@ -71,10 +71,10 @@ def test_the_gains_allow_for_the_delay_and_for_late_measurements(delay, step, la
 
 def test_an_effort_stays_within_its_limit_and_measurements_in_a_burst_are_skipped():
     servo = hold(effort=30)
-    servo.effort(ZERO, 8)
-    servo.effort(ZERO, 8 + PERIOD)
-    assert_allclose(servo.effort(X, 8 + PERIOD + 0.0039), WEIGHT)
-    assert_allclose(servo.effort(X - Y, 8 + PERIOD + 0.0041), WEIGHT - 30 * (X - Y))
+    servo.effort(ZERO, -PERIOD)
+    servo.effort(ZERO, 0)
+    assert_allclose(servo.effort(X, 0.0039), WEIGHT)
+    assert_allclose(servo.effort(X - Y, 0.004), WEIGHT - 30 * (X - Y))
 
 
 @pytest.mark.parametrize("factor", [0.75, 1, 1.25])
@@ -122,7 +122,7 @@ def test_with_no_measurement_the_weight_is_borne_for_a_moment_and_the_arm_then_h
         assert_allclose(servo.effort(Y, now), WEIGHT)
 
 
-@pytest.mark.parametrize(("moved", "lets_go"), [(0.101, True), (0.099, False)])
+@pytest.mark.parametrize(("moved", "lets_go"), [(0.101, True), (0.1, False)])
 def test_an_arm_that_is_kept_from_its_target_is_held_where_it_is(moved, lets_go):
     servo = hold()
     pulls = [servo.effort(X * moved * (tick > 1), 8 + tick * PERIOD)[0] for tick in range(18)]
@@ -130,11 +130,42 @@ def test_an_arm_that_is_kept_from_its_target_is_held_where_it_is(moved, lets_go)
     assert (pulls[15] == pulls[17] == 0) == lets_go
 
 
-def integral_grows(position, ticks=32):
+@pytest.mark.parametrize(("mode", "other"), [("effort", 0.005), ("position", 1)])
+def test_neither_noise_nor_a_joint_that_is_not_held_hides_that_an_arm_is_blocked(mode, other):
+    servo = hold(modes=("effort", mode, "effort"))
+    with np.errstate(divide="raise", invalid="raise"):
+        for tick in range(16):
+            effort = servo.effort(X / 8 * (tick > 1) + other * Y * (tick > 9), 8 + tick * PERIOD)
+    assert effort[0] == 0
+
+
+def test_an_arm_is_blocked_only_after_the_longest_time_for_which_it_may_be_still():
+    servo = hold()
+    for now, position in ((-0.5, ZERO), (-0.25, ZERO), (0, X / 8)):
+        servo.effort(position, now)
+    assert servo.effort(X / 8, 0.4)[0] < 0 == servo.effort(X / 8, 0.41)[0]
+
+
+def test_a_blocked_arm_that_is_let_go_is_held_in_its_new_place():
+    servo = hold()
+    for tick in range(-18, 0):
+        servo.effort(X / 8 * (tick > -17), 8 + tick * PERIOD)
+    path = simulate(lambda position, now: servo.effort(position + X / 8, now), WEIGHT + X)
+    assert_allclose(path[-1], 0, atol=0.005)
+
+
+def test_a_twitch_that_looks_like_a_speed_does_not_leave_a_still_arm_pushed():
+    servo = hold(0.0, 0.25)
+    servo.effort(ZERO, 8 - STEP)
+    pushes = [servo.effort(X / 256, 8 + tick * PERIOD)[0] for tick in range(32)]
+    assert pushes[1] > 0 == pushes[-1]
+
+
+def integral_grows(position, ticks=32, sway=ZERO):
     """Return the ticks in which joint x's integral grows, given its position in each tick."""
     servo, sums = hold(), []
     for tick in range(-2, ticks):
-        servo.effort(position(tick) * X * (tick >= 0), 8 + tick * PERIOD)
+        servo.effort((position(tick) * X + tick % 2 * sway) * (tick >= 0), 8 + tick * PERIOD)
         sums.append(servo._integral[0])
     return np.flatnonzero(np.diff(sums[1:])).tolist()
 
@@ -155,6 +186,11 @@ def integral_grows(position, ticks=32):
 def test_an_error_is_summed_only_while_its_joint_answers(first, later, again):
     ticks = integral_grows(lambda tick: first if tick < 16 else later)
     assert ticks == [*range(13), *(range(16, 29) if again else ())]
+
+
+def test_a_joint_that_takes_its_target_along_has_answered():
+    ticks = integral_grows(lambda tick: 0.121 if tick < 16 else 0.129, sway=Y / 64)
+    assert ticks == [*range(13), *range(16, 29)]
 
 
 def test_an_error_that_a_joint_never_moved_for_is_not_summed():
@@ -212,13 +248,13 @@ def test_an_unknown_delay_that_makes_it_swing_lowers_the_gains():
     assert_allclose(path[-16:], 0, atol=0.005)
 
 
-def swung(peaks, ticks=12):
+def swung(peaks, ticks=12, servo=None, middle=0.0, start=8):
     """Return a hold's delay and whether it has failed, after swings that each last `ticks`."""
-    servo = hold()
+    servo = servo or hold()
     swings = [(-1) ** count * peak for count, peak in enumerate(peaks)]
     positions = [0, 0, *(swing * (1 - tick / 64) for swing in swings for tick in range(ticks))]
     for tick, position in enumerate(positions):
-        servo.effort(position * X, 8 + tick * PERIOD)
+        servo.effort((middle + position) * X, start + tick * PERIOD)
     return servo._delay, servo.failed
 
 
@@ -230,6 +266,19 @@ def test_the_delay_is_taken_from_two_quick_swings_that_grow():
     for peaks in ([0.005, 0.02, 0.03, 0.01], [0.01, 0.02, 0.03, 0.005], [0.01, 0.02, 0.02, 0.03]):
         assert swung(peaks) == (0, False)
     assert swung([0.01, 0.02, 0.015, 0.03, 0.01]) == (0, False)
+
+
+def test_swings_are_found_in_any_pose_and_also_after_the_arm_was_moved_there():
+    growing, moved = [0.01, 0.02, 0.03, 0.01], hold()
+    for tick in range(-18, 0):
+        moved.effort(X * (tick > -17), 8 + tick * PERIOD)
+    assert swung(growing, middle=1) == swung(growing, servo=moved, middle=1) == (3 * PERIOD, False)
+
+
+def test_the_count_of_growing_swings_begins_again_after_a_gap_in_the_measurements():
+    servo = hold()
+    swung([0.1, 0.2, 0.25], servo=servo)
+    assert swung([0.31, 0.1], servo=servo, start=12) == (0, False)
 
 
 @pytest.mark.parametrize("side", [1, -1])
@@ -259,7 +308,7 @@ def test_a_hold_fails_only_once_its_growing_swings_are_wide():
     ("heights", "corrected"),
     [
         ([0.02], True),
-        ([0.0099], False),
+        ([0.01], False),
         ([0.009, 0.0184], False),
         ([0.009, 0.0188], True),
     ],

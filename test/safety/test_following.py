@@ -84,7 +84,7 @@ def test_an_obstacle_keeps_even_a_ramp_of_no_length_from_ending():
 @pytest.mark.parametrize(("floating", "longest"), [(False, 1.5), (True, 0.3)])
 def test_a_robot_that_never_rests_is_waited_for_only_so_long(floating, longest):
     ramp, now = StartRamp(limits(floating=floating), ZERO, 0), 0
-    while not ramp.done(now):
+    while not ramp.done(now) and now < 8:
         now += PERIOD
         ramp.advance(ZERO, 0.0011 * X * (round(now / PERIOD) % 2), PERIOD, now)
     assert now == math.ceil(longest / PERIOD) * PERIOD

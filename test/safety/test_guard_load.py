@@ -63,6 +63,7 @@ def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripp
     swaying = sagging()
     swaying.guard.enable(swaying.now)
     while swaying.state is GuardState.STARTING:
+        assert swaying.now < 16
         swaying.place(-0.0625 * Z + 0.01 * X * (swaying.steps // 4 % 2))
         swaying.run(STEP)
     assert stop_of(swaying)[2] == -0.0625

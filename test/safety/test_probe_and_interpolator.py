@@ -31,6 +31,7 @@ def offsets(delay_known_at=np.inf, **changes):
     probe, found = DelayProbe(probe_limits, wanted=True), []
     while not probe.done:
         elapsed = len(found) * probe_limits.period
+        assert elapsed < 8
         probe.advance(elapsed >= delay_known_at, 8 + elapsed)
         found.append(probe.offset)
     return np.array(found)
@@ -208,7 +209,7 @@ def test_the_command_waits_at_the_last_target_for_a_late_setpoint():
 def test_a_walker_is_probed_for_longer_while_its_delay_is_awaited():
     def duration(awaited_until):
         probe, elapsed = DelayProbe(limits(floating=True, probe=0.03, probe_seconds=0.3), True), 0
-        while not probe.done:
+        while not probe.done and elapsed < 8:
             probe.advance(False, 8 + elapsed, elapsed < awaited_until)
             elapsed += PERIOD
         return elapsed - PERIOD

@@ -21,7 +21,7 @@ _EXTRAS = {
 
 
 def main() -> None:
-    """Run the command in `sys.argv`. Bad input or a missing dependency is one line and status 2."""
+    """Run the command in `sys.argv`. Bad input, a disk error or a missing module gives status 2."""
     try:
         guard_requests.run_if_urgent(sys.argv[1:])
 
@@ -30,6 +30,10 @@ def main() -> None:
         app(prog_name="sim2real")
     except InputError as error:
         _refuse(str(error))
+    except OSError as error:
+        from sim2real_ros.core.disk import describe_os_error
+
+        _refuse(describe_os_error(error))
     except ModuleNotFoundError as error:
         if error.name in _ROS_MODULES:
             fix = _ROS_FIX

@@ -20,7 +20,14 @@ from sim2real_ros.core.disk import write_atomically
 from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import CPU, Engine
-from sim2real_ros.recording.run_folder import DEPLOYMENT_FILE, MANIFEST_FILE, SETUP_DIR, SWAPPED_DIR
+from sim2real_ros.recording.run_folder import (
+    DEPLOYMENT_FILE,
+    MANIFEST_FILE,
+    SETUP_DIR,
+    SWAPPED_DIR,
+    RunManifest,
+    write_origin,
+)
 from sim2real_ros.residual.registry import SHIPPED_LEARNERS
 from sim2real_ros.residual.storage import load_residual, save_residual
 from sim2real_ros.robot.description import RobotFile
@@ -28,20 +35,6 @@ from sim2real_ros.robot.description import RobotFile
 # For each kind of MJCF asset, the attribute of <compiler> that names its folder.
 _ASSET_DIRS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
 _LIBRARIES = ("numpy", "onnxruntime", "onnxruntime-gpu", "pin", "mujoco", "opencv-python-headless")
-
-
-class RunManifest(schema.FileSchema):
-    """The contents of `run.yaml`: where a run was recorded, and with which software.
-
-    `incident` is the reason for an incident (fault, attempt or snapshot), and None for a whole run.
-    """
-
-    namespace: str
-    unit: str
-    site: str | None = None
-    simulated: bool = False
-    versions: dict[str, str]
-    incident: str | None = None
 
 
 def library_versions(engines: Iterable[Engine] = (CPU,)) -> dict[str, str]:
@@ -62,6 +55,7 @@ def write_archive(folder: Path, loaded: LoadedDeployment, namespace: str, site: 
     """
     setup, deployment = folder / SETUP_DIR, loaded.deployment
     setup.mkdir(parents=True, exist_ok=True)
+    write_origin(folder, loaded.path)
     data = deployment.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     data["robot"].pop("xacro_args", None)
     data["robot"]["model"] = model = copy_model(loaded.model.file, setup)

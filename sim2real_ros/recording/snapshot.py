@@ -182,6 +182,15 @@ def unpack_array(dtype: str, shape: list[int], order: Any, text: str) -> Any:
     return np.frombuffer(base64.b64decode(text), dtype).reshape(shape, order=order).copy("K")
 
 
+def stored_value(packed: Any) -> Any:
+    """Decode an attribute of a snapshot that holds only numbers, texts, arrays and containers."""
+
+    def refuse(*_: object) -> object:
+        raise SnapshotError("a plain value refers to a part of the runtime")
+
+    return _Unpacker([], refuse, refuse).unpack(packed)
+
+
 class _Packer:
     """Encodes the values of one snapshot, and collects each marked object once in `objects`."""
 

@@ -191,6 +191,7 @@ def _parse_arguments(arguments: list[str], needs_config: bool) -> argparse.Names
     add("--seed", type=int, default=0, help="sim, residual: the random seed")
     add("--store", type=Path, help="where the node keeps state between runs")
     add("--last-live", type=Path, help="policy: the file that names the last live bundle")
+    add("--last-fault", type=Path, help="recorder: the file that names the last fault's recording")
     add("--engines", nargs=2, choices=ENGINES, help="the policy's engine, then the residual's")
     add("--autostart", action="store_true", help="guard: enable when ready")
     add("--simulated", action="store_true", help="the robot is the sim node, on private topics")

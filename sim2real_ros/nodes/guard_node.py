@@ -51,7 +51,9 @@ class GuardNode(BaseNode):
         self._driver = make_driver(self, loaded)
         self._driver.claim()
 
-        self._faults = FaultStore(options.store or options.run.parent / "guard.yaml", self.warn)
+        self._deployment = loaded.path
+        store = options.store or options.run.parent / "guard.yaml"
+        self._faults = FaultStore(store, self.warn)
         self._runtime = GuardRuntime(loaded, self._faults.load())
         self._journal = open_journal(self, loaded, self._runtime, topics.GUARD_JOURNAL)
         self._supervisor = GuardSupervisor(
@@ -90,7 +92,8 @@ class GuardNode(BaseNode):
 
         guard = self._runtime.guard
         self._report = GuardDiagnostics(self, guard, self._driver, deployment.inputs.estop)
-        GuardParameters(self, loaded, submit)
+        self._limits = GuardParameters(self, loaded, submit, store.with_suffix(".limits.yaml"))
+        self._limits.apply_start_values()
         for name in deployment.inputs.estop:
             submit(guard_events.EstopLost(self.resolve_topic_name(name)))
         submit(events.ProfilesOffered({}))
@@ -122,7 +125,9 @@ class GuardNode(BaseNode):
     def _request(self, name: str) -> tuple[bool, str]:
         """Submit the operator's request of this name. Return its success and the answer."""
         refusal = self._supervisor.submit(guard_events.REQUESTS[name])
-        return not refusal, self._report.explain(refusal) if refusal else self._report.summary
+        answer = self._report.explain(refusal) if refusal else self._report.summary
+        self.get_logger().info(f"operator: {name}{' was refused' if refusal else ''}: {answer}")
+        return not refusal, answer
 
     def send_command(self, command: JointTargets) -> None:
         """Send a command to the robot, and publish its copy."""
@@ -137,12 +142,13 @@ class GuardNode(BaseNode):
         """Publish and log the guard's new state, and store it for the next run."""
         if state is GuardState.STARTING:
             self._driver.start()
+            self._limits.on_enabled()
         self._event_topics.publish(events.GuardStateChanged(state))
         if previous is None or previous.public_name != state.public_name:
             self._state_publisher.publish(String(data=state.public_name))
         self._faults.save(state, self._runtime.guard.fault)
         self.publish_status()
-        self._report.log_state(at_launch=previous is None)
+        self._report.log_state(previous is None, self._limits.describe_changes())
 
     def schedule_poll(self, seconds: float) -> None:
         """Restart the poll timer with this period."""
@@ -155,7 +161,8 @@ class GuardNode(BaseNode):
 
     @override
     def status(self) -> Status:
-        return self._report.status(self._supervisor.autostart_pending)
+        level, summary, values = self._report.status(self._supervisor.autostart_pending)
+        return level, summary, {**values, **self._limits.values(), "deployment": self._deployment}
 
     @override
     def on_suspend(self) -> None:
@@ -180,6 +187,7 @@ class GuardNode(BaseNode):
         while self._supervisor.continue_shutdown():
             time.sleep(POLL_SECONDS)
         self._faults.close()
+        self._limits.close()
         self._journal.publish_page(self.now(), after=0)
         time.sleep(POLL_SECONDS)
         self._driver.close()

@@ -146,7 +146,7 @@ class PolicyNode(BaseNode):
     @override
     def status(self) -> Status:
         values = self._live.values() | self._swaps.values()
-        values |= self._delay.values() | self._learners.values()
+        values |= self._delay.values() | self._learners.values() | self._settings.values()
         problems = [*self._learners.problems(), self._live.problem, self._swaps.shadow.problem]
         problems += [*self._delay.problems(), self._journal.problem]
         if self._settings.starting:

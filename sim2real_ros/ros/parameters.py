@@ -1,5 +1,6 @@
 """ROS parameters that are validated, and take a new value only once the change has been made."""
 
+import json
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_parameters
 
 from sim2real_ros.core.errors import InputError, printable, suggest
+from sim2real_ros.recording.parameter_values import describe_change, describe_values
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class ParameterSpec:
         bounds: The lowest and highest value of a number.
         read_only_reason: Why it cannot be changed in this deployment, if it cannot.
         dynamic_typing: Whether its values may have several types.
+        joints: The joints' names, if it has a value for each.
     """
 
     name: str
@@ -39,6 +42,13 @@ class ParameterSpec:
     bounds: tuple[float, float] | None = None
     read_only_reason: str | None = None
     dynamic_typing: bool = False
+    joints: Sequence[str] = ()
+
+    def to_json(self, value: Any) -> Any:
+        """Return a value for a person to read: joints by name, unless all have the same value."""
+        if not self.joints:
+            return value
+        return value[0] if len(set(value)) == 1 else dict(zip(self.joints, value, strict=True))
 
     def descriptor(self) -> ParameterDescriptor:
         """Build the descriptor that the parameter is declared with."""
@@ -102,7 +112,12 @@ class ParameterServer:
     """Declares a node's parameters, and answers a request to set them once the change is made.
 
     rclpy's own set services must answer at once, so they are replaced by coroutines. `change` gets
-    the values of one atomic request, and applies all of them or raises InputError.
+    the values of one atomic request, and applies all of them or raises InputError. Every change and
+    every refusal is logged.
+
+    Attributes:
+        changed: For each parameter that differs from the deployment, its `value`, the value in the
+            `deployment`, and a `text` that gives both.
     """
 
     def __init__(
@@ -114,6 +129,7 @@ class ParameterServer:
         self._node = node
         self._change = change
         self._specs = {spec.name: spec for spec in specs}
+        self.changed: dict[str, dict[str, Any]] = {}
         for spec in specs:
             node.declare_parameter(spec.name, spec.value, spec.descriptor(), ignore_override=True)
         handlers = {SetParameters: self._set_each, SetParametersAtomically: self._set_atomically}
@@ -147,9 +163,30 @@ class ParameterServer:
 
     def store(self, values: Mapping[str, Any]) -> None:
         """Update the parameters to values that are already in effect."""
-        changed = [Parameter(name, value=new) for name, new in values.items() if new != self[name]]
-        if changed:
+        changes = {name: new for name, new in values.items() if new != self[name]}
+        for name, new in changes.items():
+            self._note_change(self._specs[name], new)
+        if changes:
+            changed = [Parameter(name, value=new) for name, new in changes.items()]
             self._node.set_parameters_atomically(changed)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return every parameter's value by name, as `ParameterSpec.to_json` gives it."""
+        return {name: spec.to_json(self[name]) for name, spec in self._specs.items()}
+
+    def values(self) -> dict[str, object]:
+        """Return the parameters that differ from the deployment, for /diagnostics."""
+        return {"changed_parameters": json.dumps(self.changed)} if self.changed else {}
+
+    def _note_change(self, spec: ParameterSpec, value: Any) -> None:
+        deployed, old, new = map(spec.to_json, (spec.value, self[spec.name], value))
+        change = describe_change(spec.name, *("none" if x == "" else x for x in (old, new)))
+        self._node.get_logger().info(printable(f"parameter: {change}"))
+        self.changed.pop(spec.name, None)
+        if new != deployed:
+            now, stated = describe_values(new, deployed)
+            text = f"{spec.name} is {now}, and {stated or 'none'} in the deployment"
+            self.changed[spec.name] = {"value": new, "deployment": deployed, "text": text}
 
     async def _set_each(self, request: Any, response: Any) -> Any:
         for message in request.parameters:
@@ -165,6 +202,8 @@ class ParameterServer:
             pairs = [(message.name, self._parse(message)) for message in messages]
             await self._change({name: value for name, value in pairs if value is not None})
         except InputError as error:
+            names = ", ".join(message.name for message in messages)
+            self._node.get_logger().warning(printable(f"parameter: {names} not set: {error}"))
             return SetParametersResult(successful=False, reason=printable(str(error)))
         return SetParametersResult(successful=True)
 

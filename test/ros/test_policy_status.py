@@ -23,7 +23,7 @@ def test_the_status_lists_every_parts_values_and_problems_in_order(loaded, monke
     report = diagnostics.PolicyDiagnostics(Mock(), loaded, PolicyRuntime(loaded), driver, task)
     report.on_tick(TickResult(None, phase="waiting", problem="task"), 0.001)
     node = Mock(_report=report, _swaps=part("swaps", shadow=part("shadow")))
-    node._settings.starting = False
+    node._settings = part("settings", starting=False)
     for name in ("live", "delay", "learners", "journal"):
         setattr(node, f"_{name}", part(name))
 
@@ -33,4 +33,4 @@ def test_the_status_lists_every_parts_values_and_problems_in_order(loaded, monke
     assert summary == (
         "input. task. learners. live. shadow. delay. journal. waiting for a pose: silent. reset."
     )
-    assert list(values)[-4:] == ["live", "swaps", "delay", "learners"]
+    assert list(values)[-5:] == ["live", "swaps", "delay", "learners", "settings"]

@@ -44,11 +44,15 @@ class GuardDiagnostics:
             return f"stopped by a fault: {fault}"
         return _SUMMARIES.get(self._guard.state, self._guard.state.value)
 
-    def log_state(self, at_launch: bool) -> None:
-        """Log the state that the guard has just entered, or the one that it has `at_launch`."""
+    def log_state(self, at_launch: bool, changed_limits: str) -> None:
+        """Log the state that the guard has just entered, or the one that it has `at_launch`.
+
+        A fault's line ends with the sentence on `changed_limits`, which may have caused it.
+        """
         if fault := self._guard.fault:
             origin = " It is left from the last run." if at_launch else ""
-            self._log.error(f"fault: {fault}{origin} Then run 'sim2real reset' and 'enable'.")
+            advice = "Then run 'sim2real reset' and 'enable'."
+            self._log.error(f"fault: {fault}{origin} {advice}{changed_limits}")
         else:
             self._log.info(self.summary)
 

@@ -14,7 +14,8 @@ from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.config.providers import choose_providers
 from sim2real_ros.core.disk import sha256
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.recording.run_folder import default_record_dir, new_run_folder
+from sim2real_ros.recording.record_dir import claim_record_folders, find_record_dir
+from sim2real_ros.recording.run_folder import new_run_folder
 from sim2real_ros.ros import isolation
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.dds import can_find_every_local_process
@@ -158,16 +159,18 @@ def prepare_graph(
             isolation.claim_name(name).close()
     if site and shared_domain:
         _refuse_live_robot(loaded.deployment.robot.joint_states)
-    run = loaded.deployment.record.dir or default_record_dir(config)
     nodes: _NodeArguments = {"preview": []}
-    if not dry_run:
-        run = new_run_folder(run)
+    if dry_run:
+        run = find_record_dir(loaded)
+    else:
+        folders = claim_record_folders(loaded)
+        run = new_run_folder(folders.runs)
         # A reset in simulation, or of another robot, must not clear this robot's fault.
         robot = "" if namespace == NAMESPACE else namespace.replace("/", "-")
         robot_suffix = f"{robot}.sim" if site else robot
         # Each site is another robot, with its own delay and its own residual.
         site_suffix = f"{robot}.sim-{_site_hash(site)}" if site else robot
-        nodes = _runtime_nodes(loaded, run.parent, robot_suffix, site_suffix, autostart)
+        nodes = _runtime_nodes(loaded, folders.stores, robot_suffix, site_suffix, autostart)
     return Graph(loaded, namespace, run, _processes(loaded, site, run, nodes), environment)
 
 
@@ -238,7 +241,8 @@ def _runtime_nodes(
     if autostart:
         nodes["guard"].append("--autostart")
     if loaded.deployment.record.enabled:
-        nodes["recorder"] = []
+        nodes["recorder"] = ["--store", str(folder / f"performance{robot_suffix}.yaml")]
+        nodes["recorder"] += ["--last-fault", str(folder / f"incident{robot_suffix}.yaml")]
     if loaded.deployment.residual and not loaded.deployment.residual.remote:
         nodes["residual"] = ["--store", str(folder / f"learning{site_suffix}")]
     return nodes
@@ -251,7 +255,7 @@ def _processes(
     if site:
         nodes["sim"] = [*nodes.get("sim", []), "--site", str(site.absolute())]
     if site and "recorder" in nodes:
-        nodes["recorder"] = [f"--site-name={site.stem}"]
+        nodes["recorder"].append(f"--site-name={site.stem}")
     for name in nodes.keys() & {"policy", "recorder"}:
         nodes[name] += ["--engines", loaded.engine.cli_name, loaded.residual_engine.cli_name]
     common = ["--config", str(loaded.path), "--run", str(run), *(["--simulated"] if site else [])]

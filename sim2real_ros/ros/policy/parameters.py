@@ -6,7 +6,7 @@ from typing import Any
 from rclpy.callback_groups import ReentrantCallbackGroup
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.ros import names, parameters
 from sim2real_ros.ros.names import FORCE_PARAMETER, POLICY_PARAMETER, SHADOW_PARAMETER
 from sim2real_ros.ros.node import BaseNode, OneShotTimer
@@ -81,6 +81,10 @@ class PolicyParameters:
         except InputError as error:
             self._node.refusal = str(error)
 
+    def values(self) -> dict[str, object]:
+        """Return the parameters that differ from the deployment, for /diagnostics."""
+        return self._server.values()
+
     def show_live_policy(self) -> None:
         """Update the `policy` parameter, which a rollback also changes."""
         self._server.store({POLICY_PARAMETER: self._service.swaps.live.name})
@@ -93,6 +97,9 @@ class PolicyParameters:
                 values.pop(FORCE_PARAMETER, None)
                 self._clear_force()
             policy = values.pop(POLICY_PARAMETER, None)
+            if policy is not None:
+                request = "forced swap" if forced else "swap"
+                self._node.get_logger().info(printable(f"operator: {request} to {policy}"))
             await self._service.change(policy, values.get(SHADOW_PARAMETER), forced)
         self._dispatch_settings(values)
         if values.get(FORCE_PARAMETER):

@@ -17,6 +17,8 @@ from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.tasks.success import OPERATOR
 
 _MAX_MESSAGE_LENGTH = 200
+# A button may repeat its verdict for as long as it is pressed.
+_VERDICT_LOG_SECONDS = 0.5
 
 
 class TaskLink:
@@ -25,6 +27,7 @@ class TaskLink:
     def __init__(self, node: BaseNode, deployment: Deployment, dispatch: Dispatch) -> None:
         task = deployment.episodic_task
         self._dispatch = dispatch
+        self._log = node.get_logger()
         self._part_request = node.advertise(topics.PART_REQUEST)
         self._outcome = node.advertise(topics.OUTCOME)
         self._service = task.reset.service if task and task.reset else None
@@ -35,7 +38,7 @@ class TaskLink:
         if topic := deployment.success_topic:
             node.subscribe(Topic(topic, Bool, SHARED_SENSOR), self._on_verdict)
         elif task and task.success == OPERATOR:
-            node.subscribe(topics.VERDICT, self._on_verdict)
+            node.subscribe(topics.VERDICT, self._on_operator_verdict)
 
     def on_tick(self, tick: TickResult) -> None:
         """Publish the tick's part request and outcome, and call or poll the reset service."""
@@ -66,3 +69,8 @@ class TaskLink:
 
     def _on_verdict(self, message: Bool) -> None:
         self._dispatch(Verdict(bool(message.data)))
+
+    def _on_operator_verdict(self, message: Bool) -> None:
+        self._on_verdict(message)
+        verdict = "success" if message.data else "failure"
+        self._log.info(f"operator: verdict: {verdict}", throttle_duration_sec=_VERDICT_LOG_SECONDS)

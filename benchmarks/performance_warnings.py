@@ -5,6 +5,9 @@
 The episodes are drawn at random. No robot is simulated.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from sim2real_ros.recording.performance import PerformanceMonitor
@@ -33,7 +36,13 @@ FALLS = {
 }
 
 
-def draw_episode(rng, success=0.98, cycle=1.0, force=10.0, spread=0.2):
+def draw_episode(
+    rng: np.random.Generator,
+    success: float = 0.98,
+    cycle: float = 1.0,
+    force: float = 10.0,
+    spread: float = 0.2,
+) -> dict[str, Any]:
     """Draw an episode, whose cycle (s) and force (N) are log-normal around these medians."""
     factors = np.exp(spread * rng.normal(size=2)).tolist()
     return {
@@ -43,7 +52,7 @@ def draw_episode(rng, success=0.98, cycle=1.0, force=10.0, spread=0.2):
     }
 
 
-def count_warnings(seed, robot, episodes):
+def count_warnings(seed: int, robot: Callable[[int], dict[str, float]], episodes: int) -> int:
     """Return how many times a warning begins."""
     rng, monitor = np.random.default_rng(seed), PerformanceMonitor(has_cycle=True)
     warnings = 0
@@ -54,7 +63,7 @@ def count_warnings(seed, robot, episodes):
     return warnings
 
 
-def episodes_until_warning(seed, fall):
+def episodes_until_warning(seed: int, fall: dict[str, float]) -> float:
     """Return how many episodes after the fall bring a warning; infinity if none comes."""
     rng, monitor = np.random.default_rng(seed), PerformanceMonitor(has_cycle=True)
     for _ in range(EPISODES_BEFORE_FALL):
@@ -66,7 +75,8 @@ def episodes_until_warning(seed, fall):
     return np.inf
 
 
-def main():
+def main() -> None:
+    """Print the false warnings of each healthy robot, and the delay of each true one."""
     for name, robot in HEALTHY.items():
         warnings = sum(count_warnings(seed, robot, EPISODES) for seed in range(ROBOTS))
         print(f"{name}: {warnings} warnings in {ROBOTS * EPISODES} episodes")

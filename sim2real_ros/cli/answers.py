@@ -2,19 +2,23 @@
 
 import json
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 from sim2real_ros.core.errors import printable
-from sim2real_ros.ros.isolation import configured_domain
+from sim2real_ros.ros.running_graph import GraphError, RunningGraph
 
 
-def no_answer(node: str, namespace: str, consequence: str = "") -> str:
-    """Return the message for a node of a running graph that did not answer."""
-    return (
-        f"No {node} answered in {namespace} on ROS_DOMAIN_ID {configured_domain() or 0}"
-        f"{consequence}. Use the command that the graph printed when it started. "
-        "A graph on another machine needs allow_remote: true in its deployment."
-    )
+def run_request(
+    request: Callable[[RunningGraph], object], namespace: str, timeout: int, as_json: bool
+) -> NoReturn:
+    """Make one request of a running graph, print its answer, and exit. No answer is a failure."""
+    try:
+        with RunningGraph(namespace, timeout) as graph:
+            message = str(request(graph))
+    except GraphError as error:
+        exit_with_answer(False, str(error), as_json)
+    exit_with_answer(True, message, as_json)
 
 
 def exit_with_answer(success: bool, message: str, as_json: bool) -> NoReturn:

@@ -13,6 +13,7 @@ from typing import Any
 
 from sim2real_ros.cli import answers, options, terminal
 from sim2real_ros.ros.names import NAMESPACE
+from sim2real_ros.ros.running_graph import describe_silence
 
 _VERDICT_KEYS = {b"s": True, b"f": False}
 # Time for DDS to deliver the last verdict before the process exits.
@@ -30,7 +31,7 @@ def judge(namespace: options.Namespace = NAMESPACE, timeout: options.Timeout = 1
         client.subscribe(topics.OUTCOME, _print_outcome)
         verdicts = client.advertise(topics.VERDICT)
         if not client.wait(verdicts.get_subscription_count, timeout):
-            message = answers.no_answer("policy with 'task.success: operator'", namespace)
+            message = describe_silence("policy with 'task.success: operator'", namespace)
             answers.exit_with_answer(False, message, as_json=False)
         terminal.print_message("s: it succeeded. f: it failed. q: quit; the robot does not stop.")
         while client.wait(_key_is_ready, math.inf):

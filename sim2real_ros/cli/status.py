@@ -1,9 +1,8 @@
 """`sim2real status`: show the diagnostics of a running graph."""
 
 import sys
-import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from typing import Annotated, Any
 
 from rich.console import Console
@@ -14,81 +13,137 @@ from typer import Option
 
 from sim2real_ros.cli import answers, options, terminal
 from sim2real_ros.core.errors import printable
+from sim2real_ros.ros.graph_status import SILENT_SECONDS, Statuses, current_values
 from sim2real_ros.ros.names import NAMESPACE
+from sim2real_ros.ros.running_graph import TIMEOUT_SECONDS, GraphError, RunningGraph
 
-# Each node publishes its status once a second, so this is long enough to receive all of them.
-_COLLECT_SECONDS = 1.5
-# A node whose last status is older than this is shown as silent.
-_SILENT_SECONDS = 3.5
-_REFRESH_SECONDS = 0.5
+# In a pipe no line is folded, so that a path stays whole.
+_PIPED_COLUMNS = 10_000
 _STATE_STYLES = {"active": "green", "starting": "yellow", "fault": "bold red"}
+# The heading and the format of each measure of the robot's performance.
+_MEASURE_ROWS = {
+    "success": ("success", "{:.0%}"),
+    "cycle_s": ("cycle", "{:.2f} s"),
+    "peak_force_n": ("peak force", "{:.1f} N"),
+}
+_NEXT_STEPS = {
+    "explain": "To see what led to the fault:",
+    "test": "To test a fix, once it is in the deployment:",
+    "report": "To write a report:",
+    "reset": "To clear the fault, once its cause is gone:",
+}
 
-# The newest status of each node, by its name: `level`, `message`, `age_s` and `values`.
-Statuses = Mapping[str, Mapping[str, Any]]
+# A graph's status, as `--json` prints it.
+Status = Mapping[str, Any]
+# A row's heading, its text and its style.
+Row = tuple[str, str, str]
 
 
 def status(
     once: Annotated[bool, Option("--once", help="Print it once, as in a pipe.")] = False,
+    new_history: Annotated[
+        bool, Option("--new-history", help="Let the next episodes define the usual performance.")
+    ] = False,
     namespace: options.Namespace = NAMESPACE,
-    timeout: options.Timeout = 10,
+    timeout: options.Timeout = TIMEOUT_SECONDS,
     as_json: options.Json = False,
 ) -> None:
-    """Watch a running graph: state, rates, latency, clamps, policy, shadow and learning."""
-    namespace = options.checked_namespace(namespace)
-
-    from sim2real_ros.ros.client import GraphClient, StatusMonitor
-
-    with GraphClient(namespace) as client, suppress(KeyboardInterrupt):
-        monitor = StatusMonitor(client)
-        if not client.wait(monitor.nodes, timeout):
-            answers.exit_with_answer(False, answers.no_answer("graph", namespace), as_json)
-        client.wait(lambda: {"guard", "policy"} <= monitor.nodes().keys(), timeout / 2)
-        client.wait(lambda: False, _COLLECT_SECONDS)
-        console = Console(highlight=False)
-        if as_json:
-            terminal.print_json(_summary(monitor.state, monitor.nodes()))
-        elif once or not sys.stdout.isatty():
-            console.print(_table(monitor.state, monitor.nodes()))
-        else:
-            with Live(console=console, auto_refresh=False) as live:
-                while True:
-                    live.update(_table(monitor.state, monitor.nodes()), refresh=True)
-                    client.wait(lambda: False, _REFRESH_SECONDS)
+    """Watch a running graph: state, fault, performance, parameters, policies and timing."""
+    if new_history:
+        answers.run_request(RunningGraph.new_history, namespace, timeout, as_json)
+    with RunningGraph(namespace, timeout) as graph, suppress(KeyboardInterrupt):
+        try:
+            if as_json:
+                terminal.print_json(graph.status())
+            elif once or not sys.stdout.isatty():
+                print_status(graph.status())
+            else:
+                with closing(graph.watch()) as statuses:
+                    _show_live(statuses)
+        except GraphError as error:
+            answers.exit_with_answer(False, str(error), as_json)
 
 
-def _summary(state: str | None, nodes: Statuses) -> dict[str, Any]:
-    values = _current_values(nodes, "policy")
-    policies = {key: values.get(key) for key in ("policy", "previous", "shadow")}
-    return {"state": state, **policies, "nodes": nodes, "time": round(time.time(), 3)}
+def print_status(current: Status) -> None:
+    """Print a graph's status once."""
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_COLUMNS)
+    console.print(_table(current))
+    _print_next_steps(console, current)
 
 
-def _current_values(nodes: Statuses, name: str) -> Mapping[str, Any]:
-    """Return a node's diagnostic values, or none if it is silent and they may be out of date."""
-    node = nodes.get(name)
-    return node["values"] if node and node["age_s"] < _SILENT_SECONDS else {}
+def _show_live(statuses: Iterator[Status]) -> None:
+    with Live(console=Console(highlight=False), auto_refresh=False) as live:
+        printed: Mapping[str, str] = {}
+        for current in statuses:
+            if _next_commands(current) != printed:
+                printed = _next_commands(current)
+                _print_next_steps(live.console, current)
+            live.update(_table(current), refresh=True)
 
 
-def _table(state: str | None, nodes: Statuses) -> Table:
+def _next_commands(current: Status) -> Mapping[str, str]:
+    return current["fault"]["next"] if current["fault"] else {}
+
+
+def _print_next_steps(console: Console, current: Status) -> None:
+    """Print them outside the table, where no command is folded and each can be copied."""
+    for step, command in _next_commands(current).items():
+        console.print(Text(f"{_NEXT_STEPS[step]}\n  {printable(command)}"), soft_wrap=True)
+
+
+def _table(current: Status) -> Table:
+    state, nodes = current["state"] or "unknown", current["nodes"]
+    rows = [
+        ("state", state, _STATE_STYLES.get(state, "")),
+        *_fault_rows(current["fault"]),
+        *_parameter_rows(current),
+        *_performance_rows(current["performance"]),
+        *((heading, text, "") for heading, text in _node_values(nodes).items() if text),
+        *_problem_rows(nodes, current["fault"] and current["fault"]["cause"]),
+    ]
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    table.add_row("state", Text(printable(state or "unknown"), _STATE_STYLES.get(state or "", "")))
-    for heading, text in _rows(nodes).items():
-        if text:
-            table.add_row(heading, Text(printable(text)))
-    for name in sorted({*nodes, "guard", "policy", "watchdog"}):
-        node = nodes.get(name)
-        if node is None or node["age_s"] >= _SILENT_SECONDS:
-            table.add_row(Text(printable(name)), Text("this node is silent", "bold red"))
-        elif node["level"] != "ok":
-            style = "yellow" if node["level"] == "warning" else "red"
-            table.add_row(Text(printable(name)), Text(printable(node["message"]), style))
+    for heading, text, style in rows:
+        table.add_row(Text(printable(heading)), Text(printable(text), style))
     return table
 
 
-def _rows(nodes: Statuses) -> dict[str, str]:
+def _fault_rows(fault: Mapping[str, Any] | None) -> Iterator[Row]:
+    if fault:
+        yield "cause", fault["cause"] or "unknown, as the guard is silent", "red"
+        yield "incident", fault["recording"] or "none is known", ""
+
+
+def _parameter_rows(current: Status) -> Iterator[Row]:
+    for change in current["changed_parameters"].values():
+        yield "parameter", change["text"], "yellow"
+    for undone in current["undone_limits"].values():
+        yield "restart", undone["text"], "yellow"
+
+
+def _performance_rows(performance: Mapping[str, Any]) -> Iterator[Row]:
+    for key, measure in performance.items():
+        heading, template = _MEASURE_ROWS[key]
+        text = f"{template.format(measure['recent'])} recently"
+        if measure["usual"] is not None:
+            text += f", usually {template.format(measure['usual'])}"
+        yield heading, text, "yellow" if measure["fallen"] else ""
+
+
+def _problem_rows(nodes: Statuses, shown: str | None) -> Iterator[Row]:
+    """Yield a row for each node that is silent, or has another problem than the one `shown`."""
+    for name in sorted({*nodes, "guard", "policy", "watchdog"}):
+        node = nodes.get(name)
+        if node is None or node["age_s"] >= SILENT_SECONDS:
+            yield name, "this node is silent", "bold red"
+        elif node["level"] != "ok" and node["message"] != shown:
+            yield name, node["message"], "yellow" if node["level"] == "warning" else "red"
+
+
+def _node_values(nodes: Statuses) -> dict[str, str]:
     """Return the text of each row, by its heading. It is empty where nothing is known."""
-    policy, guard, learner = (_current_values(nodes, n) for n in ("policy", "guard", "residual"))
+    policy, guard, learner = (current_values(nodes, n) for n in ("policy", "guard", "residual"))
     clamps = [f"{k.removesuffix('_clamps')} {v}" for k, v in guard.items() if k.endswith("_clamps")]
     ages = [
         f"{key.removesuffix('_age_s')} {1000 * age:.0f} ms"
@@ -113,6 +168,8 @@ def _rows(nodes: Statuses) -> dict[str, str]:
         "residual": _fill(
             policy, "{residual_mode}, version {residual_version}, trying {residual_trying}"
         ),
+        "residual at start": _fill(policy, "{residual_start}"),
+        "set aside": _fill(policy, "{residual_set_aside}"),
         "tracking": _fill(policy, "version {tracking_version}, trying {tracking_trying}"),
         "last trial": _fill(policy, "{residual_last_trial}"),
         "learning": _fill(learner, f"{learning}, {tracking}"),

@@ -1,20 +1,23 @@
 """A short-lived node through which a command, the demo or a test talks to a running graph."""
 
+import itertools
 import math
 import os
 import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from rcl_interfaces.srv import SetParametersAtomically
-from rclpy.parameter import Parameter
+from rcl_interfaces.srv import GetParameters, ListParameters, SetParametersAtomically
+from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.ros.dds import use_shipped_profile
 from sim2real_ros.ros.executor import SweepingExecutor
 from sim2real_ros.ros.local_only import (
@@ -35,6 +38,9 @@ _REPEAT_SECONDS = 0.25  # between two stops to guards that may still be found
 _LEVEL_NAMES = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "warning"}
 # These diagnostic values are paths, even if they look like numbers.
 _PATH_KEYS = ("policy", "previous", "shadow")
+# Every rclpy node has these parameters.
+_RCLPY_PARAMETERS = ("use_sim_time", "start_type_description_service")
+_client_numbers = itertools.count(1)
 
 
 class GraphClient:
@@ -52,7 +58,7 @@ class GraphClient:
         use_shipped_profile()
         self._context = rclpy.Context()
         rclpy.init(args=[], context=self._context, signal_handler_options=SignalHandlerOptions.NO)
-        name = name or f"remote_{os.getpid()}"
+        name = name or f"remote_{os.getpid()}_{next(_client_numbers)}"
         self.node = rclpy.create_node(
             name, context=self._context, namespace=namespace, start_parameter_services=False
         )
@@ -134,6 +140,22 @@ class GraphClient:
         response = self._call_once(client, Trigger.Request(), deadline - time.monotonic())
         return response and (response.success, response.message)
 
+    def request_new_history(self, seconds: float) -> Answer:
+        """Ask the recorder to forget the robot's usual performance."""
+        response = self.call(Trigger, "recorder/new_history", Trigger.Request(), seconds)
+        return response and (response.success, response.message)
+
+    def get_parameters(self, node: str, seconds: float) -> dict[str, Any] | None:
+        """Return a node's own parameters by name, or None if it does not answer."""
+        request = ListParameters.Request()
+        if not (listed := self.call(ListParameters, f"{node}/list_parameters", request, seconds)):
+            return None
+        names = [name for name in listed.result.names if name not in _RCLPY_PARAMETERS]
+        request = GetParameters.Request(names=names)
+        if not (response := self.call(GetParameters, f"{node}/get_parameters", request, seconds)):
+            return None
+        return dict(zip(names, map(parameter_value_to_python, response.values), strict=True))
+
     def set_policy_parameters(self, values: dict[str, Any], seconds: float) -> str | None:
         """Set the policy node's parameters atomically. Return None, or why they were not set."""
         answer = self.set_parameters("policy", values, seconds)
@@ -147,10 +169,10 @@ class GraphClient:
 
         A swap must not be requested twice, so an empty request first proves the connection.
         """
+        parameters = [_parameter_message(key, value) for key, value in values.items()]
         service, name = SetParametersAtomically, f"{node}/set_parameters_atomically"
         if self.call(service, name, service.Request(), seconds) is None:
             return None
-        parameters = [Parameter(key, value=new).to_parameter_msg() for key, new in values.items()]
         request = service.Request(parameters=parameters)
         response = self._call_once(self._clients[name], request, answer_seconds or seconds)
         return response and (response.result.successful, response.result.reason)
@@ -215,8 +237,16 @@ class StatusMonitor:
         self._namespace = client.node.get_namespace().rstrip("/")
         self._latest: dict[str, tuple[float, DiagnosticStatus]] = {}
         self.state: str | None = None
-        client.subscribe(DIAGNOSTICS, self._on_diagnostics)
-        client.subscribe(STATE, self._on_state)
+        self._node = client.node
+        self._subscriptions = [
+            client.subscribe(DIAGNOSTICS, self._on_diagnostics),
+            client.subscribe(STATE, self._on_state),
+        ]
+
+    def close(self) -> None:
+        """Stop collecting."""
+        for subscription in self._subscriptions:
+            self._node.destroy_subscription(subscription)
 
     def nodes(self) -> dict[str, dict[str, Any]]:
         """Return each node's `level`, `message`, `age_s` and `values`, by the node's name."""
@@ -238,6 +268,16 @@ class StatusMonitor:
             namespace, slash, name = status.name.rpartition("/")
             if slash and namespace == self._namespace:
                 self._latest[name] = time.monotonic(), status
+
+
+def _parameter_message(name: str, value: Any) -> Any:
+    """Build a parameter's message. A path becomes text, and NumPy's values become Python's."""
+    try:
+        plain = str(value) if isinstance(value, os.PathLike) else np.asarray(value).tolist()
+        return Parameter(name, value=plain).to_parameter_msg()
+    except (TypeError, ValueError, OverflowError, AssertionError):
+        allowed = "a number, a list of numbers, true or false, or text"
+        raise InputError(f"{name} cannot be {value!r}. Give {allowed}.") from None
 
 
 def _parse_value(key: str, text: str) -> str | float:

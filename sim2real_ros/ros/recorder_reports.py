@@ -58,8 +58,8 @@ class RecorderReports:
         self._update()
         level, summary, values = status
         values = {**values, **self._history.monitor.values()}
-        if self._guard_state == "fault" and self._fault_recording.folder:
-            values["fault_recording"] = self._fault_recording.folder
+        if self._guard_state == "fault" and (folder := self._fault_recording.folder):
+            values["fault_recording"] = folder
         if not (falls := self._history.monitor.falls()):
             return level, summary, values
         warning = _fall_warning(falls)
@@ -95,7 +95,7 @@ class RecorderReports:
     def _on_state(self, state: String) -> None:
         self._guard_state = state.data
         if state.data != "fault":
-            # The next fault may get no incident, as when the power is cut. The run then explains it.
+            # The next fault may get no incident, as in a power cut. The run then explains it.
             self._note_new_incident()
             self._fault_recording.save(self._run)
 

@@ -102,6 +102,14 @@ def write_atomically(path: Path, content: bytes) -> None:
             stream.write(content[start : start + _CHUNK_BYTES])
 
 
+def overwrite_in_place(path: Path, text: bytes) -> None:
+    """Overwrite a text file of under one block, which needs no free room on most file systems."""
+    with path.open("r+b", buffering=0) as stream:
+        # Padded and not truncated, so that one write changes it all.
+        stream.write(text.ljust(path.stat().st_size))
+        os.fsync(stream.fileno())
+
+
 def partial_path(path: Path) -> Path:
     """Return the hidden name that a file or folder has until it is whole."""
     return path.with_name(f".{path.name}.partial")

@@ -21,6 +21,7 @@ from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import CPU, Engine
 from sim2real_ros.recording.run_folder import (
+    BUNDLE_DIR,
     DEPLOYMENT_FILE,
     MANIFEST_FILE,
     SETUP_DIR,
@@ -59,8 +60,8 @@ def write_archive(folder: Path, loaded: LoadedDeployment, namespace: str, site: 
     data = deployment.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     data["robot"].pop("xacro_args", None)
     data["robot"]["model"] = model = copy_model(loaded.model.file, setup)
-    copy_bundle(loaded.bundle, setup / "bundle", f"../{model}")
-    data["policy"] = "bundle"
+    copy_bundle(loaded.bundle, setup / BUNDLE_DIR, f"../{model}")
+    data["policy"] = BUNDLE_DIR
     for key in ("policy_dirs", "release"):
         data.pop(key, None)
     if loaded.predictor_model:

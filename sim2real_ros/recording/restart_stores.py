@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
+
+from typing_extensions import override
 
 from sim2real_ros.config.deployment import Delay
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import sha256
+from sim2real_ros.core.disk import overwrite_in_place, sha256
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.safety.faults import Fault, Reason
@@ -29,19 +30,19 @@ class RestartStore:
         self._path, self._warn = path, warn
         self._writer = ThreadPoolExecutor(max_workers=1)
 
-    def _store(self, content: schema.FileSchema, or_else_empty: bool = False) -> None:
-        """Write in the background. `or_else_empty` leaves an empty file if the disk is full."""
+    def _store(self, content: schema.FileSchema) -> None:
+        """Write in the background."""
 
         def write() -> None:
             try:
-                schema.save(self._path, content)
+                self._write(content)
             except OSError as error:
-                if or_else_empty:
-                    with suppress(OSError):
-                        self._path.write_bytes(b"")
                 self._warn(f"a restart may not remember {self.subject}: {error}")
 
         self._writer.submit(write)
+
+    def _write(self, content: schema.FileSchema) -> None:
+        schema.save(self._path, content)
 
     def close(self) -> None:
         """Wait until everything is written."""
@@ -57,21 +58,26 @@ class StoredFault(schema.FileSchema):
     where: str | None = None
 
 
+def read_fault(path: Path) -> Fault | None:
+    """Return the fault in a FaultStore's file. An unreadable file counts as an unclean exit."""
+    if not path.exists():
+        return None
+    try:
+        stored = schema.load(path, StoredFault)
+        details = (stored.value, stored.limit, stored.where)
+        return Fault(Reason[stored.fault], *details) if stored.fault else None
+    except (InputError, KeyError):
+        return Fault(Reason.unclean_exit)
+
+
 class FaultStore(RestartStore):
     """Remembers a fault, or an exit with the robot enabled, for the guard's next start."""
 
     subject = "the fault"
 
     def load(self) -> Fault | None:
-        """Return the stored fault. An unreadable file counts as an unclean exit."""
-        if not self._path.exists():
-            return None
-        try:
-            stored = schema.load(self._path, StoredFault)
-            details = (stored.value, stored.limit, stored.where)
-            return Fault(Reason[stored.fault], *details) if stored.fault else None
-        except (InputError, KeyError):
-            return Fault(Reason.unclean_exit)
+        """Return the stored fault, if there is one."""
+        return read_fault(self._path)
 
     def save(self, state: GuardState, fault: Fault | None) -> None:
         """Store the fault. While the robot is enabled, store an unclean exit, in case of a kill."""
@@ -81,7 +87,24 @@ class FaultStore(RestartStore):
             value, limit = map(_finite_or_none, (fault.value, fault.limit))
             name = fault.reason.name
             stored = StoredFault(format=1, fault=name, value=value, limit=limit, where=fault.where)
-        self._store(stored, or_else_empty=fault is not None)
+        self._store(stored)
+
+    @override
+    def _write(self, content: schema.FileSchema) -> None:
+        """On a full disk, overwrite the file within the block that it already has.
+
+        If it has none, it is left empty, which is an unclean exit, or is removed for a clean one.
+        """
+        try:
+            super()._write(content)
+        except OSError as error:
+            try:
+                overwrite_in_place(self._path, content.model_dump_json(exclude_none=True).encode())
+            except OSError:
+                if content != StoredFault(format=1):
+                    self._path.write_bytes(b"")
+                    raise error from None
+                self._path.unlink(missing_ok=True)
 
 
 def _finite_or_none(number: float | None) -> float | None:

@@ -20,8 +20,9 @@ BAG_PATTERN = "bag-[0-9]*"
 INCIDENTS_DIR = "incidents"
 RESIDUAL_DIR = "residual"
 SETUP_DIR = "setup"
-# In SETUP_DIR: the deployment, and each swapped-in or shadow bundle under its fingerprint.
+# In SETUP_DIR: the deployment, its bundle, and each other bundle under its fingerprint.
 DEPLOYMENT_FILE = "deployment.yaml"
+BUNDLE_DIR = "bundle"
 SWAPPED_DIR = "swapped"
 # The reasons for an incident, with which its folder's name ends.
 FAULT_INCIDENT = "fault"
@@ -154,11 +155,6 @@ def next_bag_folder(run: Path) -> Path:
     return run / f"bag-{max((int(n) for n in numbers if n.isdecimal()), default=-1) + 1:06}"
 
 
-def default_record_dir(deployment: Path) -> Path:
-    """Return a folder under ROS_HOME, since a deployment may be installed in a read-only place."""
-    return Path(os.environ.get("ROS_HOME") or Path.home() / ".ros") / "sim2real" / deployment.stem
-
-
 def new_run_folder(record_dir: Path) -> Path:
     """Create an empty run folder, named after the current time in UTC."""
     make_folder(record_dir)
@@ -180,7 +176,7 @@ def write_origin(run: Path, deployment: Path) -> None:
     origin = RunOrigin(
         format=1,
         order=max(time.time_ns(), newest + 1),
-        deployment=os.path.realpath(deployment),
+        deployment=str(deployment.absolute()),
         folder=os.path.realpath(run),
         inode=run.stat().st_ino,
     )

@@ -32,14 +32,27 @@ def test_a_restart_loads_the_fault_or_an_unclean_exit(tmp_path, state, fault, lo
     assert FaultStore(tmp_path / "guard.yaml", pytest.fail).load() == loaded_fault
 
 
-def test_a_full_disk_does_not_leave_a_moving_robot_stored_as_a_clean_exit(tmp_path):
+def save_on_a_full_disk(folder, state, fault):
+    """Save where no new file can be written. Return the next start's fault, and the warnings."""
     warnings = []
-    (tmp_path / "guard.yaml").write_text("format: 1\n")
-    (tmp_path / ".guard.yaml.partial").symlink_to("/dev/full")
-    store = FaultStore(tmp_path / "guard.yaml", warnings.append)
-    store.save(GuardState.ACTIVE, None)
+    (folder / ".guard.yaml.partial").symlink_to("/dev/full")
+    store = FaultStore(folder / "guard.yaml", warnings.append)
+    store.save(state, fault)
     store.close()
-    assert store.load() == Fault(Reason.unclean_exit)
+    return store.load(), warnings
+
+
+def test_a_full_disk_keeps_a_fault_with_its_details_and_its_reset(tmp_path):
+    (tmp_path / "guard.yaml").write_text("format: 1\n")
+    unclean_exit = Fault(Reason.unclean_exit)
+    assert save_on_a_full_disk(tmp_path, GuardState.ACTIVE, None) == (unclean_exit, [])
+    assert save_on_a_full_disk(tmp_path, GuardState.FAULT, TOO_FAST) == (TOO_FAST, [])
+    assert save_on_a_full_disk(tmp_path, GuardState.STOPPED, None) == (None, [])
+
+
+def test_a_disk_that_was_full_from_the_start_stores_a_moving_robot_as_an_unclean_exit(tmp_path):
+    fault, warnings = save_on_a_full_disk(tmp_path, GuardState.ACTIVE, None)
+    assert fault == Fault(Reason.unclean_exit)
     assert "No space" in warnings[0]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import make_empty_folder, read_bytes, read_verified, sha256
+from sim2real_ros.core.disk import build_folder, read_bytes, read_verified, sha256
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.yaml_text import YamlDocument, read_yaml
 from sim2real_ros.policy import bundle as bundles
@@ -71,8 +71,8 @@ def import_bundle(
     policy = LoadedPolicy(unsaved, model)
     if problem := bundles.default_pose_problem(unsaved, model):
         raise InputError(f"{spec.path}: {problem}")
-    make_empty_folder(output)
-    bundles.save_bundle(output, layout, files, robot)
+    with build_folder(output) as draft:
+        bundles.save_bundle(draft, layout, files, robot)
     read = [reader.path for reader in readers] + ([spec_path] if spec_path else [])
     return ImportResult(policy, model, read, list(dict.fromkeys(context.notes)))
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import make_empty_folder
+from sim2real_ros.core.disk import build_folder
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.bundle import MODEL_FILE, save_bundle
 from sim2real_ros.policy.session import serialise_graph
@@ -44,13 +44,13 @@ def train(
     environments = [
         InsertionEnvironment(recipe, model, servo, task, force_limit, rng) for rng in rngs
     ]
-    make_empty_folder(output)
     torch.set_num_threads(1)
     torch.manual_seed(recipe.seed)
-    ppo = Ppo(environments, layout.action_size)
-    for progress in ppo.train(recipe.steps):
-        report(progress)
-    save_bundle(output, layout, {MODEL_FILE: export_actor(ppo.actor)}, robot)
+    with build_folder(output) as draft:
+        ppo = Ppo(environments, layout.action_size)
+        for progress in ppo.train(recipe.steps):
+            report(progress)
+        save_bundle(draft, layout, {MODEL_FILE: export_actor(ppo.actor)}, robot)
     return progress
 
 

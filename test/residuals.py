@@ -1,15 +1,20 @@
 """Residual weights whose output is known, and a lock-step run in which to try them."""
 
+from dataclasses import replace
+
 import numpy as np
 from helpers import site
 from policies import dog, dog_spec, linear, write_bundle, write_deployment
 
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.config.residual_setup import layer_provenances
 from sim2real_ros.learning.onnx_builder import OnnxGraphBuilder
 from sim2real_ros.residual.experience import Episode
 from sim2real_ros.residual.promotion import WeightPromotion
-from sim2real_ros.residual.storage import load_residual
-from sim2real_ros.residual.weights import Provenance, Weights
+from sim2real_ros.residual.provenance import Provenance
+from sim2real_ros.residual.registry import learner_spec
+from sim2real_ros.residual.storage import load_residual, save_residual
+from sim2real_ros.residual.weights import Weights
 from sim2real_ros.sim.learning import learn
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
@@ -33,6 +38,24 @@ def goal_shift_weights(shift, base=BASE_SHA256, version=1, novelty_detector=None
     tool = graph.node("MatMul", graph.input("tool", (6,)), graph.constant(np.eye(6)[:, [0, 1, 5]]))
     actor = graph.build_actor(graph.node("Sub", graph.parameter([*shift, 0]), tool), "goal", 3)
     return Weights(version, Provenance("hindsight", base), actor, novelty_detector, _EXPECTED_COST)
+
+
+def learned_weights(loaded, version=1):
+    """Make weights for each layer of a deployment, as if it had learned them in simulation."""
+    weights = {}
+    for layer, provenance in layer_provenances(loaded, simulated=True).items():
+        corrects = learner_spec(provenance.learner).corrects
+        size = {"goal": 3, "action": 4, "torque": 6}[corrects]
+        zero = constant_weights([0.0] * size, corrects, version=version)
+        weights[layer] = replace(zero, provenance=provenance)
+    return weights
+
+
+def save_learned(folder, loaded):
+    """Store `learned_weights` in a new folder, and return that."""
+    folder.mkdir()
+    save_residual(folder, learned_weights(loaded))
+    return folder
 
 
 def set_live_weights(run, weights):

@@ -16,12 +16,8 @@ if TYPE_CHECKING:
 
 # No attempt begins later than this after the start, so that the demo ends within six minutes.
 _LAST_ATTEMPT_SECONDS = 340.0
-_STAGE_TITLES = {
-    "base": "1/4 base policy",
-    "search": "2/4 base with a spiral search",
-    "learning": "3/4 learning from the camera",
-    "residual": "4/4 with the residual, frozen",
-}
+# The last stage has at least this long.
+_LAST_STAGE_SECONDS = 35.0
 
 
 def demo(
@@ -37,7 +33,7 @@ def demo(
     from sim2real_ros.ros.launch.graph import prepare_demo
     from sim2real_ros.ros.launch.supervisor import Supervisor
     from sim2real_ros.sim.statistics import summarise
-    from sim2real_ros.tools.demo import Demo, DemoError, InterruptError, Stage
+    from sim2real_ros.tools.demo import Demo, DemoError, InterruptError
 
     site = shipped_config("sites/hard.yaml")
     graph = prepare_demo(shipped_config("insertion.yaml"), site, output)
@@ -47,12 +43,6 @@ def demo(
         "The arm is simulated, and DDS stays on this machine.\n"
         f"To stop: Ctrl-C, or {graph.terminal_command('stop')}"
     )
-    stages = [
-        Stage("base", "off", search=False, trials=12),
-        Stage("search", "off", search=True, trials=12),
-        Stage("learning", "learn", search=True, seconds=110),
-        Stage("residual", "frozen", search=True, trials=25),
-    ]
     try:
         with (
             log.open("wb") as stream,
@@ -61,11 +51,9 @@ def demo(
         ):
             session = Demo(graph, supervisor, client)
             session.wait_for_nodes()
-            trials = {stage.name: _run_stage(session, stage, deadline) for stage in stages}
+            trials = _run_stages(session, deadline)
             if empty := [name for name in trials if not trials[name]]:
                 raise DemoError(f"no time was left for the '{empty[0]}' stage")
-            if not session.residual_version:
-                raise DemoError("no weights proved better than the search alone")
     except InterruptError:
         terminal.print_message(f"Stopped. What was recorded is in {graph.run}")
         raise Exit(128 + (supervisor.interrupted or signal.SIGINT)) from None
@@ -85,8 +73,33 @@ def demo(
     print(f"The bag and the learned weights: {graph.run}")
 
 
-def _run_stage(session: "Demo", stage: "Stage", deadline: float) -> "list[Trial]":
-    with terminal.progress(_STAGE_TITLES[stage.name]) as update:
+def _run_stages(session: "Demo", deadline: float) -> "dict[str, list[Trial]]":
+    """Run the whole demo, and return the trials by the name of their stage."""
+    from sim2real_ros.tools.demo import DemoError, Stage
+
+    frozen_by = deadline - _LAST_STAGE_SECONDS
+    base = Stage("base", "off", search=False, trials=10)
+    search = Stage("search", "learn", search=True, trials=12, scale=0.0)
+    learning = Stage("learning", "learn", search=True, seconds=70)
+    # The search hides most failures, so with it a candidate needs many attempts to prove itself.
+    proving = Stage("learning", "learn", search=False, until_promoted=True)
+    frozen = Stage("residual", "frozen", search=True, trials=25)
+    trials = {
+        "base": _run_stage(session, "1/4 base policy", base, frozen_by),
+        "search": _run_stage(session, "2/4 base with a spiral search", search, frozen_by),
+        "learning": _run_stage(session, "3/4 learning from the camera", learning, frozen_by),
+    }
+    if not session.residual_version:
+        title = "3/4 its trial, with no search"
+        trials["learning"] += _run_stage(session, title, proving, frozen_by)
+    if not session.residual_version:
+        raise DemoError("no weights proved better than the base policy in time")
+    trials["residual"] = _run_stage(session, "4/4 with the residual, frozen", frozen, deadline)
+    return trials
+
+
+def _run_stage(session: "Demo", title: str, stage: "Stage", deadline: float) -> "list[Trial]":
+    with terminal.progress(title) as update:
 
         def show_progress(trials: "list[Trial]", seconds: float) -> None:
             fraction = max(len(trials) / stage.trials, seconds / stage.seconds)

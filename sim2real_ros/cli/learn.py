@@ -8,9 +8,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sim2real_ros.cli import options, terminal
-from sim2real_ros.core.disk import make_folder
+from sim2real_ros.core.disk import lock_folder
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.packages import shipped_config
+from sim2real_ros.recording.run_folder import RESIDUAL_DIR
 from sim2real_ros.residual.registry import known_learners
 from sim2real_ros.ros.names import NAMESPACE, PACKAGE
 
@@ -31,7 +32,8 @@ def learn(
 ) -> None:
     """Learn a residual in the simulator, in lock-step, at the pace of the live learner.
 
-    If it is killed, the same command continues from where it stopped.
+    A candidate that is on trial when the time is up is tried to its verdict. If the command is
+    killed, the same command continues from where it stopped.
     """
     if not 0 < minutes <= _MAX_MINUTES:
         raise InputError(f"--minutes is {minutes:g}. Give more than 0, and {_MAX_MINUTES} at most.")
@@ -49,7 +51,7 @@ def learn(
     with terminal.progress("learning") as update:
 
         def show_progress(seconds: float, trials: list[Trial]) -> None:
-            update(seconds / (60 * minutes), terminal.describe_successes(trials))
+            update(min(seconds / (60 * minutes), 1), terminal.describe_successes(trials))
 
         summary = learning.learn(loaded, conditions, 60 * minutes, seed, output, show_progress)
     if not summary["live"]:
@@ -57,9 +59,12 @@ def learn(
     if as_json:
         terminal.print_json(summary)
     else:
+        overtime = summary["overtime_minutes"]
         terminal.print_line(
             f"{summary['successes']} of {summary['episodes']} attempts succeeded in "
-            f"{summary['robot_minutes']:g} simulated minutes. The live weights are in {output}"
+            f"{summary['robot_minutes']:g} simulated minutes. "
+            + (f"The last trial took {overtime:g} more. " if overtime else "")
+            + f"The live weights are in {output}"
         )
 
 
@@ -77,9 +82,11 @@ def learner(
     # If ROS is missing, this import fails here, where the error gets its explanation.
     import sim2real_ros.ros.node  # noqa: F401
 
-    make_folder(output)
+    # The node holds the lock. Trying it here gives a second command its refusal at once.
+    with lock_folder(output / RESIDUAL_DIR):
+        pass
     terminal.print_message(
-        f"Learning for {namespace}. The robot's live weights are kept in {output / 'residual'}"
+        f"Learning for {namespace}. The robot's live weights are kept in {output / RESIDUAL_DIR}"
     )
     node = [sys.executable, "-m", f"{PACKAGE}.nodes.residual_node", "--run", str(output.absolute())]
     os.execv(sys.executable, [*node, "--ros-args", "-r", f"__ns:={namespace}"])

@@ -3,15 +3,15 @@
 import re
 import shutil
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sim2real_ros.core.disk import MIB, make_folder, read_bytes, write_atomically
+from sim2real_ros.core.disk import MIB, build_folder, make_folder, read_bytes, write_atomically
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.residual import serialisation
 from sim2real_ros.residual.experience import Episode
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.serialisation import Arrays, as_group, take_group
-from sim2real_ros.residual.weights import Provenance
 
 _STATE_FILE = "state.safetensors"
 _MAX_FILE_BYTES = 512 * MIB
@@ -19,15 +19,20 @@ _MAX_FOLDERS = 8
 _FOLDER_NAME = re.compile("[0-9a-f]{16}-[0-9a-f]{8}")
 
 
-def prepare_checkpoint_folder(root: Path, name: str, initial_root: Path | None) -> Path:
-    """Create and return the checkpoint folder `root / name`, and delete the least recently used.
+def prepare_checkpoint_folder(root: Path, names: Sequence[str], initial_root: Path | None) -> Path:
+    """Create and return a checkpoint folder in `root`, and delete the least recently used.
 
-    If only `initial_root` has a checkpoint of that name, the folder starts as a copy of it.
+    It has the first of the `names`. If it is new, it takes over a folder with another of them, or
+    else starts as a copy of a checkpoint in `initial_root` with any of them.
     """
-    folder, partial = root / name, root / f".{name}.partial"
-    if initial_root and (initial_root / name).is_dir() and not folder.exists():
-        shutil.copytree(initial_root / name, partial, dirs_exist_ok=True)
-        partial.rename(folder)
+    folder = root / names[0]
+    for former in (root / name for name in names[1:]):
+        if former.is_dir() and not folder.exists():
+            former.rename(folder)
+    for initial in (initial_root / name for name in names) if initial_root else ():
+        if initial.is_dir() and not folder.exists():
+            with build_folder(folder) as draft:
+                shutil.copytree(initial, draft, dirs_exist_ok=True)
     make_folder(folder)
     others = {path for path in root.iterdir() if _FOLDER_NAME.fullmatch(path.name)} - {folder}
     for oldest in sorted(others, key=lambda path: path.stat().st_mtime_ns)[: 1 - _MAX_FOLDERS]:
@@ -38,7 +43,7 @@ def prepare_checkpoint_folder(root: Path, name: str, initial_root: Path | None) 
 class Checkpoint:
     """The folder from which one learner resumes: its state, and `max_steps` of its newest episodes.
 
-    Each file carries the `provenance`, and one of another learner or base policy is refused.
+    Each file carries the `provenance`, and one of another learner, policy or set-up is refused.
     """
 
     def __init__(self, folder: Path, provenance: Provenance, max_steps: int) -> None:
@@ -92,8 +97,14 @@ class Checkpoint:
         content = read_bytes(path, _MAX_FILE_BYTES)
         try:
             arrays = serialisation.unpack_arrays(content, _MAX_FILE_BYTES)
-            if Provenance.from_arrays(arrays) != self._provenance:
-                raise InputError("it is of another learner or base policy")
+            self._require_own(Provenance.from_arrays(arrays))
         except InputError as error:
             raise serialisation.unusable_file_error(path, error, "Remove that file") from None
         return arrays
+
+    def _require_own(self, stored: Provenance) -> None:
+        own = self._provenance
+        if (stored.learner, stored.base_sha256) != (own.learner, own.base_sha256):
+            raise InputError("it is of another learner or base policy")
+        if stored.experience_key not in ("", own.experience_key):
+            raise InputError("it is of another set-up")

@@ -17,11 +17,11 @@ from sim2real_ros.learning.trainer import Trainer
 from sim2real_ros.recording.run_folder import RESIDUAL_DIR
 from sim2real_ros.residual import storage
 from sim2real_ros.residual.experience import Episode, Experience
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.serialisation import Arrays
-from sim2real_ros.residual.weights import LAYERS, TASK_LAYER, Provenance, Weights
+from sim2real_ros.residual.weights import LAYERS, TASK_LAYER, Weights
 
 CHECKPOINTS_FOLDER = "checkpoints"
-_FORMER_FOLDER = "former"
 _MAX_EPISODE_BYTES = 64 * MIB
 _IDLE_SECONDS = 10.0  # with no experience for this long, more updates would only overfit
 
@@ -184,13 +184,13 @@ class LearnerManager:
             raise
 
     def _trainer_for(self, layer: str, provenance: Provenance, episode: Episode) -> Trainer:
-        """Each base policy, learner and set of signals has its own trainer and checkpoint."""
-        digest = sha256(f"{provenance.learner} {layer} {_shapes(episode.steps)}".encode())
-        name = f"{provenance.base_sha256[:16]}-{digest[:8]}"
-        if layer in self.trainers and self.trainers[layer].checkpoint.folder.name != name:
+        """Each learner, base policy, set-up and set of signals has a trainer and a checkpoint."""
+        trainer, names = self.trainers.get(layer), _checkpoint_names(layer, provenance, episode)
+        is_same = trainer and trainer.provenance == provenance
+        if trainer and not (is_same and trainer.checkpoint.folder.name == names[0]):
             self.trainers.pop(layer).save()
         if layer not in self.trainers:
-            folder = prepare_checkpoint_folder(self._checkpoints, name, self._initial_checkpoints)
+            folder = prepare_checkpoint_folder(self._checkpoints, names, self._initial_checkpoints)
             self.trainers[layer] = Trainer(provenance, episode, self._seed, folder)
         return self.trainers[layer]
 
@@ -199,16 +199,12 @@ class LearnerManager:
             self.live = self._load_live(base_sha256)
             self._base_sha256 = base_sha256
         former, self.live = self.live, self.live | {layer: weights}
-        versions = base_sha256, {name: live and live.version for name, live in self.live.items()}
+        versions = base_sha256, [x and (x.version, x.provenance) for x in self.live.values()]
         if versions == self._saved_versions:
             return
         try:
             make_folder(folder := self._live_folder(base_sha256))
-            if former.get(layer) and not weights:
-                # They were demoted, or the robot was started again without them.
-                make_folder(folder / _FORMER_FOLDER)
-                storage.save_residual(folder / _FORMER_FOLDER, former)
-            storage.save_residual(folder, self.live)
+            storage.replace_residual(folder, former, self.live)
             self._saved_versions, self._save_problem = versions, None
         except (InputError, OSError) as error:
             self._save_problem = f"the live weights are not saved: {error}"
@@ -221,6 +217,13 @@ class LearnerManager:
             raise
         except InputError:
             return {}
+
+
+def _checkpoint_names(layer: str, provenance: Provenance, episode: Episode) -> list[str]:
+    """Return the name of a checkpoint's folder, and then 0.1.0's, which knew of no set-up."""
+    subject = f"{provenance.learner} {layer} {_shapes(episode.steps)}"
+    digests = (sha256(f"{subject}{key}".encode()) for key in (provenance.experience_key, ""))
+    return [f"{provenance.base_sha256[:16]}-{digest[:8]}" for digest in digests]
 
 
 def _shapes(steps: Arrays) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from sim2real_ros.learning.learner import device_for, load_learner_class
 from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.experience import Episode, PromotionStatus
 from sim2real_ros.residual.novelty import NoveltyDetector
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.serialisation import as_group, take_count, take_group
-from sim2real_ros.residual.weights import Provenance, Weights
+from sim2real_ros.residual.weights import Weights
 from sim2real_ros.robot.signals import Pixels
 
 _HELD_OUT_EPISODES = 4  # an actor is judged on the newest, each scored before it was trained on
+_REPLACING_SHARE = 0.6  # an actor with this share of the error of the one on trial replaces it
 _VIEWS_PER_EPISODE = 12  # kept for fitting the novelty detector
 _MAX_VIEWS = 2400
 _SAVE_PERIOD_SECONDS = 10.0
@@ -39,8 +42,11 @@ class Trainer:
         self.checkpoint = Checkpoint(folder, provenance, self.learner.keeps)
         self.episodes = self.updates = self._version = 0
         self.save_problem: str | None = None
-        self._provenance = provenance
+        self.provenance = provenance
         self._errors: deque[tuple[float, float, float]] = deque(maxlen=_HELD_OUT_EPISODES)
+        self._offered: Weights | None = None
+        self._offered_errors: deque[float] = deque(maxlen=_HELD_OUT_EPISODES)
+        self._updates_at_offer = -1
         self._views: deque[Pixels] = deque(maxlen=_MAX_VIEWS)
         self._backlog = self._unsaved_seconds = 0.0
         for episode in self.checkpoint.load_episodes():
@@ -76,21 +82,21 @@ class Trainer:
     def on_episode(self, episode: Episode, status: PromotionStatus) -> Weights | None:
         """Learn from an episode. Returns a candidate that should beat the live weights, if any.
 
-        There is none while the robot has another on trial.
+        While the robot has another on trial, there is one only if it should beat that by far.
         """
         actor, live = self.learner.actor(), status.live
         self._version = max(self._version, status.trial_version, live.version if live else 0)
-        scored = actor is not None and self._score(episode, actor, live)
+        scored = actor is not None and self._score(episode, actor, status)
         self._add_episode(episode)
         self._store(episode)
         errors = self.held_out_errors
-        if not (actor and scored and errors) or status.trial_version:
+        if not (actor and scored and errors) or self.updates == self._updates_at_offer:
             return None
         if not errors[0] <= (1 - self.learner.margin) * errors[1]:
             return None
-        self._version += 1
-        detector = NoveltyDetector.fit(np.array(self._views)) if self._views else None
-        return Weights(self._version, self._provenance, actor, detector)
+        if status.trial_version and not self._outclasses_offered(errors[0]):
+            return None
+        return self._offer(actor, status.trial_version)
 
     def advance(self, seconds: float) -> None:
         """Let that much robot time pass, which makes updates due."""
@@ -117,7 +123,20 @@ class Trainer:
         self.checkpoint.save_state(as_group("state", state) | counts)
         self._unsaved_seconds = 0.0
 
-    def _score(self, episode: Episode, actor: Actor, live: Weights | None) -> bool:
+    def _outclasses_offered(self, error: float) -> bool:
+        """Whether that held-out error is far below the one of the candidate on trial."""
+        errors = self._offered_errors
+        return len(errors) == _HELD_OUT_EPISODES and error < _REPLACING_SHARE * fmean(errors)
+
+    def _offer(self, actor: Actor, replaces: int) -> Weights:
+        self._version += 1
+        detector = NoveltyDetector.fit(np.array(self._views)) if self._views else None
+        self._offered = Weights(self._version, self.provenance, actor, detector, replaces=replaces)
+        self._offered_errors.clear()
+        self._updates_at_offer = self.updates
+        return self._offered
+
+    def _score(self, episode: Episode, actor: Actor, status: PromotionStatus) -> bool:
         """Record the held-out errors. Returns False if the episode does not show them."""
         if (uncorrected := self.learner.error(episode, None)) is None:
             return False
@@ -125,10 +144,12 @@ class Trainer:
             actor.check()
             actor_error = self._error(episode, actor)
         except InputError as error:
-            message = f"an actor of {self._provenance.learner} is refused, as {error}."
+            message = f"an actor of {self.provenance.learner} is refused, as {error}."
             raise InputError(f"{message} Fix that learner.") from None
-        live_error = self._error(episode, live.actor) if live else uncorrected
+        live_error = self._error(episode, status.live.actor) if status.live else uncorrected
         self._errors.append((actor_error, live_error, uncorrected))
+        if self._offered and self._offered.version == status.trial_version:
+            self._offered_errors.append(self._error(episode, self._offered.actor))
         return True
 
     def _error(self, episode: Episode, actor: Actor) -> float:

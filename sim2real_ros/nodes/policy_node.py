@@ -24,7 +24,7 @@ from sim2real_ros.ros.policy.parameters import PolicyParameters
 from sim2real_ros.ros.policy.reports import DelayReporter, LivePolicyReporter, WarmupReporter
 from sim2real_ros.ros.policy.swap_service import SwapService
 from sim2real_ros.ros.policy.task_link import TaskLink
-from sim2real_ros.ros.process import run_node, with_engines
+from sim2real_ros.ros.process import run_node, with_engines, with_resumed_weights
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.tick_result import TickResult
@@ -42,7 +42,7 @@ class PolicyNode(BaseNode):
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("policy")
-        loaded = load_deployment(options.config)
+        loaded = with_resumed_weights(load_deployment(options.config), options)
         loaded = with_engines(loaded, options) if options.engines else choose_providers(loaded)
         self.cores = loaded.deployment.cores
         self._name_claim = claim_name(f"{self.get_namespace()}/policy")
@@ -66,7 +66,7 @@ class PolicyNode(BaseNode):
         self._warmup = WarmupReporter(routes)
         self._missing_inputs = MissingInputsReporter(runtime, routes.publish)
         on_gpu = loaded.residual_engine != CPU
-        self._learners = LearnerLink(self, runtime.residuals, self._dispatch, on_gpu)
+        self._learners = LearnerLink(self, runtime.residuals, self._dispatch, on_gpu, options)
         self._driver = driver = make_driver(self, loaded)
         driver.receive_sensors(loaded.sources, self._on_sensor)
         driver.receive(runtime.assembler, self._on_joint_state)
@@ -157,6 +157,7 @@ class PolicyNode(BaseNode):
     def close(self) -> None:
         self._journal.publish_page(self.now(), after=0)
         self._delay.close()
+        self._learners.close()
         self._live.close()
         self._swaps.workers.close()
         self._driver.close()

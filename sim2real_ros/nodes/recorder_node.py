@@ -1,7 +1,6 @@
 """The recorder node: writes the graph's topics to rosbag2 bags, and an incident on request."""
 
 import argparse
-import math
 import time
 from concurrent.futures import Future
 from dataclasses import replace
@@ -18,20 +17,23 @@ from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.recording.bag_topics import recorded_name
 from sim2real_ros.recording.bag_writer import Channel
 from sim2real_ros.recording.graph_recorder import GraphRecorder
-from sim2real_ros.recording.recorder import Incident
+from sim2real_ros.recording.incident import Incident
 from sim2real_ros.recording.run_folder import SNAPSHOT_INCIDENT
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.drivers.registry import make_driver
 from sim2real_ros.ros.message_types import message_definition, type_name
 from sim2real_ros.ros.node import ERROR, OK, WARN, BaseNode, Status
-from sim2real_ros.ros.process import run_node, with_engines
+from sim2real_ros.ros.process import run_node, with_engines, with_resumed_weights
+from sim2real_ros.ros.recorder_reports import RecorderReports
 
 # The robot's own command topic is left out, so that playing a bag cannot drive a robot.
 _STREAMS = (topics.SETPOINT, topics.COMMAND_COPY, topics.TICK, topics.SHADOW, topics.PART_REQUEST)
 _LATCHED = (topics.STATE, topics.PHASE, topics.DELAY, topics.WEIGHTS, topics.LIVE)
 _RELIABLE = (topics.POLICY_JOURNAL, topics.GUARD_JOURNAL, topics.OUTCOME, topics.DIAGNOSTICS)
 # At shutdown, how long the node keeps recording the other nodes' last messages.
-_LINGER_SECONDS = 0.4
+_LINGER_NS = 400_000_000
+# How long it may then take to catch up with them.
+_MAX_LINGER_NS = 2_500_000_000
 
 
 class RecorderNode(BaseNode):
@@ -40,12 +42,20 @@ class RecorderNode(BaseNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("recorder", parameters=False)
         loaded = with_engines(load_deployment(options.config), options)
+        loaded = with_resumed_weights(loaded, options)
         self.cores = loaded.deployment.cores
         self._run = options.run
-        self._recorder = GraphRecorder(self._run, loaded, self.get_namespace(), options.site_name)
+        self._reports = RecorderReports(
+            self, loaded, options, lambda: self._recorder.fault_incident
+        )
+        self._recorder: GraphRecorder = GraphRecorder(
+            self._run, loaded, self.get_namespace(), options.site_name, self._reports.on_episode
+        )
         self._channels: dict[tuple[str, type], Channel] = {}
         self._ready = self.advertise(topics.RECORDER_READY)
-        self._exit_at = math.inf
+        self._stop_asked_at: int | None = None
+        self._polled_at = 0
+        self._round = self.create_guard_condition(self._on_round)
         self._snapshot_calls: dict[Future[Incident], Any] = {}
         self._driver = make_driver(self, loaded)
         self._driver.record(self._record)
@@ -69,7 +79,7 @@ class RecorderNode(BaseNode):
             self._channels[key] = Channel(name, type_name(topic.type), definition)
             if self._recorder.awaited_topics == {topic.name}:
                 self._ready.publish(Bool(data=True))
-        self._recorder.write(topic.name, self._channels[key], content)
+        self._recorder.write(topic.name, self._channels[key], content, topic.qos.depth)
 
     async def _snapshot(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         written: Any = task.Future(executor=self.executor)
@@ -77,6 +87,7 @@ class RecorderNode(BaseNode):
         incident = await written
         response.success = incident.problem is None
         response.message = incident.problem or str(incident.folder)
+        self.get_logger().info(f"operator: snapshot. {response.message}")
         return response
 
     def _poll_writer(self) -> None:
@@ -85,12 +96,24 @@ class RecorderNode(BaseNode):
         for begun in list(self._snapshot_calls):
             if begun.done() and begun.result().done:
                 self._snapshot_calls.pop(begun).set_result(begun.result())
+        self._polled_at = self._recorder.writer.now()
+        self._round.trigger()
+
+    def _on_round(self) -> None:
+        """Run once in each round of the executor, until it has caught up with the last poll."""
+        self._recorder.on_round()
+        if not self._recorder.has_received(self._polled_at):
+            self._round.trigger()
 
     @override
     def status(self) -> Status:
+        return self._reports.add_to(self._recording_status())
+
+    def _recording_status(self) -> Status:
         bags = self._recorder.writer.recorder
         values = {"run": self._run, "messages": bags.message_count}
-        values |= {"dropped": self._recorder.dropped_count, "incidents": bags.incident_count}
+        values |= {"dropped": self._recorder.dropped_count, "incidents": bags.incidents.count}
+        values["lost_incidents"] = bags.incidents.lost_count
         if loss := self._recorder.describe_loss(time.monotonic()):
             self.get_logger().error(f"{loss}. The robot runs on.", throttle_duration_sec=15)
             return ERROR, loss, values
@@ -100,12 +123,15 @@ class RecorderNode(BaseNode):
 
     @override
     def may_exit(self) -> bool:
-        self._exit_at = min(self._exit_at, time.monotonic() + _LINGER_SECONDS)
-        return time.monotonic() >= self._exit_at
+        now = self._recorder.writer.now()
+        asked_at = self._stop_asked_at = self._stop_asked_at or now
+        caught_up = self._recorder.has_received(asked_at + _LINGER_NS)
+        return caught_up or now - asked_at >= _MAX_LINGER_NS
 
     @override
     def close(self) -> None:
-        self._recorder.writer.close()
+        self._recorder.close()
+        self._reports.close()
         self._driver.close()
 
 

@@ -4,13 +4,14 @@ import argparse
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from std_msgs.msg import UInt8MultiArray
 from typing_extensions import override
 
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core import schema
+from sim2real_ros.core.disk import lock_folder
 from sim2real_ros.core.errors import InputError, printable
 from sim2real_ros.learning.learner import device_for, load_learner_class
 from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager, RunResidualFolders
@@ -30,6 +31,10 @@ class ResidualNode(BaseNode):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__("residual")
         folders = RunResidualFolders(options.run)
+        checkpoints = options.store or folders.main / CHECKPOINTS_FOLDER
+        self._locks = ExitStack()
+        for folder in (folders.main, checkpoints):
+            self._locks.enter_context(lock_folder(folder))
         section = None
         if options.config:
             deployment = schema.load(options.config, Deployment)
@@ -39,10 +44,11 @@ class ResidualNode(BaseNode):
             for name in section.learners:
                 load_learner_class(name)
                 device_for(name)
-            folders.start_with(load_bundle(deployment.policy).sha256, section.weights)
+            folders.start_with(
+                load_bundle(deployment.policy).sha256, options.weights or section.weights
+            )
         else:
             folders.resume()
-        checkpoints = options.store or folders.main / CHECKPOINTS_FOLDER
         initial = section.weights if section else None
         self._learners = LearnerManager(checkpoints, folders.folder_for, options.seed, initial)
         self._error: tuple[float, str] | None = None
@@ -67,7 +73,7 @@ class ResidualNode(BaseNode):
 
     @override
     def close(self) -> None:
-        with self._report_errors():
+        with self._locks, self._report_errors():
             self._learners.save()
 
     def _on_experience(self, message: UInt8MultiArray) -> None:

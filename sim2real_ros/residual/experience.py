@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual import serialisation
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.serialisation import Arrays, as_group, take_bytes, take_count, take_group
-from sim2real_ros.residual.weights import LAYERS, Provenance, Weights, decode_weights
+from sim2real_ros.residual.weights import LAYERS, Weights, decode_weights
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual.experience import Experience
 from sim2real_ros.residual.promotion import WeightPromotion
+from sim2real_ros.residual.provenance import Provenance, Setup
 from sim2real_ros.residual.serialisation import Arrays
-from sim2real_ros.residual.weights import Provenance, Weights
+from sim2real_ros.residual.weights import Weights
 from sim2real_ros.robot.signals import Vector, all_finite
 
 _MAX_STANDBY_POLICIES = 4
@@ -37,7 +38,7 @@ class ResidualLayer:
 
     Attributes:
         name: The layer's name in messages and files.
-        provenance: The layer's learner, and the base policy that is running.
+        provenance: The layer's learner, the base policy that is running, and the set-up.
         promotion: Decides which weights act with that base policy.
         unsent_experience: Messages for the learner. The caller sends them and empties the list.
     """
@@ -47,18 +48,21 @@ class ResidualLayer:
     promotion: WeightPromotion
     unsent_experience: list[Experience]
     _settings: ResidualSettings
-    _standby: dict[str, WeightPromotion]  # of the policies that were swapped out, by SHA-256
+    _standby: dict[str, WeightPromotion]  # of the policies that were swapped out, by their key
     _episode: int = 0
     _reported_steps: int = 0
     _in_episode: bool = False
     _reporting: bool = False
 
-    def __init__(self, provenance: Provenance, settings: ResidualSettings) -> None:
+    def __init__(
+        self, provenance: Provenance, settings: ResidualSettings, has_attempts: bool = True
+    ) -> None:
         self.provenance = provenance
         self.promotion = WeightPromotion()
         self.unsent_experience = []
         self._settings = settings
         self._standby = {}
+        self._has_attempts = has_attempts
 
     @property
     def version(self) -> int:
@@ -70,15 +74,26 @@ class ResidualLayer:
         """Whether an episode is under way, and is being sent to the learner."""
         return self._in_episode and self._reporting
 
-    def set_base_policy(self, sha256: str) -> None:
+    @property
+    def weights_set_aside(self) -> Weights | None:
+        """The live weights of the policy that was last swapped out, while this policy has none."""
+        waiting = [promotion.live for promotion in self._standby.values() if promotion.live]
+        return waiting[-1] if waiting and not self.promotion.live else None
+
+    def set_base_policy(self, sha256: str, policy: Setup | None = None) -> None:
         """Switch to the weights of another base policy, and keep these for a swap back."""
-        if sha256 != self.provenance.base_sha256:
-            self.drop_episode()
-            self._standby[self.provenance.base_sha256] = self.promotion
-            self.promotion = self._standby.pop(sha256, WeightPromotion())
-            self.promotion.active = None
-            self._standby = dict(list(self._standby.items())[-_MAX_STANDBY_POLICIES:])
-            self.provenance = Provenance(self.provenance.learner, sha256)
+        provenance = self.provenance.with_policy(
+            sha256,
+            policy or {k: v for k, v in self.provenance.setup.items() if k.startswith("policy.")},
+        )
+        if provenance == self.provenance:
+            return
+        self.drop_episode()
+        previous = self._standby[self.provenance.policy_key] = self.promotion
+        self.promotion = self._standby.pop(provenance.policy_key, WeightPromotion())
+        self._standby = dict(list(self._standby.items())[-_MAX_STANDBY_POLICIES:])
+        self.provenance = provenance
+        self.promotion.take_over_from(previous)
 
     def freeze(self) -> None:
         """Drop the episode under way, and end the trials of new candidates."""
@@ -133,7 +148,10 @@ class ResidualLayer:
         if self._in_episode:
             mode, scale = self._settings.mode, self._settings.scale
             if mode != "off":
-                self.promotion.end_episode(cost, applied and scale > 0, mode == "learn")
+                learning = mode == "learn"
+                self.promotion.end_episode(
+                    cost, applied and scale > 0, learning, self._has_attempts
+                )
             self._close_episode(ending)
 
     def _close_episode(self, ending: Arrays) -> None:

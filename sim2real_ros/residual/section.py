@@ -25,6 +25,7 @@ class ResidualSection(Section):
     max_action: NonNegative | list[NonNegative] | None = None
     max_effort_share: Annotated[Positive, Field(le=1)] = 0.5
     weights: RelativePath | None = None
+    resume: bool = True
     remote: bool = False
     provider: Literal["auto"] | Provider | None = None
 

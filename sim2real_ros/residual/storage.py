@@ -14,6 +14,7 @@ from sim2real_ros.residual import serialisation
 from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER, Weights
 
 DESCRIPTION_FILE = "residual.yaml"
+FORMER_FOLDER = "former"
 _LAYER_FILE = re.compile(rf"({TASK_LAYER}|{JOINTS_LAYER})-\d+-[0-9a-f]{{8}}\.(onnx|safetensors)")
 
 
@@ -65,6 +66,16 @@ def save_residual(folder: Path, live: Mapping[str, Weights | None]) -> None:
     for path in set(folder.iterdir()) - written:
         if _LAYER_FILE.fullmatch(path.name):
             path.unlink()
+
+
+def replace_residual(
+    folder: Path, former: Mapping[str, Weights | None], live: Mapping[str, Weights | None]
+) -> None:
+    """Save the `live` weights. If a layer has lost its weights, keep the `former` ones aside."""
+    if any(weights and not live.get(layer) for layer, weights in former.items()):
+        (folder / FORMER_FOLDER).mkdir(exist_ok=True)
+        save_residual(folder / FORMER_FOLDER, former)
+    save_residual(folder, live)
 
 
 def stored_base_sha256(folder: Path) -> str | None:

@@ -11,9 +11,10 @@ from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.residual.camera_input import CameraInput, StampedImage
 from sim2real_ros.residual.layer import ResidualLayer, ResidualSettings, slew
 from sim2real_ros.residual.promotion import WORST_COST
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.registry import ACTION_OUTPUT, GOAL_OUTPUT, learner_spec
 from sim2real_ros.residual.serialisation import Arrays
-from sim2real_ros.residual.weights import TASK_LAYER, Provenance
+from sim2real_ros.residual.weights import TASK_LAYER
 from sim2real_ros.robot.signals import Vector
 
 _RISE_SECONDS = 0.1  # the least time in which a correction goes from zero to its bound

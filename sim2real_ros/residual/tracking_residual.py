@@ -9,9 +9,10 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.latency.compensator import LatencyCompensator
 from sim2real_ros.residual.layer import ResidualLayer, ResidualSettings, slew
 from sim2real_ros.residual.promotion import WORST_COST
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.serialisation import Arrays
 from sim2real_ros.residual.torque_error import NominalTorqueModel, TorqueErrorEstimator
-from sim2real_ros.residual.weights import JOINTS_LAYER, Provenance, Weights
+from sim2real_ros.residual.weights import JOINTS_LAYER, Weights
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
@@ -31,6 +32,7 @@ class TrackingResidual(ResidualLayer):
 
     The torque is applied by offsetting each joint's target, and is at most `max_effort_share` of
     the joint's effort limit. An episode is a stretch of about a second, scored by tracking error.
+    If the task `has_attempts`, a candidate must also show that it does not make them fail.
 
     Attributes:
         torque: What is added now, (joints,) in N m.
@@ -58,8 +60,9 @@ class TrackingResidual(ResidualLayer):
         model: RobotModel,
         nominal: NominalTorqueModel,
         max_effort_share: float,
+        has_attempts: bool,
     ) -> None:
-        super().__init__(provenance, settings)
+        super().__init__(provenance, settings, has_attempts)
         self._nominal = nominal
         self._estimator = TorqueErrorEstimator(model, nominal)
         self._max_torque = max_effort_share * model.effort_limit

@@ -9,32 +9,13 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.residual import serialisation
 from sim2real_ros.residual.actor import Actor
 from sim2real_ros.residual.novelty import NoveltyDetector
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.registry import TORQUE_OUTPUT
 from sim2real_ros.residual.serialisation import Arrays, as_group, take_array, take_bytes, take_group
 
 TASK_LAYER = "task"  # corrects the goal or the action
 JOINTS_LAYER = "joints"  # corrects the joints' tracking, beneath the task
 LAYERS = (TASK_LAYER, JOINTS_LAYER)  # messages store an index into this
-
-
-@snapshot_state("provenance")
-@dataclass(frozen=True)
-class Provenance:
-    """What weights or experience belong to: a learner's name, and a base policy's SHA-256."""
-
-    learner: str
-    base_sha256: str
-
-    def to_arrays(self) -> Arrays:
-        """Return both values as named arrays of bytes."""
-        parts = {"learner": self.learner.encode(), "base": bytes.fromhex(self.base_sha256)}
-        return {name: serialisation.bytes_to_array(content) for name, content in parts.items()}
-
-    @staticmethod
-    def from_arrays(arrays: Arrays) -> "Provenance":
-        """Invert `to_arrays`, or raise InputError."""
-        learner = take_bytes(arrays, "learner")[:200].decode(errors="replace")
-        return Provenance(learner, take_bytes(arrays, "base", 32).hex())
 
 
 @snapshot_state("weights")
@@ -46,6 +27,7 @@ class Weights:
         version: Counts from 1.
         novelty_detector: Recognises images like those it learned from; None without a camera.
         cost: The expected cost of an episode, measured in the trial that made it live.
+        replaces: The version on trial that it is far better than, and should take over from; or 0.
     """
 
     version: int
@@ -53,11 +35,17 @@ class Weights:
     actor: Actor
     novelty_detector: NoveltyDetector | None = None
     cost: float = 1.0
+    replaces: int = 0
 
     @property
     def layer(self) -> str:
         """The layer that it runs in, which follows from the actor's output."""
         return JOINTS_LAYER if self.actor.corrects == TORQUE_OUTPUT else TASK_LAYER
+
+    @property
+    def title(self) -> str:
+        """Its name at the start of a message, such as "Version 3 of hindsight"."""
+        return f"Version {self.version} of {self.provenance.learner}"
 
     def to_arrays(self) -> Arrays:
         """Return everything but the actor's graph as named arrays."""
@@ -65,6 +53,8 @@ class Weights:
         arrays["version"] = np.array(self.version)
         arrays["explore"] = np.array(float(self.actor.explore))
         arrays["cost"] = np.array(float(self.cost))
+        if self.replaces:
+            arrays["replaces"] = np.array(self.replaces)
         if self.novelty_detector:
             arrays |= as_group("familiarity", self.novelty_detector.to_arrays())
         return arrays
@@ -81,7 +71,8 @@ class Weights:
         provenance = Provenance.from_arrays(arrays)
         stored_detector = take_group(arrays, "familiarity")
         detector = NoveltyDetector.from_arrays(stored_detector) if stored_detector else None
-        return Weights(version, provenance, actor, detector, cost)
+        replaces = serialisation.take_count(arrays, "replaces") if "replaces" in arrays else 0
+        return Weights(version, provenance, actor, detector, cost, replaces)
 
     def encode(self) -> bytes:
         """Serialise it for the weights topic; `decode_weights` is the inverse."""

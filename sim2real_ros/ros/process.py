@@ -181,6 +181,11 @@ def with_engines(loaded: LoadedDeployment, options: argparse.Namespace) -> Loade
     return replace(loaded, engine=engine, residual_engine=residual_engine)
 
 
+def with_resumed_weights(loaded: LoadedDeployment, options: argparse.Namespace) -> LoadedDeployment:
+    """Return the deployment with the promoted weights that the launcher took up, if it did."""
+    return loaded.with_residual(weights=options.weights) if options.weights else loaded
+
+
 def _parse_arguments(arguments: list[str], needs_config: bool) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="One node; 'sim2real up' starts them all.")
     add = parser.add_argument
@@ -192,6 +197,9 @@ def _parse_arguments(arguments: list[str], needs_config: bool) -> argparse.Names
     add("--store", type=Path, help="where the node keeps state between runs")
     add("--last-live", type=Path, help="policy: the file that names the last live bundle")
     add("--last-fault", type=Path, help="recorder: the file that names the last fault's recording")
+    add("--promoted", type=Path, help="policy: where it keeps the weights that it promotes")
+    add("--weights", type=Path, help="the promoted weights of an earlier run, to start with")
+    add("--residual-message", help="policy: which weights it starts with, and why")
     add("--engines", nargs=2, choices=ENGINES, help="the policy's engine, then the residual's")
     add("--autostart", action="store_true", help="guard: enable when ready")
     add("--simulated", action="store_true", help="the robot is the sim node, on private topics")

@@ -1,20 +1,21 @@
 """Builds the residuals that a deployment asks for, and passes settings and weights to them."""
 
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.config.residual_setup import layer_provenances, load_weights, policy_setup
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.built_in import CAMERA
 from sim2real_ros.latency.image_sync import ImageJointSync
+from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.residual.actor import prepare_actor_engine
 from sim2real_ros.residual.camera_input import CameraInput
 from sim2real_ros.residual.experience import Experience
 from sim2real_ros.residual.layer import ResidualLayer, ResidualSettings
-from sim2real_ros.residual.promotion import WeightPromotion
-from sim2real_ros.residual.storage import load_residual
+from sim2real_ros.residual.promotion import SET_ASIDE, WeightPromotion
 from sim2real_ros.residual.task_residual import GoalBounds, TaskResidual
 from sim2real_ros.residual.torque_error import NominalTorqueModel
 from sim2real_ros.residual.tracking_residual import TrackingResidual
-from sim2real_ros.residual.weights import Provenance, Weights
+from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER, Weights
 
 
 @snapshot_state("residual_layers")
@@ -25,17 +26,19 @@ class ResidualLayers:
     task_residual: TaskResidual | None = None  # corrects the goal or the action
     tracking_residual: TrackingResidual | None = None  # corrects the joints' torque
 
-    def __init__(self, loaded: LoadedDeployment, image_sync: ImageJointSync) -> None:
-        section, base, model = loaded.deployment.residual, loaded.bundle.sha256, loaded.model
+    def __init__(
+        self, loaded: LoadedDeployment, image_sync: ImageJointSync, simulated: bool = False
+    ) -> None:
+        section, model = loaded.deployment.residual, loaded.model
         if section is None:
             self.settings = ResidualSettings("off", 1.0)
             return
         self.settings = ResidualSettings(section.mode, section.scale)
         prepare_actor_engine(loaded.residual_engine)
-        if section.task_learner:
+        provenances = layer_provenances(loaded, simulated)
+        if provenance := provenances.get(TASK_LAYER):
             camera = CameraInput(model, image_sync) if CAMERA in loaded.sources else None
             bounds = GoalBounds(section.max_correction, section.max_turn)
-            provenance = Provenance(section.task_learner, base)
             self.task_residual = TaskResidual(provenance, self.settings, bounds, camera)
             size = loaded.bundle.layout.action_size
             if isinstance(section.max_action, list) and len(section.max_action) != size:
@@ -43,18 +46,13 @@ class ResidualLayers:
                     f"{loaded.path}: residual.max_action has {len(section.max_action)} values. "
                     f"Give one, or {size}: one for each of the policy's outputs."
                 )
-        if section.tracking_learner:
-            torque_model = NominalTorqueModel(model, loaded.bundle.servo, loaded.limits.floating)
-            provenance = Provenance(section.tracking_learner, base)
+        if provenance := provenances.get(JOINTS_LAYER):
+            nominal = NominalTorqueModel(model, loaded.bundle.servo, loaded.limits.floating)
+            has_attempts = loaded.deployment.episodic_task is not None
             self.tracking_residual = TrackingResidual(
-                provenance, self.settings, model, torque_model, section.max_effort_share
+                provenance, self.settings, model, nominal, section.max_effort_share, has_attempts
             )
-        stored = load_residual(section.weights, base) if section.weights else {}
-        if stored and not stored.keys() & {layer.name for layer in self.layers}:
-            learners = " and ".join(weights.provenance.learner for weights in stored.values())
-            raise InputError(
-                f"{loaded.path}: residual.weights were learned by {learners}. Name that learner."
-            )
+        stored = load_weights(loaded, section.weights) if section.weights else {}
         for layer in self.layers:
             layer.promotion = WeightPromotion(stored.get(layer.name))
 
@@ -63,13 +61,28 @@ class ResidualLayers:
         """The residuals that exist, the task residual first."""
         return [layer for layer in (self.task_residual, self.tracking_residual) if layer]
 
+    @property
+    def set_aside_notice(self) -> str | None:
+        """Says which weights a swap has taken out of use, if any."""
+        waiting = filter(None, (layer.weights_set_aside for layer in self.layers))
+        return " ".join(f"{weights.title} {SET_ASIDE}." for weights in waiting) or None
+
+    def follow_policy(self, bundle: Bundle) -> None:
+        """Use the weights of the policy that is live now, and set any others aside."""
+        for layer in self.layers:
+            layer.set_base_policy(bundle.sha256, policy_setup(bundle))
+
+    def on_outcome(self, success: bool) -> None:
+        """Count an attempt in the tracking residual's trial. The task residual counts its own."""
+        if self.tracking_residual:
+            self.tracking_residual.promotion.record_outcome(success)
+
     def layer_for(self, weights: Weights) -> ResidualLayer:
         """Return the layer that the weights are for, or raise InputError with a reason clause."""
         learner = weights.provenance.learner
         for layer in self.layers:
             if layer.name == weights.layer and layer.provenance.learner == learner:
-                if layer.provenance.base_sha256 != weights.provenance.base_sha256:
-                    raise InputError("it was learned with another base policy")
+                weights.provenance.require_fit(layer.provenance)
                 return layer
         raise InputError(f"the deployment has no {learner} for the {weights.layer}")
 

@@ -1,19 +1,30 @@
 """The progress of `sim2real learn`: its learning curve, and the counts from which it resumes."""
 
 import csv
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import make_empty_folder
+from sim2real_ros.core.disk import (
+    MIB,
+    make_empty_folder,
+    partial_path,
+    read_bytes,
+    write_atomically,
+)
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import Count, NonNegative, Sha256
+from sim2real_ros.residual.provenance import Provenance
+from sim2real_ros.residual.serialisation import as_group, pack_arrays, take_group, unpack_arrays
 from sim2real_ros.residual.weights import JOINTS_LAYER, TASK_LAYER, Weights
 from sim2real_ros.sim.statistics import Trial
 
 CURVE_FILE = "curve.csv"
 _PROGRESS_FILE = "learning.yaml"
-_CURVE_HEADER = "robot_s,success,cycle_s,error,fault,residual_version,tracking_version"
+_SETUP_FILE = "setup.safetensors"
+_CURVE_HEADER = b"robot_s,success,cycle_s,error,fault,residual_version,tracking_version\r\n"
+_MAX_CURVE_BYTES = 64 * MIB
 
 
 class _ProgressFile(schema.FileSchema):
@@ -28,13 +39,16 @@ class _ProgressFile(schema.FileSchema):
 class LearningProgress:
     """Counts the robot time (s), episodes and successes of a learning run, and keeps them on disk.
 
-    The folder must be empty, unless it holds an interrupted run with the same base policy (a
-    SHA-256) and learners. The counts then go on from that run's.
+    The folder must be empty, unless it holds an interrupted run whose layers had the same
+    `provenances`. The counts then go on from that run's.
     """
 
-    def __init__(self, folder: Path, base: str, learners: list[str]) -> None:
+    def __init__(self, folder: Path, provenances: Mapping[str, Provenance]) -> None:
         self._path = folder / _PROGRESS_FILE
         self._curve = folder / CURVE_FILE
+        base = next(iter(provenances.values())).base_sha256
+        learners = [provenance.learner for provenance in provenances.values()]
+        partial_path(self._path).unlink(missing_ok=True)
         stored = schema.load(self._path, _ProgressFile) if self._path.exists() else None
         if stored is None or stored.finished:
             make_empty_folder(folder)
@@ -48,8 +62,8 @@ class LearningProgress:
         self.episodes = self._stored.episodes
         self.successes = self._stored.successes
         self._save()
-        if not self._curve.exists():
-            self._append_row(*_CURVE_HEADER.split(","))
+        _tie_to_setup(folder, provenances)
+        self._trim_curve()
 
     def add(self, seconds: float, trial: Trial, live: Mapping[str, Weights | None]) -> None:
         """Count a trial that ended at this robot time, with these weights live in each layer."""
@@ -60,7 +74,8 @@ class LearningProgress:
         layers = live.get(TASK_LAYER), live.get(JOINTS_LAYER)
         versions = [weights.version if weights else 0 for weights in layers]
         result = int(trial.success), round(trial.seconds, 3), error, trial.fault
-        self._append_row(round(seconds, 3), *result, *versions)
+        with self._curve.open("a", newline="") as stream:
+            csv.writer(stream).writerow([round(seconds, 3), *result, *versions])
         self._save()
 
     def finish(self, seconds: float) -> None:
@@ -73,6 +88,25 @@ class LearningProgress:
         update = counts | {"seconds": self.seconds, "finished": finished}
         schema.save(self._path, self._stored.model_copy(update=update))
 
-    def _append_row(self, *values: object) -> None:
-        with self._curve.open("a", newline="") as stream:
-            csv.writer(stream).writerow(values)
+    def _trim_curve(self) -> None:
+        """Keep the rows that were counted. A kill or a full disk can leave one more, or a part."""
+        content = read_bytes(self._curve, _MAX_CURVE_BYTES) if self._curve.exists() else b""
+        rows = content.splitlines(keepends=True)[1 : 1 + self.episodes]
+        write_atomically(self._curve, b"".join([_CURVE_HEADER, *rows]))
+
+
+def _tie_to_setup(folder: Path, provenances: Mapping[str, Provenance]) -> None:
+    """Note the set-up in the folder. Raises InputError if it already has another."""
+    path = folder / _SETUP_FILE
+    if not path.exists():
+        groups = [as_group(layer, each.to_arrays()) for layer, each in provenances.items()]
+        write_atomically(path, pack_arrays(dict(ChainMap(*groups))))
+        return
+    content = read_bytes(path, MIB)
+    try:
+        for layer, present in provenances.items():
+            Provenance.from_arrays(take_group(unpack_arrays(content), layer)).require_fit(present)
+    except InputError as error:
+        raise InputError(
+            f"{folder}: its unfinished learning cannot go on, as {error}. Choose a new folder."
+        ) from None

@@ -22,6 +22,7 @@ from sim2real_ros.sim.statistics import Trial
 from sim2real_ros.tasks.task import Outcome
 from sim2real_ros.tools.demo_timeline import DemoTimeline
 
+_SCALE_PARAMETER = "residual.scale"
 # Timeouts.
 _START_SECONDS = 90.0
 _ANSWER_SECONDS = 20.0
@@ -41,7 +42,8 @@ class InterruptError(Exception):
 class Stage:
     """One part of the demo: a series of attempts with one residual `mode`, and `search` on or off.
 
-    It ends after `trials` attempts, or with the attempt that is under way after `seconds`.
+    It ends after `trials` attempts, with the attempt that is under way after `seconds`, or, if
+    `until_promoted`, once weights are live. At a `scale` of 0 the learner only watches.
     """
 
     name: str
@@ -49,12 +51,14 @@ class Stage:
     search: bool
     trials: float = math.inf
     seconds: float = math.inf
+    scale: float = 1.0
+    until_promoted: bool = False
 
 
 class Demo:
     """Runs stages on the simulated insertion graph, and collects their results in `timeline`.
 
-    `residual_version` is the highest version of the residual's weights that an attempt has used.
+    `residual_version` is the version of the residual's live weights, or 0.
     """
 
     def __init__(self, graph: Graph, supervisor: Supervisor, client: GraphClient) -> None:
@@ -67,7 +71,7 @@ class Demo:
         self._reporting: set[str] = set()
         self._nodes = {process.name for process in graph.processes}
         self._outcomes: deque[Outcome] = deque()
-        self._inserting = self._learning = self._enabled_once = False
+        self._inserting = self._in_attempt = self._learning = self._enabled_once = False
         self.residual_version = 0
         self._delay = 0.0
         self._frames: list[Image] = []
@@ -93,15 +97,18 @@ class Demo:
         trials so far and the stage's elapsed seconds.
         """
         settings = {MODE_PARAMETER: stage.mode, SEARCH_PARAMETER: stage.search}
+        settings[_SCALE_PARAMETER] = stage.scale
         if refusal := self._client.set_policy_parameters(settings, _ANSWER_SECONDS):
             raise DemoError(refusal)
         self._learning = stage.mode == "learn"
         # On a stalled machine the next attempt may have begun under the old settings.
-        discard_next = self._inserting
+        discard_next = self._in_attempt
         began = time.monotonic()
         trials: list[Trial] = []
         end = min(began + stage.seconds, deadline)
         while len(trials) < stage.trials and time.monotonic() < end:
+            if stage.until_promoted and self.residual_version:
+                break
             trial = self._next_trial()
             if discard_next:
                 discard_next = False
@@ -123,7 +130,6 @@ class Demo:
         )
         if self._outcomes:
             outcome = self._outcomes.popleft()
-            self.residual_version = max(self.residual_version, outcome.residual_version)
             measures = {"peak_force_n": outcome.peak_force_n, "delay_s": self._delay}
             return Trial(outcome.success, outcome.seconds, measures)
         if self._state == "stopped":
@@ -165,16 +171,18 @@ class Demo:
 
     def _on_outcome(self, message: String) -> None:
         self._outcomes.append(Outcome(**json.loads(message.data)))
-        self._inserting = False
+        self._inserting = self._in_attempt = False
 
     def _on_delay(self, delay: Float64) -> None:
         self._delay = 0.0 if math.isnan(delay.data) else delay.data
 
     def _on_tick(self, message: String) -> None:
-        phase = json.loads(message.data)["phase"]
+        tick = json.loads(message.data)
+        phase, self.residual_version = tick["phase"], tick["residual_version"]
         if phase == "travelling":
             self._frames = []
         self._inserting = phase == "inserting"
+        self._in_attempt = phase in ("inserting", "checking")
 
     def _on_image(self, message: Image) -> None:
         if self._inserting:

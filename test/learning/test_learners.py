@@ -16,9 +16,9 @@ from sim2real_ros.learning.manager import LearnerManager, RunResidualFolders
 from sim2real_ros.learning.rlpd import ReplayBuffer, RlpdLearner
 from sim2real_ros.learning.tracking import TrackingLearner
 from sim2real_ros.residual.experience import Episode, Experience, PromotionStatus, decode_experience
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.registry import SHIPPED_LEARNERS
 from sim2real_ros.residual.storage import load_residual, save_residual
-from sim2real_ros.residual.weights import Provenance
 
 DEVICES = [
     "cpu",
@@ -241,7 +241,7 @@ def test_old_checkpoints_are_deleted_and_an_initial_one_is_copied(tmp_path):
     (tmp_path / "stored" / names[-1] / "state.safetensors").write_text("learned before")
     (tmp_path / "checkpoints" / "notes").mkdir(parents=True)
     for number, name in enumerate(names):
-        folder = prepare_checkpoint_folder(tmp_path / "checkpoints", name, tmp_path / "stored")
+        folder = prepare_checkpoint_folder(tmp_path / "checkpoints", [name], tmp_path / "stored")
         os.utime(folder, (number, number))
     assert sorted(path.name for path in folder.parent.iterdir()) == [*names[3:], "notes"]
     assert (folder / "state.safetensors").read_text() == "learned before"

@@ -15,8 +15,9 @@ from rosbags.highlevel import AnyReader
 from swaps.variants import spoiled, variant
 
 from sim2real_ros.residual.experience import Experience, PromotionStatus
+from sim2real_ros.residual.provenance import Provenance
 from sim2real_ros.residual.storage import load_residual, save_residual
-from sim2real_ros.residual.weights import Provenance, decode_weights
+from sim2real_ros.residual.weights import decode_weights
 from sim2real_ros.ros import convert, topics
 
 pytestmark = [pytest.mark.live, pytest.mark.learns]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from promotion_trials import FAST, SLOW, Side, run_trials
 from residuals import constant_weights
 
 from sim2real_ros.residual.promotion import WORST_COST, WeightPromotion
@@ -26,21 +27,63 @@ def run_episodes(promotion, rates, rng, episodes):
     return promotion.live.version if promotion.live else 0
 
 
-def promotion_rate(live, candidate):
-    rng, count = np.random.default_rng(0), 0
-    for _ in range(200):
-        promotion = WeightPromotion()
-        promotion.offer(NEW)
-        count += run_episodes(promotion, {0: live, 2: candidate}, rng, 24) == 2
-    return count / 200
+@pytest.mark.parametrize("costs", [FAST, (0.9, 1.0)], ids=["as_fast", "far_faster"])
+@pytest.mark.parametrize("rate", [1, 0.99, 0.9, 0.5])
+def test_a_candidate_that_succeeds_10_points_less_is_promoted_at_most_2_in_100(rate, costs):
+    assert run_trials(Side(rate, costs), Side(rate - 0.1), 150)[0] <= 0.02
+
+
+@pytest.mark.parametrize("side", [Side(1), Side(1, SLOW), Side(0.5)], ids=str)
+def test_an_equal_candidate_is_promoted_at_most_5_in_100(side):
+    assert run_trials(side, side, 100)[0] <= 0.05
 
 
 @pytest.mark.parametrize(
-    ("live", "candidate", "least", "most"),
-    [(0.5, 1, 0.98, 1), (1, 1, 1, 1), (0.85, 0.03, 0, 0), (1, 0.5, 0, 0.03), (0.85, 0.4, 0, 0.06)],
+    ("live", "most_attempts"), [(Side(0.1), 10), (Side(0.5), 26), (Side(0.83, SLOW), 40)], ids=str
 )
-def test_how_often_a_candidate_is_promoted(live, candidate, least, most):
-    assert least <= promotion_rate(live, candidate) <= most
+def test_a_large_gain_is_promoted_soon(live, most_attempts):
+    share, attempts = run_trials(live, Side(1), 50)
+    assert share >= 0.95
+    assert attempts <= most_attempts
+
+
+def test_once_it_has_shown_a_gain_the_candidate_makes_three_attempts_in_four():
+    promotion, turns = WeightPromotion(), []
+    promotion.offer(NEW)
+    while promotion.trial:
+        promotion.begin_episode()
+        turns.append(bool(promotion.active))
+        promotion.end_episode(0.1 if promotion.active else 0.9)
+    assert (sum(turns[:12]), sum(turns[12:52]), promotion.live.version) == (6, 30, 2)
+
+
+def tracking_trial(cost, rate=None, seed=0):
+    """Return whether torques of that cost go live. `rate` is of their attempts, if it has any."""
+    promotion, rng = WeightPromotion(), np.random.default_rng(seed)
+    promotion.offer(constant_weights([1.0], "torque"))
+    while promotion.trial:
+        promotion.begin_episode()
+        if rate is not None:
+            promotion.record_outcome(not promotion.active or rng.random() < rate)
+        promotion.end_episode(cost if promotion.active else 1.0, has_attempts=rate is not None)
+    return bool(promotion.live)
+
+
+def test_torques_go_live_only_if_they_track_better_and_the_task_succeeds_as_often():
+    assert [tracking_trial(cost) for cost in (1.02, 1.0, 0.5)] == [False, False, True]
+    assert tracking_trial(0.1, rate=1)
+    assert sum(tracking_trial(0.1, 0.9, seed) for seed in range(100)) <= 2
+
+
+def test_a_far_better_candidate_replaces_one_on_trial_and_starts_with_no_evidence():
+    promotion, rng = WeightPromotion(), np.random.default_rng(0)
+    promotion.offer(OLD)
+    run_episodes(promotion, {0: 0, 1: 1}, rng, 6)
+    promotion.offer(NEW)
+    assert promotion.trial.candidate is OLD
+    promotion.offer(replace(NEW, replaces=1))
+    assert run_episodes(promotion, {0: 0, 2: 1}, rng, 6) == 0
+    assert run_episodes(promotion, {0: 0, 2: 1}, rng, 2) == 2
 
 
 def test_good_weights_stay_live_and_bad_ones_are_demoted():
@@ -94,7 +137,7 @@ def test_a_stream_of_candidates_does_not_hide_that_all_of_them_fail():
 def test_slow_weights_are_held_to_what_they_cost_when_they_went_live():
     promotion = WeightPromotion()
     promotion.offer(NEW)
-    for _ in range(6):
+    for _ in range(8):
         promotion.begin_episode()
         promotion.end_episode(1.0 if promotion.active else WORST_COST)
     promotion = WeightPromotion(decode_weights(promotion.live.encode()))

@@ -154,7 +154,7 @@ def test_noise_is_only_added_during_a_trial(deployment):
         deployment(residual=RLPD | {"max_action": 0.01}, task={"seconds": 1})
     )
     run.offer_weights(constant_weights([0.0] * 4, "action", run.base, explore=0.3))
-    while "is live" not in run.residual_log:
+    while "is dropped" not in run.residual_log:
         run.trial()
     assert np.std(run.tick_values("residual_action")) == pytest.approx(0.3, rel=0.3)
     run.ticks.clear()

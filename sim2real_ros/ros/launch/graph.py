@@ -14,6 +14,8 @@ from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.config.providers import choose_providers
 from sim2real_ros.core.disk import sha256
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.learning.promoted_store import STORE_NAME
+from sim2real_ros.learning.resumption import RobotIdentity, starting_residual
 from sim2real_ros.recording.record_dir import claim_record_folders, find_record_dir
 from sim2real_ros.recording.run_folder import new_run_folder
 from sim2real_ros.ros import isolation
@@ -171,6 +173,8 @@ def prepare_graph(
         # Each site is another robot, with its own delay and its own residual.
         site_suffix = f"{robot}.sim-{_site_hash(site)}" if site else robot
         nodes = _runtime_nodes(loaded, folders.stores, robot_suffix, site_suffix, autostart)
+        identity = RobotIdentity(site_suffix, namespace, site.stem if site else None)
+        _pass_starting_residual(nodes, loaded, folders.stores, identity)
     return Graph(loaded, namespace, run, _processes(loaded, site, run, nodes), environment)
 
 
@@ -246,6 +250,21 @@ def _runtime_nodes(
     if loaded.deployment.residual and not loaded.deployment.residual.remote:
         nodes["residual"] = ["--store", str(folder / f"learning{site_suffix}")]
     return nodes
+
+
+def _pass_starting_residual(
+    nodes: _NodeArguments, loaded: LoadedDeployment, folder: Path, robot: RobotIdentity
+) -> None:
+    """Decide once which weights the run starts with, so that all of its nodes agree."""
+    if (section := loaded.deployment.residual) is None:
+        return
+    start = starting_residual(loaded, robot)
+    nodes["policy"] += ["--promoted", str(folder / f"{STORE_NAME}{robot.store_suffix}")]
+    if start.message:
+        nodes["policy"].append(f"--residual-message={start.message}")
+    if start.folder and not section.weights:
+        for name in nodes.keys() & {"policy", "recorder", "residual"}:
+            nodes[name] += ["--weights", str(start.folder)]
 
 
 def _processes(

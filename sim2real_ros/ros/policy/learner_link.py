@@ -1,5 +1,6 @@
 """Connects the policy node to the learners: experience goes out, and new weights come in."""
 
+import argparse
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from std_msgs.msg import UInt8MultiArray
 
 from sim2real_ros.core.errors import InputError, printable
+from sim2real_ros.learning.promoted_store import PromotedStore
 from sim2real_ros.residual.weights import TASK_LAYER, Weights, decode_weights
 from sim2real_ros.ros import convert, topics
 from sim2real_ros.ros.node import BaseNode
@@ -16,10 +18,18 @@ from sim2real_ros.runtime.tick_result import TickResult
 
 
 class LearnerLink:
-    """Publishes the residuals' experience, and turns the learners' weights into events."""
+    """Publishes the residuals' experience, and turns the learners' weights into events.
+
+    It also stores the promoted weights for the next start, if `options` name a store.
+    """
 
     def __init__(
-        self, node: BaseNode, residuals: ResidualLayers, dispatch: Dispatch, on_gpu: bool
+        self,
+        node: BaseNode,
+        residuals: ResidualLayers,
+        dispatch: Dispatch,
+        on_gpu: bool,
+        options: argparse.Namespace,
     ) -> None:
         self._residuals = residuals
         self._dispatch = dispatch
@@ -32,6 +42,13 @@ class LearnerLink:
         if residuals.layers:
             self._experience = node.advertise(topics.EXPERIENCE)
             node.subscribe(topics.WEIGHTS, self._on_weights)
+        self._store = None
+        if residuals.layers and options.promoted:
+            resumed = options.weights is not None
+            self._store = PromotedStore(options.promoted, node.warn, residuals, resumed)
+        self._start_message: str | None = options.residual_message
+        if self._start_message:
+            self._log.info(self._start_message)
 
     def on_tick(self, tick: TickResult) -> None:
         """Publish the tick's experience, log its message, and offer weights that are now ready."""
@@ -42,6 +59,14 @@ class LearnerLink:
         if tick.residual_message:
             self._last_message = printable(tick.residual_message)
             self._log.info(self._last_message)
+        if self._store:
+            self._store.update()
+
+    def close(self) -> None:
+        """Store the residuals as they are now, and wait until that is written."""
+        if self._store:
+            self._store.update()
+            self._store.close()
 
     def problems(self) -> list[str | None]:
         """Describe refused weights, a missing learner and the residuals' own problems."""
@@ -52,7 +77,7 @@ class LearnerLink:
         return [*problems, *self._residuals.problems()]
 
     def values(self) -> dict[str, object]:
-        """Return the residuals' mode and versions, for /diagnostics."""
+        """Return the residuals' mode, versions and messages, for /diagnostics."""
         mode = self._residuals.settings.mode
         values: dict[str, object] = {"residual_mode": mode, "residual_version": 0}
         for layer in self._residuals.layers:
@@ -60,7 +85,12 @@ class LearnerLink:
             values[f"{name}_version"] = layer.version
             if trial_version := layer.promotion.status.trial_version:
                 values[f"{name}_trying"] = trial_version
-        return values | ({"residual_last_trial": self._last_message} if self._last_message else {})
+        messages = {
+            "residual_last_trial": self._last_message,
+            "residual_start": self._start_message,
+            "residual_set_aside": self._residuals.set_aside_notice,
+        }
+        return values | {name: printable(text) for name, text in messages.items() if text}
 
     def _on_weights(self, message: UInt8MultiArray) -> None:
         content = message.data.tobytes()

@@ -14,11 +14,12 @@ from sim2real_ros.core.errors import NewerFormatError
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.recording.event_codec import encode_event, encode_output
 from sim2real_ros.recording.migration.format_3 import add_format_3_state
+from sim2real_ros.recording.migration.format_4 import add_format_4_state
 from sim2real_ros.recording.migration.pages import migrate_page
 from sim2real_ros.recording.snapshot import Snapshot, SnapshotCodec, SnapshotError
 from sim2real_ros.runtime.events import Event, JournalledRuntime, Output, SwapRequested
 
-JOURNAL_FORMAT = 3
+JOURNAL_FORMAT = 4
 PAGE_SECONDS = 0.1
 # The time between snapshots while the robot is enabled. Each enable takes a snapshot too.
 SNAPSHOT_SECONDS = 5.0
@@ -36,6 +37,8 @@ def read_page(text: str) -> dict[str, Any]:
         page = migrate_page(page)
     if page["format"] == 2:
         page = add_format_3_state(page)
+    if page["format"] == 3:
+        page = add_format_4_state(page)
     if page["format"] != JOURNAL_FORMAT:
         raise NewerFormatError(f"it is in format {page['format']!r}. Upgrade sim2real_ros.")
     return page

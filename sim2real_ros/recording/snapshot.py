@@ -25,6 +25,7 @@ import pinocchio as pin
 from sim2real_ros.core.state import STATE_CLASSES
 
 Snapshot = list[Any]
+INITIAL = ["initial"]
 # By the id of a fixed object: its stored reference, and the object, which keeps the id in use.
 _FixedIndex = dict[int, tuple[list[Any], object]]
 
@@ -318,7 +319,7 @@ class _Unpacker:
         # It is listed before it is filled, since its parts may refer back to it.
         part = self.objects[number] = (dict if issubclass(kind, dict) else object).__new__(kind)
         for key, name in names.items():
-            initial = stored[key] == ["initial"]
+            initial = stored[key] == INITIAL
             value = self._initial_value(kind, name) if initial else self.unpack(stored[key])
             object.__setattr__(part, name, value)
         if isinstance(part, dict):

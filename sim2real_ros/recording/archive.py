@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 from sim2real_ros import __version__
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import write_atomically
+from sim2real_ros.core.disk import open_atomically, write_atomically
 from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import CPU, Engine
@@ -78,15 +78,19 @@ def write_archive(folder: Path, loaded: LoadedDeployment, namespace: str, site: 
         # A replay runs a plug-in learner's actors, and must not need the plug-in itself.
         data["residual"]["remote"] = True
     schema.save_data(setup / DEPLOYMENT_FILE, data)
-    manifest = RunManifest(
+    schema.save(folder / MANIFEST_FILE, make_manifest(loaded, namespace, site))
+
+
+def make_manifest(loaded: LoadedDeployment, namespace: str, site: str | None) -> RunManifest:
+    """Describe a run that begins now. The arguments are those of `write_archive`."""
+    return RunManifest(
         format=1,
         namespace=namespace,
-        unit=deployment.record.unit or socket.gethostname(),
-        site=deployment.record.site or site,
+        unit=loaded.deployment.record.unit or socket.gethostname(),
+        site=loaded.deployment.record.site or site,
         simulated=site is not None,
         versions=library_versions([loaded.engine, loaded.residual_engine]),
     )
-    schema.save(folder / MANIFEST_FILE, manifest)
 
 
 def archive_swapped_bundle(run: Path, bundle: Bundle) -> None:
@@ -105,9 +109,9 @@ def archive_swapped_bundle(run: Path, bundle: Bundle) -> None:
 
 def copy_setup(run: Path, incident: Path) -> None:
     """Copy a run's set-up into an incident. A second call adds the bundles swapped in since."""
-    shutil.copytree(
-        run / SETUP_DIR, incident / SETUP_DIR, copy_function=_link_or_copy, dirs_exist_ok=True
-    )
+    for source in (run / SETUP_DIR).rglob("*"):
+        if source.is_file():
+            _copy_if_missing(source, incident / source.relative_to(run))
 
 
 def copy_archive(run: Path, incident: Path, reason: str) -> None:
@@ -158,14 +162,12 @@ def copy_model(robot: RobotFile, folder: Path) -> str:
     return "robot.xml"
 
 
-def _link_or_copy(source: str, target: str) -> None:
-    """Prefer a hard link, since models are large and every failed attempt writes an incident."""
-    try:
-        os.link(source, target)
-    except FileExistsError:
-        pass
-    except OSError:
-        shutil.copyfile(source, target)
+def _copy_if_missing(source: Path, target: Path) -> None:
+    """Copy a file whole or not at all. A hard link would let an edit of one change the other."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with source.open("rb") as original, open_atomically(target) as copy:
+            shutil.copyfileobj(original, copy)
 
 
 def _describe_processor() -> str:

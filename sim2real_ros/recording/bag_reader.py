@@ -15,7 +15,7 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.stream_reader import StreamReader, get_chunk_data_stream
 
-from sim2real_ros.core.disk import MIB
+from sim2real_ros.core.disk import MIB, open_atomically
 from sim2real_ros.core.errors import InputError, NewerFormatError
 from sim2real_ros.recording import bag_writer
 from sim2real_ros.recording.bag_writer import BAG_FORMAT, METADATA_RECORD, BagWriter, Channel
@@ -129,14 +129,17 @@ def repair_bag(file: BagFile) -> int:
         raise InputError(f"{file.path}: is still being recorded. End that graph first.")
     # Refuse a file of a newer format before anything is written.
     next(file.messages(), None)
+    writer = BagWriter(file.path.parent, replacing=file.path.name)
     try:
-        writer = BagWriter(file.path.parent, replacing=file.path.name)
         for message in file.messages():
             writer.write(*message)
-        shutil.copyfile(file.path, file.path.with_suffix(".cut"))
+        with file.path.open("rb") as cut, open_atomically(file.path.with_suffix(".cut")) as copy:
+            shutil.copyfileobj(cut, copy)
         writer.close()
     except OSError as error:
+        writer.abandon()
         raise InputError(
-            f"{file.path}: cannot be repaired ({error.strerror}). Copy it to a disk with room."
+            f"{file.path}: cannot be repaired ({error.strerror}), and is as it was. "
+            "Make room, or copy the run to a disk that has some."
         ) from None
     return writer.message_count

@@ -12,11 +12,15 @@ from mcap.writer import Writer
 
 from sim2real_ros import __version__
 from sim2real_ros.core.disk import write_atomically
+from sim2real_ros.core.errors import printable
 
 BAG_FORMAT = 1
 # The name of the MCAP metadata record that states the format.
 METADATA_RECORD = "sim2real_ros"
-_FILE = "bag_0.mcap"
+# In that record: the folder that the file was written to, which tells it from a copy.
+FOLDER_KEY = "folder"
+BAG_FILE = "bag_0.mcap"
+METADATA_FILE = "metadata.yaml"
 # The newest layout of metadata.yaml that every ROS 2 from Humble on, and rosbags, all read.
 _METADATA_VERSION = 5
 # How often the data is forced onto the disk, which bounds what a power cut loses.
@@ -30,6 +34,11 @@ class Channel:
     name: str
     type_name: str
     definition: str
+
+
+def folder_stamp(folder: Path) -> str:
+    """Return how a bag's file names its folder: with that of its run or incident."""
+    return printable("/".join(folder.absolute().parts[-2:]))
 
 
 def is_being_written(file: Path) -> bool:
@@ -48,14 +57,15 @@ class BagWriter:
     Attributes:
         flushed_count: The number of messages that would survive a kill.
         size: The file's size in bytes at the last flush.
+        content_bytes: The size of its messages before compression.
     """
 
     def __init__(self, folder: Path, replacing: str | None = None) -> None:
         """`replacing` names an existing file in the folder, which is untouched until `close`."""
         folder.mkdir(parents=True, exist_ok=replacing is not None)
         self.folder = folder
-        self._name = replacing or _FILE
-        self._path = folder / (f".{replacing}.partial" if replacing else _FILE)
+        self._name = replacing or BAG_FILE
+        self._path = folder / (f".{replacing}.partial" if replacing else BAG_FILE)
         try:
             self._stream = self._path.open("wb")
         except OSError:
@@ -66,11 +76,12 @@ class BagWriter:
             fcntl.flock(self._stream, fcntl.LOCK_EX)
         self._writer = Writer(self._stream)
         self._writer.start(profile="ros2", library=f"sim2real_ros {__version__}")
-        self._writer.add_metadata(METADATA_RECORD, {"format": str(BAG_FORMAT)})
+        stamp = {"format": str(BAG_FORMAT), FOLDER_KEY: folder_stamp(folder)}
+        self._writer.add_metadata(METADATA_RECORD, stamp)
         self._channel_ids: dict[Channel, int] = {}
         self._counts = Counter[int]()
         self._first_time = self._last_time = self._synced_at = 0
-        self.message_count = self.flushed_count = self.size = 0
+        self.message_count = self.flushed_count = self.size = self.content_bytes = 0
 
     def _register(self, channel: Channel) -> int:
         writer = self._writer
@@ -82,6 +93,7 @@ class BagWriter:
         """Append a CDR-serialised message, with the time at which it was received."""
         number = self._channel_ids.get(channel) or self._register(channel)
         self.message_count += 1
+        self.content_bytes += len(serialised)
         self._counts[number] += 1
         self._writer.add_message(number, nanoseconds, serialised, nanoseconds, self._counts[number])
         self._first_time = min(self._first_time or nanoseconds, nanoseconds)
@@ -103,13 +115,16 @@ class BagWriter:
             self._stream.flush()
             self.flushed_count, self.size = self.message_count, self._stream.tell()
             os.fsync(self._stream.fileno())
-        self._path.replace(self.folder / self._name)
         self._write_metadata()
+        self._path.replace(self.folder / self._name)
 
     def abandon(self) -> int:
         """Close the file after a disk error. Return how many messages may be lost."""
         with suppress(OSError):
             self._stream.close()
+        if self._path.name != self._name:
+            with suppress(OSError):
+                self._path.unlink()
         return self.message_count - self.flushed_count
 
     def _write_metadata(self) -> None:
@@ -143,4 +158,4 @@ class BagWriter:
             "files": [{"path": self._name} | extent()],
         }
         text = yaml.safe_dump({"rosbag2_bagfile_information": information})
-        write_atomically(self.folder / "metadata.yaml", text.encode())
+        write_atomically(self.folder / METADATA_FILE, text.encode())

@@ -1,5 +1,6 @@
 """What a recorder could not write, noted in a file that stays writable on a full disk."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import overwrite_in_place, write_atomically
+from sim2real_ros.core.disk import is_disk_full, overwrite_in_place, write_atomically
 
 LOSSES_FILE = "losses.json"
 # The file is padded to this size from the start, so that noting a loss needs no new room.
@@ -51,6 +52,13 @@ def read_losses(folder: Path) -> list[Loss]:
     return schema.load(path, _LossesFile).losses if path.exists() else []
 
 
+def describe_cause(error: Exception) -> str:
+    """Word a write's error as the cause of a loss."""
+    if is_disk_full(error):
+        return "the disk was full"
+    return f"a write failed ({getattr(error, 'strerror', None) or error})"
+
+
 class LossLog:
     """The losses of one run or incident. A disk error is never raised: `save` tries again."""
 
@@ -58,11 +66,10 @@ class LossLog:
         self._path = folder / LOSSES_FILE
         self._losses: list[Loss] = []
         self._saved = False
-        self.save()
 
     def add(self, what: Part, cause: str, start: int, end: int, messages: int = 0) -> None:
         """Note a loss between two times (ns). It reaches the disk with the next `save`."""
-        cause = cause.encode("ascii", "replace").decode()[:_MAX_CAUSE_LENGTH]
+        cause = re.sub(r"[^\w ().,:/-]", "?", cause, flags=re.ASCII)[:_MAX_CAUSE_LENGTH]
         first, last = round(start / 1e9, 3), round(end / 1e9, 3)
         loss = Loss(what=what, start=first, end=last, messages=messages, cause=cause)
         if earlier := self._find_mergeable(loss):
@@ -83,8 +90,8 @@ class LossLog:
         self._saved = False
 
     def save(self) -> None:
-        """Write the losses if they have changed."""
-        if self._saved:
+        """Write the losses if they have changed. Call it early, so that the file has its room."""
+        if self._saved and self._path.exists():
             return
         losses = sorted(self._losses, key=lambda loss: loss.start)
         text = _LossesFile(format=1, losses=losses).model_dump_json().encode().ljust(_FILE_BYTES)

@@ -71,7 +71,12 @@ class RecordFolders:
 
 def find_record_dir(loaded: LoadedDeployment) -> Path:
     """Return the folder of a deployment's runs, without writing anything. It may not exist."""
-    return loaded.deployment.record.dir or _choose_stores(loaded, _describe(loaded))
+    return loaded.deployment.record.dir or find_stores_dir(loaded)
+
+
+def find_stores_dir(loaded: LoadedDeployment) -> Path:
+    """Return the folder of what a deployment remembers, without writing anything."""
+    return _choose_stores(loaded, _describe(loaded))
 
 
 def claim_record_folders(loaded: LoadedDeployment) -> RecordFolders:

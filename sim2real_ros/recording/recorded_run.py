@@ -4,22 +4,41 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sim2real_ros.core import schema
+from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording import run_folder
-from sim2real_ros.recording.archive import RunManifest, library_versions
+from sim2real_ros.recording.archive import library_versions
 from sim2real_ros.recording.bag_reader import BagFile, BagMessage
 from sim2real_ros.recording.bag_topics import recorded_name
-from sim2real_ros.recording.run_folder import BAG_PATTERN, INCIDENTS_DIR, MANIFEST_FILE, SETUP_DIR
+from sim2real_ros.recording.record_dir import find_record_dir
+from sim2real_ros.recording.run_folder import BAG_PATTERN, MANIFEST_FILE, SETUP_DIR, RunManifest
+
+# The file in which a bag describes itself. Any other YAML file is taken for a deployment.
+_BAG_METADATA_FILE = "metadata.yaml"
 
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """A run folder or an incident, opened for reading. `files` are all of its bags, or just one."""
+    """A run folder or an incident, opened for reading.
+
+    Attributes:
+        files: All of its bags, or just one.
+        chosen_from: The folder of runs from which it was taken, if the user named no run.
+    """
 
     folder: Path
     manifest: RunManifest
     files: list[BagFile]
+    chosen_from: Path | None = None
+
+    @property
+    def choice(self) -> str | None:
+        """Which run was taken from a folder of runs, and of which kind, if one had to be."""
+        if self.chosen_from is None:
+            return None
+        if self.manifest.simulated:
+            return f"Took {self.folder}, the newest simulated run, as there is no real one."
+        return f"Took {self.folder}, the newest real run in {self.chosen_from}."
 
     @property
     def deployment(self) -> Path:
@@ -54,26 +73,65 @@ class RecordedRun:
 
 
 def find_recording(path: Path) -> RecordedRun | None:
-    """Open a run folder, an incident, one of their bags, or the newest run in a folder of runs.
+    """Open a run folder, an incident, or one of their bags.
 
-    Return None for any other path, such as a bag from `ros2 bag record`.
+    Of a folder of runs, or of a deployment's runs, open the newest real one, or with none the
+    newest simulated one. Return None for any other path, such as a bag from `ros2 bag record`.
     """
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    path = path.resolve()
-    in_bag = path.is_file() and path.parent.match(BAG_PATTERN)
-    bag = path.parent if in_bag else path if path.match(BAG_PATTERN) else None
-    folder = bag.parent if bag else path
-    if not bag and not (path / MANIFEST_FILE).exists():
-        folder = max((file.parent for file in path.glob(f"*/{MANIFEST_FILE}")), default=path)
-    if not (folder / MANIFEST_FILE).exists():
-        return None
-    manifest = schema.load(folder / MANIFEST_FILE, RunManifest)
-    bags = [bag] if bag else sorted(folder.glob(BAG_PATTERN))
-    files = [BagFile(file) for bag_dir in bags for file in sorted(bag_dir.glob("*.mcap"))]
-    if not files:
-        raise InputError(
-            f"{bag or folder}: holds no bag. The quota may have removed it; "
-            f"look for one in {folder / INCIDENTS_DIR}."
-        )
-    return RecordedRun(folder, manifest, files)
+    given, path = path, path.resolve()
+    if path.is_file() and (path.parent.match(BAG_PATTERN) or path.name == MANIFEST_FILE):
+        path = path.parent
+    if path.match(BAG_PATTERN):
+        return _open(path.parent, [path]) if (path.parent / MANIFEST_FILE).exists() else None
+    if (path / MANIFEST_FILE).exists():
+        return _open(path)
+    if path.is_file() and path.suffix in (".yaml", ".yml") and path.name != _BAG_METADATA_FILE:
+        return _open_newest_of_deployment(given)
+    newest = _newest([file.parent for file in path.glob(f"[!.]*/{MANIFEST_FILE}")])
+    return newest and _open(newest, chosen_from=path)
+
+
+def _open_newest_of_deployment(deployment: Path) -> RecordedRun:
+    """Several deployments may state one `record.dir`. An old run does not say whose it is."""
+    record_dir, runs = find_record_dir(load_deployment(deployment)), []
+    for run in run_folder.list_runs(record_dir):
+        origin = run_folder.read_origin(run)
+        owner = Path(origin.deployment) if origin else deployment
+        if not owner.exists() or owner.samefile(deployment):
+            runs.append(run)
+    if newest := _newest(runs):
+        return _open(newest, chosen_from=record_dir)
+    raise InputError(f"{deployment}: has no run in {record_dir}. Give a run folder or an incident.")
+
+
+def _newest(folders: list[Path]) -> Path | None:
+    """Return the newest real recording, or else the newest simulated one."""
+
+    def preference(folder: Path) -> tuple[bool, int, Path]:
+        return _is_real(folder), run_folder.run_order(folder), folder
+
+    return max(folders, key=preference, default=None)
+
+
+def _is_real(folder: Path) -> bool:
+    try:
+        return not run_folder.read_manifest(folder).simulated
+    except InputError:
+        return False
+
+
+def _open(
+    folder: Path, bags: list[Path] | None = None, chosen_from: Path | None = None
+) -> RecordedRun:
+    manifest = run_folder.read_manifest(folder)
+    bag_dirs = bags or sorted(folder.glob(BAG_PATTERN))
+    files = [BagFile(file) for bag_dir in bag_dirs for file in sorted(bag_dir.glob("*.mcap"))]
+    if files:
+        return RecordedRun(folder, manifest, files, chosen_from)
+    incidents = run_folder.list_incidents(folder)
+    fix = f"Its newest incident is {incidents[-1].folder}." if incidents else "Give another run."
+    raise InputError(
+        f"{bags[0] if bags else folder}: holds no bag. The quota may have removed it. {fix}"
+    )

@@ -149,6 +149,7 @@ class StoredPolicy(schema.FileSchema):
 
     policy: str
     fingerprint: str
+    on_probation: bool | None = None
 
 
 class LivePolicyStore(RestartStore):
@@ -165,9 +166,14 @@ class LivePolicyStore(RestartStore):
             self.previous = None
         self._stored = self.previous
 
-    def save(self, bundle: Bundle) -> None:
-        """Store the bundle that is live now."""
-        live = StoredPolicy(format=1, policy=str(bundle.folder), fingerprint=bundle.fingerprint)
+    def save(self, bundle: Bundle, on_probation: bool = False) -> None:
+        """Store the bundle that is live now, and whether its probation is still running."""
+        live = StoredPolicy(
+            format=1,
+            policy=str(bundle.folder),
+            fingerprint=bundle.fingerprint,
+            on_probation=on_probation or None,
+        )
         if live != self._stored:
             self._stored = live
             self._store(live)

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sim2real_ros.core import schema
@@ -31,7 +31,8 @@ SNAPSHOT_INCIDENT = "snapshot"
 
 _TIME_FORMAT = "%Y%m%d-%H%M%S"
 _RUN_NAME = re.compile(r"(?P<time>\d{8}-\d{6})(-(?P<number>\d{1,9}))?")
-_INCIDENT_NAME = re.compile(rf"{_RUN_NAME.pattern}(-(?P<cause>\w+))?-[a-z]+")
+_REASONS = "|".join((FAULT_INCIDENT, ATTEMPT_INCIDENT, SNAPSHOT_INCIDENT))
+_INCIDENT_NAME = re.compile(rf"{_RUN_NAME.pattern}(-(?P<cause>\w+))?-(?P<reason>{_REASONS})")
 _MAX_CAUSE_LENGTH = 40
 
 
@@ -131,11 +132,14 @@ def list_incidents(run: Path) -> list[IncidentFolder]:
 def read_incident(folder: Path) -> IncidentFolder | None:
     """Describe an incident, or return None for a whole run. Raises InputError for neither."""
     reason = read_manifest(folder).incident
-    if reason is None:
-        return None
+    return replace(parse_incident_name(folder), reason=reason) if reason else None
+
+
+def parse_incident_name(folder: Path) -> IncidentFolder:
+    """Describe an incident from its name alone. The reason is "unknown" if it has been renamed."""
     if name := _INCIDENT_NAME.fullmatch(folder.name):
-        return IncidentFolder(folder, reason, name["cause"], _parse_time(name["time"]))
-    return IncidentFolder(folder, reason, None, None)
+        return IncidentFolder(folder, name["reason"], name["cause"], _parse_time(name["time"]))
+    return IncidentFolder(folder, "unknown", None, None)
 
 
 def incident_name(now: int, number: int, reason: str, cause: str | None) -> str:

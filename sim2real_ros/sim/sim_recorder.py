@@ -1,6 +1,7 @@
 """Records a lock-step run as the recorder node would, with no ROS."""
 
 import json
+import shutil
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -17,12 +18,14 @@ from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.recording import bag_topics
 from sim2real_ros.recording.archive import archive_swapped_bundle, write_archive
 from sim2real_ros.recording.digest import DigestWriter
+from sim2real_ros.recording.incident_trigger import attempt_cause
 from sim2real_ros.recording.message_codec import TYPE_STORE, encode_message, standard_channel
 from sim2real_ros.recording.recorder import Recorder
 from sim2real_ros.recording.run_folder import ATTEMPT_INCIDENT, FAULT_INCIDENT, new_run_folder
 from sim2real_ros.residual.weights import Weights
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.safety.faults import Fault
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.statistics import Trial
 
@@ -52,13 +55,16 @@ class SimRecorder:
         try:
             write_archive(self.folder, loaded, _NAMESPACE, site)
         except OSError as error:
-            raise InputError(f"{self.folder}: {error.strerror}. Choose another folder.") from None
+            shutil.rmtree(self.folder, ignore_errors=True)
+            error.filename = str(record_dir)
+            raise
         self._loaded = loaded
         digest = DigestWriter(loaded, _NAMESPACE)
         self._recorder = Recorder(self.folder, loaded.deployment.record, digest)
         self._topics = {**loaded.available_sources, JOINTS: loaded.deployment.robot.joint_states}
         self.now = self._flushed_at = began or time.time_ns()
         self.ticks = 0
+        self._trial_seconds = 0.0
 
     def advance(self, now: int) -> None:
         """Set the time (ns) of the next messages, and write to disk now and then."""
@@ -111,27 +117,31 @@ class SimRecorder:
         """Copy a bundle that is swapped in to the run folder, so that the run can be replayed."""
         archive_swapped_bundle(self.folder, bundle)
 
-    def write_state(self, state: GuardState) -> None:
+    def write_state(self, state: GuardState, fault: Fault | None = None) -> None:
         """Record the guard's new state, and start an incident if it is a fault."""
         self._write_text(bag_topics.STATE, state.public_name)
         if state is GuardState.FAULT:
-            self._recorder.begin_incident(FAULT_INCIDENT, self.now)
+            cause = fault.reason.name if fault else None
+            self._recorder.begin_incident(FAULT_INCIDENT, self.now, cause)
 
     def write_trial(self, trial: Trial) -> None:
         """Record a trial's result, as judged by the simulator's ground truth."""
         text = json.dumps(asdict(trial), default=lambda scalar: scalar.item())
         self._write_text(bag_topics.TRIAL, text)
+        self._trial_seconds = trial.seconds
 
     def mark_failed_attempt(self) -> None:
-        """Start an incident for a trial that failed with no fault."""
-        self._recorder.begin_incident(ATTEMPT_INCIDENT, self.now)
+        """Start an incident for the last trial, which failed with no fault."""
+        cause = attempt_cause(self._loaded, self._trial_seconds)
+        self._recorder.begin_incident(ATTEMPT_INCIDENT, self.now, cause)
 
     def close(self) -> str | None:
         """Finish the bags. Return a warning if any message was not recorded."""
         self._recorder.flush(self.now, closing=True)
         dropped, problem = self._recorder.dropped_count, self._recorder.problem
-        if dropped or problem:
-            return f"{dropped} messages were not recorded: {problem or 'no room'}"
+        if (lost := self._recorder.incidents.lost_count) or dropped or problem:
+            also = f" and {lost} incidents" if lost else ""
+            return f"{dropped} messages{also} were not recorded: {problem or 'no room'}"
         return None
 
     def _write_text(self, topic: str, text: str) -> None:

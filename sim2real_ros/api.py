@@ -1,4 +1,4 @@
-"""The public Python names, against which a plug-in is written. Every other name may change."""
+"""The public Python names, for plug-ins and for scripts. Every other name may change."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -29,21 +29,36 @@ from sim2real_ros.tasks.task import (
 
 if TYPE_CHECKING:
     from sim2real_ros.ros.drivers.interfaces import Interface
+    from sim2real_ros.ros.running_graph import GraphError, NoAnswerError, RefusedError, RunningGraph
     from sim2real_ros.sim.scenes.base import Scene
     from sim2real_ros.sim.statistics import Trial
+    from sim2real_ros.tools.scripting.policy import Policy, load_policy
+    from sim2real_ros.tools.scripting.run import Run, read_run, read_runs
 
 __all__ = [
-    "Actor", "Episode", "EpisodicSection", "EpisodicTask", "Goal", "GoalEpisodeTask", "Hold",
-    "InputError", "Interface", "JointCommand", "Learner", "MoveJoints", "MoveTool", "RunPolicy",
-    "Scene", "SensorKind", "SensorTerm", "SimulatedWorld", "Situation", "Task", "TaskContext",
-    "TaskInput", "TaskOutput", "TaskSection", "Term", "Trial", "snapshot_state",
+    "Actor", "Episode", "EpisodicSection", "EpisodicTask", "Goal", "GoalEpisodeTask", "GraphError",
+    "Hold", "InputError", "Interface", "JointCommand", "Learner", "MoveJoints", "MoveTool",
+    "NoAnswerError", "Policy", "RefusedError", "Run", "RunPolicy", "RunningGraph", "Scene",
+    "SensorKind", "SensorTerm", "SimulatedWorld", "Situation", "Task", "TaskContext", "TaskInput",
+    "TaskOutput", "TaskSection", "Term", "Trial", "load_policy", "read_run", "read_runs",
+    "snapshot_state",
 ]  # fmt: skip
 
-# These are imported on first use: a workstation may have no ROS, and a robot no simulator.
+# These are imported on first use: a workstation may have no ROS, and a robot no simulator. And a
+# control process, which imports this module for its plug-ins, needs nothing of the scripts'.
 _LAZY_MODULES = {
     "Interface": "sim2real_ros.ros.drivers.interfaces",
     "Scene": "sim2real_ros.sim.scenes.base",
     "Trial": "sim2real_ros.sim.statistics",
+    "GraphError": "sim2real_ros.ros.running_graph",
+    "NoAnswerError": "sim2real_ros.ros.running_graph",
+    "RefusedError": "sim2real_ros.ros.running_graph",
+    "RunningGraph": "sim2real_ros.ros.running_graph",
+    "Policy": "sim2real_ros.tools.scripting.policy",
+    "load_policy": "sim2real_ros.tools.scripting.policy",
+    "Run": "sim2real_ros.tools.scripting.run",
+    "read_run": "sim2real_ros.tools.scripting.run",
+    "read_runs": "sim2real_ros.tools.scripting.run",
 }
 
 

@@ -1,6 +1,8 @@
-"""Installs the sensor, task and scene that docs/plugins.md shows, and deploys them on an arm."""
+"""The manual's examples: the plug-ins of docs/plugins.md on an arm, and the scripts of api.md."""
 
 import re
+import sys
+from unittest import mock
 
 import numpy as np
 from helpers import ROOT, merged
@@ -18,11 +20,24 @@ acme.approach = approach_scene:ApproachScene
 """
 
 
+def manual_example(page, name):
+    """Return the Python example that follows a file's name on a page of the manual."""
+    manual = (ROOT / "docs" / page).read_text()
+    return re.search(rf"`{name}`.*?```python\n(.*?)```", manual, re.S)[1]
+
+
+def run_manual_script(name, *arguments):
+    """Run a script of docs/api.md in this process, and return its variables."""
+    variables = {}
+    with mock.patch.object(sys, "argv", [name, *map(str, arguments)]):
+        exec(manual_example("api.md", name), variables)
+    return variables
+
+
 def install_manual_plugins(folder):
     """Write each example as the file that the manual names, and return the folder to import."""
-    manual = (ROOT / "docs" / "plugins.md").read_text()
     for name in ("rangefinder.py", "approach.py", "approach_scene.py"):
-        write(folder / name, re.search(rf"`{name}`.*?```python\n(.*?)```", manual, re.S)[1])
+        write(folder / name, manual_example("plugins.md", name))
     write_entry_points(folder, "acme", ENTRY_POINTS)
     return folder
 

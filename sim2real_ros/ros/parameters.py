@@ -112,8 +112,8 @@ class ParameterServer:
     """Declares a node's parameters, and answers a request to set them once the change is made.
 
     rclpy's own set services must answer at once, so they are replaced by coroutines. `change` gets
-    the values of one atomic request, and applies all of them or raises InputError. Every change and
-    every refusal is logged.
+    the values of one atomic request, and applies all of them or raises InputError. It may return a
+    note for the answer. Every change and every refusal is logged.
 
     Attributes:
         changed: For each parameter that differs from the deployment, its `value`, the value in the
@@ -124,7 +124,7 @@ class ParameterServer:
         self,
         node: Node,
         specs: Sequence[ParameterSpec],
-        change: Callable[[dict[str, Any]], Awaitable[None]],
+        change: Callable[[dict[str, Any]], Awaitable[str | None]],
     ) -> None:
         self._node = node
         self._change = change
@@ -200,12 +200,12 @@ class ParameterServer:
     async def _set(self, messages: Sequence[Any]) -> SetParametersResult:
         try:
             pairs = [(message.name, self._parse(message)) for message in messages]
-            await self._change({name: value for name, value in pairs if value is not None})
+            note = await self._change({name: value for name, value in pairs if value is not None})
         except InputError as error:
             names = ", ".join(message.name for message in messages)
             self._node.get_logger().warning(printable(f"parameter: {names} not set: {error}"))
             return SetParametersResult(successful=False, reason=printable(str(error)))
-        return SetParametersResult(successful=True)
+        return SetParametersResult(successful=True, reason=printable(note or ""))
 
     def _parse(self, message: Any) -> Any:
         """Return the requested value; None if it restates a read-only one, as `param load` does."""

@@ -109,9 +109,9 @@ class RunningGraph:
             self._client.wait(lambda: monitor.state in (state, "fault"), timeout)
         if monitor.state is None:
             raise self._no_answer("guard", _STATE_UNKNOWN)
-        if monitor.state == "fault" != state:
+        if monitor.state == "fault" and state != "fault":
             fault = self.status()["fault"]
-            raise GraphError(f"The robot has faulted. {(fault and fault['cause']) or ''}".strip())
+            raise GraphError(f"The robot has faulted: {fault['cause'] if fault else 'since reset'}")
         if monitor.state != state:
             raise GraphError(f"The robot is {monitor.state}, and not {state}, after {timeout:g} s.")
 
@@ -137,8 +137,9 @@ class RunningGraph:
     def swap(self, bundle: str | Path, force: bool = False) -> str:
         """Make a bundle the live policy, with `force` even if it is far from the present one."""
         name = _bundle_parameter(bundle)
-        self._set_policy_values({names.POLICY_PARAMETER: name, names.FORCE_PARAMETER: force})
-        return f"{name} is live."
+        values = {names.POLICY_PARAMETER: name, names.FORCE_PARAMETER: force}
+        probation = self._set_policy_values(values)
+        return f"{name} is live. {probation}".strip()
 
     def shadow(self, bundle: str | Path | None) -> str:
         """Run a bundle beside the live policy, with no control. None ends the shadow."""
@@ -184,11 +185,11 @@ class RunningGraph:
 
         return GraphClient(self._namespace)
 
-    def _set_policy_values(self, values: dict[str, Any]) -> None:
+    def _set_policy_values(self, values: dict[str, Any]) -> str:
         loads = values.keys() & {names.POLICY_PARAMETER, names.SHADOW_PARAMETER}
         seconds = _SWAP_TIMEOUT_SECONDS if loads else self._timeout
         answer = self._client.set_parameters("policy", values, self._timeout, seconds)
-        self._check(answer, "policy node", _POLICY_UNKNOWN if loads else "")
+        return self._check(answer, "policy node", _POLICY_UNKNOWN if loads else "")
 
     def _enable_unless_stopped(self) -> "Answer":
         count = stop_count(self._namespace, self._timeout)

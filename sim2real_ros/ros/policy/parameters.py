@@ -89,7 +89,9 @@ class PolicyParameters:
         """Update the `policy` parameter, which a rollback also changes."""
         self._server.store({POLICY_PARAMETER: self._service.swaps.live.name})
 
-    async def _on_change(self, values: dict[str, Any]) -> None:
+    async def _on_change(self, values: dict[str, Any]) -> str | None:
+        """Apply the values. If that swaps the policy, return the terms of its probation."""
+        swaps, live = self._service.swaps, self._service.swaps.live
         if POLICY_PARAMETER in values or SHADOW_PARAMETER in values:
             forced = values.get(FORCE_PARAMETER, self._server[FORCE_PARAMETER])
             if POLICY_PARAMETER in values:
@@ -104,7 +106,8 @@ class PolicyParameters:
         self._dispatch_settings(values)
         if values.get(FORCE_PARAMETER):
             self._force_expiry.set(_FORCE_SECONDS)
-        self._server.store(values | {POLICY_PARAMETER: self._service.swaps.live.name})
+        self._server.store(values | {POLICY_PARAMETER: swaps.live.name})
+        return None if swaps.live is live else swaps.probation_notice
 
     def _clear_force(self) -> None:
         self._server.store({FORCE_PARAMETER: False})

@@ -154,7 +154,8 @@ def _node_values(nodes: Statuses) -> dict[str, str]:
     learning = "{episodes} episodes, {updates} updates, error {held_out_error}"
     tracking = "{tracking_episodes} stretches, tracking error {tracking_held_out_error} rad"
     return {
-        "policy": _fill(policy, "{policy}, on probation for {probation_s} s more, now {swapping}"),
+        "policy": _fill(policy, "{policy}, now {swapping}"),
+        "probation": _fill(policy, "{probation_s} s of motion left, falls back to {fallback}"),
         "previous": _fill(policy, "{previous}"),
         "last swap": _fill(policy, "{last_swap}"),
         "before start": _fill(policy, "{live_before_start}"),

@@ -21,6 +21,10 @@ _MAX_HISTORY = 100  # episodes
 _HELD_BACK_EPISODES = 20
 _FALL_P_VALUE = 2e-5
 _GAIN_P_VALUE = 2e-4
+# Against a history shorter than this, five episodes can never reach `_FALL_P_VALUE`. A history is
+# that short only once and briefly, so a higher p-value then adds few false warnings.
+_SHORT_HISTORY = 20  # episodes
+_SHORT_HISTORY_P_VALUE = 4e-4
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,11 @@ class Series:
             return
         self.latest = [*self.latest, value][-max(_WINDOWS) :]
         margin = max(measure.min_change, measure.min_share * fmean(self.history))
+        is_short = len(self.history) < _SHORT_HISTORY
+        p_value = _SHORT_HISTORY_P_VALUE if is_short else _FALL_P_VALUE
         if self.fallen_window:
             self._clear_if_recovered(measure.worse, margin / 2)
-        elif window := self._changed_window(measure.worse, margin, _FALL_P_VALUE):
+        elif window := self._changed_window(measure.worse, margin, p_value):
             self.fallen_window = window
         elif window := self._changed_window(-measure.worse, margin, _GAIN_P_VALUE, _MIN_HISTORY):
             self.history, self.latest = self.latest[-window:], []

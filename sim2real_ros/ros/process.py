@@ -38,6 +38,9 @@ from sim2real_ros.ros.priority import configure_scheduling, thread_ids
 from sim2real_ros.ros.service_replies import defer_early_replies
 from sim2real_ros.ros.simulated_names import remap_arguments, simulated_robot_names
 
+# ROS's own line, after the local date and time.
+_LOG_FORMAT = "{date_time_with_ms} [{severity}] [{time}] [{name}]: {message}"
+
 
 def run_node(
     build: Callable[[argparse.Namespace], BaseNode], niceness: int = 0, needs_config: bool = True
@@ -46,6 +49,8 @@ def run_node(
 
     A negative `niceness` puts the process ahead of other programs, where that is permitted.
     """
+    # ROS reads this once, as early as in `remove_ros_args`.
+    os.environ.setdefault("RCUTILS_CONSOLE_OUTPUT_FORMAT", _LOG_FORMAT)
     options = _parse_arguments(remove_ros_args(sys.argv)[1:], needs_config)
     signals = _Signals(options)
     launcher = LauncherWatch(options.supervisor)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from loops import commands, gates
+from loops import commands, gate_policies
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.sim.evaluation import evaluate
 from sim2real_ros.sim.sim_recorder import SimRecorder
@@ -29,7 +29,7 @@ _DAY_NS = 86_400 * 10**9
 
 def run(source: Path, output: Path) -> None:
     """Record the fleet, and print the outliers that `report` names and its speed."""
-    deployment = gates.reaching(output)["live"]
+    deployment = gate_policies.timed_reaching(output / "policies").live
     if not (output / "fleet.result").exists():
         shutil.rmtree(output / "runs", ignore_errors=True)
         with ProcessPoolExecutor(2) as pool:
@@ -50,7 +50,7 @@ def run(source: Path, output: Path) -> None:
 def _record_shift(deployment: Path, unit: int, day: int) -> None:
     """Record one unit's run on one day."""
     name, site = _UNITS[unit], _SITES[unit % len(_SITES)]
-    conditions = gates.SITE | (_BAD_UNIT[1] if name == _BAD_UNIT[0] else {})
+    conditions = gate_policies.SITE | (_BAD_UNIT[1] if name == _BAD_UNIT[0] else {})
     conditions |= _BAD_DAY[2] if (site, day) == _BAD_DAY[:2] else {}
     keys = yaml.safe_load(deployment.read_text()) | {"record": {"unit": name, "site": site}}
     loaded = load_deployment(commands.write(deployment.with_name(f"shift-{unit}-{day}.yaml"), keys))

@@ -1,59 +1,130 @@
-"""Runs `gate` on a candidate as good as the live policy, and on one 10 points worse."""
+"""Tries the gate's suite, with its defaults, on broken, equal and better candidates.
 
-import shutil
+.venv/bin/python benchmarks/loop.py GO1_FOLDER --only gates
+
+Each broken candidate goes through the suite as `gate` would run it. For the others, a pool of
+pairs is simulated once, and the suite is run many times on draws from that pool.
+"""
+
+import inspect
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
-from campaign import robots
-from swaps.variants import variant
+import numpy as np
 
-from loops import commands
-from sim2real_ros.core.packages import shipped_config
+from loops import commands, gate_policies
+from loops.gate_policies import Family
+from sim2real_ros.cli.gate import gate
+from sim2real_ros.sim.deployed import FrozenDeployment
+from sim2real_ros.sim.site import load_site
+from sim2real_ros.sim.statistics import Trial
+from sim2real_ros.tools.gate.measures import Criteria
+from sim2real_ros.tools.gate.releases import load_candidate_and_live
+from sim2real_ros.tools.gate.suite import Pair, Suite, run_until_settled
 
-SEEDS = 20
-# Each reach has one second, so a policy with shorter steps misses the farthest goals. The equal
-# candidate swaps the live policy's x and y steps (m), and so misses as many goals, but others.
-_STEPS_M = {"live": (0.002, 0.0016), "equal": (0.0016, 0.002), "worse": (0.00161, 0.00161)}
-_GOALS = {"x": [0.46, 0.56], "y": [0.085, 0.185], "z": [0.08, 0.08], "roll": [3.1416, 3.1416]}
-SITE = {"payload": 0.3, "joint_friction": 0.3, "delay": {"command": 0.02}, "sensor_noise": 1}
-_HEADINGS = ("Candidate", "Its success", "The live one's", "Passed", "Failed", "Open", "Mean sites")
+POOL_PAIRS = 30
+BETTER_POOL_PAIRS = 10
+RESAMPLES = 100
+_MAX_SITES = inspect.signature(gate).parameters["max_sites"].default
+# Draws one pair from a pool.
+Draw = Callable[[list[Pair], np.random.Generator], Pair]
 
 
 def run(source: Path, output: Path) -> None:
-    """Print how often each candidate passes, over many seeds."""
-    deployments = reaching(output)
-    site = commands.write(output / "site.yaml", SITE)
-    rows = []
-    for name in ("equal", "worse"):
-        results = []
-        for seed in range(SEEDS):
-            (manifest := output / f"{name}-{seed}").mkdir(exist_ok=True)
-            options = ["--live", deployments["live"], "--site", site, "--seed", seed]
-            line = ["gate", deployments[name], *options, "-o", manifest / "release.yaml"]
-            results.append(commands.sim2real(output, manifest.name, *line))
-        sites = sum(result["suite"]["sites"] for result in results)
-        rates = [
-            sum(result["suite"][policy]["successes"] for result in results) / sites
-            for policy in ("candidate", "live")
-        ]
-        verdicts = [result["verdict"] for result in results]
-        counts = [str(verdicts.count(verdict)) for verdict in ("pass", "fail", "open")]
-        rows.append([name, *(f"{rate:.1%}" for rate in rates), *counts, f"{sites / SEEDS:.0f}"])
-    commands.print_table(_HEADINGS, rows)
+    """Print each broken candidate's verdict, and how often each sound one passes."""
+    families = {
+        "Go1's walk": gate_policies.walking(source, output / "walk"),
+        "reach": gate_policies.reaching(output / "reach"),
+        "insertion": gate_policies.inserting(output / "insertion"),
+        "timed reach": gate_policies.timed_reaching(output / "timed_reach"),
+    }
+    cache = output / "trials"
+    rows = [
+        [task, name, *_try_broken(CachedSuite(family, candidate, cache))]
+        for task, family in families.items()
+        for name, candidate in family.broken.items()
+    ]
+    headings = "Task", "Candidate", "Successes, its and live", "Verdict", "Sites", "Failed on"
+    commands.print_table(headings, rows)
+    rows = [[task, *_try_sound(family, cache)] for task, family in families.items()]
+    commands.print_table(("Task", "Successes, twin and live", "Equal", "Twin", "Better"), rows)
 
 
-def reaching(output: Path) -> dict[str, Path]:
-    """Write a reach deployment for the live policy and each candidate, and return their paths."""
-    shutil.rmtree(bundles := output / "bundles", ignore_errors=True)
-    shutil.copytree(shipped_config("policies/insertion"), bundles / "shipped")
-    deployments = {}
-    for name, steps in _STEPS_M.items():
-        action = {"kind": "tool_increment", "axes": ["x", "y", "z", "rz"], "clip": 1}
-        action["scale"] = [*steps, 0.003, 0.015]
-        bundle = variant(
-            bundles / "shipped", name, action=action, commands={"pose": _GOALS}, robot=None
-        )
-        keys = {"robot": {"model": robots.arm()["robot"]["model"]}, "policy": str(bundle)}
-        deployments[name] = commands.write(
-            output / f"{name}.yaml", keys | {"task": {"kind": "reach", "seconds": 1}}
-        )
-    return deployments
+class CachedSuite:
+    """A candidate's suite, whose trials are kept in `cache` for other candidates and later runs."""
+
+    def __init__(self, family: Family, candidate: Path, cache: Path) -> None:
+        new, old = load_candidate_and_live(candidate, family.live, print)
+        self._suite = Suite(new, old, load_site(family.site, new.loaded.model.joints), seed=0)
+        self._cache = cache
+        self.criteria = self._suite.criteria(None, {})
+
+    def run_pairs(self, numbers: range) -> list[Pair]:
+        """Return the pairs with these numbers."""
+        new, old = self._suite.candidate, self._suite.live
+        return [(self._trial(new, number), self._trial(old, number)) for number in numbers]
+
+    def _trial(self, release: FrozenDeployment, number: int) -> Trial:
+        deployment = release.loaded.path
+        path = self._cache / deployment.parent.name / f"{deployment.stem}-{number}.json"
+        if not path.exists():
+            trial = asdict(self._suite.run_trial(release, number))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(trial, default=lambda scalar: scalar.item()))
+        return Trial(**json.loads(path.read_text()))
+
+
+def _try_broken(suite: CachedSuite) -> list[str]:
+    pairs: list[Pair] = []
+    result = run_until_settled(pairs, suite.run_pairs, suite.criteria, _MAX_SITES)
+    failed = [
+        f"`{name}` {measure['candidate']:.3g} against {measure['live']:.3g}"
+        for name, measure in result["measures"].items()
+        if measure["verdict"] == "fail"
+    ]
+    return [_successes(pairs), result["verdict"], str(len(pairs)), ", ".join(failed)]
+
+
+def _try_sound(family: Family, cache: Path) -> list[str]:
+    """Resample an equal candidate, the twin, and the live release as successor to a broken one."""
+    suite = CachedSuite(family, family.twin, cache)
+    pool = suite.run_pairs(range(POOL_PAIRS))
+    cells = [_resample(pool, draw, suite.criteria) for draw in (_draw_equal, _draw_paired)]
+    better = ""
+    if worse := next(iter(family.broken.values()), None):
+        pairs = CachedSuite(family, worse, cache).run_pairs(range(BETTER_POOL_PAIRS))
+        better = _resample([(old, new) for new, old in pairs], _draw_paired, suite.criteria)
+    return [_successes(pool), *cells, better]
+
+
+def _draw_paired(pool: list[Pair], rng: np.random.Generator) -> Pair:
+    return pool[rng.integers(len(pool))]
+
+
+def _draw_equal(pool: list[Pair], rng: np.random.Generator) -> Pair:
+    """Draw both sides from all of the trials: the hardest case, as sharing a site is no help."""
+    first, second = (_draw_paired(pool, rng)[rng.integers(2)] for _ in range(2))
+    return first, second
+
+
+def _resample(pool: list[Pair], draw: Draw, criteria: Criteria) -> str:
+    rng = np.random.default_rng(0)
+    verdicts, sites = Counter[str](), []
+
+    def run_pairs(numbers: range) -> list[Pair]:
+        return [draw(pool, rng) for _ in numbers]
+
+    for _ in range(RESAMPLES):
+        pairs: list[Pair] = []
+        result = run_until_settled(pairs, run_pairs, criteria, _MAX_SITES)
+        verdicts[result["verdict"]] += 1
+        sites.append(len(pairs))
+    return f"{verdicts['pass']} of {RESAMPLES} passed, on {np.mean(sites):.0f} sites"
+
+
+def _successes(pairs: list[Pair]) -> str:
+    new, old = (sum(trial.success for trial in side) for side in zip(*pairs, strict=True))
+    return f"{new} and {old} of {len(pairs)}"

@@ -29,7 +29,7 @@ _EXEMPT: dict[str, Any] = {
     "sensors": {"__all__": {"topic"}},
     "inputs": {"pose", "velocity", "scripted"},
     "latency": {"model"},
-    "residual": {"mode", "weights", "remote"},
+    "residual": {"mode", "weights", "remote", "resume"},
 }
 
 
@@ -99,11 +99,16 @@ def manifest_differences(manifest: Path, hashes: dict[str, str]) -> list[str]:
     """Return the names of the `hashes` that differ from the manifest, and "results" if edited."""
     release = schema.load(manifest, ReleaseManifest)
     different = [name for name, released in release.sha256 if released.lower() != hashes[name]]
-    results = release.results.file
-    content = read_bytes(results, _MAX_RESULTS_BYTES) if results.is_file() else b""
+    content = read_results(release)
     # A checkout on Windows or an editor may have changed the file's line endings.
     same = sha256(content.replace(b"\r", b"").rstrip()) == release.results.sha256.lower()
     return different if same else [*different, "results"]
+
+
+def read_results(release: ReleaseManifest) -> bytes:
+    """Return the content of a manifest's results file, or nothing if it is missing."""
+    results = release.results.file
+    return read_bytes(results, _MAX_RESULTS_BYTES) if results.is_file() else b""
 
 
 def _residual_part(deployment: Deployment, stated: dict[str, Any] | None) -> Any:

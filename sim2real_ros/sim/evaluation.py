@@ -12,6 +12,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import CAMERA
 from sim2real_ros.runtime.events import SettingsChanged
 from sim2real_ros.runtime.tick_result import TickResult
+from sim2real_ros.sim.jitter import JitterMeter
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.scenes.base import Scene
 from sim2real_ros.sim.scenes.registry import scene_class
@@ -60,23 +61,31 @@ def frozen_trials(
     on_tick: Callable[[TickResult], None] = lambda tick: None,
     first: int = 0,
 ) -> Iterator[Trial]:
-    """Yield trials in which nothing learns, without end. Each includes the measured delays.
+    """Yield trials in which nothing learns, without end. Each includes its jitter and delays.
 
     `search` switches the task's search on. The residual has the deployment's weights if
     `corrected`, and else is off. `first` is the index of the task's goal or start to begin with.
     """
     mode = "frozen" if corrected else "off"
+    jitter = JitterMeter()
+
+    def note_tick(tick: TickResult) -> None:
+        jitter.add(tick)
+        on_tick(tick)
 
     def prepare(run: LockstepRunner, elapsed: float) -> None:
         run.send_to_policy(SettingsChanged({"search": search, "mode": mode}))
-        run.on_tick = on_tick
+        run.on_tick = note_tick
 
     loaded = loaded.with_residual(mode=mode)
     seeds = SeedPurpose.EVALUATION.seed(seed)
     for result, run in run_trials(loaded, site, seeds, prepare, recorder, first):
-        trial = replace(result, measures={**result.measures, **_latency_measures(run)})
+        # A fall or a fault shakes any policy's targets, and cuts the trial short.
+        jitters = {} if result.fault else jitter.measures()
+        trial = replace(result, measures={**jitters, **result.measures, **_latency_measures(run)})
         if recorder:
             _record_trial(run, trial, recorder)
+        jitter.clear()
         yield trial
 
 

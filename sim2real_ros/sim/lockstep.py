@@ -275,7 +275,7 @@ class LockstepRunner:
         """Run the guard's runtime, and record a new state ahead of the command sent in it."""
         decision = self._guard_journal.handle(event, now)
         if self.recorder and decision and decision.state:
-            self.recorder.write_state(decision.state)
+            self.recorder.write_state(decision.state, decision.fault)
         return decision
 
     def _send_to_watchdog(self, event: events.Event) -> None:

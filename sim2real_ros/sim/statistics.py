@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 # For each reported statistic: the trials' measure that it comes from, and how they are combined.
+# A measure that is in neither table is reported as its mean.
 _Table = dict[str, tuple[str, Callable[[list[float]], float]]]
 _METRICS: _Table = {
     "peak_force_n": ("peak_force_n", max),
     "misjudged": ("misjudged", sum),
-    "velocity_rmse": ("velocity_rmse", statistics.fmean),
-    "joint_rmse": ("joint_rmse", statistics.fmean),
     "median_error_m": ("error_m", statistics.median),
     "mean_error_m": ("error_m", statistics.fmean),
     "p90_error_m": ("error_m", lambda errors: float(np.percentile(errors, 90))),
@@ -24,6 +23,8 @@ _LATENCY: _Table = {
     "confidence": ("confidence", statistics.median),
     "predictor_off": ("predictor_off", sum),
 }
+# These measures describe the site and the runtime's estimate of it, and not how well a task went.
+LATENCY_MEASURES = frozenset(_LATENCY)
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,15 @@ def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
     """Return the JSON object of `eval` for these trials."""
     cycles = [trial.seconds for trial in trials if trial.success]
     latency = _combined(trials, _LATENCY)
+    listed = LATENCY_MEASURES | {measure for measure, _ in _METRICS.values()}
+    others = sorted({name for trial in trials for name in trial.measures} - listed)
+    means: _Table = {name: (name, statistics.fmean) for name in others}
     return {
         "episodes": len(trials),
         "successes": len(cycles),
         "ci95": [round(end, 6) for end in exact_interval(len(cycles), len(trials))],
         "mean_cycle_s": round(statistics.fmean(cycles), 4) if cycles else None,
-        "metrics": _combined(trials, _METRICS),
+        "metrics": _combined(trials, means | _METRICS),
         "faults": dict(Counter(trial.fault for trial in trials if trial.fault)),
         "delay_s": latency.pop("delay_s", 0.0),
         "latency": latency,

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, stats
+from scipy import stats
 
 from sim2real_ros.sim.statistics import exact_interval
 
@@ -19,28 +19,6 @@ GroupName = TypeVar("GroupName")
 # The chance that a fleet with no bad group has one reported.
 _FALSE_ALARM_RATE = 0.01
 _MIN_CORRELATION_PAIRS = 3
-
-
-def paired_interval(gains: float, losses: float, pairs: float, confidence: float) -> Interval:
-    """Return Tango's score interval of the difference in success rate on the same trials.
-
-    `gains` counts the trials in which only the first policy succeeded, and `losses` those in
-    which only the second did.
-    """
-    z = stats.norm.ppf((1 + confidence) / 2)
-
-    def lower_end(up: float, down: float) -> float:
-        def score_excess(difference: float) -> float:
-            linear = (2 * pairs - up + down) * difference - up - down
-            constant = -down * difference * (1 - difference)
-            share = (math.sqrt(max(linear**2 - 8 * pairs * constant, 0)) - linear) / (4 * pairs)
-            variance = pairs * (2 * share + difference * (1 - difference))
-            return up - down - pairs * difference - z * math.sqrt(max(variance, 0))
-
-        observed = (up - down) / pairs
-        return -1.0 if down == pairs else float(optimize.brentq(score_excess, -1, observed - 1e-9))
-
-    return lower_end(gains, losses), -lower_end(losses, gains)
 
 
 def unpaired_interval(first: Counts, second: Counts, confidence: float) -> Interval:

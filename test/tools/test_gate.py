@@ -1,22 +1,41 @@
 """`sim2real gate`, and the release manifest that it writes."""
 
+import errno
 import json
 import shutil
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 import yaml
 from helpers import CONFIG, assert_refused, merged
-from policies import COBOT, Run, arm_spec, linear, write, write_bundle, write_deployment
+from policies import (
+    COBOT,
+    SENSED,
+    Run,
+    arm_spec,
+    dog_spec,
+    linear,
+    standing_dog,
+    write,
+    write_bundle,
+    write_deployment,
+)
 from recordings import record, run_replay
-from residuals import constant_weights
+from residuals import constant_weights, learned_weights
 
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.config.release import ReleaseHashes, manifest_differences
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.residual.storage import save_residual
 from sim2real_ros.runtime.guard_events import Enable, LimitsChanged
+from sim2real_ros.sim.jitter import jitter
 from sim2real_ros.sim.site import Site
-from sim2real_ros.tools.gate.decision import write_manifest
-from sim2real_ros.tools.gate.suite import draw_site_around
+from sim2real_ros.tools.gate.manifest import require_new_manifest, write_manifest
+from sim2real_ros.tools.gate.releases import load_candidate_and_live
+from sim2real_ros.tools.gate.suite import Suite, draw_site_around
+from sim2real_ros.tools.gate.verdicts import compare_paired
 
 TASK = {"kind": "reach", "seconds": 0.5, "goals": [[0.52, 0.12, 0.075, 0, 1, 0, 0]]}
 
@@ -50,26 +69,100 @@ def gate(cli, tmp_path, monkeypatch):
 
 def test_a_worse_policy_fails_and_an_equal_one_is_released(cli, gate, tmp_path):
     reaching(tmp_path, "slow", 0.0003)
-    assert gate("slow", "--max-sites", 12)["verdict"] == "fail"
+    assert gate("slow", "--max-sites", 5)["verdict"] == "fail"
     equal = reaching(tmp_path, "equal", 0.0029, release="release.yaml")
-    few = gate(equal, "--max-sites", 4, "--margin", 0.4)
+    few = gate(equal, "--max-sites", 4, "--margin", 0.5)
     assert few["verdict"] == "open"
     enough = 4 + few["suite"]["more_trials"]
-    assert gate(equal, "--max-sites", enough, "--margin", 0.4)["verdict"] == "pass"
+    result = gate(equal, "--max-sites", enough, "--margin", 0.5)
+    assert result["verdict"] == "pass"
+    measures = json.loads((tmp_path / "release.results.json").read_text())["suite"]["measures"]
+    assert list(measures) == ["success", "fault", "cycle_s", "error_m", "target_jitter_rad"]
+    assert all(measure["ruled_out"] <= measure["margin"] for measure in measures.values())
     assert Run(equal).start() is None
     assert_refused(cli("gate", equal, "--live", equal), "exists already")
     reaching(tmp_path, "equal", 0.0028, release="release.yaml")
     assert Run(equal).start() == "unreleased"
 
 
-def test_real_trials_keep_the_verdict_open_until_there_are_enough(cli, gate, tmp_path):
-    equal = reaching(tmp_path, "equal", 0.0029)
-    for name in ("equal.yaml", "live.yaml", "live.yaml"):
-        cli("eval", name, "--episodes", 1, "--record", "runs")
-    result = gate(equal, "--runs", "runs", "--max-sites", 12, "--margin", 0.4)
-    assert (result["verdict"], result["suite"]["verdict"]) == ("open", "pass")
-    assert [result["real"][side]["episodes"] for side in ("candidate", "live")] == [1, 2]
-    assert result["real"]["more_trials"] == 5
+def test_a_candidate_that_always_succeeds_fails_on_its_error(cli, tmp_path):
+    live, slow = reaching(tmp_path, "live"), reaching(tmp_path, "slow", 0.0018)
+    line = "gate", slow, "--live", live, "-o", tmp_path / "release.yaml", "--max-sites", 2
+    status, output, _ = cli(*line)
+    assert (status, output.count("2 of 2"), output.splitlines()[-1]) == (1, 2, "Failed.")
+    assert "error_m is worse by at least" in output
+    assert "ruled out with 95% confidence" in output
+    assert "The candidate is the policy slow, with no residual." in output
+    assert_refused(cli(*line, "--allow", "eror_m=1"), "no measure 'eror_m'", "error_m")
+    assert_refused(cli(*line, "--allow", "error_m=nan"), "cycle_s=0.5")
+
+
+def test_a_walker_that_stays_up_fails_on_commands_that_its_task_never_gives(tmp_path):
+    live = standing_dog(tmp_path, task={"kind": "walk", "velocity": [0, 0, 0], "seconds": 0.3})
+    twitch = np.zeros((8, 12))
+    twitch[:, -1] = 0.5  # of the commanded yaw rate
+    candidate = write_bundle(tmp_path / "twitchy", dog_spec(observations=SENSED), linear(twitch))
+    suite = Suite(*load_candidate_and_live(candidate, live, print), Site(format=1), seed=0)
+    standing, steered = suite.run_pair(0), suite.run_pair(1)
+    assert standing[0] == standing[1]
+    assert steered[0].success
+    assert steered[1].measures["steered_drift_m_s"] > 3 * standing[1].measures["drift_m_s"]
+    assert compare_paired([standing, steered] * 5, suite.criteria(None, {})).verdict() == "fail"
+
+
+def test_jitter_is_the_motion_that_the_next_tick_reverses():
+    assert jitter([[0.1], [-0.1], [0.1], [-0.1]]) == pytest.approx(0.2)
+    assert jitter([[0.0], [1.0], [5.0], [5.5]]) == 0
+
+
+def test_eval_and_gate_run_the_deployments_own_weights_and_search(cli, deployment, tmp_path):
+    def evaluate(path, *options):
+        return json.loads(cli("eval", path, "--episodes", 1, "--json", *options)[1])
+
+    site = write(tmp_path / "site.yaml", {"format": 1, "goal_bias": [0.001, 0, 0]})
+    path = deployment(task={"seconds": 2.5})
+    searching, base = (evaluate(path, "--site", site, *x) for x in ([], ["--residual", "none"]))
+    assert (searching["successes"], searching["ran"]["search"]) == (1, True)
+    assert (base["successes"], base["ran"]["search"]) == (0, False)
+    # These weights move the goal away from the hole, which the base policy finds within a second.
+    keys = {"task": {"seconds": 1.2, "search": False}}
+    live = deployment(**keys).rename(tmp_path / "live.yaml")
+    provenance = learned_weights(load_deployment(live))["task"].provenance
+    (tmp_path / "harmful").mkdir()
+    harmful = replace(constant_weights([0.006, 0, 0]), provenance=provenance)
+    save_residual(tmp_path / "harmful", {"task": harmful})
+    path = deployment(**keys, residual={"weights": "harmful"})
+    result = evaluate(path)
+    assert (result["successes"], result["ran"]["versions"]) == (0, {"task": 1})
+    suite = Suite(*load_candidate_and_live(path, live, print), Site(format=1), seed=0)
+    assert [trial.success for trial in suite.run_pair(0)] == [False, True]
+
+
+def as_real(run, copies, **measures):
+    """Turn a recorded trial into a real run with that many such episodes, and these measures."""
+    edit("run.yaml", "simulated: true", "simulated: false")(run)
+    lines = [json.loads(line) for line in (run / "digest.jsonl").read_text().splitlines()]
+    for line in lines:
+        episodes = [trial | {"measures": measures} for trial in line["trials"]]
+        line |= {"trials": [], "episodes": episodes * copies}
+    write(run / "digest.jsonl", "\n".join(map(json.dumps, lines)))
+
+
+def test_only_real_runs_give_real_trials_and_each_of_their_measures_counts(cli, gate, tmp_path):
+    flipped = reaching(tmp_path, "flipped", robot={"joints": {"elbow": {"sign": -1}}})
+    for name in ("flipped", "live"):
+        cli("eval", f"{name}.yaml", "--episodes", 1, "--record", f"runs/{name}")
+    (new,), (old,) = (tmp_path.glob(f"runs/{name}/*/") for name in ("flipped", "live"))
+    options = "--runs", "runs", "--max-sites", 1
+    result = gate(flipped, *options)
+    assert (result["verdict"], result["real"]) == ("open", None)
+    assert "2 of 2 runs are simulated" in " ".join(result["warnings"])
+    as_real(new, 3, error_m=0.015)
+    as_real(old, 4, error_m=0.005)
+    shutil.copytree(new, tmp_path / "runs" / "backup")
+    result = gate(flipped, *options)
+    assert [result["real"][side]["successes"] for side in ("candidate", "live")] == [3, 4]
+    assert (result["verdict"], result["real"]["measures"]["error_m"]["verdict"]) == ("fail", "fail")
 
 
 def test_an_incident_that_recurs_fails_a_candidate(cli, gate, tmp_path):
@@ -90,7 +183,7 @@ def test_an_incident_that_recurs_fails_a_candidate(cli, gate, tmp_path):
 )
 def test_what_the_suite_cannot_test_leaves_the_verdict_open(gate, tmp_path, keys, faults, words):
     site = write(tmp_path / "site.yaml", {"format": 1} | faults)
-    options = "--site", site, "--max-sites", 10, "--margin", 0.5
+    options = "--site", site, "--max-sites", 6, "--margin", 0.5
     result = gate(reaching(tmp_path, "other", **keys), *options)
     assert result["suite"]["interval"][0] > -0.5
     assert (result["verdict"], words in result["warnings"][0]) == ("open", True)
@@ -104,6 +197,38 @@ def test_the_candidate_and_the_live_release_must_have_the_same_task(cli, tmp_pat
     edit("far/policy.yaml", "elbow: 2.0", "elbow: 1.9")(tmp_path)
     assert_refused(cli("gate", free[1], "--live", free[0]), "other goals")
     assert_refused(cli("gate", live, "--live", live, "-o", "."), "exists already")
+
+
+HASHES = dict.fromkeys(ReleaseHashes.model_fields, "ab" * 32)
+
+
+@pytest.mark.parametrize("writes_that_fit", [0, 1])
+def test_a_manifest_cut_short_by_a_full_disk_is_written_by_the_retry(tmp_path, writes_that_fit):
+    manifest, results = tmp_path / "release.yaml", {"inputs": {"seed": 0}}
+    full = OSError(errno.ENOSPC, "No space left on device")
+    # Each complete write syncs its file, and then the folder.
+    syncs = [None] * 2 * writes_that_fit + [full]
+    with mock.patch("os.fsync", side_effect=syncs), pytest.raises(OSError, match="No space"):
+        write_manifest(manifest, HASHES, results)
+    for _ in range(2):
+        require_new_manifest(manifest, HASHES, results["inputs"])
+        write_manifest(manifest, HASHES, results)
+    assert manifest_differences(manifest, HASHES) == []
+    assert {path.name for path in tmp_path.glob("*release*")} == {
+        "release.yaml",
+        "release.results.json",
+    }
+
+
+def test_neither_a_manifest_nor_the_results_of_a_renamed_one_are_replaced(tmp_path):
+    manifest = tmp_path / "release.yaml"
+    write_manifest(manifest, HASHES, {"inputs": 1})
+    for hashes, inputs in ((HASHES, 2), (HASHES | {"policy": "cd" * 32}, 1)):
+        with pytest.raises(InputError, match="exists already"):
+            write_manifest(manifest, hashes, {"inputs": inputs})
+    renamed = manifest.rename(tmp_path / "first.yaml")
+    write_manifest(manifest, HASHES, {"inputs": 2})
+    assert manifest_differences(renamed, HASHES) == manifest_differences(manifest, HASHES) == []
 
 
 def test_sites_are_drawn_around_the_identified_one():

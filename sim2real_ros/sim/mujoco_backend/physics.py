@@ -130,6 +130,7 @@ class MujocoPhysics(Physics):
         self.data.qpos[self.servos.angles] = position
         self.data.qvel[:] = 0
         self.data.qvel[self.servos.dofs] = velocity
+        self.data.warning.number[:] = 0  # the new state has not diverged
         self.hold(position)
         if self.has_brakes and "effort" in self._servo.modes and not np.any(velocity):
             self._braked_at = position[self._servo.mode_masks["effort"]]

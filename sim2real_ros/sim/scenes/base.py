@@ -1,9 +1,10 @@
 """The base class of scenes, which is also the scene of any task that has none of its own."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 import pinocchio as pin
@@ -66,6 +67,7 @@ class Scene:
     Attributes:
         continuous: Whether trials follow each other in one simulation. Else each gets a new one.
         sets_light: Whether the scene itself calls `robot.camera.relight`.
+        better: For `gate`, whether each measure of the scene's own is better "lower" or "higher".
         robot: The simulated robot, with the site's conditions and the random streams.
         physics: The world that `load_physics` built, which has the ground truth.
         first_trial: How many of the task's goals earlier simulations have used.
@@ -73,6 +75,7 @@ class Scene:
 
     continuous: ClassVar[bool] = False
     sets_light: ClassVar[bool] = False
+    better: ClassVar[Mapping[str, Literal["lower", "higher"]]] = {}
 
     def __init__(self, loaded: LoadedDeployment, robot: SimRobot) -> None:
         self.loaded = loaded
@@ -146,18 +149,25 @@ class Scene:
         seconds = loaded.task.seconds or _DEFAULT_TRIAL_S
         began = robot.time
         end = began + (RESET_TIMEOUT_S + loaded.attempt_seconds if episodic else seconds)
+        if began >= until:
+            return None
         fault = run.start()
         if loaded.deployment.task and GOAL in loaded.sources and not episodic:
             run.offer(GOAL, self.goal(1))
+        measures: dict[str, float] = {}
         while not fault and robot.time < end:
             if robot.time >= until:
                 return None
-            if (tick := run.step()) and tick.outcome:
-                return self.score(tick.outcome.success, tick.outcome.seconds)
+            tick = run.step()
             fault = run.fault
+            # An attempt's last tick may already have asked for the next goal.
+            if tick and tick.part_request is None:
+                measures = self.measures()
+            if tick and tick.outcome and not self.physics.unstable:
+                return self._scored(tick.outcome.success, tick.outcome.seconds, measures)
         if not (fault or episodic):
-            return self.score(True, robot.time - began)
-        trial = Trial(False, robot.time - began, fault=fault or NO_ATTEMPT)
+            return self._scored(True, robot.time - began, measures)
+        trial = Trial(False, robot.time - began, self.measures(), fault or NO_ATTEMPT)
         if self.continuous:
             run.recover()
         return trial
@@ -165,6 +175,10 @@ class Scene:
     def score(self, success: bool, seconds: float) -> Trial:
         """Turn the task's own verdict into a trial. Override it to check the ground truth."""
         return Trial(success, seconds)
+
+    def measures(self) -> dict[str, float]:
+        """Return the trial's measures as of now: here the tool's error, if it has a goal."""
+        return {} if self._true_goal is None else {"error_m": self.error}
 
     def sample_goal(self, index: int) -> Goal:
         """Return a true goal for the trial with this index (from 0), in any frame of the model.
@@ -178,6 +192,10 @@ class Scene:
         position = home + rng.uniform(-_GOAL_SPREAD_RAD, _GOAL_SPREAD_RAD, len(home))
         position = np.clip(position, loaded.limits.lower, loaded.limits.upper)
         return as_goal(loaded.model.tool_pose(position), loaded.model.root)
+
+    def _scored(self, success: bool, seconds: float, measures: dict[str, float]) -> Trial:
+        trial = self.score(success, seconds)
+        return replace(trial, measures={**measures, **trial.measures})
 
     def _usable_goal(self, index: int) -> Goal:
         """Return a `sample_goal` in the root frame, or raise InputError if all are refused."""

@@ -9,7 +9,7 @@ from typing_extensions import override
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.robot.signals import Goal
 from sim2real_ros.sim.mujoco_backend.peg_in_hole import PegInHole
-from sim2real_ros.sim.scenes.base import NO_ATTEMPT, RESET_TIMEOUT_S, Scene, Simulation
+from sim2real_ros.sim.scenes.base import Scene, Simulation
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
 from sim2real_ros.tasks.insertion.task import SEATED_FRACTION, InsertionSection
@@ -59,28 +59,17 @@ class InsertionScene(Scene):
 
     @override
     def run_trial(self, run: Simulation, until: float = math.inf) -> Trial | None:
-        robot = self.robot
-        began = robot.time
         self.physics.peak_force = 0.0
-        fault = run.start() if robot.time < until else None
-        while not fault:
-            if robot.time >= until:
-                return None
-            if (tick := run.step()) and tick.outcome:
-                return self.score(tick.outcome.success, tick.outcome.seconds)
-            if run.guard.fault:
-                fault = run.guard.fault.reason.name
-            elif robot.time - began > RESET_TIMEOUT_S + self.loaded.attempt_seconds:
-                fault = NO_ATTEMPT
-        trial = Trial(False, robot.time - began, {"peak_force_n": self.physics.peak_force}, fault)
-        run.recover()
-        return trial
+        return super().run_trial(run, until)
 
     @override
     def score(self, success: bool, seconds: float) -> Trial:
         seated = self._is_seated(_TRULY_SEATED_FRACTION)
-        measures = {"peak_force_n": self.physics.peak_force, "misjudged": success and not seated}
-        return Trial(success and seated, seconds, measures)
+        return Trial(success and seated, seconds, {"misjudged": success and not seated})
+
+    @override
+    def measures(self) -> dict[str, float]:
+        return {"peak_force_n": self.physics.peak_force}
 
     def _is_seated(self, fraction_of_depth: float) -> bool:
         depth = cast(InsertionSection, self.loaded.task).depth

@@ -4,9 +4,11 @@ import math
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from typing_extensions import override
 
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.scenes.base import Scene, Simulation
 from sim2real_ros.sim.statistics import Trial
 from sim2real_ros.tasks.walk import WalkSection
@@ -21,8 +23,8 @@ _SETTLING_S = 2.0
 class WalkScene(Scene):
     """A legged robot on a flat floor, which starts at a random heading and must stay up.
 
-    A trial measures the RMS error of the base's horizontal velocity (m/s). For a policy that
-    outputs a reference motion, it also measures the joints' RMS error from that motion (rad).
+    A trial that stays up measures how well the base followed the velocity command, and with what
+    effort. For a policy that outputs a reference motion, it also measures the joints' error.
     """
 
     @override
@@ -39,10 +41,8 @@ class WalkScene(Scene):
         layout, home = self.loaded.bundle.layout, self.loaded.bundle.servo.home
         start = home + robot.rng.uniform(-_START_SPREAD_RAD, _START_SPREAD_RAD, len(home))
         physics.stand(start, yaw=robot.rng.uniform(-math.pi, math.pi))
-        commanded = np.array(task.velocity[:2]) * layout.needs("velocity_command")
-        squared_errors: dict[str, list[float]] = {"velocity_rmse": []}
-        if layout.reference:
-            squared_errors["joint_rmse"] = []
+        commanded = np.array(task.velocity) * layout.needs("velocity_command")
+        velocity_errors, efforts, joint_errors = [], [], []
         fault = run.start()
         began = robot.time
         fallen = False
@@ -53,16 +53,34 @@ class WalkScene(Scene):
                 low = physics.height < _FALLEN_HEIGHT_FRACTION * physics.standing_height
                 fallen = tipped or low
                 if robot.time - began >= min(_SETTLING_S, task.seconds / 2):
-                    velocity_error = base.linear[:2] - commanded
-                    squared_errors["velocity_rmse"].append(np.sum(velocity_error**2))
+                    velocity_errors.append(np.append(base.linear[:2], base.angular[2]) - commanded)
+                    efforts.append(physics.effort)
                 if layout.reference:
                     outputs = run.policy.live_policy.policy.observation_builder.past.outputs
-                    joint_error = physics.position - outputs[layout.reference].ravel()
-                    squared_errors["joint_rmse"].append(float(np.mean(joint_error**2)))
+                    joint_errors.append(physics.position - outputs[layout.reference].ravel())
             fault = run.fault
         success = not (fault or fallen)
-        measures = {
-            name: math.sqrt(np.mean(squares)) if success and squares else None
-            for name, squares in squared_errors.items()
-        }
+        measures: dict[str, float | None] = {"velocity_rmse": None}
+        if success and velocity_errors:
+            measures |= _velocity_measures(np.array(velocity_errors))
+            measures["effort_rms_nm"] = _rms(efforts)
+        if layout.reference:
+            measures["joint_rmse"] = _rms(joint_errors) if success and joint_errors else None
         return Trial(success, robot.time - began, measures, fault)
+
+
+def _velocity_measures(errors: Vector) -> dict[str, float]:
+    """Summarise the errors (ticks, 3) of forward and leftward speed (m/s) and yaw rate (rad/s).
+
+    The gait's sway averages out of the drifts, so they show a steady error that the RMSE hides.
+    """
+    forward, left, yaw = errors.mean(axis=0)
+    return {
+        "velocity_rmse": _rms(np.linalg.norm(errors[:, :2], axis=1)),
+        "drift_m_s": math.hypot(forward, left),
+        "yaw_drift_rad_s": abs(float(yaw)),
+    }
+
+
+def _rms(values: ArrayLike) -> float:
+    return math.sqrt(np.mean(np.square(values)))

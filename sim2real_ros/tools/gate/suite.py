@@ -1,99 +1,101 @@
 """The gate's simulated suite: the candidate and the live release on the same random sites."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.policy.bundle import load_bundle
+from sim2real_ros.ros.priority import exit_with_parent
+from sim2real_ros.sim.deployed import FrozenDeployment
 from sim2real_ros.sim.evaluation import frozen_trials
+from sim2real_ros.sim.scenes.registry import scene_class
 from sim2real_ros.sim.site import RELATIVE_SPREADS, Site
 from sim2real_ros.sim.statistics import Trial, summarise
-from sim2real_ros.tools.gate.verdicts import OPEN, PASS, compare_paired, sample_sizes
+from sim2real_ros.tools.gate.measures import Criteria
+from sim2real_ros.tools.gate.steering import as_steered, draw_steered_task
+from sim2real_ros.tools.gate.verdicts import OPEN, compare_paired, sample_sizes
 
 _MAX_WORKERS = 16
-
-
-def load_candidate_and_live(
-    candidate: Path, live: Path
-) -> tuple[LoadedDeployment, LoadedDeployment]:
-    """Load both deployments, and refuse them unless they would face the same trials.
-
-    A `candidate` that is a bundle replaces the bundle in the live deployment.
-    """
-    old = load_deployment(live, pinned=False)
-    bundle = load_bundle(candidate) if candidate.is_dir() else None
-    new = load_deployment(live if bundle else candidate, bundle, pinned=False)
-    for loaded in (new, old):
-        if loaded.deployment.task is None:
-            raise InputError(f"{loaded.path}: has no task to try. Add one.")
-    if new.task.comparison_key() != old.task.comparison_key():
-        raise InputError(f"{candidate}: its task is not that of {live}. Give both the same.")
-    if new.task.bundle_defaults(new.bundle) != old.task.bundle_defaults(old.bundle):
-        raise InputError(
-            f"{candidate}: its bundle would get other goals or another time than the live one. "
-            "State goals, frame and seconds in the task of both."
-        )
-    return new, old
+# The candidate's trial and the live release's, on one site.
+Pair = tuple[Trial, Trial]
+# Runs the pairs with these numbers.
+PairRunner = Callable[[range], Iterable[Pair]]
+# Takes the fraction done (0 to 1) and a note.
+OnProgress = Callable[[float, str], None]
 
 
 @dataclass(frozen=True)
 class Suite:
     """A seeded series of paired simulated trials, on sites drawn around an identified `site`."""
 
-    candidate: LoadedDeployment
-    live: LoadedDeployment
+    candidate: FrozenDeployment
+    live: FrozenDeployment
     site: Site
     seed: int
 
-    def run_pair(self, number: int) -> tuple[Trial, Trial]:
+    def criteria(self, rate_margin: float | None, allowances: dict[str, float]) -> Criteria:
+        """Return what is asked of the candidate in this task, given the user's options."""
+        task = self.live.loaded.task
+        # A task that follows a velocity command runs for a fixed time.
+        has_cycle = task.default_velocity is None
+        return Criteria(has_cycle, rate_margin, allowances, scene_class(task.kind).better)
+
+    def run_pair(self, number: int) -> Pair:
         """Run the candidate and the live release once each, on this pair's own site and seed."""
+        return self.run_trial(self.candidate, number), self.run_trial(self.live, number)
+
+    def run_trial(self, release: FrozenDeployment, number: int) -> Trial:
+        """Run one release on the site and with the seed of the pair with that number.
+
+        In every second pair, a walker gets a random velocity command in place of its task's.
+        """
         rng = np.random.default_rng([self.seed, number])
         site = draw_site_around(self.site, rng)
         seed = int(rng.integers(2**32))
-
-        def run_trial(loaded: LoadedDeployment) -> Trial:
-            search, corrected = loaded.task.search_enabled, bool(deployed_weights(loaded))
-            return next(frozen_trials(loaded, site, seed, search, corrected, first=number))
-
-        return run_trial(self.candidate), run_trial(self.live)
-
-
-def deployed_weights(loaded: LoadedDeployment) -> Path | None:
-    """Return the folder of the stored residual that a deployment applies, if it applies one."""
-    residual = loaded.deployment.residual
-    return residual.weights if residual and residual.mode != "off" else None
+        steered = draw_steered_task(self.live.loaded, rng) if number % 2 else None
+        loaded = release.loaded.with_task(steered) if steered else release.loaded
+        corrected = release.weights is not None
+        trial = next(frozen_trials(loaded, site, seed, release.search, corrected, first=number))
+        return as_steered(trial) if steered else trial
 
 
 def run_suite(
-    suite: Suite, margin: float, max_sites: int, on_progress: Callable[[float, str], None]
+    suite: Suite, criteria: Criteria, max_sites: int, on_progress: OnProgress
 ) -> dict[str, Any]:
     """Run pairs on all cores until there is a verdict, and return the `suite` of `gate --json`."""
     # The first pair runs in this process, so that bad input raises its error here.
     pairs = [suite.run_pair(0)]
-    workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
-    with ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (suite,)) as pool:
-        for sample_size in sample_sizes(max_sites):
-            pairs += pool.map(_run_pair_in_worker, range(len(pairs), sample_size))
-            gains = sum(new.success > old.success for new, old in pairs)
-            losses = sum(new.success < old.success for new, old in pairs)
-            result = compare_paired(gains, losses, len(pairs), margin)
-            if result["verdict"] != OPEN:
-                break
-            expected = min(len(pairs) + result["more_trials"], max_sites)
-            on_progress(len(pairs) / expected, f"{len(pairs)} sites, {result['difference']:+.1%}")
+    criteria.check_allowances(pairs[0])
+    with _workers(suite) as run_pairs:
+        result = run_until_settled(pairs, run_pairs, criteria, max_sites, on_progress)
     candidate, live = map(summarise, zip(*pairs, strict=True))
-    # Two policies that never succeed are equal, which is no evidence for the candidate.
-    if result["verdict"] == PASS and not candidate["successes"]:
-        result["verdict"] = OPEN
     return result | {"sites": len(pairs), "seed": suite.seed, "candidate": candidate, "live": live}
+
+
+def run_until_settled(
+    pairs: list[Pair],
+    run_pairs: PairRunner,
+    criteria: Criteria,
+    max_sites: int,
+    on_progress: OnProgress | None = None,
+) -> dict[str, Any]:
+    """Add to `pairs` until they give a verdict or reach `max_sites`, and return the comparison."""
+    for sample_size in sample_sizes(max_sites):
+        pairs += run_pairs(range(len(pairs), sample_size))
+        comparison = compare_paired(pairs, criteria)
+        if comparison.verdict() != OPEN:
+            break
+        if on_progress:
+            expected = min(len(pairs) + comparison.more_trials(), max_sites)
+            on_progress(len(pairs) / expected, f"{len(pairs)} sites of about {expected}")
+    return comparison.to_json()
 
 
 def draw_site_around(site: Site, rng: np.random.Generator) -> Site:
@@ -112,6 +114,22 @@ def draw_site_around(site: Site, rng: np.random.Generator) -> Site:
     return site.model_copy(update=changes)
 
 
+@contextmanager
+def _workers(suite: Suite) -> Iterator[PairRunner]:
+    """Yield a function that runs pairs in worker processes, which never outlive this one."""
+    count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+    pool = ProcessPoolExecutor(count, get_context("fork"), _start_worker, (suite,))
+    try:
+        yield lambda numbers: pool.map(_run_pair_in_worker, numbers)
+    except BrokenProcessPool:
+        raise InputError(
+            "a simulation process was killed, perhaps for lack of memory. Run the command again, "
+            "on fewer cores if need be (taskset)."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 # Set in each forked worker, so that the suite is not sent again with every pair.
 _worker_suite: Suite
 
@@ -119,7 +137,9 @@ _worker_suite: Suite
 def _start_worker(suite: Suite) -> None:
     global _worker_suite
     _worker_suite = suite
+    exit_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 
 
-def _run_pair_in_worker(number: int) -> tuple[Trial, Trial]:
+def _run_pair_in_worker(number: int) -> Pair:
     return _worker_suite.run_pair(number)

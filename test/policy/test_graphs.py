@@ -185,6 +185,17 @@ def test_check_replays_a_user_s_trace(cli, tmp_path, changes, words):
     assert (words or "") in " ".join(result["problems"])
 
 
+def test_check_does_not_pass_an_action_that_the_trace_has_no_targets_for(cli, tmp_path):
+    write_bundle(tmp_path, arm_spec(action={"scale": 5}), linear(2 * np.eye(6)))
+    arrays = dict(np.load(record_trace(tmp_path / "t.npz")))
+    del arrays["joint_targets"]
+    np.savez(tmp_path / "t.npz", **arrays)
+    status, output, _ = cli("check", tmp_path, "--trace", tmp_path / "t.npz", "--json")
+    result = json.loads(output)
+    assert (status, result["ok"]) == (1, False)
+    assert "no joint_targets" in result["problems"][0]
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

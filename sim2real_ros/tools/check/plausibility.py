@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sim2real_ros.policy.actions import ToolIncrement
 from sim2real_ros.policy.bundle import Bundle, default_pose_problem
 from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.model import RobotModel
@@ -55,8 +56,14 @@ def robot_warnings(bundle: Bundle, model: RobotModel) -> Iterator[str]:
 
 
 def trace_problems(bundle: Bundle, trace: Trace) -> Iterator[str]:
-    """Report a rate that differs from the trace's."""
+    """Report a trace that cannot check the action's mapping, and a rate that differs from it."""
     dt, layout = np.ravel(trace.arrays.get("dt", [])), bundle.layout
+    drives_joints = not all(isinstance(action, ToolIncrement) for action in layout.action)
+    if drives_joints and "joint_targets" not in trace.arrays:
+        yield (
+            "The trace has no joint_targets, so a wrong scale, offset or joint order of the action "
+            "would go unseen. Record the targets that each step sends to the joints as well."
+        )
     if dt.size and dt.dtype.kind == "f" and not np.isclose(dt[0], layout.period, 1e-3):
         yield f"rate is {layout.rate:g}, but the trace's steps are {dt[0]:.4g} s apart."
 
@@ -73,8 +80,8 @@ def trace_warnings(replay: TraceReplay, speed_limit: Vector) -> Iterator[str]:
                 f"{term.term} has {zero.sum()} values that are zero throughout the trace, "
                 "so their scale and order were not checked."
             )
-    if "joint_targets" not in trace.arrays:
-        yield "The trace has no joint_targets, so the action's scale and offset were not checked."
+    if replay.bundle.layout.tool_action:
+        yield "A trace holds no targets for the tool, so the increments' scale was not checked."
     if "dq" not in trace.arrays:
         return
     fastest = np.abs(trace.by_joint("dq", joints)).max(axis=0)

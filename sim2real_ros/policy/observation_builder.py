@@ -10,9 +10,11 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.action_map import ActionMap, MappedAction
+from sim2real_ros.policy.declared_inputs import CheckedSituation, declared_inputs
 from sim2real_ros.policy.layout import InputGroup, Layout
 from sim2real_ros.policy.situation import PolicyHistory, Situation
-from sim2real_ros.policy.terms.base import Term
+from sim2real_ros.policy.terms import BUILT_IN
+from sim2real_ros.policy.terms.base import Requirement, Term
 from sim2real_ros.policy.terms.feedback import MAX_LAG
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
@@ -46,15 +48,18 @@ class TermStack:
         self._input = self._shift_cache = None
         self._frame_size = 0
 
-    def push(self, situation: Situation) -> Vector:
+    def push(self, situation: Situation, declared: frozenset[Requirement]) -> Vector:
         """Evaluate the terms, add their values to the history, and return the input.
 
-        The input is flat, unless it is one term with no history, which keeps its shape.
+        The input is flat, unless it is one term with no history, which keeps its shape. A
+        plug-in's term may read only its own `needs` and the `declared` inputs.
         """
         self.newest = []
         for term in self.terms:
+            built_in = term.term in BUILT_IN
+            shown = situation if built_in else CheckedSituation(situation, term, declared)
             try:
-                self.newest.append(term.value(situation))
+                self.newest.append(term.value(shown))
             except InputError as error:
                 raise InputError(f"in the term {term.term}, {error}") from None
         if self._lengths == [1]:
@@ -124,6 +129,7 @@ class ObservationBuilder:
     def __init__(self, layout: Layout, model: RobotModel, servo: Servo) -> None:
         self._layout, self._model, self._servo = layout, model, servo
         self.action_map = ActionMap(layout, model, servo.home)
+        self._declared = declared_inputs(layout)
         self.reset(servo.home)
 
     def reset(self, position: Vector, outputs: Arrays | None = None) -> None:
@@ -145,11 +151,12 @@ class ObservationBuilder:
         inputs = {}
         for name, stack in self.stacks.items():
             if not stack.reads_current_outputs:
-                inputs[name] = stack.push(situation)
+                inputs[name] = stack.push(situation, self._declared)
         if len(inputs) < len(self.stacks):
             situation.outputs_now = run_graph(inputs)
-            waiting = [name for name in self.stacks if name not in inputs]
-            inputs |= {name: self.stacks[name].push(situation) for name in waiting}
+            for name, stack in self.stacks.items():
+                if stack.reads_current_outputs:
+                    inputs[name] = stack.push(situation, self._declared)
         return inputs
 
     def apply_action(self, output: Vector, joints: JointSample) -> MappedAction:

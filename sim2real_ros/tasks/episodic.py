@@ -129,6 +129,14 @@ class EpisodicTask(Task):
         """Whether a scripted search is on in the current attempt."""
         return False
 
+    def elapsed_seconds(self, inputs: TaskInput) -> float:
+        """Return how long the current attempt has taken, or 0 between two attempts."""
+        return 0.0 if self._began_at is None else inputs.now - self._began_at
+
+    def is_timed_out(self, inputs: TaskInput) -> bool:
+        """Return whether the current attempt has used up its time."""
+        return self.elapsed_seconds(inputs) >= self._seconds - _TICK_JITTER_SECONDS
+
     def measured_tool_pose(self, inputs: TaskInput) -> pin.SE3:
         """Return the tool's pose at the measured joint positions, in the root frame."""
         if len(self.model.tool_candidates) != 1:
@@ -140,7 +148,7 @@ class EpisodicTask(Task):
         output = TaskOutput()
         tool = self.measured_tool_pose(inputs)
         if self._began_at is not None:
-            output.outcome = self._judge(inputs, tool, inputs.now - self._began_at)
+            output.outcome = self._judge(inputs, tool)
         first_tick = self._began_at is None
         if first_tick and not self._try_to_begin(inputs, output):
             self._stand_by(inputs, output)
@@ -174,9 +182,9 @@ class EpisodicTask(Task):
         if previous is GuardState.ACTIVE and state is not GuardState.ACTIVE:
             self.abort()
 
-    def _judge(self, inputs: TaskInput, tool: pin.SE3, elapsed: float) -> Outcome | None:
+    def _judge(self, inputs: TaskInput, tool: pin.SE3) -> Outcome | None:
         """End the attempt if there is a verdict, and return its outcome."""
-        timed_out = elapsed >= self._seconds - _TICK_JITTER_SECONDS
+        elapsed, timed_out = self.elapsed_seconds(inputs), self.is_timed_out(inputs)
         measured = self.check_success(inputs, tool, timed_out)
         verdict = self._success_detector.judge(measured, elapsed, timed_out)
         if verdict is None:

@@ -44,10 +44,26 @@ def test_a_blocked_peg_presses_within_the_ceiling(deployment, ceiling):
     assert 0.2 * ceiling < result["metrics"]["peak_force_n"] < ceiling
 
 
-def test_eval_fails_an_attempt_that_only_the_encoders_call_a_success(loaded):
-    # With the part estimated 9 mm too high, "seated" is 3 mm into the hole.
-    result = evaluate(loaded, site(goal_bias=[0, 0, 0.009]), 3, 0, search=False)
-    assert (result["successes"], result["metrics"]["misjudged"]) == (0, 3)
+@pytest.mark.parametrize(
+    ("bias_mm", "seated"),
+    [
+        ([0, 0, 3], True),
+        ([0, 0, -4], True),
+        ([0, 0, 9], False),  # a little way into the hole
+        ([5, 0, 13], False),  # on the part's surface
+        ([0, 0, 20], False),  # in the air
+    ],
+)
+def test_the_encoders_accept_only_a_seated_peg_if_the_height_is_misjudged(loaded, bias_mm, seated):
+    result = evaluate(loaded, site(goal_bias=[mm / 1000 for mm in bias_mm]), 1, 0, search=False)
+    assert (result["successes"], result["metrics"]["misjudged"]) == (seated, 0)
+    assert result["faults"] == {}
+
+
+def test_eval_fails_an_attempt_that_only_the_task_calls_a_success(loaded):
+    run = LockstepRunner(loaded, site(), SeedPurpose.EVALUATION.seed(0), with_camera=False)
+    trial = run.scene.score(success=True, seconds=1.0)
+    assert (trial.success, trial.measures["misjudged"]) == (False, True)
 
 
 def test_an_arm_that_sags_under_a_load_goes_on_to_the_next_part(loaded):

@@ -20,11 +20,15 @@ from sim2real_ros.tasks.episodic import EpisodicSection, EpisodicTask
 from sim2real_ros.tasks.insertion.centring import HoleCentring
 from sim2real_ros.tasks.insertion.changeover import Changeover, ChangeoverSettings
 from sim2real_ros.tasks.insertion.search import SpiralSearch
+from sim2real_ros.tasks.insertion.seat_check import SeatCheck
 from sim2real_ros.tasks.moves import guard_keeps_up
+from sim2real_ros.tasks.success import ENCODERS
 from sim2real_ros.tasks.task import MoveTool, Outcome, Task, TaskContext, TaskInput, TaskOutput
 
-# The fraction of `depth` at which the peg counts as seated. The rest allows for a height error.
+# The fraction of `depth`, below the hole's estimated mouth, at which the policy's work is done.
 SEATED_FRACTION = 0.8
+# The fraction of `depth` that the peg must then prove by touch. The rest allows for a height error.
+_PROVEN_FRACTION = 0.6
 # A force that is felt further above the part than this does not come from the part's surface.
 _SURFACE_TOLERANCE_M = 0.005
 
@@ -85,6 +89,9 @@ class InsertionTask(EpisodicTask):
     _hole_pose: pin.SE3 | None = None
     _changeover: Changeover | None = None
     _spiral: SpiralSearch | None = None
+    # The check of an attempt that has ended, and how long (s) that attempt took.
+    _seat_check: tuple[SeatCheck, float] | None = None
+    _free_air_force: Vector  # what the wrist sensor read as the attempt began, in N
     # The centring under way, and the outcome that the residual gets when it is done.
     _centring: tuple[HoleCentring, Outcome] | None = None
 
@@ -93,6 +100,8 @@ class InsertionTask(EpisodicTask):
         self._section = section
         self._search_enabled = section.search
         self._touch_force = TOUCH_FRACTION * (context.limits.force or math.inf)
+        self._wall_force = self._touch_force / 2
+        self._free_air_force = np.zeros(3)
         self._moves = ChangeoverSettings(
             section.standoff,
             section.scatter,
@@ -126,7 +135,20 @@ class InsertionTask(EpisodicTask):
     @override
     def abort(self) -> None:
         super().abort()
-        self._changeover = self._centring = None
+        self._changeover = self._centring = self._seat_check = None
+
+    @override
+    def step(self, inputs: TaskInput) -> TaskOutput:
+        if self.busy and self._section.success == ENCODERS:
+            tool = self.measured_tool_pose(inputs)
+            self._seat_check = self._seat_check or self._begin_seat_check(inputs, tool)
+            if self._seat_check:
+                return self._step_seat_check(inputs, tool, self._seat_check[0])
+        return super().step(inputs)
+
+    @override
+    def elapsed_seconds(self, inputs: TaskInput) -> float:
+        return self._seat_check[1] if self._seat_check else super().elapsed_seconds(inputs)
 
     @override
     def begin_reset(self, inputs: TaskInput) -> None:
@@ -160,6 +182,7 @@ class InsertionTask(EpisodicTask):
     def begin_attempt(self, inputs: TaskInput) -> pin.SE3:
         self._hole_pose = self.part_pose
         self._changeover = None
+        self._free_air_force = inputs.observation.force
         self._spiral = SpiralSearch(inputs.period) if self._search_enabled else None
         return self._hole_pose
 
@@ -176,26 +199,54 @@ class InsertionTask(EpisodicTask):
 
     @override
     def check_success(self, inputs: TaskInput, tool: pin.SE3, timed_out: bool) -> bool | None:
-        x, y, depth = self._in_hole_frame(tool)
-        if depth < SEATED_FRACTION * self._section.depth:
-            return None
-        # A peg that reaches the depth beside the part has failed.
-        return bool(max(abs(x), abs(y)) < 2 * self._section.peg_width)
+        if self._seat_check:
+            return self._seat_check[0].seated
+        return self._is_over_hole(tool) if self._has_reached_depth(tool) else None
 
     @override
     def end_attempt(self, inputs: TaskInput, outcome: Outcome, tool: pin.SE3) -> None:
+        self._seat_check = None
         needs_label = self.residual and self.residual.needs_final_pose
         if outcome.success and needs_label and self._section.feel:
             self._centring = HoleCentring(inputs.tool_target(), tool), outcome
         else:
             super().end_attempt(inputs, outcome, tool)
 
+    def _has_reached_depth(self, tool: pin.SE3) -> bool:
+        return bool(self._in_hole_frame(tool)[2] >= SEATED_FRACTION * self._section.depth)
+
+    def _is_over_hole(self, tool: pin.SE3) -> bool:
+        """Return whether the peg is near the hole's estimated axis, and not beside the part."""
+        return bool(np.abs(self._in_hole_frame(tool)[:2]).max() < 2 * self._section.peg_width)
+
+    def _begin_seat_check(self, inputs: TaskInput, tool: pin.SE3) -> tuple[SeatCheck, float] | None:
+        """Return a check and the attempt's duration, if it has ended and the peg may be in."""
+        if self._has_reached_depth(tool):
+            fraction = _PROVEN_FRACTION
+        elif self.is_timed_out(inputs) and self._peak_force > self._touch_force:
+            # In a part that is higher than estimated, the peg meets the hole's bottom early.
+            fraction = SEATED_FRACTION
+        else:
+            return None
+        if not self._is_over_hole(tool):
+            return None
+        section, target = self._section, inputs.tool_target()
+        min_depth = fraction * section.depth
+        check = SeatCheck(target, tool, min_depth, section.play, section.travel_speed)
+        return check, self.elapsed_seconds(inputs)
+
+    def _step_seat_check(self, inputs: TaskInput, tool: pin.SE3, check: SeatCheck) -> TaskOutput:
+        output = TaskOutput(phase="checking")
+        if guard_keeps_up(inputs):
+            force = inputs.observation.force - self._free_air_force
+            output.request = MoveTool(check.advance(tool, force, self._wall_force, inputs.period))
+        return output if check.seated is None else super().step(inputs)
+
     def _step_centring(
         self, inputs: TaskInput, output: TaskOutput, centring: HoleCentring, outcome: Outcome
     ) -> None:
         tool, force = self.measured_tool_pose(inputs), inputs.observation.force
-        wall_force = self._touch_force / 2
-        target = centring.advance(tool, force, inputs.period, self._section.play, wall_force)
+        target = centring.advance(tool, force, inputs.period, self._section.play, self._wall_force)
         output.phase = "feeling"
         output.request = MoveTool(target)
         if centring.done:

@@ -1,4 +1,6 @@
-"""Measures swapping for docs/results.md. All parts but `healthy` use one live, walking Go1.
+"""Measures swapping for docs/results.md.
+
+All parts but `healthy` and `exchanged` use one live, walking Go1.
 
 .venv/bin/python benchmarks/swap.py FOLDER
 
@@ -18,6 +20,7 @@ import onnxruntime
 from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.parameter import Parameter
 from swaps.bad import bad_bundles
+from swaps.exchanged import exchanged
 from swaps.healthy import healthy
 from swaps.variants import padded, slowed, spoiled, variant
 from swaps.walk import Walk, walking
@@ -114,7 +117,8 @@ def _live_policy(walk: Walk) -> str:
 def main() -> None:
     """Run the chosen parts, and print a line of JSON for each."""
     parts = {part.__name__: part for part in (idle, many, terminal, large, bad, failing)}
-    names = [*parts, "healthy"]
+    lockstep_parts = {"healthy": healthy, "exchanged": exchanged}
+    names = [*parts, *lockstep_parts]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
@@ -131,8 +135,9 @@ def main() -> None:
                     flush=True,
                 )
             print(json.dumps({"replay": walk.replayed(), "faults": walk.faults()}))
-    if "healthy" in options.only:
-        print(json.dumps({"healthy": healthy(options.folder.resolve())}))
+    for name, measure in lockstep_parts.items():
+        if name in options.only:
+            print(json.dumps({name: measure(options.folder.resolve())}))
 
 
 if __name__ == "__main__":

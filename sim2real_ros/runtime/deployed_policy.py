@@ -82,6 +82,11 @@ class Standby:
     observation: Vector | None = None
     action: Vector | None = None
 
+    @property
+    def running(self) -> bool:
+        """Whether it follows the live policy's ticks. It does not while it waits for a goal."""
+        return self.start is not None
+
 
 @snapshot_state("deployed_policy", loaded_from="origin")
 class DeployedPolicy:
@@ -94,6 +99,7 @@ class DeployedPolicy:
         name: The bundle's path, as the user gave it.
         number: Counts the policies that were swapped in. 0 for the deployment's own.
         proven: Whether it is the deployment's own or has passed the probation that follows a swap.
+        forced: Whether it was swapped in as differing on purpose from the last proven policy.
         model: The robot model, in the policy's own joint order.
         profile: Its control rate and gains.
         profile_key: Names its `profile` to the guard. Empty if that is the deployment's profile.
@@ -108,6 +114,7 @@ class DeployedPolicy:
     origin: str = ""
     number: int = 0
     proven: bool = False
+    forced: bool = False
 
     def __init__(
         self,

@@ -73,7 +73,7 @@ class PolicyRuntime:
         camera_delay = None if deployment.latency.camera == "auto" else deployment.latency.camera
         needs_views = deployment.residual and deployment.residual.task_learner
         self.image_sync = ImageJointSync(camera_delay, to_view if needs_views else None)
-        self.residuals = ResidualLayers(loaded, self.image_sync)
+        self.residuals = ResidualLayers(loaded, self.image_sync, simulated)
         self.task = loaded.create_task(self.residuals.task_residual)
         self._scheduler = TickScheduler(loaded.bundle.layout.period)
         self._configured_for = [self.slot.policy.number]
@@ -193,6 +193,8 @@ class PolicyRuntime:
     ) -> TickResult:
         """Count the tick, and collect everything that is published or recorded about it."""
         self.ticks += 1
+        if decision.outcome:
+            self.residuals.on_outcome(decision.outcome.success)
         waiting = decision.phase == "waiting"
         self._waiting_since = min(self._waiting_since, now) if waiting else math.inf
         residual, request = self.residuals.task_residual, decision.request
@@ -284,6 +286,8 @@ class PolicyRuntime:
         if self._running and not state.policy_in_control:
             self._running = False
             self.residuals.stop(fault=state is GuardState.FAULT)
+            self.swaps.on_stop(fault=state is GuardState.FAULT)
+            self._configure_if_policies_changed(now)
         self.task.on_guard_state(previous, state, now)
         self.inputs.standing = state is not GuardState.ACTIVE
 
@@ -328,8 +332,7 @@ class PolicyRuntime:
         self._configured_for = [policy.number for policy in policies]
         self._scheduler.set_period(live.profile.period, now)
         self.latency.set_rate(self.swaps.limits)
-        for layer in self.residuals.layers:
-            layer.set_base_policy(live.bundle.sha256)
+        self.residuals.follow_policy(live.bundle)
         required = [self._required_inputs, *(policy.required_inputs for policy in policies)]
         if self.swaps.shadow_requirements:
             required.append(self.swaps.shadow_requirements)

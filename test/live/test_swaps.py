@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import signal
+from datetime import datetime
 
 import numpy as np
 import pytest
+from extensions import run_manual_script
 from live_graph import LIMITS, REAL_TIME, TIMEOUT, alive, sim2real
 from policies import write, write_deployment
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
@@ -16,6 +19,7 @@ from swap_helpers import IMPEDANCE, STIFF, scaled
 from swaps.bad import bad_bundles
 from swaps.variants import spoiled, variant
 
+from sim2real_ros import api
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.topics import NEWEST, Topic
@@ -71,7 +75,7 @@ def test_a_terminal_shadows_swaps_and_rolls_back_and_the_run_replays(start_arm, 
     assert swap("shelf/stiff", "--shadow")[0]
     graph.until(lambda: len(shadows) > 30 and "shadow_difference" in graph.values("policy"))
     assert 0.01 < max(json.loads(tick.data)["difference"] for tick in shadows) < 1
-    assert swap("shelf/stiff") == (True, "shelf/stiff is live.")
+    assert swap("shelf/stiff")[1].startswith("shelf/stiff is live. It is on probation until")
     until_stiffness(800)
     graph.until(lambda: graph.values("policy").get("policy") == "shelf/stiff")
     status = json.loads(sim2real("status", "--json", "--timeout", TIMEOUT).stdout)
@@ -168,3 +172,20 @@ def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(start_arm, 
     restarted, _ = start_arm()
     assert f"last live is {first_bundle.with_name('far')}" in restarted.output
     assert live_policy(client) == str(first_bundle)
+    assert "undid a tightened limit: limits.velocity was 1," in restarted.output
+    check_the_manual_s_script_and_its_log(restarted)
+
+
+def check_the_manual_s_script_and_its_log(graph):
+    assert graph.client.call_guard("stop", TIMEOUT)[0]
+    graph.until_ready()
+    began, earlier = datetime.now().replace(microsecond=0), len(graph.output)
+    script = run_manual_script("operate.py")
+    assert script["status"]["changed_parameters"]["limits.velocity"]["value"] == 0.5
+    assert script["status"]["undone_limits"] == {}
+    timeline = api.read_run(script["incident"]).timeline
+    assert any("limits.velocity" in event.text for event in timeline)
+    graph.until(lambda: "operator: stop" in graph.output[earlier:])
+    for words in ("parameter: limits.velocity", "operator: enable", "operator: snapshot"):
+        time = re.search(rf"^([\d-]+ [\d:]+).*{words}", graph.output[earlier:], re.M)[1]
+        assert began <= datetime.fromisoformat(time) <= datetime.now()

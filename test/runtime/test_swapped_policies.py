@@ -11,7 +11,10 @@ from policies import (
     write_deployment,
 )
 from swap_helpers import SwapRun
+from swaps.exchanged import command_speed, swap_at_rest, with_terms_exchanged
 from swaps.variants import spoiled, variant
+
+from sim2real_ros.config.loaded import load_deployment
 
 pytestmark = needs_shared
 WALK = {"robot": {"odometry": "/odom"}, "task": {"kind": "walk", "seconds": 100}}
@@ -71,6 +74,27 @@ def test_go1_does_not_stumble_when_a_policy_turns_to_nan_after_a_second(tmp_path
     assert not run.swap_to(variant(run.bundle, "nan", spoiled(50, offset=np.nan)), 1.2)
     assert "nan was rolled back" in run.swap_messages
     assert (speed(run) > 0.4, run.fault) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("terms", "stopped"),
+    [((0, 1), False), ((0, 1), True), ((5, 6), False)],
+    ids=["standing", "stopped", "deaf to its command"],
+)
+def test_go1_with_two_terms_exchanged_is_rolled_back_before_it_falls(tmp_path, terms, stopped):
+    bundle = shared_bundle(tmp_path, "playground_go1")
+    model = SHARED / "playground_go1" / "robot.xml"
+    loaded = load_deployment(write_deployment(tmp_path, model, robot={"odometry": "/odom"}))
+    assert swap_at_rest(loaded, with_terms_exchanged(bundle, *terms), stopped) == "rolled back"
+
+
+def test_go1_passes_its_probation_by_walking_and_not_by_standing(tmp_path):
+    keys = {"robot": {"odometry": "/odom"}, "swap": {"probation": 0.5, "audition": 0.1}}
+    run = started(tmp_path, "playground_go1", **keys)
+    assert run.swap_to(variant(run.bundle, "gentler", spoiled(0, 0.9)), 1)
+    assert run.swaps.probation.seconds_left == 0.5
+    command_speed(run, 0.5, seconds=1)
+    assert (run.live.name, run.swaps.live.proven, run.fault) == ("gentler", True, None)
 
 
 def test_go1_refuses_gains_and_a_rate_that_would_topple_it_and_accepts_milder_ones(tmp_path):

@@ -15,6 +15,7 @@ from policies import (
     arm_spec,
     linear,
     standing_dog,
+    still_arm,
     write_bundle,
     write_deployment,
 )
@@ -154,6 +155,24 @@ def test_a_policy_that_was_swapped_in_at_rest_is_on_probation_once_it_moves(tmp_
     assert (run.live, run.fault) == (run.bundle, None)
 
 
+def test_an_arm_that_keeps_still_stays_on_probation(tmp_path):
+    run = SwapRun(still_arm(tmp_path, swap={"probation": 0.2}), sensor_noise=1)
+    assert run.swap_to(variant(run.bundle, "bad", NAN), 0.1)
+    assert run.start() is None
+    run.go(1.2)
+    assert (run.live, run.fault) == (run.bundle, None)
+
+
+@pytest.mark.parametrize("forced", [False, True])
+def test_an_arm_that_was_swapped_while_stopped_is_compared_unless_forced(tmp_path, forced):
+    run = SwapRun(still_arm(tmp_path, swap={"max_difference": 0.02}))
+    stays = variant(run.bundle, "aside", spoiled(5, offset=0.1))
+    assert run.swap_to(stays, 0.1, forced)
+    assert run.start() is None
+    run.go(0.5)
+    assert (run.live == stays, "strayed" in run.swap_messages) == (forced, not forced)
+
+
 def test_a_lasting_clamp_is_rolled_back_before_the_guard_faults(tmp_path):
     run = moving_arm(tmp_path, limits={"upper": {"wrist_3": 0.2}})
     assert not run.swap_to(variant(run.bundle, "pushing", spoiled(50, offset=0.4)), 5)
@@ -254,7 +273,7 @@ def test_unproven_policies_fall_back_to_the_last_proven_policy(tmp_path):
         assert run.swap_to(variant(run.bundle, name, spoiled(steps, offset=np.nan)), 0.1)
     assert run.start() is None
     run.go(3)
-    assert (run.live, run.fault, run.swap_messages.count("rolled back")) == (run.bundle, None, 2)
+    assert (run.live, run.fault, run.swap_messages.count("rolled back")) == (run.bundle, None, 1)
 
     assert run.swap_to(variant(run.bundle, "third", spoiled(150, offset=np.nan)), 1)
     for _ in range(2):

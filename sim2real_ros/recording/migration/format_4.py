@@ -14,8 +14,14 @@ ADDED: Additions = {
     },
     "deployed_policy": {"forced": False},
     "insertion_task": initial("free_air_force seat_check"),
-    "probation": {"motion": None},
+    "probation": {
+        "ignoring_seconds": 0.0,
+        "moved_in_start": None,
+        "moved_to": None,
+        "still_seconds": 0.0,
+    },
     "provenance": {"setup_json": ""},
+    "tracking_residual": {"attempt_ended": False},
     "weights": {"replaces": 0},
 }
 

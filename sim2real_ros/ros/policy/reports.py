@@ -117,7 +117,10 @@ class LivePolicyReporter:
         """Log the tick's message about swaps, if it has one."""
         if tick.swap_message:
             self._last_swap = printable(tick.swap_message)
-            self._log.info(self._last_swap)
+            if "was rolled back" in self._last_swap:
+                self._log.warning(self._last_swap)
+            else:
+                self._log.info(self._last_swap)
 
     def values(self) -> dict[str, object]:
         """Return the live and previous policies and the last swap, for /diagnostics."""
@@ -125,7 +128,8 @@ class LivePolicyReporter:
         values = {
             "policy": swaps.live.name,
             "previous": swaps.previous and swaps.previous.name,
-            "probation_s": swaps.probation and round(swaps.probation.seconds_left, 1),
+            "probation_s": swaps.probation and round(max(swaps.probation.seconds_left, 0), 1),
+            "fallback": swaps.probation and swaps.fallback and swaps.fallback.name,
             "last_swap": self._last_swap,
             "live_before_start": last and last.policy,
         }

@@ -110,11 +110,14 @@ class SwapService:
         return {"swapping": self._activity, **values} if self._activity else values
 
     async def _on_rollback(self, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
+        self._log.info("A rollback was requested.")
         try:
             await self._roll_back()
-            reply.success, reply.message = True, f"{self.swaps.live.name} is live again."
+            sentences = [f"{self.swaps.live.name} is live again.", self.swaps.probation_notice]
+            reply.success, reply.message = True, " ".join(filter(None, sentences))
         except InputError as error:
             reply.success, reply.message = False, printable(str(error))
+            self._log.warning(f"The rollback was refused: {reply.message}")
         return reply
 
     async def _roll_back(self) -> None:

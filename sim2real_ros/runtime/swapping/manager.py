@@ -10,8 +10,9 @@ from sim2real_ros.runtime import events
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy, PolicyOutput, PolicySlot, Proposal
 from sim2real_ros.runtime.profiles import ProfileRegistry, blend_name
 from sim2real_ros.runtime.swapping import standby
+from sim2real_ros.runtime.swapping.probation import Probation
 from sim2real_ros.runtime.swapping.standby import ShadowInput, target_difference
-from sim2real_ros.runtime.swapping.trials import OutputChecks, Probation, ShadowTrial, SwapKind
+from sim2real_ros.runtime.swapping.trials import OutputChecks, ShadowTrial, SwapKind
 from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.tasks.task import RunPolicy
 
@@ -26,8 +27,8 @@ class SwapManager:
     """Replaces the policy in a `PolicySlot` with a loaded candidate, without a jolt.
 
     The candidate first runs beside the live policy in a shadow trial. It then goes live on
-    probation: its targets are blended in, and the previous policy keeps running in standby, ready
-    to take over on the very tick on which the new one fails.
+    probation: its targets are blended in, and the last proven policy keeps running in standby, to
+    be compared with and to take over on the very tick on which the new one fails.
     """
 
     _slot: PolicySlot
@@ -61,6 +62,22 @@ class SwapManager:
     def candidate(self) -> DeployedPolicy | None:
         """The policy that is in its shadow trial."""
         return self.trial.candidate if self.trial else None
+
+    @property
+    def fallback(self) -> DeployedPolicy | None:
+        """The policy that a probation compares with and rolls back to: the last proven one."""
+        return self._reserve or self.previous
+
+    @property
+    def probation_notice(self) -> str | None:
+        """A sentence on what the live policy has yet to do to be proven, if anything."""
+        if not (self.probation and self.fallback and self.probation.seconds_left > 0):
+            return None
+        exercise = "followed velocity commands" if self.live.profile.takes_velocity else "moved"
+        return (
+            f"It is on probation until it has {exercise} for {self.probation.seconds_left:.3g} s, "
+            f"and {self.fallback.name} takes over if it fails."
+        )
 
     @property
     def policies(self) -> list[DeployedPolicy]:
@@ -133,7 +150,7 @@ class SwapManager:
         return output
 
     def step_standby(self, unmet: str | None, enabled: bool, idle: bool, now: float) -> None:
-        """Step the previous policy and the candidate, and end the trial if it is decided.
+        """Step the fallback and the candidate, and end the trial if it is decided.
 
         Args:
             unmet: What the candidate needs and the robot does not supply, if anything.
@@ -142,8 +159,8 @@ class SwapManager:
             now: The time, in s.
         """
         tick, self.shadow_input = self.shadow_input, None
-        if tick and self.probation and self.previous:
-            self._compare_with_previous(tick, self.probation, self.previous)
+        if tick and self.probation and self.fallback:
+            self._compare_with_fallback(tick, self.probation, self.fallback)
         if tick and self.trial and not unmet:
             self._step_candidate(tick, self.trial)
         if self.trial is None:
@@ -161,6 +178,14 @@ class SwapManager:
                 "Give it a goal, stop the robot, or force the swap"
             )
 
+    def on_stop(self, fault: bool) -> None:
+        """Roll back a policy that failed on its last tick. A `fault` restarts its probation."""
+        if self.probation and self.probation.failure and self.fallback:
+            self._hand_over(self.fallback, self.probation.failure)
+            self._slot.targets = self.live.targets
+        elif self.probation and fault and not self.live.proven:
+            self.probation.seconds_left = self._settings.probation
+
     def _start_trial(self, candidate: DeployedPolicy, kind: SwapKind, now: float) -> None:
         self._refuse("a rollback came first" if kind == "rollback" else "another swap came first")
         self.profiles.admit(self.profiles_json(candidate))
@@ -169,7 +194,9 @@ class SwapManager:
         limits = self.profiles.limits_or_default(candidate.profile_key)
         self.trial = ShadowTrial(candidate, limits, self._settings, kind, now)
         self.refusal = None
-        if kind == "rollback" and self.probation:
+        # The previous policy is running if it is the fallback, or has a share in a blend.
+        running = self.probation and (candidate is self.fallback or self.probation.share < 1)
+        if kind == "rollback" and running:
             self.trial.skip_history()
         else:
             candidate.enter_standby()
@@ -199,26 +226,35 @@ class SwapManager:
         older = filter(None, (self.previous, self._reserve))
         proven = next((policy for policy in older if policy.proven and policy is not new), None)
         self._reserve = None if old.proven else proven
+        if not rollback:
+            # The successor of a forced policy differs from the last proven one just as much.
+            new.forced = trial.kind == "forced" or (old.forced and not old.proven)
         slot.policy, self.previous = new, old
         self.trial = None
         old.enter_standby(slot.starts)
-        self.probation = Probation(self.limits, self._settings, trial.kind, blend, new.proven)
+        self.probation = Probation(new, self.limits, self._settings, trial.kind, blend)
         self.probation.share = max(self.probation.share, share)
         if not (blend and trial.finished):
             new.reset(slot.targets.position)
         if not blend:
             slot.targets = new.targets
         self._log_messages.append(f"{new.name} is live{' again' if rollback else ''}.")
+        self._log_messages += filter(None, [self.probation_notice])
 
-    def _compare_with_previous(
-        self, tick: ShadowInput, probation: Probation, previous: DeployedPolicy
+    def _compare_with_fallback(
+        self, tick: ShadowInput, probation: Probation, fallback: DeployedPolicy
     ) -> None:
-        """Keep the previous policy running, and end a probation that has been passed."""
-        live = self._slot.targets
-        if self._step_backup(previous, tick) and live.finite:
-            probation.compare(target_difference(previous, self.limits, tick, live), tick.period)
-        if probation.seconds_left <= 0 and not probation.failure:
-            self.live.proven = True
+        """Keep the fallback running, and end a probation that has been passed."""
+        live, targets = self.live, self._slot.targets
+        # A fallback that waits for a goal has no targets to compare with.
+        if self._step_backup(fallback, tick) and fallback.standby.running and targets.finite:
+            difference = target_difference(fallback, self.limits, tick, targets)
+            probation.compare(difference, tick, live)
+        probation.count_exercise(tick, live)
+        if probation.passed:
+            if not live.proven:
+                self._log_messages.append(f"{live.name} has passed its probation.")
+            live.proven = True
             self.probation = self._reserve = None
 
     def _step_on_probation(
@@ -236,7 +272,7 @@ class SwapManager:
         if probation.was_shared:
             standby.follow_sent_targets(self.live, tick)
         output = self._step_checked(self.live, probation, tick, request)
-        probation.advance(tick.period)
+        probation.advance_blend(tick.period)
         if probation.failure and (fallback := self._roll_back(tick, probation.failure)):
             return fallback
         probation.was_shared = output is None or probation.share < 1
@@ -246,24 +282,25 @@ class SwapManager:
         return output._replace(targets=targets) if output else PolicyOutput(targets)
 
     def _roll_back(self, tick: ShadowInput, cause: str) -> PolicyOutput | None:
-        """Give this tick to the previous policy, or else to the reserve. None if both fail too."""
-        for policy in filter(None, (self.previous, self._reserve)):
+        """Give this tick to the last proven policy, or else to the previous. None if both fail."""
+        for policy in filter(None, (self._reserve, self.previous)):
             if targets := self._step_backup(policy, tick):
-                self._log_messages.append(
-                    f"{self.live.name} was rolled back, as {cause}. {policy.name} is live."
-                )
-                if self.candidate is policy:
-                    self.trial = None
-                self._refuse("the policy that it was compared with was rolled back")
-                self._slot.policy = policy
-                self.previous = None if policy.proven else self._reserve
-                self.probation = self._reserve = None
-                if self.previous:
-                    self.probation = Probation(
-                        self.limits, self._settings, "forced", blend=False, proven=False
-                    )
+                self._hand_over(policy, cause)
                 return PolicyOutput(targets, policy.standby.observation, policy.standby.action)
         return None
+
+    def _hand_over(self, policy: DeployedPolicy, cause: str) -> None:
+        """Unload the live policy for an earlier one, which is on probation unless it is proven."""
+        message = f"{self.live.name} was rolled back, as {cause}. {policy.name} is live."
+        self._log_messages.append(message)
+        if self.candidate is policy:
+            self.trial = None
+        self._refuse("the policy that it was compared with was rolled back")
+        self._slot.policy = policy
+        self.previous = None if policy.proven else self._reserve
+        self.probation = self._reserve = None
+        if self.previous:
+            self.probation = Probation(policy, self.limits, self._settings, "swap", blend=False)
 
     def _step_backup(self, policy: DeployedPolicy, tick: ShadowInput) -> Proposal | None:
         """Return what an earlier policy would send. If it fails, clear its history instead."""

@@ -1,22 +1,18 @@
-"""The checks that a swapped-in policy must pass: a shadow trial first, and then a probation.
+"""The checks that a candidate must pass before it goes live, in its shadow trial.
 
 Each failure is a clause that follows "was refused, as" or "was rolled back, as".
 """
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from sim2real_ros.config.deployment import SwapSection
-from sim2real_ros.core.errors import InferenceTimeoutError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.joint_mapping import JointStateAssembler
-from sim2real_ros.robot.servo import Servo
-from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
+from sim2real_ros.robot.signals import Vector
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy, Proposal
 from sim2real_ros.safety.checks import MAX_SOURCE_PERIODS
-from sim2real_ros.safety.clamps import LastingClampDetector
 from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.safety.states import GuardState
 
@@ -32,12 +28,6 @@ _MAX_OVERSHOOT_RAD = 1.0
 _MAX_MISSES = 2.5
 # A recurrent state is assumed to settle in this time.
 _SETTLING_SECONDS = 0.3
-# On probation a clamp may last this fraction of `limits.clamp_seconds`; a walker's has a cap too.
-_CLAMP_FRACTION = 0.5
-_WALKER_CLAMP_SECONDS = 0.15
-# On probation a walker may differ by this multiple of `swap.max_difference`, as a running RMS.
-_PROBATION_DIFFERENCE_FACTOR = 3.0
-_RMS_WINDOW_SECONDS = 0.1
 
 
 def unmet_requirement(
@@ -137,7 +127,7 @@ class ShadowTrial(OutputChecks):
         settling = _SETTLING_SECONDS if layout.state else 0.0
         self._fill_seconds = max((layout.history_ticks - 1) * layout.period, settling)
         self.seconds = self._fill_seconds + (0.0 if kind == "rollback" else settings.audition)
-        self._max_difference = _max_difference(settings, limits) if kind == "swap" else np.inf
+        self._max_difference = max_difference(settings, limits) if kind == "swap" else np.inf
         self._sum_of_squares = np.zeros(len(limits.joints))
 
     @property
@@ -162,98 +152,12 @@ class ShadowTrial(OutputChecks):
             self.fail(
                 f"its actions are far from the live policy's: {rms.max():.2f} rad at "
                 f"'{self._limits.joints[rms.argmax()]}', and swap.max_difference is "
-                f"{self._max_difference:g}. Watch it as the shadow; then stop the robot, "
-                "or force it"
+                f"{self._max_difference:g}. Watch it as the shadow; then force it, if it is "
+                "meant to differ"
             )
 
 
-@snapshot_state("probation")
-class Probation(OutputChecks):
-    """Blends a new live policy in, and watches it for a while. A failure rolls the swap back.
-
-    Its time runs only while the policy acts. A `proven` policy is watched only during its blend.
-    """
-
-    seconds_left: float
-    share: float  # the new policy's share of the targets, from 0 to 1
-    was_shared: bool = True  # whether another policy had a part in the last targets
-    _blend_seconds: float
-    _lag: Vector  # the blend's offset from the new policy's targets, per unit of share left
-    _max_difference: float
-    _mean_square: Vector
-    _clamps: LastingClampDetector
-    _fails_on_clamps: bool
-
-    def __init__(
-        self, limits: SafetyLimits, settings: SwapSection, kind: SwapKind, blend: bool, proven: bool
-    ) -> None:
-        clamp_seconds = _CLAMP_FRACTION * limits.clamp_seconds
-        if limits.floating:
-            clamp_seconds = min(clamp_seconds, _WALKER_CLAMP_SECONDS)
-        super().__init__(replace(limits, clamp_seconds=clamp_seconds))
-        self.restart()
-        self._blend_seconds = settings.blend * blend
-        self.seconds_left = max(self._blend_seconds, settings.probation * (not proven))
-        self.share = 0.0 if self._blend_seconds else 1.0
-        self._lag = np.zeros(len(limits.joints))
-        self._mean_square = np.zeros(len(limits.joints))
-        # A walker can fall well within its limits, so it is still compared with the previous
-        # policy. One that skipped the comparison in its trial may differ on purpose.
-        self._max_difference = np.inf
-        if limits.floating and blend and kind == "swap":
-            self._max_difference = _PROBATION_DIFFERENCE_FACTOR * _max_difference(settings, limits)
-        # Clamps during a rollback are caused by the policy that is being left.
-        self._fails_on_clamps = kind != "rollback"
-
-    def restart(self) -> None:
-        """End the blend and forget any clamp, since the guard has started the robot afresh."""
-        self._clamps = LastingClampDetector(self._limits)
-        self.share = 1.0
-
-    def advance(self, period: float) -> None:
-        """Count one tick of `period` s."""
-        self.seconds_left -= period
-        if self.share < 1:
-            self.share = min(round(self.share + period / self._blend_seconds, 6), 1.0)
-
-    def blend(
-        self, new: Proposal | None, previous: Proposal | None, servo: Servo, joints: JointSample
-    ) -> Proposal:
-        """Blend the two policies' targets for that servo. Either may have missed its deadline.
-
-        Raises:
-            InferenceTimeoutError: Both have.
-        """
-        if new is None:
-            if previous is None:
-                raise InferenceTimeoutError
-            return previous.for_gains(servo, joints)
-        alone, share_left = new.for_gains(servo, joints), 1 - self.share
-        if not share_left:
-            return alone
-        if previous is None:
-            # Let the last known offset fade out evenly.
-            return alone._replace(position=alone.position + share_left * self._lag)
-        blended = previous.blended_with(new, self.share)
-        self._lag = (blended.position - alone.position) / share_left
-        return blended
-
-    def compare(self, difference: Vector, period: float) -> None:
-        """Add one tick's `target_difference` from the previous policy."""
-        weight = min(period / _RMS_WINDOW_SECONDS, 1)
-        self._mean_square = self._mean_square + weight * (difference**2 - self._mean_square)
-        rms = np.sqrt(self._mean_square)
-        if rms.max() > self._max_difference:
-            joint = self._limits.joints[rms.argmax()]
-            self.fail(f"it strayed {rms.max():.2f} rad from the previous policy at '{joint}'")
-
-    def check_clamps(self, setpoint: JointTargets, command: JointTargets, now: float) -> None:
-        """Fail if the guard keeps clamping. `command` is the last that it made of `setpoint`."""
-        self._clamps.update(setpoint, command, now)
-        if self._fails_on_clamps and (fault := self._clamps.fault(now)):
-            self.fail(f"the guard kept clamping its '{fault.where}', for {fault.value:.2f} s")
-
-
-def _max_difference(settings: SwapSection, limits: SafetyLimits) -> float:
+def max_difference(settings: SwapSection, limits: SafetyLimits) -> float:
+    """Return `swap.max_difference` in rad: as stated, or else the default for that robot."""
     default = _WALKER_DIFFERENCE_RAD if limits.floating else _ARM_DIFFERENCE_RAD
     return settings.max_difference or default

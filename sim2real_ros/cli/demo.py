@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sim2real_ros.tools.demo import Demo, Stage
 
 # No attempt begins later than this after the start, so that the demo ends within six minutes.
-_LAST_ATTEMPT_SECONDS = 340.0
+LAST_ATTEMPT_SECONDS = 340.0
 # The last stage has at least this long.
 _LAST_STAGE_SECONDS = 35.0
 
@@ -27,7 +27,7 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Learn a residual on a simulated, miscalibrated arm, live over ROS 2, in under six minutes."""
-    deadline = time.monotonic() + _LAST_ATTEMPT_SECONDS
+    deadline = time.monotonic() + LAST_ATTEMPT_SECONDS
 
     from sim2real_ros.ros.client import GraphClient
     from sim2real_ros.ros.launch.graph import prepare_demo
@@ -51,7 +51,7 @@ def demo(
         ):
             session = Demo(graph, supervisor, client)
             session.wait_for_nodes()
-            trials = _run_stages(session, deadline)
+            trials = run_stages(session, deadline)
             if empty := [name for name in trials if not trials[name]]:
                 raise DemoError(f"no time was left for the '{empty[0]}' stage")
     except InterruptError:
@@ -73,7 +73,7 @@ def demo(
     print(f"The bag and the learned weights: {graph.run}")
 
 
-def _run_stages(session: "Demo", deadline: float) -> "dict[str, list[Trial]]":
+def run_stages(session: "Demo", deadline: float) -> "dict[str, list[Trial]]":
     """Run the whole demo, and return the trials by the name of their stage."""
     from sim2real_ros.tools.demo import DemoError, Stage
 

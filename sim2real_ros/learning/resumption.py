@@ -82,11 +82,6 @@ def starting_residual(
     )
 
 
-def with_starting_residual(loaded: LoadedDeployment) -> LoadedDeployment:
-    """Return the deployment with the weights that its real robot would start with."""
-    return loaded.with_residual(weights=starting_residual(loaded).folder)
-
-
 def _name(weights: dict[str, Weights]) -> str:
     return " and ".join(f"version {x.version} of {x.provenance.learner}" for x in weights.values())
 

@@ -80,12 +80,9 @@ class ResidualLayer:
         waiting = [promotion.live for promotion in self._standby.values() if promotion.live]
         return waiting[-1] if waiting and not self.promotion.live else None
 
-    def set_base_policy(self, sha256: str, policy: Setup | None = None) -> None:
+    def set_base_policy(self, sha256: str, policy: Setup) -> None:
         """Switch to the weights of another base policy, and keep these for a swap back."""
-        provenance = self.provenance.with_policy(
-            sha256,
-            policy or {k: v for k, v in self.provenance.setup.items() if k.startswith("policy.")},
-        )
+        provenance = self.provenance.with_policy(sha256, policy)
         if provenance == self.provenance:
             return
         self.drop_episode()

@@ -48,6 +48,8 @@ class Provenance:
     @cached_property
     def policy_key(self) -> str:
         """Identifies the base policy: its model, and its gains, scales, terms and rate."""
+        if not self.setup:
+            return self.base_sha256
         policy = {key: value for key, value in self.setup.items() if key.startswith(POLICY_PREFIX)}
         return sha256(_to_json(policy | {"": self.base_sha256}).encode())[:16]
 

@@ -52,6 +52,7 @@ class TrackingResidual(ResidualLayer):
     _episode_start: float
     _episode_steps: list[Arrays]
     _blended_steps: int  # the episode's first steps, which do not count toward its cost
+    _attempt_ended: bool = False  # in this tick, although the next may already have begun
 
     def __init__(
         self,
@@ -85,11 +86,17 @@ class TrackingResidual(ResidualLayer):
         else:
             self._estimator.clear()
 
+    def on_outcome(self, success: bool) -> None:
+        """Count an attempt that has just ended toward the weights that it ran with."""
+        self.promotion.record_outcome(success)
+        self._attempt_ended = True
+
     def after_command(self, latency: LatencyCompensator, task_busy: bool, now: float) -> None:
         """Collect a step, and end the episode when it is due. Call it just after a tick.
 
         While `task_busy` the episode is extended, so that one attempt runs with the same weights.
         """
+        task_busy, self._attempt_ended = task_busy and not self._attempt_ended, False
         if not self._in_episode:
             return
         servo, delay = latency.servo, latency.likeliest_delay
@@ -106,6 +113,9 @@ class TrackingResidual(ResidualLayer):
             self.drop_episode()
             return
         self._report(steps)
+        if task_busy and self._has_attempts:
+            # A counted episode would end this side's turn, and credit the attempt to the other.
+            self.promotion.abandon_episode()
         ending = {"stiffness": _command_gain(servo), "damping": servo.damping}
         self._score_episode(_cost(scored, ending["stiffness"]), True, ending)
 

@@ -75,7 +75,7 @@ class ResidualLayers:
     def on_outcome(self, success: bool) -> None:
         """Count an attempt in the tracking residual's trial. The task residual counts its own."""
         if self.tracking_residual:
-            self.tracking_residual.promotion.record_outcome(success)
+            self.tracking_residual.on_outcome(success)
 
     def layer_for(self, weights: Weights) -> ResidualLayer:
         """Return the layer that the weights are for, or raise InputError with a reason clause."""

@@ -15,7 +15,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.learning.learner import load_learner_class
 from sim2real_ros.learning.manager import CHECKPOINTS_FOLDER, LearnerManager
 from sim2real_ros.residual.promotion import WeightPromotion
-from sim2real_ros.residual.storage import save_residual
+from sim2real_ros.residual.storage import DESCRIPTION_FILE, save_residual
 from sim2real_ros.residual.weights import Weights
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.sim.evaluation import run_trials
@@ -116,7 +116,8 @@ def learn(
         checkpoints = output / CHECKPOINTS_FOLDER
         learners = LearnerManager(checkpoints, lambda _: output, seed, section.weights)
         session = _LearningSession(learners, resumed_at, seconds)
-        for layer, weights in (load_weights(loaded, output) if resumed_at else initial).items():
+        live = load_weights(loaded, output) if (output / DESCRIPTION_FILE).exists() else initial
+        for layer, weights in live.items():
             session.promotions[layer] = WeightPromotion(weights)
         save_residual(output, session.live_weights)
         trials: list[Trial] = []

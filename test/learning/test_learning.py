@@ -3,7 +3,9 @@
 benchmarks/learners/convergence.py checks how good that residual becomes.
 """
 
+import errno
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,7 +14,7 @@ import time
 import numpy as np
 import pytest
 from helpers import CONFIG, ROOT, assert_refused
-from policies import write, write_entry_points
+from policies import still_arm, write, write_entry_points
 
 from sim2real_ros.robot.poses import as_goal
 
@@ -67,11 +69,30 @@ def test_a_killed_learn_command_resumes(cli, deployment, tmp_path):
         while not (curve.exists() and curve.read_text().count(",1\n") > 1):
             assert process.poll() is None
             time.sleep(0.05)
+        second = cli(*command)
         process.kill()
+    assert_refused(second, "another command is writing")
     assert_refused(cli(*command[:4], "-o", out), "unfinished learning of another")
     resumed = result(cli, *command, "--minutes", "0.6")
     assert 0.1 < resumed["resumed_at_minutes"] < resumed["robot_minutes"]
     assert resumed["live"]["tracking"] >= 1
+
+
+@pytest.mark.parametrize("writes", [0, 2, 4])
+def test_learn_says_that_the_disk_is_full_and_then_goes_on(cli, tmp_path, monkeypatch, writes):
+    path = still_arm(tmp_path, residual={"tracking": True})
+    command = "learn", path, "--minutes", "0.002", "-o", tmp_path / "out"
+    room = iter(range(2 * writes))  # each write syncs a file and its folder
+
+    def sync(descriptor):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as full:
+        full.setattr(os, "fsync", sync)
+        assert_refused(cli(*command), "the disk is full")
+    learned = result(cli, *command)
+    assert len((tmp_path / "out" / "curve.csv").read_text().splitlines()) == 1 + learned["episodes"]
 
 
 def test_rlpd_trains_on_a_reach_that_has_no_camera(cli, loaded, tmp_path):

@@ -64,6 +64,7 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
         return graph.values("policy").get("residual_version")
 
     graph.until(lambda: live_version() == "1")
+    assert "starts with residual.weights" in graph.values("policy")["residual_start"]
     graph.until(lambda: graph.values("policy").get("residual_trying") == "2")
     graph.until(lambda: list(tmp_path.glob("runs/learning*/*/state.safetensors")))
     os.kill(graph.nodes()["residual"], signal.SIGKILL)
@@ -77,6 +78,7 @@ def test_the_graph_learns_through_a_kill_and_a_swap_and_writes_a_bag(
     other = {"policy": str(variant(tmp_path / "shipped", "other", spoiled(0, 0.95)))}
     assert client.set_policy_parameters(other, TIMEOUT) is None
     graph.until(lambda: live_version() == "0")
+    assert "is set aside" in graph.values("policy")["residual_set_aside"]
     graph.until(lambda: list(tmp_path.glob("runs/*/residual-*/residual.yaml")))
     assert client.roll_back(TIMEOUT, TIMEOUT)[0]
     graph.until(lambda: live_version() != "0")

@@ -3,10 +3,12 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import yaml
 from helpers import CONFIG, ROOT
-from residuals import constant_weights, save_learned
+from policies import Run, arm_spec, linear, still_arm, write_bundle
+from residuals import constant_weights, save_learned, set_live_weights
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.config.residual_setup import layer_provenances, load_weights
@@ -18,7 +20,7 @@ from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 
 BOTH = {"learner": "rlpd", "tracking": True}
 STORED = ROOT / "test" / "formats" / "1"
-TOOL = {"frame": "tool0", "position": [0, 0, 0.01]}
+TOOL = {"frame": "tool", "position": [0, 0, 0.01]}
 
 
 def edited_bundle(folder, edit):
@@ -122,7 +124,7 @@ def test_a_runs_archive_has_the_set_up_of_its_deployment(deployment, tmp_path):
 def test_a_stored_set_up_keeps_its_keys_and_values():
     """If this fails, every residual that users have stored would be refused."""
     loaded = load_deployment(STORED / "hindsight" / "setup" / "deployment.yaml")
-    assert layer_provenances(loaded)["task"].experience_key == "KEY"
+    assert layer_provenances(loaded)["task"].experience_key == "a39a5fb61d039a1d"
 
 
 def test_weights_of_the_first_release_are_checked_against_their_run(tmp_path):
@@ -157,6 +159,21 @@ def test_a_swap_to_other_gains_sets_the_residual_aside_and_says_so(deployment, l
     *versions, _, message = residuals.take_report()
     assert (versions, residuals.set_aside_notice) == ([1, 1], None)
     assert "is live again" in message
+
+
+def test_a_running_robot_sets_its_residual_aside_when_only_a_scale_is_swapped(tmp_path):
+    run = Run(still_arm(tmp_path, residual={"tracking": True}))
+    layer = run.policy.residuals.tracking_residual
+    assert layer.provenance.setup["simulated"]
+    weights = constant_weights([0.0] * 6, "torque")
+    set_live_weights(run, replace(weights, provenance=layer.provenance))
+    write_bundle(tmp_path / "half", arm_spec(action={"scale": 0.5}), linear(np.zeros((6, 6))))
+    run.start()
+    run.swap(load_bundle(tmp_path / "half"), forced=True)
+    while layer.version and run.robot.time < 10:
+        run.go(0.1)
+    run.go(0.1)
+    assert any("is set aside" in (tick.residual_message or "") for tick in run.ticks)
 
 
 @pytest.mark.parametrize("text", ["[1]", "{", "[" * 5000, " " * 70000 + "{}"], ids=len)

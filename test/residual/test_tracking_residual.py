@@ -18,7 +18,8 @@ from policies import (
 from recordings import swaying_arm
 from residuals import constant_weights, learn_tracking, set_live_weights, swaying_dog
 
-from sim2real_ros.runtime.events import SettingsChanged
+from sim2real_ros.residual import tracking_residual
+from sim2real_ros.runtime.events import SettingsChanged, Verdict
 
 TRACKING = {"residual": {"learner": "tracking"}}
 LATE = {"delay": {"command": 0.04, "state": 0.02}}
@@ -87,6 +88,20 @@ def test_weights_for_a_load_that_has_gone_are_demoted(tmp_path):
     run.go(15)
     assert "is dropped" in " ".join(tick.residual_message or "" for tick in run.ticks)
     assert not run.ticks[-1].residual_torque.any()
+
+
+def test_a_long_attempts_outcome_counts_for_the_torques_that_it_began_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracking_residual, "_MAX_EPISODE_SECONDS", 0.9)
+    monkeypatch.setattr(tracking_residual, "_EPISODE_SECONDS", 0.2)
+    run = Run(still_arm(tmp_path, task={"kind": "episode", "seconds": 9}, **TRACKING))
+    run.offer_weights(constant_weights([0.0] * 6, "torque", run.loaded.bundle.sha256))
+    trial = run.policy.residuals.tracking_residual.promotion.trial
+    run.start()
+    for success in (False, True):
+        run.go(1.6)
+        run.send_to_policy(Verdict(success))
+    run.go(0.1)
+    assert (trial.candidate_outcomes, trial.baseline_outcomes) == ([False], [True])
 
 
 def test_a_walker_that_reports_no_effort_gets_a_warning_and_no_experience(tmp_path):

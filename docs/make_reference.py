@@ -64,7 +64,8 @@ def page() -> str:
     parts += ["## [Faults](safety.md#faults)", f"{_code_list(Reason.__members__)}."]
     parts += [
         "## Python",
-        f"For [plug-ins](plugins.md), `sim2real_ros.api` has {_code_list(api.__all__)}.",
+        "For [scripts](api.md) and [plug-ins](plugins.md), `sim2real_ros.api` has "
+        f"{_code_list(api.__all__)}.",
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -5,92 +5,108 @@ docs/reports.md describes the lines of the digest.
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import GOAL, JOINTS
-from sim2real_ros.recording import bag_topics
+from sim2real_ros.recording import bag_topics, parameter_values
+from sim2real_ros.recording.actions import Action, ActionLog
 from sim2real_ros.recording.bag_writer import Channel
+from sim2real_ros.recording.digest_measures import LatencyHistograms, ResidualSizes
 from sim2real_ros.recording.episode_detector import EpisodeDetector, EpisodeRecord
 from sim2real_ros.recording.journal import read_page
 from sim2real_ros.recording.message_codec import decode_message
-from sim2real_ros.recording.snapshot import MALFORMED
+from sim2real_ros.recording.snapshot import MALFORMED, SnapshotError
 from sim2real_ros.robot.signals import Vector
-from sim2real_ros.runtime.events import DelayReported, SensorReading, Setpoint, SettingsChanged
+from sim2real_ros.runtime import events
+from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.monitor import DELAY_AWAITED
 from sim2real_ros.safety.states import GuardState
 
-DIGEST_FORMAT = 1
-RESIDUAL_SIGNALS = ("correction", "residual_action", "residual_torque")
+DIGEST_FORMAT = 2
 _LINE_PERIOD_NS = 10_000_000_000
 # A fault that is not in the guard's journal after this long was raised by the watchdog.
 _UNEXPLAINED_FAULT_NS = 2_000_000_000
-# Only one tick in this many is read, since its record is long.
-_TICK_STRIDE = 3
-_REMEMBERED_STAMPS = 64
+_LISTS = ("episodes", "trials", "actions", "statuses", "gaps")
+# After a failure or one of these actions a line is written at once, as the power may be cut next.
+_URGENT_ACTIONS = ("parameter", "policy", "fault")
+_SWAP_REQUESTS = (events.SwapRequested.kind, events.ForcedSwapRequested.kind)
+_PAGE_NUMBER = re.compile(r'"page": (\d+)')
+_UNREADABLE = (InputError, SnapshotError, *MALFORMED)
 
 
 class DigestWriter:
-    """Turns a run's messages into the lines of its digest: episodes, clamps, latency and residuals.
+    """Turns a run's messages into the lines of its digest: episodes, actions, timing and residuals.
 
-    It reads only the `topics` that it lists. Times are the bag's, in ns.
+    It reads only the `topics` that it lists. Times are the bag's, in ns. `on_episode` is called
+    with each episode that the runtime judged, as it ends.
     """
 
-    def __init__(self, loaded: LoadedDeployment, namespace: str) -> None:
-        self._loaded = loaded
+    def __init__(
+        self,
+        loaded: LoadedDeployment,
+        namespace: str,
+        on_episode: Callable[[EpisodeRecord], object] | None = None,
+    ) -> None:
+        self._loaded, self._on_episode = loaded, on_episode
         self._episodes = EpisodeDetector(loaded)
+        self._actions = ActionLog(loaded)
+        self._latency = LatencyHistograms()
+        self._residual = ResidualSizes(loaded.model)
         self._assembler = loaded.make_assembler()
         readers = {
             bag_topics.JOURNALS["guard"]: self._on_guard_page,
             bag_topics.JOURNALS["policy"]: self._on_policy_page,
             bag_topics.TICK: self._on_tick,
             bag_topics.OUTCOME: self._on_outcome,
-            bag_topics.TRIAL: lambda text: self._add_episode("trials", json.loads(text)),
+            bag_topics.TRIAL: self._on_trial,
             bag_topics.STATE: self._on_state,
         }
         self._readers = {
             bag_topics.recorded_name(namespace, topic): reader for topic, reader in readers.items()
         }
-        self._tick_topic = bag_topics.recorded_name(namespace, bag_topics.TICK)
         self._joint_topic = loaded.deployment.robot.joint_states
         self._goal_topic = loaded.sources.get(GOAL)
         self.topics = {*self._readers, self._joint_topic, self._goal_topic or self._joint_topic}
         self._newest: dict[str | None, tuple[Channel, bytes]] = {}
-        # What each episode is labelled with.
-        self._tags: dict[str, Any] = {"policy": loaded.bundle.fingerprint, "versions": [0, 0]}
-        self._tags["search"] = loaded.task.search_enabled
-        # These are on the guard's clock (s): arrivals by stamp, and last events by interval name.
-        self._joint_arrivals: dict[int, float] = {}
-        self._last_event_at: dict[str, float] = {}
-        self._page_at = 0.0
-        self._clamp_totals = Counter[str]()
+        self._names = {loaded.bundle.fingerprint: loaded.bundle.folder.name}
+        self._status: dict[str, Any] = {"state": None, "policy": None, "versions": [0, 0]}
+        settings = parameter_values.deployed_settings(loaded)
+        self._deployed = self._parameters = parameter_values.setting_parameters(settings)
         self._delay: float | None = None
+        # The number and the time of each node's last journal page.
+        self._last_pages: dict[str, tuple[int, int]] = {}
+        self._page_at = 0.0  # s, on the guard's clock
+        self._clamp_totals: Counter[str] | None = None
         self._position: Vector | None = None
-        self._fault_at = math.inf
-        self._ticks = self._time = self._line_at = 0
+        self._fault_at: int | None = None  # of a fault that the guard's journal has yet to show
+        self._attempt_at: int | None = None  # of the open attempt's first tick
+        self._attempting = False
+        self._time = self._line_at = self._trial_at = self._line_count = 0
         self._begin_line()
 
     def _begin_line(self) -> None:
-        self._lists: dict[str, list[EpisodeRecord]] = {"episodes": [], "trials": []}
+        self._lists = defaultdict[str, list[dict[str, Any]]](list)
         self._clamps = Counter[str]()
-        self._latency = defaultdict[str, Counter[str]](Counter)
-        self._residual_norms = defaultdict[str, list[float]](list)
+        self._urgent = False
 
     def add(self, channel: Channel, content: bytes, time: int) -> None:
         """Read one recorded message. A malformed one is skipped, so that recording never fails."""
         topic = channel.name
-        self._time = time
-        self._line_at = self._line_at or time
-        self._ticks += topic == self._tick_topic
-        if topic not in self.topics or (topic == self._tick_topic and self._ticks % _TICK_STRIDE):
+        if topic not in self.topics:
             return
+        if not self._time:
+            self._line_at = self._trial_at = time
+        self._time = time
         self._newest[topic] = channel, content
-        with suppress(InputError, *MALFORMED):
+        with suppress(*_UNREADABLE):
             if reader := self._readers.get(topic):
                 reader(decode_message(channel, content).data)
             elif topic == self._joint_topic and self._goal_topic and self._assembler.shared:
@@ -100,104 +116,165 @@ class DigestWriter:
 
     def take_line(self, closing: bool) -> str | None:
         """Return a line of what has happened since the last line, if one is due or `closing`."""
-        unexplained = self._time - self._fault_at > (-1 if closing else _UNEXPLAINED_FAULT_NS)
-        if unexplained or closing:
-            self._episodes.stop("silent_guard" if unexplained else None)
-            self._fault_at = math.inf
+        if closing or (self._fault_at and self._time - self._fault_at > _UNEXPLAINED_FAULT_NS):
+            self._on_guard_gone()
             self._collect_episodes()
-        # A failure is written at once, since someone may cut the power next.
-        failed = any(not record["success"] for group in self._lists.values() for record in group)
-        if not (closing or failed or self._time - self._line_at >= _LINE_PERIOD_NS):
-            return None
-        norms = {k: [len(x), float(np.mean(x)), max(x)] for k, x in self._residual_norms.items()}
-        parts = {**self._lists, "clamps": self._clamps, "latency": self._latency, "residual": norms}
-        self._line_at = self._time
-        self._begin_line()
-        if not any(parts.values()):
-            return None
-        head = {"format": DIGEST_FORMAT, "time": round(self._time / 1e9, 3)}
-        bundle = self._loaded.bundle
-        policy = {"policy": bundle.fingerprint, "name": bundle.folder.name}
-        pins = {name: digest[:16] for name, digest in self._loaded.hashes.items()}
-        return json.dumps(head | policy | {"pins": pins} | parts) + "\n"
+        due = closing or self._urgent or self._time - self._line_at >= _LINE_PERIOD_NS
+        return self.finish_line(closing) if due else None
 
-    def _collect_episodes(self) -> None:
+    def finish_line(self, closed: bool) -> str | None:
+        """Return the line so far, and begin the next. None before the first message."""
+        line = {
+            "format": DIGEST_FORMAT,
+            "number": self._line_count,
+            "began": _seconds(self._line_at),
+            "time": _seconds(self._time),
+            "closed": closed,
+            "policy": self._loaded.bundle.fingerprint,
+            "names": self._names,
+            "pins": {name: digest[:16] for name, digest in self._loaded.hashes.items()},
+            **{name: self._lists[name] for name in _LISTS},
+            "clamps": self._clamps,
+            "latency": self._latency.take(),
+            "residual": self._residual.take(),
+        }
+        self._line_at = self._time
+        self._line_count += 1
+        self._begin_line()
+        return json.dumps(line) + "\n" if self._time else None
+
+    def _collect_episodes(self, **tags: Any) -> None:
         while self._episodes.ended:
             episode = self._episodes.ended.pop(0)
             episode["measures"] |= {} if self._delay is None else {"delay_s": self._delay}
-            self._add_episode("episodes", episode)
+            self._add_episode("episodes", episode | tags)
+            if self._on_episode:
+                self._on_episode(self._lists["episodes"][-1])
 
     def _add_episode(self, group: str, episode: EpisodeRecord) -> None:
-        self._lists[group].append({"time": round(self._time / 1e9, 3)} | episode | self._tags)
+        policy = self._status["policy"] or self._loaded.bundle.fingerprint
+        search = self._loaded.task.has_search and bool(self._parameters["task.search"])
+        tags = {"policy": policy, "versions": self._status["versions"], "search": search}
+        self._lists[group].append(tags | episode)
+        self._urgent |= not episode["success"]
+
+    def _add_actions(self, actions: list[Action]) -> None:
+        self._lists["actions"] += map(asdict, actions)
+        self._urgent |= any(action.kind in _URGENT_ACTIONS for action in actions)
+
+    def _set_status(self, **values: Any) -> None:
+        if (status := self._status | values) != self._status:
+            self._status = status
+            self._lists["statuses"].append({"time": _seconds(self._time)} | status)
 
     def _on_state(self, state: str) -> None:
+        self._set_status(state=state)
+        if state != "active":
+            self._attempt_at = None
         if state == "fault" and self._episodes.driven:
-            self._fault_at = min(self._fault_at, self._time)
-
-    def _on_outcome(self, text: str) -> None:
-        self._update_episodes()
-        self._episodes.on_outcome(json.loads(text))
-
-    def _on_policy_page(self, text: str) -> None:
-        # Few pages change a setting, and the search is far quicker than parsing.
-        if self._loaded.task.has_search and f'["{SettingsChanged.kind}",' in text:
-            for kind, _, fields, _ in read_page(text)["events"]:
-                if kind == SettingsChanged.kind and "search" in fields["settings"]:
-                    self._tags["search"] = bool(fields["settings"]["search"])
+            self._fault_at = self._fault_at or self._time
 
     def _on_tick(self, text: str) -> None:
         tick = json.loads(text)
-        self._tags["policy"] = tick["fingerprint"]
-        self._tags["versions"] = versions = [tick["residual_version"], tick["tracking_version"]]
-        for name in RESIDUAL_SIGNALS if any(versions) else ():
-            if tick[name] and math.isfinite(norm := math.hypot(*tick[name])):
-                self._residual_norms[name].append(norm)
+        versions = [tick["residual_version"], tick["tracking_version"]]
+        is_off = self._parameters["residual.mode"] == "off"
+        self._set_status(policy=tick["fingerprint"], versions=[0, 0] if is_off else versions)
+        self._residual.on_tick(tick)
+        # Only the ticks on which an attempt's policy runs have a correction, be it zero.
+        attempting = bool(tick["correction"])
+        if attempting != self._attempting:
+            self._update_episodes()
+            self._episodes.holds_end_point = not attempting
+        if attempting and not (self._attempting and self._attempt_at):
+            self._attempt_at = self._time
+        self._attempting = attempting
+
+    def _on_outcome(self, text: str) -> None:
+        outcome = json.loads(text)
+        # During a residual's trial, the weights that acted need not be the live ones.
+        versions = [outcome["residual_version"], self._status["versions"][1]]
+        self._update_episodes()
+        self._episodes.on_outcome(outcome, self._time / 1e9 - self._episodes.clock_offset)
+        began = self._attempt_at or self._time - round(1e9 * outcome["seconds"])
+        self._attempt_at = None
+        self._collect_episodes(versions=versions, search=outcome["search"], began=_seconds(began))
+
+    def _on_trial(self, text: str) -> None:
+        when = {"kind": "trial", "began": _seconds(self._trial_at), "time": _seconds(self._time)}
+        self._trial_at = self._time
+        self._add_episode("trials", when | json.loads(text))
+
+    def _on_policy_page(self, text: str) -> None:
+        if not self._actions.may_hold_actions(text):
+            # The search is far quicker than parsing.
+            if number := _PAGE_NUMBER.search(text):
+                self._follow_page("policy", int(number[1]))
+            return
+        page = read_page(text)
+        self._follow_page("policy", page["page"])
+        for kind, _, fields, _ in page["events"]:
+            if kind in _SWAP_REQUESTS:
+                self._names.setdefault(fields["origin"], Path(fields["name"]).name)
+        self._add_actions(self._actions.read_page("policy", page, self._time))
+        changes = {name: value for name, (_, value) in self._actions.changed.items()}
+        self._parameters = self._deployed | changes
+
+    def _follow_page(self, node: str, number: int) -> bool:
+        """Note any gap before a page of a node's journal. Return whether it follows the last."""
+        last_number, last_time = self._last_pages.get(node, (math.inf, 0))
+        self._last_pages[node] = number, self._time
+        if number > last_number + 1:
+            gap = {"node": node, "began": _seconds(last_time), "time": _seconds(self._time)}
+            self._lists["gaps"].append(gap)
+        return number == last_number + 1
 
     def _on_guard_page(self, text: str) -> None:
         page = read_page(text)
+        if not self._follow_page("guard", page["page"]):
+            self._latency.forget_events()
         if page["page"] == 0:
-            self._episodes.stop()
-            self._newest.pop(self._goal_topic, None)
-            self._clamp_totals.clear()
-            self._last_event_at.clear()
-            self._delay = None
+            self._on_guard_start()
+        self._episodes.clock_offset = self._time / 1e9 - page["now"]
         totals = Counter[str](page.get("clamps", {}))
-        self._clamps += totals - self._clamp_totals
+        # The totals on an incident's first page include clamps from before the incident.
+        if self._clamp_totals is not None:
+            self._clamps += totals - self._clamp_totals
         self._clamp_totals = totals
         for kind, now, fields, output in page["events"]:
             self._on_guard_event(kind, now, fields, output or {})
         self._page_at = page["now"]
         if self._episodes.driven:
             self._update_episodes()
-            if self._delay is not None:
-                self._count_latency("round_trip", self._delay)
+            # The guard is told the stated delay unless the measured one is longer.
+            if self._delay is not None and self._delay != self._parameters["latency.delay"]:
+                self._latency.count("round_trip", self._delay)
+        self._add_actions(self._actions.read_page("guard", page, self._time))
+
+    def _on_guard_start(self) -> None:
+        self._on_guard_gone()
+        self._newest.pop(self._goal_topic, None)
+        self._clamp_totals = Counter()
+        self._delay = None
+        self._set_status(state=self._status["state"] or "stopped")
+
+    def _on_guard_gone(self) -> None:
+        """End the open episode. It fails if the watchdog had to stop the robot."""
+        fault_at, self._fault_at = self._fault_at, None
+        self._episodes.stop(Reason.silent_guard.name if fault_at else None)
+        if fault_at:
+            text = "fault: the guard went silent, and the watchdog stopped the robot"
+            details = {"reason": Reason.silent_guard.name, "parameters": []}
+            self._add_actions([Action(fault_at, "fault", text, details)])
 
     def _on_guard_event(self, kind: str, now: float, fields: Any, output: dict[str, Any]) -> None:
         if "state" in output:
             state = GuardState(output["state"]).public_name
-            self._episodes.on_guard_state(state, output.get("fault"), now)
-            self._fault_at = math.inf
-        if kind == DelayReported.kind:
+            fault, message = output.get("fault"), output.get("message", "")
+            self._episodes.on_guard_state(state, fault, now, message)
+            self._fault_at = None
+        if kind == events.DelayReported.kind:
             self._delay = None if fields["seconds"] == DELAY_AWAITED else fields["seconds"]
-        elif kind == SensorReading.kind and fields["source"] == JOINTS:
-            self._joint_arrivals[fields["stamp"]] = now
-            if len(self._joint_arrivals) > _REMEMBERED_STAMPS:
-                del self._joint_arrivals[next(iter(self._joint_arrivals))]
-            self._count_interval("joint_state_gap", now)
-        elif kind == Setpoint.kind:
-            self._count_interval("tick_gap", now)
-            stamp = fields["stamp"]
-            if self._episodes.driven and stamp and stamp in self._joint_arrivals:
-                self._count_latency("reaction", now - self._joint_arrivals[stamp])
-
-    def _count_interval(self, name: str, now: float) -> None:
-        if self._episodes.driven and name in self._last_event_at:
-            self._count_latency(name, now - self._last_event_at[name])
-        self._last_event_at[name] = now
-
-    def _count_latency(self, name: str, seconds: float) -> None:
-        """Add to a histogram whose bins are in ms, rounded to 0.1 ms and to three digits."""
-        self._latency[name][f"{round(1000 * seconds, 1):.3g}"] += 1
+        self._latency.on_event(kind, fields, now, self._episodes.driven)
 
     def _update_episodes(self) -> None:
         goal = position = None
@@ -215,3 +292,8 @@ class DigestWriter:
 
     def _decode(self, sensor: str, topic: str | None) -> Any:
         return self._loaded.sensors[sensor].decode(decode_message(*self._newest[topic]))
+
+
+def _seconds(time: int) -> float:
+    """Convert a time from ns to s, to the nearest ms."""
+    return round(time / 1e9, 3)

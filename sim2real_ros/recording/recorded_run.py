@@ -41,6 +41,13 @@ class RecordedRun:
         return f"Took {self.folder}, the newest real run in {self.chosen_from}."
 
     @property
+    def whole_run(self) -> Path:
+        """The folder of the run that an incident is in, or else `folder` itself."""
+        run = self.folder.parent.parent
+        is_inside = self.folder.parent.name == run_folder.INCIDENTS_DIR
+        return run if is_inside and (run / MANIFEST_FILE).exists() else self.folder
+
+    @property
     def deployment(self) -> Path:
         """The path of the archived deployment."""
         return self.folder / SETUP_DIR / run_folder.DEPLOYMENT_FILE
@@ -87,20 +94,28 @@ def find_recording(path: Path) -> RecordedRun | None:
         return _open(path.parent, [path]) if (path.parent / MANIFEST_FILE).exists() else None
     if (path / MANIFEST_FILE).exists():
         return _open(path)
-    if path.is_file() and path.suffix in (".yaml", ".yml") and path.name != _BAG_METADATA_FILE:
+    if is_deployment_file(path):
         return _open_newest_of_deployment(given)
     newest = _newest([file.parent for file in path.glob(f"[!.]*/{MANIFEST_FILE}")])
     return newest and _open(newest, chosen_from=path)
 
 
+def is_deployment_file(path: Path) -> bool:
+    """Return whether a path that should name a recording names a deployment instead."""
+    is_yaml = path.is_file() and path.suffix in (".yaml", ".yml")
+    return is_yaml and path.name not in (_BAG_METADATA_FILE, MANIFEST_FILE)
+
+
+def may_be_run_of(run: Path, deployment: Path) -> bool:
+    """Return False if another deployment recorded a run. An old run does not say whose it is."""
+    origin = run_folder.read_origin(run)
+    owner = Path(origin.deployment) if origin else deployment
+    return not owner.exists() or owner.samefile(deployment)
+
+
 def _open_newest_of_deployment(deployment: Path) -> RecordedRun:
-    """Several deployments may state one `record.dir`. An old run does not say whose it is."""
-    record_dir, runs = find_record_dir(load_deployment(deployment)), []
-    for run in run_folder.list_runs(record_dir):
-        origin = run_folder.read_origin(run)
-        owner = Path(origin.deployment) if origin else deployment
-        if not owner.exists() or owner.samefile(deployment):
-            runs.append(run)
+    record_dir = find_record_dir(load_deployment(deployment))
+    runs = [run for run in run_folder.list_runs(record_dir) if may_be_run_of(run, deployment)]
     if newest := _newest(runs):
         return _open(newest, chosen_from=record_dir)
     raise InputError(f"{deployment}: has no run in {record_dir}. Give a run folder or an incident.")

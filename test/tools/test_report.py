@@ -46,6 +46,7 @@ def record_eval(cli, deployment, episodes=3, **faults):
 def test_a_report_gives_what_eval_gave_and_the_gap_to_the_nominal_simulator(cli, report, tmp_path):
     faults = {"goal_bias": [0.004, -0.003, 0], "payload": 1.5, "delay": {"command": 0.03}}
     summary = record_eval(cli, reaching(tmp_path), **faults)
+    del summary["ran"]
     result = report(summary.pop("run"), episodes=2)
     assert {key: result[key] for key in summary} == summary
     assert result["end_point"]["bias_xyz_m"][:2] == pytest.approx([0.003, -0.003], abs=0.0015)
@@ -185,5 +186,5 @@ def test_bad_input_is_refused_and_no_other_file_is_replaced(cli, report, tmp_pat
     mine = write(tmp_path / "report.csv", "mine")
     assert_refused(cli("report", run), "report.csv", "is no report")
     assert mine.read_text() == "mine"
-    write(tmp_path / run / "digest.jsonl", '{"format": 2}')
+    write(tmp_path / run / "digest.jsonl", '{"format": 3}')
     assert_refused(cli("report", run), "Upgrade")

@@ -21,9 +21,10 @@ from sim2real_ros.sim.site import load_site
 from sim2real_ros.sim.statistics import summarise
 from sim2real_ros.tools.check.trace import Trace
 from sim2real_ros.tools.comparisons import correlation
+from sim2real_ros.tools.report.digest_lines import RecordedEpisode
 from sim2real_ros.tools.report.measures import MEASURES, get_measure
 from sim2real_ros.tools.report.observations import out_of_range_by_term, recorded_observations
-from sim2real_ros.tools.report.runs import RecordedEpisode, Run
+from sim2real_ros.tools.report.runs import Run
 
 _MAX_SIMULATED_POLICIES = 16
 _MAX_WALK_SECONDS = 10.0
@@ -91,8 +92,8 @@ def compare_with_simulator(
 
 def _recorded_results(policy: _PolicyRuns) -> dict[str, Any]:
     first = policy.episodes[0]
-    line = next(iter(policy.runs.values())).lines[0]
-    name = f"{line.name if first.policy == line.policy else 'swapped in'} {first.policy[:6]}"
+    newest_run = list(policy.runs.values())[-1]
+    name = f"{newest_run.policy_name(first.policy)} {first.policy[:6]}"
     name += " with search" * first.search + " with residual" * any(first.versions)
     real = summarise([episode.trial for episode in policy.episodes])
     return {"name": name, "policy": first.policy, "residual": any(first.versions), "real": real}

@@ -11,6 +11,7 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff;
   max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dae0 } h3 { margin-bottom: .3rem }
+td:first-child { min-width: 8rem } time { white-space: nowrap }
 table { border-collapse: collapse; margin: .6rem 0; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.1rem .2rem 0; text-align: left; overflow-wrap: anywhere }
 th { color: #57606a; font-weight: 600 } tr + tr { border-top: 1px solid #eceff2 }
@@ -37,6 +38,16 @@ def tag(name: str, *parts: object, css_class: str = "") -> Markup:
 def note(text: str) -> Markup:
     """Return a paragraph of grey text."""
     return tag("p", text, css_class="note")
+
+
+def alert(text: str) -> Markup:
+    """Return a paragraph that stands out."""
+    return tag("p", text, css_class="alert")
+
+
+def collapsed(title: str, content: Markup) -> Markup:
+    """Return content that shows only its title until it is opened."""
+    return tag("details", tag("summary", title), content)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:

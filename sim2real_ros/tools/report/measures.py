@@ -18,6 +18,7 @@ MEASURES = {
     "success": Measure("success", "success", 100, "{:.1f}%"),
     "mean_cycle_s": Measure("mean cycle", "mean cycle (s)", 1, "{:.2f} s"),
     "median_error_m": Measure("median error", "median error (m)", 1000, "{:.1f} mm"),
+    "peak_force_n": Measure("peak force", "peak force (N)", 1, "{:.1f} N"),
     "velocity_rmse": Measure("velocity RMSE", "velocity RMSE (m/s)", 1, "{:.3f} m/s"),
 }
 

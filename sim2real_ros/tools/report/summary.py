@@ -8,12 +8,14 @@ import numpy as np
 
 from sim2real_ros.sim.statistics import summarise
 from sim2real_ros.tools.comparisons import bias_and_spread, failure_summary, outliers
-from sim2real_ros.tools.report.runs import DigestLine, Run
+from sim2real_ros.tools.report.digest_lines import DigestLine
+from sim2real_ros.tools.report.history import incident_rows, problem_rows, timeline_rows
+from sim2real_ros.tools.report.runs import Run
 
 # The ways to group a fleet's episodes. Of two groups with the same episodes, the one whose
 # grouping comes first here is reported as the outlier.
 FLEET_GROUPINGS = (("unit",), ("site",), ("day",), ("site", "day"))
-PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
+PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 _MAX_CURVE_POINTS = 20
 _MIN_EPISODES_PER_POINT = 5
 
@@ -22,14 +24,20 @@ _GroupName = tuple[tuple[str, str], ...]
 
 
 def summarise_runs(runs: list[Run]) -> dict[str, Any]:
-    """Return the keys of `eval --json` over all episodes, plus what only a recording shows."""
+    """Return the keys of `eval --json` over all episodes, plus what only a recording shows.
+
+    The runs must be all simulated or all real.
+    """
     lines = [line for run in runs for line in run.lines]
     clamps = Counter[str]()
     for line in lines:
         clamps.update(line.clamps)
     return summarise([episode.trial for run in runs for episode in run.episodes]) | {
+        "simulated": runs[0].simulated,
         "runs": len(runs),
-        "simulated_runs": sum(run.simulated for run in runs),
+        "incomplete": problem_rows(runs),
+        "incidents": incident_rows(runs),
+        "timeline": timeline_rows(runs),
         "latency_s": _latency_percentiles(lines),
         "clamps": dict(clamps),
         "residual": {"size": _residual_sizes(lines), "curve": _learning_curve(runs)},
@@ -49,15 +57,18 @@ def _latency_percentiles(lines: list[DigestLine]) -> dict[str, dict[str, float]]
     for line in lines:
         for name, histogram in line.latency.items():
             histograms[name].update(histogram)
-    percentiles = {}
-    for name, counts in sorted(histograms.items()):
-        bins_ms = sorted(counts) or [0.0]
-        cumulative = np.cumsum([counts[value] for value in bins_ms])
-        percentiles[name] = {
-            label: round(bins_ms[np.searchsorted(cumulative, cumulative[-1] * share)] / 1000, 6)
-            for label, share in PERCENTILES.items()
-        }
-    return percentiles
+    return {name: _percentiles(counts) for name, counts in sorted(histograms.items()) if counts}
+
+
+def _percentiles(counts: Counter[float]) -> dict[str, float]:
+    """Return the percentiles (s) of a histogram (ms), by the nearest rank."""
+    bins_ms = sorted(counts)
+    cumulative = np.cumsum([counts[value] for value in bins_ms])
+    ranks = {label: cumulative[-1] * percent / 100 for label, percent in PERCENTILES.items()}
+    return {
+        label: round(bins_ms[np.searchsorted(cumulative, rank)] / 1000, 6)
+        for label, rank in ranks.items()
+    }
 
 
 def _residual_sizes(lines: list[DigestLine]) -> dict[str, dict[str, float]]:

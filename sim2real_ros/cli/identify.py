@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sim2real_ros.cli import options, terminal
+from sim2real_ros.cli.replay import RUN_HELP
 from sim2real_ros.core.errors import InputError
 
 _PARAMETER_UNITS = {
@@ -18,11 +19,12 @@ _PARAMETER_UNITS = {
     "motor_strength": "",
     "backlash": "rad",
 }
+_KINDS = {False: "a real run", True: "a simulated run", None: "a bag of your own"}
 _FILE_USES = {"site": "for --site", "model": "for latency.model"}
 
 
 def identify(
-    run: Annotated[Path, Argument(help="A run folder, an incident or a bag.")],
+    run: Annotated[Path, Argument(help=RUN_HELP)],
     deployment: Annotated[Path | None, Option(help="The deployment of a bag of your own.")] = None,
     output: Annotated[
         Path | None, Option("-o", "--output", help="A new or empty folder [identified].")
@@ -48,6 +50,7 @@ def identify(
 
 
 def _print_parameters(result: dict[str, Any]) -> None:
+    terminal.print_line(f"Fitted to {result['run']}, {_KINDS[result['simulated']]}.")
     values = result["site"] | {"delay": sum(result["site"]["delay"].values())}
     rows = []
     for key, unit in _PARAMETER_UNITS.items():

@@ -1,6 +1,8 @@
 """`sim2real replay`: recompute a recording, or simulate on from its state."""
 
+import io
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,22 +10,23 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from sim2real_ros import __version__
 from sim2real_ros.cli import options, terminal
-from sim2real_ros.cli.terminal import print_line
+from sim2real_ros.cli.replay_text import print_result
+from sim2real_ros.core.disk import open_atomically
 from sim2real_ros.core.errors import InputError
 
 if TYPE_CHECKING:
     from sim2real_ros.recording.recorded_run import RecordedRun
 
-_MAX_TIMELINE_ENTRIES = 40
+
+RUN_HELP = "A run, an incident or a bag; or a deployment or folder, for its newest real run."
 
 
 def replay(
-    run: Annotated[Path, Argument(help="A run folder, an incident or a bag.")],
+    run: Annotated[Path, Argument(help=RUN_HELP)],
     policy: Annotated[Path | None, Option(help="Another bundle, on the same inputs.")] = None,
     deployment: Annotated[
-        Path | None, Option(help="Another deployment; a bag of your own needs one.")
+        Path | None, Option(help="Another deployment to try; a bag of your own needs one.")
     ] = None,
     resim: Annotated[
         bool, Option("--resim", help="Run closed-loop in the simulator from its state.")
@@ -40,6 +43,7 @@ def replay(
 ) -> None:
     """Recompute every tick of a recording through the live code, without ROS, and compare."""
     from sim2real_ros.recording.recorded_run import find_recording
+    from sim2real_ros.tools.replay.next_commands import next_commands
     from sim2real_ros.tools.replay.session import ReplaySession, load_replacement, repair_all
 
     if not resim and (site or start is not None):
@@ -55,17 +59,20 @@ def replay(
         else:
             for path, count in repair_all(recording).items() if repair else ():
                 terminal.print_message(f"Repaired {path}, with {count} messages.")
-            session = ReplaySession(recording)
+            session, replaced = ReplaySession(recording), bool(deployment or policy)
+            other = load_replacement(recording, deployment, policy)
+            # The user's deployment is the fix, which recorded changes of parameters must not undo.
+            keep_parameters = deployment is None
             if resim:
-                replacement = load_replacement(recording, deployment, policy)
-                result = session.resimulate(replacement, site, start)
-            elif policy or deployment or csv_file:
-                replacement = load_replacement(recording, deployment, policy)
-                result = session.compare_with(replacement, csv_file)
+                simulate = session.try_fix if replaced else session.resimulate
+                result = simulate(other, site, start, keep_parameters)
+            elif replaced or csv_file:
+                result = session.compare_with(other, csv_file, keep_parameters)
             else:
                 result = session.verify()
+            result["next"] = next_commands(recording, result, deployment, policy)
             _print_caveats(recording, result["tolerance"], repair)
-    (terminal.print_json if as_json else _print_result)(result)
+    (terminal.print_json if as_json else print_result)(result)
     if resim:
         failed = result["resim"].get("fault") or result["resim"].get("recurs")
     else:
@@ -91,7 +98,9 @@ def _replay_user_bag(
 
 
 def _print_caveats(recording: "RecordedRun", tolerance: float, repaired: bool) -> None:
-    """Report other library versions than the recording's, and bags that are not whole."""
+    """Report the choice of a run, other library versions, and bags that are not whole."""
+    if recording.choice:
+        terminal.print_message(recording.choice)
     if differences := recording.version_differences:
         versions = [f"{name} {old}, here {new}" for name, (old, new) in differences.items()]
         comparison = f"It is compared within {tolerance:g}."
@@ -108,90 +117,19 @@ def _print_caveats(recording: "RecordedRun", tolerance: float, repaired: bool) -
 
 @contextmanager
 def _new_csv_file(path: Path | None) -> Iterator[IO[str] | None]:
-    """Create the file of `--csv`, never over an existing one, and remove it on bad input."""
+    """Write the file of `--csv`, which appears only when it is whole and never replaces another.
+
+    A file that already has this very content is accepted, so the command can be run again.
+    """
     if path is None:
         yield None
-        return
-    try:
-        stream = path.open("x", newline="", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be made ({error.strerror}). Name a new file.") from None
-    try:
-        with stream:
+    elif not os.path.lexists(path):
+        with open_atomically(path, text=True) as stream:
             yield stream
-    except InputError:
-        path.unlink()
-        raise
-
-
-def _print_result(result: dict[str, Any]) -> None:
-    """Print a result in the form of `replay --json`: the verdict first, then the details."""
-    print_line(_describe_verdict(result))
-    if result.get("differs_by_release"):
-        print_line(
-            f"The difference comes from the release: sim2real_ros {result['release']} recorded "
-            f"this run, and {__version__} acts differently there. The timeline is what happened."
-        )
-    for topic, count in result.get("refused", {}).items():
-        print_line(f"{count} messages on {topic} could not be used.")
-    if differences := result.get("differences"):
-        _print_differences(differences)
-    if "timeline" in result:
-        _print_timeline(result)
-    if resim := result.get("resim"):
-        print_line(_describe_resimulation(resim, result["fault"]))
-
-
-def _describe_verdict(result: dict[str, Any]) -> str:
-    ticks = result["ticks"]
-    if result["identical"] is None:
-        return f"The policy ran for {ticks} ticks. Only a run's whole folder lets them be checked."
-    counts = f"{ticks} ticks and {result['commands']} commands"
-    if first := result["first_divergence"]:
-        return (
-            f"Of {counts}, the first to differ is tick {first['tick']}, at {first['time_s']} s, "
-            f"in the {first['node']}'s {first['signal']}."
-        )
-    precision = f"within {result['max_error']:.1g}" if result["max_error"] else "bit for bit"
-    verdict = f"{counts} are the same, {precision}."
-    if result["skipped_ticks"]:
-        verdict += f" {result['skipped_ticks']} ticks are outside what can be replayed."
-    return verdict
-
-
-def _print_differences(differences: dict[str, Any]) -> None:
-    joints = differences["joints"].items()
-    rows = [[name, f"{joint['rms']:.4f}", f"{joint['max']:.4f}"] for name, joint in joints]
-    terminal.print_table(["target of", "RMS difference", "largest"], rows)
-    for tick in differences["largest"]:
-        print_line(
-            f"{tick['time_s']:9.3f} s  tick {tick['tick']}: "
-            f"{tick['joint']} differs by {tick['difference']:.4f}"
-        )
-
-
-def _print_timeline(result: dict[str, Any]) -> None:
-    """Print the newest entries, and end with the last fault if there is one."""
-    site = f" at {result['site']}" if result["site"] else ""
-    print_line(f"{result['run']}: {result['seconds']:.1f} s of {result['unit']}{site}")
-    shown = result["timeline"][-_MAX_TIMELINE_ENTRIES:]
-    if hidden := len(result["timeline"]) - len(shown):
-        print_line(f"{hidden} earlier entries are in --json.")
-    for entry in shown:
-        print_line(f"{entry['time_s']:9.3f} s  {entry['event']}")
-    fault = result["fault"]
-    if fault and shown[-1]["event"] != fault["cause"]:
-        print_line(f"At {fault['time_s']:.3f} s, its last {fault['cause']}")
-
-
-def _describe_resimulation(resim: dict[str, Any], recorded_fault: dict[str, Any] | None) -> str:
-    setup = f"Simulated from {resim['from_s']} s, with {1000 * resim['delay_s']:.0f} ms of delay"
-    if resim["delay_guessed"]:
-        setup += " (none was measured: give yours in a --site)"
-    if resim["attempts"]:
-        setup += f", {resim['successes']} of {resim['attempts']} attempts succeeding"
-    if resim["fault"]:
-        outcome = "the fault recurs" if resim["recurs"] else "there is another fault"
-        return f"{setup}: {outcome} after {resim['seconds']} s. {resim['cause'] or resim['fault']}"
-    outcome = "the fault does not recur" if recorded_fault else "no fault"
-    return f"{setup}: {outcome} in {resim['seconds']} s."
+    else:
+        table = io.StringIO(newline="")
+        yield table
+        content = table.getvalue().encode()
+        same_size = path.is_file() and path.stat().st_size == len(content)
+        if not (same_size and path.read_bytes() == content):
+            raise InputError(f"{path}: exists, and is not replaced. Name a new file.")

@@ -21,8 +21,8 @@ from sim2real_ros.runtime import events, guard_events
 from sim2real_ros.runtime.profiles import ProfileRegistry
 
 # "in_force" is a parameter's value that a snapshot shows, and whose change was not recorded.
-# "policy" is what came of a swap, or of a residual's trial.
-ActionKind = Literal["parameter", "in_force", "operator", "policy", "state", "fault"]
+# "policy" is what came of a swap, or of a residual's trial. A "note" is what a replay adds.
+ActionKind = Literal["parameter", "in_force", "operator", "policy", "state", "fault", "note"]
 
 _CLAMPING_LIMITS = "velocity effort tool_speed acceleration workspace lower upper"
 # For each fault, the keys of `limits` that can bring it about.

@@ -42,7 +42,7 @@ class Guard(HasLimits):
     stopper: StopController
     clamps: ClampCounts
     _model: RobotModel
-    _load: LoadMonitor
+    load: LoadMonitor
     _motion: Motion | None = None  # set exactly while the state is enabled
     _stand_ends_at: float = math.inf
 
@@ -52,8 +52,8 @@ class Guard(HasLimits):
         self.fault = fault
         self._model = model
         self.monitor = InputMonitor(limits, model)
-        self._load = LoadMonitor(limits, model, self.monitor)
-        self.stopper = StopController(limits, model, self.monitor, self._load)
+        self.load = LoadMonitor(limits, model, self.monitor)
+        self.stopper = StopController(limits, model, self.monitor, self.load)
         self.clamps = ClampCounts()
 
     @property
@@ -72,7 +72,7 @@ class Guard(HasLimits):
                 moved = moved_away_fault(self.limits, target, previous, joints.last, joints.pause)
                 self.trip(moved, now)
             self.monitor.encoders.update(joints.last, target, now)
-            self._load.update(joints.last, now, target)
+            self.load.update(joints.last, now, target)
             if self._motion:
                 self._motion.check_tracking(
                     joints.last, joints.repeating, now, self.monitor.known_delay
@@ -121,7 +121,7 @@ class Guard(HasLimits):
         """Return the first reason why the robot may not start, if there is one."""
         if self.release_mismatch:
             return Fault(Reason.unreleased, where=self.release_mismatch)
-        return self_test(self.monitor, self.warmup, now) or self._load.start_fault()
+        return self_test(self.monitor, self.warmup, now) or self.load.start_fault()
 
     def enable(self, now: float) -> str | None:
         """Start from the measured pose, or return the reason for refusing."""
@@ -184,15 +184,15 @@ class Guard(HasLimits):
         return None
 
     def _present_faults(self, now: float) -> list[Fault]:
-        return [*find_faults(self.monitor, now), *filter(None, [self._load.fault])]
+        return [*find_faults(self.monitor, now), *filter(None, [self.load.fault])]
 
     def _begin_motion(self, measured: Vector, now: float) -> None:
         self.monitor.fit_odometry_timeout()
         # An arm that is pressed against something is not probed.
-        needs_probe = self.monitor.delay is None and self._load.contact_direction(now) is None
+        needs_probe = self.monitor.delay is None and self.load.contact_direction(now) is None
         probe = DelayProbe(self.limits, needs_probe or self.monitor.delay_awaited)
-        self._load.tare(measured)
-        wanted = self.stopper.start_command(measured + self._load.sag, measured)
+        self.load.tare(measured)
+        wanted = self.stopper.start_command(measured + self.load.sag, measured)
         self.stopper.cancel()
         start = furthest_allowed_target(self.limits, self._model, measured, wanted.position)
         self.monitor.encoders.restart(measured, start, now)
@@ -208,7 +208,7 @@ class Guard(HasLimits):
         elif motion.probe.done and motion.ramp.done(now) and (joints := self.monitor.joints.last):
             self.state = next_state(self.state, Trigger.STARTED)
             lag = motion.command.position - joints.position
-            self._load.measure_sag(lag, motion.ramp.at_rest(now), now)
+            self.load.measure_sag(lag, motion.ramp.at_rest(now), now)
             motion.hand_over(joints.position, now)
 
     def _end_motion(self, trigger: Trigger, reason: Reason | None, now: float) -> None:

@@ -141,7 +141,7 @@ def test_efforts_are_ignored_beside_a_wrist_sensor_and_with_no_force_limit():
 
 def test_only_a_sound_joint_state_reaches_the_estimate_of_contact():
     harness = GuardHarness(force=40, sensors=frozenset({"imu"})).activate()
-    load = harness.guard._load
+    load = harness.guard.load
     harness.guard.on_feedback(sample(X, effort=1e6), harness.now + STEP)
     harness.guard.on_feedback(leaning(0), harness.now + STEP)
     assert (harness.reason, load.fault) == ("jumping_joint_state", None)

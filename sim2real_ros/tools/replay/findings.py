@@ -3,31 +3,23 @@
 import bisect
 import math
 from array import array
-from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from sim2real_ros import __version__
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.recording.actions import Action, ActionLog, wall_time
 from sim2real_ros.recording.recorded_run import RecordedRun
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.tools.replay.comparison import OutputComparison
-from sim2real_ros.tools.replay.replayer import Gap, Replayer, ReplayStep, refuse_unfit_journal
+from sim2real_ros.tools.replay.journal_reader import JournalPage
+from sim2real_ros.tools.replay.replayer import Gap, Replayer, refuse_unfit_journal
 
-# The timeline keeps this many of each node's last entries, and this many faults.
-_MAX_ENTRIES = 200
 # A journal that ends this long before its bag has a gap. A graph takes a while to shut down.
 _SHUTDOWN_NS = 3e9
-
-
-@dataclass(frozen=True, order=True)
-class TimelineEntry:
-    """One line of a replay's timeline, at a `time` in ns. `fault` is the name of a fault."""
-
-    time: int
-    text: str
-    fault: str | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -51,10 +43,14 @@ class NodeFindings:
     divergence: tuple[int, str] | None = None
     changed_at: float = math.inf
     gaps: list[Gap] = field(default_factory=list)
-    entries: deque[TimelineEntry] = field(default_factory=lambda: deque(maxlen=_MAX_ENTRIES))
-    faults: deque[TimelineEntry] = field(default_factory=lambda: deque(maxlen=_MAX_ENTRIES))
+    actions: list[Action] = field(default_factory=list)
     tick_times: "array[int]" = field(default_factory=lambda: array("q"))
     tick_numbers: "array[int]" = field(default_factory=lambda: array("q"))
+
+    def tick_at(self, time: int) -> int:
+        """Return the number of the last tick up to a time: the guard answers after a tick."""
+        index = max(bisect.bisect(self.tick_times, time) - 1, 0)
+        return self.tick_numbers[index] if self.tick_numbers else 0
 
 
 @refuse_unfit_journal()
@@ -64,6 +60,7 @@ def replay_node(
     """Replay the "policy" or "guard" node. With a tolerance, every snapshot is restored."""
     replayer = Replayer(recording, loaded, node, restore_all=tolerance > 0)
     findings, comparison = NodeFindings(), OutputComparison(tolerance)
+    _collect_actions(replayer, ActionLog(loaded), node, findings.actions)
     counted_signal = "tick" if node == "policy" else "command"
     # The first message that differs from the one that the node used: its time and topic.
     changed = None
@@ -83,7 +80,9 @@ def replay_node(
         if "tick" in recorded:
             findings.tick_times.append(step.time)
             findings.tick_numbers.append(recorded["tick"])
-        _add_to_timeline(step, findings)
+        if recorded.get("success") is False:
+            text = f"an attempt failed, at tick {recorded['tick']}"
+            findings.actions.append(Action(step.time, "note", text))
         if step.event:
             signal = comparison.first_difference(recorded, step.output) or (changed and changed[1])
             if signal and not findings.divergence:
@@ -100,76 +99,106 @@ def replay_node(
     return findings
 
 
-def _add_to_timeline(step: ReplayStep, findings: NodeFindings) -> None:
-    recorded, texts = step.recorded or {}, []
-    if "tick" in recorded and "message" in recorded:
-        texts.append(str(recorded["message"]))
-    if "fault" in recorded and recorded["state"] == "fault":
-        text = f"fault: {recorded['message']}"
-        findings.faults.append(TimelineEntry(step.time, text, str(recorded["fault"])))
-    elif "state" in recorded:
-        texts.append(str(recorded["state"]))
-    elif "refused" in recorded:
-        texts.append(f"{step.kind} was refused: {recorded['message']}")
-    elif recorded.get("success") is False:
-        texts.append(f"an attempt failed, at tick {recorded['tick']}")
-    findings.entries.extend(TimelineEntry(step.time, text) for text in texts)
+def _collect_actions(replayer: Replayer, log: ActionLog, node: str, actions: list[Action]) -> None:
+    """Have the replayer add each page's actions, and the policy that is live at the beginning."""
+
+    def on_page(page: JournalPage) -> None:
+        actions.extend(log.read_page(node, page.content, page.time))
+
+    def on_first_snapshot(page: JournalPage) -> None:
+        replayer.on_snapshot = lambda page: None
+        if node == "policy" and page.number:
+            texts = _describe_live_policy(replayer.runtime)
+            actions.extend(Action(page.time, "in_force", f"set earlier: {x}") for x in texts)
+
+    replayer.on_page, replayer.on_snapshot = on_page, on_first_snapshot
+
+
+def _describe_live_policy(runtime: PolicyRuntime) -> Iterator[str]:
+    if runtime.live_policy.origin:
+        yield f"the policy is {runtime.live_policy.name}, which was swapped in"
+    for layer in runtime.residuals.layers:
+        if weights := layer.promotion.live:
+            yield f"the residual has version {weights.version} of {weights.provenance.learner}"
 
 
 def _add_watchdog_fault(findings: NodeFindings, time: int) -> None:
     """Add the fault in which the bag ends, if the guard's journal had stopped without it."""
-    journalled = any(fault.time > time - _SHUTDOWN_NS for fault in findings.faults)
+    journalled = any(x.kind == "fault" and x.time > time - _SHUTDOWN_NS for x in findings.actions)
     if findings.last_event_at < time and not journalled:
         text = "fault: its cause is not recorded, as the guard had gone silent"
-        findings.faults.append(TimelineEntry(time, text, Reason.silent_guard.name))
+        details = {"reason": Reason.silent_guard.name, "parameters": []}
+        findings.actions.append(Action(time, "fault", text, details))
 
 
 def summarise_findings(
-    recording: RecordedRun, policy: NodeFindings, guard: NodeFindings
+    recording: RecordedRun, policy: NodeFindings, guard: NodeFindings, earlier: list[Action]
 ) -> dict[str, Any]:
-    """Merge both nodes' findings into the JSON of `replay`, with times in s from the beginning."""
-    if not policy.replayed:
+    """Merge both nodes' findings into the JSON of `replay`, with times in s from the beginning.
+
+    The timeline starts with the `earlier` actions, whose times are negative.
+    """
+    if not (policy.replayed or policy.skipped or guard.actions):
         raise InputError(
             f"{recording.files[0].path}: holds no tick that can be replayed. It is empty or cut "
             "short: copy it again, or give the whole run folder."
         )
 
     def seconds(time: int) -> float:
-        return round((time - policy.began) / 1e9, 3)
+        return seconds_since(policy.began, time)
 
     first: dict[str, Any] | None = None
-    gaps, entries = [], [*policy.entries, *guard.entries, *guard.faults]
+    gaps, actions = [], [*earlier, *guard.actions, *policy.actions]
     for node, findings in (("policy", policy), ("guard", guard)):
         if findings.divergence:
             time, signal = findings.divergence
-            # The policy diverges at a tick, and the guard after one.
-            tick = policy.tick_numbers[max(bisect.bisect(policy.tick_times, time) - 1, 0)]
+            tick = policy.tick_at(time)
             # A changed message reaches the guard too, but the policy's tick shows its effect.
             if first is None or tick < first["tick"] - 1:
                 first = {"tick": tick, "signal": signal, "node": node, "time_s": seconds(time)}
         for gap in findings.gaps:
             end = gap.end and seconds(gap.end)
             gaps.append({"node": node, "from_s": seconds(gap.start), "to_s": end})
-            entries.append(TimelineEntry(gap.start, f"gap in the {node}'s record: {gap.cause}"))
+            actions.append(Action(gap.start, "note", f"gap in the {node}'s record: {gap.cause}"))
             if gap.end:
-                entries.append(TimelineEntry(gap.end, f"the {node} is replayed again"))
+                actions.append(Action(gap.end, "note", f"the {node} is replayed again"))
     if policy.resumed_at:
-        entries.append(TimelineEntry(policy.resumed_at, "the replay begins, at a snapshot"))
-    faults = [{"reason": x.fault, "time_s": seconds(x.time), "cause": x.text} for x in guard.faults]
+        actions.append(Action(policy.resumed_at, "note", "the replay begins, at a snapshot"))
+    timeline = [
+        {"time_s": seconds(x.time), "wall_time": wall_time(x.time), "kind": x.kind, "event": x.text}
+        | x.details
+        for x in sorted(actions)
+    ]
+    # With no tick recomputed, nothing shows that the outputs are the same.
+    identical = False if first else True if policy.replayed else None
     return {
         "ticks": policy.replayed,
-        "identical": first is None,
+        "identical": identical,
         "first_divergence": first,
         "release": recording.release,
         "differs_by_release": recording.release != __version__ and _logic_differs(policy, guard),
         "commands": guard.replayed,
         "skipped_ticks": policy.skipped,
         "max_error": max(policy.max_error, guard.max_error),
+        "began": wall_time(policy.began),
         "seconds": seconds(policy.ended),
         "gaps": gaps,
-        "fault": faults[-1] if faults else None,
-        "timeline": [{"time_s": seconds(x.time), "event": x.text} for x in sorted(entries)],
+        "fault": _last_fault(timeline),
+        "timeline": timeline,
     }
+
+
+def seconds_since(began: int, time: int) -> float:
+    """Convert a time of the bag (ns) to the s since it `began`, as results give them."""
+    return round((time - began) / 1e9, 3)
+
+
+def _last_fault(timeline: list[dict[str, Any]]) -> dict[str, Any] | None:
+    for entry in reversed(timeline):
+        if entry["kind"] == "fault":
+            keys = ("reason", "time_s", "wall_time", "parameters")
+            return {key: entry[key] for key in keys} | {"cause": entry["event"]}
+    return None
 
 
 def _logic_differs(*nodes: NodeFindings) -> bool:

@@ -29,6 +29,8 @@ from sim2real_ros.runtime.policy_loading import load_candidate
 _CACHED_BUNDLES = 4
 # A message is searched for this long before and after the event that refers to it.
 _SEARCH_NS = 3_000_000_000
+# A recorder that is short of CPU writes one topic later than another, by up to this much.
+_MAX_LAG_NS = 12_000_000_000
 # A changed message with no stamp is recognised by being this close to its event.
 _UNSTAMPED_MATCH_NS = 50_000_000
 
@@ -62,13 +64,17 @@ class SwappedBundles:
 
 @dataclass(frozen=True)
 class JournalPage:
-    """One page of a journal, recorded at `time` (ns) when the node's clock read `now` (s)."""
+    """One page of a journal, recorded at `time` (ns) when the node's clock read `now` (s).
+
+    `content` is the whole parsed page.
+    """
 
     number: int
     now: float
     time: int
     events: list[Any]
     snapshot: Any
+    content: dict[str, Any]
 
     def bag_time(self, now: float) -> int:
         """Convert a time on the node's clock (s) to the bag's clock (ns)."""
@@ -112,6 +118,7 @@ class JournalReader:
         self._pages: deque[JournalPage] = deque()
         self._by_source = {source: deque[DecodedMessage]() for source in self.topics}
         self._by_key: dict[MessageKey, DecodedMessage] = {}
+        self._last_used_at = 0
         self.began = self.ended = 0
         self.faulted_at: int | None = None
         self.exhausted = False
@@ -121,17 +128,25 @@ class JournalReader:
         while self._pages or self._read_next():
             if self._pages:
                 page = self._pages.popleft()
-                self._forget(page.time - _SEARCH_NS)
+                self._forget(min(page.time, self._last_used_at) - _SEARCH_NS)
                 yield page
 
     def find_message(self, key: MessageKey, time: int) -> DecodedMessage | None:
         """Find the message that an event at `time` (ns) used. Its key differs if it was changed."""
-        while key not in self._by_key and self.ended < time + _SEARCH_NS and self._read_next():
+        while key not in self._by_key and self._may_follow(key, time) and self._read_next():
             pass
         message = self._by_key.get(key) or self._find_changed(key, time)
         if message:
             message.used = True
+            self._last_used_at = message.time
         return message
+
+    def _may_follow(self, key: MessageKey, time: int) -> bool:
+        """Return whether the message of an event at `time` (ns) may be further on in the bag."""
+        source, stamp, _ = key
+        messages = self._by_source[source]
+        lagging = bool(messages) and messages[-1].key[1] < stamp
+        return self.ended < time + (_MAX_LAG_NS if lagging else _SEARCH_NS)
 
     def _find_changed(self, key: MessageKey, time: int) -> DecodedMessage | None:
         source, stamp, _ = key
@@ -174,8 +189,8 @@ class JournalReader:
         self._by_key[key] = DecodedMessage(key, message.time, value)
         self._by_source[source].append(self._by_key[key])
         # This bounds the memory while no pages arrive, as after the node has died.
-        if message.time - self._by_source[source][0].time > 6 * _SEARCH_NS:
-            self._forget(message.time - 4 * _SEARCH_NS)
+        if message.time - self._by_source[source][0].time > _MAX_LAG_NS + 2 * _SEARCH_NS:
+            self._forget(message.time - _MAX_LAG_NS)
 
     def _forget(self, before: int) -> None:
         """Drop old messages but each source's newest, since a latched one is used much later."""
@@ -189,7 +204,7 @@ class JournalReader:
         try:
             page = read_page(decode_message(message.channel, message.content).data)
             number, now = int(page["page"]), float(page["now"])
-            return JournalPage(number, now, message.time, page["events"], page["snapshot"])
+            return JournalPage(number, now, message.time, page["events"], page["snapshot"], page)
         except InputError as error:
             cause = str(error)
         except MALFORMED:

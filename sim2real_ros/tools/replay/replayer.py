@@ -68,6 +68,7 @@ class Replayer:
 
     Attributes:
         runtime: None before the first snapshot, and from a gap until the next snapshot.
+        on_page: Called with each page, before its events.
         on_snapshot: Called after the events of each page whose snapshot the runtime has reached.
         starts: How often the node has started, as it does for each episode of `eval`.
     """
@@ -80,6 +81,7 @@ class Replayer:
         self.snapshots = SnapshotCodec(fresh, self.reader.bundles.load_policy)
         self._restore_all = restore_all
         self.runtime: Any = None
+        self.on_page: Callable[[JournalPage], None] = lambda page: None
         self.on_snapshot: Callable[[JournalPage], None] = lambda page: None
         self.gaps: list[Gap] = []
         self.starts = 0
@@ -96,6 +98,7 @@ class Replayer:
             next_number, last_time = page.number + 1, page.time
             self.starts += page.number == 0
             with refuse_unfit_journal():
+                self.on_page(page)
                 for entry in page.events:
                     yield self._step(page, *entry)
                 self._has_been_enabled |= bool(self.runtime and self.runtime.guard_state.enabled)

@@ -9,24 +9,24 @@ from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, JOINTS, ODOMETRY, VELOCITY
 from sim2real_ros.recording.recorded_run import RecordedRun
-from sim2real_ros.recording.snapshot import SnapshotCodec
 from sim2real_ros.robot.base_motion import BaseMotionEstimator
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_events import REQUESTS, Enable, EstopSignal, LimitsChanged
-from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
 from sim2real_ros.tools.replay.replacement import ReplacementPolicy
+from sim2real_ros.tools.replay.replacement_guard import ReplacementGuard
 from sim2real_ros.tools.replay.replayer import Replayer, ReplayStep
 
 # How many of the last commands are kept, since some are still on their way to the robot.
 _KEPT_COMMANDS = 1024
 # The recorded events that the simulation repeats.
 _GUARD_EVENTS = (*map(type, REQUESTS.values()), EstopSignal, LimitsChanged)
-_SWAP_EVENTS = (
+_POLICY_EVENTS = (
+    events.SettingsChanged,
     events.SwapRequested,
     events.RollbackRequested,
     events.SwapCancelled,
@@ -94,10 +94,12 @@ def resimulate(
     site: Site | None,
     start: int,
     end: int,
+    keep_parameters: bool,
 ) -> dict[str, Any]:
     """Simulate `loaded` between two times of the bag (ns), from the `recorded` state at the first.
 
-    The operator's requests, goals and velocity commands arrive as they did in the recording.
+    The operator's requests, goals and velocity commands arrive as they did in the recording. So do
+    the changes of parameters with `keep_parameters`. Otherwise the values of `loaded` hold.
     """
     if recorded.model.joints != loaded.model.joints:
         raise InputError(
@@ -106,16 +108,21 @@ def resimulate(
     start = _PausedNode(recording, recorded, "guard", start).time
     policy = _PausedNode(recording, recorded, "policy", start)
     guard = _PausedNode(recording, recorded, "guard", policy.time - 1_000_000)
-    replacement = ReplacementPolicy(recorded, loaded)
+    replacement = ReplacementPolicy(recorded, loaded, keep_parameters)
     # The scene supplies the goal of a task that handles a part.
     inputs = (VELOCITY,) if loaded.task.handles_part else (VELOCITY, GOAL)
-    repeated = (events.SettingsChanged, *(_SWAP_EVENTS if replacement.is_recorded_policy else ()))
     steps = [
         step
         for step in policy.later_steps(end)
-        if isinstance(step.event, repeated) or getattr(step.event, "source", None) in inputs
+        if (isinstance(step.event, _POLICY_EVENTS) and replacement.takes(step.event))
+        or getattr(step.event, "source", None) in inputs
     ]
-    steps += [step for step in guard.later_steps(end) if isinstance(step.event, _GUARD_EVENTS)]
+    other_guard = ReplacementGuard(recorded, loaded, keep_parameters)
+    steps += [
+        step
+        for step in guard.later_steps(end)
+        if isinstance(step.event, _GUARD_EVENTS) and other_guard.takes(step.event)
+    ]
     # A stated delay is the last resort, since it may be the very mistake that caused the failure.
     measured = policy.later_delay or policy.runtime.latency.estimate.value
     stated = recorded.deployment.latency.stated_delay or 0.0
@@ -125,7 +132,7 @@ def resimulate(
     run.origin = max(policy.now, guard.now)
     run.robot.epoch = policy.readings[JOINTS].stamp
     run.replace_policy(replacement.take_over(policy.runtime, policy.snapshot, run.origin))
-    run.replace_guard(SnapshotCodec(GuardRuntime(loaded)).restore(guard.snapshot))
+    run.replace_guard(other_guard.take_over(guard.snapshot, guard.now))
     _place_robot(run, recorded, policy)
     steps.sort(key=lambda step: step.now)
     outcome = _simulate(run, deque(steps), (end - policy.time) / 1e9)

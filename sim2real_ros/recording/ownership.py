@@ -53,14 +53,13 @@ class RunOwner:
 
         A simulation owns no real run.
         """
-        kinds = (True,) if self.manifest.simulated else (True, False)
-        runs = (run for simulated in kinds for run in run_folder.list_runs(record_dir, simulated))
-        return [run for run in runs if not run.is_symlink() and self._recorded(run)]
+        manifests = run_folder.read_manifests(record_dir)
+        runs = [run for run, manifest in manifests.items() if self._recorded(run, manifest)]
+        return sorted(runs, key=lambda run: not manifests[run].simulated)
 
-    def _recorded(self, run: Path) -> bool:
-        try:
-            manifest = run_folder.read_manifest(run)
-        except InputError:
+    def _recorded(self, run: Path, manifest: RunManifest) -> bool:
+        is_real_for_simulation = self.manifest.simulated and not manifest.simulated
+        if run.is_symlink() or manifest.incident or is_real_for_simulation:
             return False
         if (manifest.unit, manifest.namespace) != (self.manifest.unit, self.manifest.namespace):
             return False

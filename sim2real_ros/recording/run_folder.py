@@ -34,6 +34,8 @@ _RUN_NAME = re.compile(r"(?P<time>\d{8}-\d{6})(-(?P<number>\d{1,9}))?")
 _REASONS = "|".join((FAULT_INCIDENT, ATTEMPT_INCIDENT, SNAPSHOT_INCIDENT))
 _INCIDENT_NAME = re.compile(rf"{_RUN_NAME.pattern}(-(?P<cause>\w+))?-(?P<reason>{_REASONS})")
 _MAX_CAUSE_LENGTH = 40
+# The orders of two runs are this far apart at least, so that they differ as floats too.
+_ORDER_STEP_NS = 1_000_000
 
 
 class RunManifest(schema.FileSchema):
@@ -118,15 +120,18 @@ def list_runs(record_dir: Path, simulated: bool | None = None) -> list[Path]:
     """
     return [
         folder
-        for folder, manifest in _read_manifests(record_dir)
+        for folder, manifest in read_manifests(record_dir).items()
         if manifest.incident is None and simulated in (None, manifest.simulated)
     ]
 
 
 def list_incidents(run: Path) -> list[IncidentFolder]:
     """List a run's incidents, oldest first."""
-    incidents = (read_incident(folder) for folder, _ in _read_manifests(run / INCIDENTS_DIR))
-    return [incident for incident in incidents if incident]
+    return [
+        replace(parse_incident_name(folder), reason=manifest.incident)
+        for folder, manifest in read_manifests(run / INCIDENTS_DIR).items()
+        if manifest.incident
+    ]
 
 
 def read_incident(folder: Path) -> IncidentFolder | None:
@@ -179,7 +184,7 @@ def write_origin(run: Path, deployment: Path) -> None:
     newest = max(map(run_order, others), default=0)
     origin = RunOrigin(
         format=1,
-        order=max(time.time_ns(), newest + 1),
+        order=max(time.time_ns(), newest + _ORDER_STEP_NS),
         deployment=str(deployment.absolute()),
         folder=os.path.realpath(run),
         inode=run.stat().st_ino,
@@ -187,13 +192,13 @@ def write_origin(run: Path, deployment: Path) -> None:
     schema.save(run / ORIGIN_FILE, origin)
 
 
-def _read_manifests(parent: Path) -> list[tuple[Path, RunManifest]]:
+def read_manifests(parent: Path) -> dict[Path, RunManifest]:
     """Read the manifest of each folder in `parent` that has a readable one, oldest first."""
     folders = sorted(file.parent for file in parent.glob(f"[!.]*/{MANIFEST_FILE}"))
-    found = []
+    found = {}
     for folder in sorted(folders, key=run_order):
         with suppress(InputError):
-            found.append((folder, read_manifest(folder)))
+            found[folder] = read_manifest(folder)
     return found
 
 

@@ -57,7 +57,7 @@ def test_two_deployments_of_one_name_neither_see_nor_clear_each_others_fault(at,
 def test_each_deployment_that_shared_a_folder_of_0_1_0_finds_its_fault_once(at, tmp_path, stated):
     old = tmp_path / "shared" if stated else tmp_path / "ros" / "sim2real" / "robot"
     old.mkdir(parents=True)
-    shutil.copy(next(Path(__file__).parents[1].glob("formats/1/*/guard.yaml")), old)
+    shutil.copy(Path(__file__).parents[1] / "formats/1/guard.yaml", old)
     stored = read_fault(old / "guard.yaml").reason.name
     for cell in ("left", "right"):
         deployment = at(f"{cell}/robot.yaml", record_dir=old if stated else None)

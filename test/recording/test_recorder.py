@@ -17,11 +17,16 @@ from rosbags.highlevel import AnyReader
 from sim2real_ros.config.deployment import RecordSection
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.recording import bag_topics
 from sim2real_ros.recording.archive import write_archive
+from sim2real_ros.recording.backlog import Backlog
 from sim2real_ros.recording.bag_reader import BagFile
 from sim2real_ros.recording.bag_writer import BagWriter, Channel
+from sim2real_ros.recording.incident_trigger import IncidentTrigger
+from sim2real_ros.recording.losses import read_losses
 from sim2real_ros.recording.message_codec import decode_message, encode_message, standard_channel
 from sim2real_ros.recording.recorder import Recorder, RecorderThread
+from sim2real_ros.recording.run_folder import list_incidents
 
 TYPE_NAME = "std_msgs/msg/UInt8MultiArray"
 CHANNEL = standard_channel("/noise", TYPE_NAME)
@@ -118,6 +123,23 @@ def test_a_full_disk_drops_counted_messages_and_recording_resumes(new_run, tmp_p
     feed(recorder, range(10, 14))
     assert (recorder.dropped_count, recorder.problem) == (6, None)
     assert seconds_in(tmp_path / "run") == [1, 2, 3, 10, 11, 12, 13]
+    (loss,) = read_losses(tmp_path / "run")
+    assert (loss.what, loss.messages, loss.cause) == ("bag", 6, "the disk was full")
+    assert loss.start <= 4 < 9 <= loss.end <= 10
+    (incident,) = list_incidents(tmp_path / "run")
+    assert set(range(1, 11)) <= set(seconds_in(incident.folder)), "it waited in memory for room"
+
+
+def test_an_incident_is_named_by_its_cause_and_shares_no_file_with_its_run(new_run, tmp_path):
+    recorder = new_run("run")
+    feed(recorder, [1])
+    recorder.begin_incident("fault", SECOND, "stale_wrench")
+    recorder.begin_incident("snapshot", SECOND, "../odd name")
+    recorder.flush(2 * SECOND, closing=True)
+    names = [incident.folder.name for incident in list_incidents(tmp_path / "run")]
+    assert names == ["19700101-000001-1-stale_wrench-fault", "19700101-000001-2-_odd_name-snapshot"]
+    assert len(list(tmp_path.rglob("deployment.yaml"))) == 3
+    assert {path.stat().st_nlink for path in tmp_path.rglob("*") if path.is_file()} == {1}
 
 
 def test_a_stuck_disk_never_blocks_and_what_does_not_fit_is_counted(new_run, tmp_path, monkeypatch):
@@ -129,6 +151,28 @@ def test_a_stuck_disk_never_blocks_and_what_does_not_fit_is_counted(new_run, tmp
     freed.set()
     writer.close()
     assert (writer.overflow_count, len(seconds_in(tmp_path / "run"))) == (3, 5)
+
+
+def test_a_queue_that_never_empties_holds_back_the_received_time_and_may_have_overflowed():
+    backlog, overflows = Backlog(), []
+    for now in range(100, 164):
+        overflows.append(backlog.on_message("fast", 64, now))
+        backlog.on_round(now)
+    assert (backlog.received_until, overflows) == (100, [None] * 63 + [100])
+    backlog.on_round(170)
+    assert backlog.received_until == 163
+
+
+def test_a_fault_that_no_journal_explains_is_the_watchdogs_but_a_remembered_one_is_not_new(loaded):
+    begun, channel = [], standard_channel("/state", "std_msgs/msg/String")
+    trigger = IncidentTrigger(loaded, lambda *incident: begun.append(incident))
+    for second, state in enumerate(["fault", "fault", "stopped", "active", "fault"], 1):
+        content = encode_message(channel.type_name, {"data": state})
+        trigger.on_message(bag_topics.STATE, channel, content, second * SECOND)
+        trigger.on_received(second * SECOND)
+    assert begun == []
+    trigger.on_received(6 * SECOND)
+    assert begun == [("fault", "silent_guard")]
 
 
 @pytest.mark.parametrize("type_name", ["acme_msgs/msg/Gauge", "std_msgs/msg/Float32"])
@@ -179,7 +223,7 @@ def test_a_failed_attempt_leaves_an_incident(cli, deployment, tmp_path):
     biased = write(tmp_path / "site.yaml", {"format": 1, "goal_bias": [0.004, 0, 0]})
     path = deployment(task={"seconds": 1})
     cli("eval", path, "--site", biased, "--episodes", 1, "--record", tmp_path / "runs")
-    (incident,) = tmp_path.glob("runs/*/incidents/*-attempt")
+    (incident,) = tmp_path.glob("runs/*/incidents/*-timeout-attempt")
     assert "an attempt failed" in run_replay(cli, incident)["timeline"][-1]["event"]
     resim = run_replay(cli, incident, "--resim", "--site", biased, "--start", 1.5, status=1)[
         "resim"

@@ -97,7 +97,7 @@ def find_recording(path: Path) -> RecordedRun | None:
     if is_deployment_file(path):
         return _open_newest_of_deployment(given)
     newest = _newest([file.parent for file in path.glob(f"[!.]*/{MANIFEST_FILE}")])
-    return newest and _open(newest, chosen_from=path)
+    return _open(newest, chosen_from=path) if newest else None
 
 
 def is_deployment_file(path: Path) -> bool:

@@ -95,8 +95,8 @@ def read_runs(paths: Iterable[Path], warn: Callable[[str], None]) -> list[Run]:
             errors.append(InputError(describe_os_error(error)))
     if not runs:
         raise errors[0]
-    for error in errors:
-        warn(f"A run is left out. {error}")
+    for unreadable in errors:
+        warn(f"A run is left out. {unreadable}")
     for run in runs.values():
         for problem in run.problems:
             warn(f"{run.folder} is incomplete: {problem}.")

@@ -13,7 +13,7 @@ import numpy as np
 from sim2real_ros.recording.performance import PerformanceMonitor
 
 ROBOTS = 40
-EPISODES = 2000
+EPISODES = 500
 EPISODES_BEFORE_FALL = 150
 EPISODES_AFTER_FALL = 300
 # Each is a function of the episode's number, and gives the keywords of `draw_episode`.

@@ -67,7 +67,11 @@ def status(
 def print_status(current: Status) -> None:
     """Print a graph's status once."""
     console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_COLUMNS)
-    console.print(_table(current))
+    with console.capture() as table:
+        console.print(_table(current))
+    # Every row is padded to the length of the longest.
+    for line in table.get().splitlines():
+        print(line.rstrip())
     _print_next_steps(console, current)
 
 

@@ -14,10 +14,11 @@ from live_graph import LIMITS, TIMEOUT, Launcher, alive, private_client, sim2rea
 from policies import ARM, write
 from sensor_msgs.msg import JointState
 
+from sim2real_ros import api
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.topics import RECORDER_READY, SENSOR, STREAM, Topic
-from sim2real_ros.tools.gate.decision import write_manifest
+from sim2real_ros.tools.gate.manifest import write_manifest
 
 pytestmark = pytest.mark.live
 HARD = CONFIG / "sites" / "hard.yaml"
@@ -145,7 +146,9 @@ def test_dds_lists_the_two_halves_of_a_client_as_service_replies_expects(graph):
 
 
 def test_a_release_refuses_a_swap(graph):
-    assert "release pins it" in graph.client.set_policy_parameters({"policy": "other"}, TIMEOUT)
+    with api.RunningGraph(timeout=TIMEOUT) as remote, pytest.raises(api.RefusedError) as refusal:
+        remote.swap("other")
+    assert "release pins it" in str(refusal.value)
 
 
 @pytest.mark.core
@@ -168,6 +171,7 @@ def test_a_bad_joint_state_is_a_fault_until_a_terminal_resets_it(arm, graph):
 def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(arm, graph):
     assert graph.client.call_guard("enable", TIMEOUT)[0]
     graph.until_state("active")
+    assert graph.client.set_parameters("guard", {"limits.force": 35}, TIMEOUT)[0]
     # The journal's next page, with the snapshot that the incident starts from, must be out.
     arm.commands.clear()
     graph.until(lambda: len(arm.commands) > 20)
@@ -186,6 +190,13 @@ def test_a_fault_outlives_the_graph_and_a_dead_supervisor_leaves_no_node(arm, gr
     graph = arm.start("--autostart")
     graph.until(lambda: len(graph.statuses) == 5, through_fault=True)
     assert "stale_setpoint" in graph.client.call_guard("enable", TIMEOUT)[1]
+    graph.until(lambda: "fault_recording" in graph.values("recorder"), through_fault=True)
+    with api.RunningGraph(timeout=TIMEOUT) as remote:
+        status = remote.status()
+    assert status["fault"]["next"]["explain"].endswith(f"sim2real replay {incident}")
+    undone = status["undone_limits"]["limits.force"]
+    assert (undone["before"], undone["value"]) == (35, 40)
+    assert undone["text"] in graph.output
     graph.until(lambda: graph.client.call_guard("reset", TIMEOUT)[0])
     graph.until_ready()
     assert arm.commands == []

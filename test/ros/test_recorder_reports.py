@@ -46,7 +46,7 @@ def test_a_longer_cycle_is_a_warning_in_the_diagnostics_the_log_and_status(slowe
     }
     print_status(status)
     printed = capsys.readouterr().out
-    assert "5.00 s recently, usually 1.00 s" in printed
+    assert "5.00 s recently, usually 1.00 s\n" in printed
     assert message in printed
 
 

@@ -24,17 +24,18 @@ _POLICY_VECTORS = ("observation", "action")
 def read_ticks(recording: RecordedRun, start: float, end: float) -> dict[str, NDArray[Any]]:
     """Return the ticks from `start` to `end` (s since 1970). docs/api.md lists the arrays."""
     loaded = load_deployment(recording.deployment)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for time, sample, tick in _recorded_ticks(recording, loaded):
         if time > end:
             break
         if time >= start:
             rows.append({"time": time} | _decode_tick(tick, sample, loaded))
     joints = loaded.model.joints
-    arrays = {key: np.array([row[key] for row in rows], kind) for key, kind in _SCALARS.items()}
+    arrays: dict[str, NDArray[Any]] = {"joint_names": np.array(joints)}
+    arrays |= {key: np.array([row[key] for row in rows], kind) for key, kind in _SCALARS.items()}
     arrays |= {key: _stack([row[key] for row in rows], len(joints)) for key in _JOINT_VECTORS}
     arrays |= {key: _stack([row[key] for row in rows], 0) for key in _POLICY_VECTORS}
-    return arrays | {"joint_names": np.array(joints)}
+    return arrays
 
 
 def _recorded_ticks(
@@ -49,7 +50,7 @@ def _recorded_ticks(
             time, sample = page.bag_time(now), None
             if kind == SensorReading.kind and fields["source"] == JOINTS:
                 message = reader.find_message((JOINTS, fields["stamp"], fields["checksum"]), time)
-                sample = message and assembler.add(message.value, now)
+                sample = assembler.add(message.value, now) if message else None
             if output and "tick" in output:
                 yield time / 1e9, sample, output
 

@@ -1,4 +1,4 @@
-"""Simulated trials of a residual's candidate, for the tests and for benchmarks/learners/promotion.py."""
+"""Trials of a residual's candidate with drawn attempts, for the tests and the benchmark."""
 
 from dataclasses import dataclass, replace
 

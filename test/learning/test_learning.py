@@ -10,12 +10,17 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import CONFIG, ROOT, assert_refused
 from policies import still_arm, write, write_entry_points
+from residuals import learned_weights
 
+from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.residual import trial
+from sim2real_ros.residual.storage import save_residual
 from sim2real_ros.robot.poses import as_goal
 
 HARD = CONFIG / "sites" / "hard.yaml"
@@ -29,6 +34,13 @@ def result(cli, *arguments):
     return json.loads(output)
 
 
+@pytest.fixture
+def short_trials(monkeypatch):
+    """End trials in 10 attempts or so, not 70. test_promotion.py checks the real thresholds."""
+    monkeypatch.setattr(trial, "_GAIN_RATIO", 3.0)
+    monkeypatch.setattr(trial, "_SUCCESS_RATIO", 2.0)
+
+
 def test_hindsight_trains_at_its_pace_until_the_time_is_up(cli, deployment, tmp_path):
     common = "learn", deployment(), "--site", HARD, "-o", tmp_path / "out"
     learned = result(cli, *common, "--minutes", "0.1")
@@ -37,6 +49,7 @@ def test_hindsight_trains_at_its_pace_until_the_time_is_up(cli, deployment, tmp_
     assert_refused(cli(*common), "not empty")
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_the_manuals_plugin_learner_corrects_a_bias_beside_a_tracking_residual(
     cli, deployment, tmp_path, monkeypatch
 ):
@@ -60,22 +73,27 @@ def test_the_manuals_plugin_learner_corrects_a_bias_beside_a_tracking_residual(
     assert result(cli, "replay", evaluated["run"])["identical"]
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_a_killed_learn_command_resumes(cli, deployment, tmp_path):
     site, out = write(tmp_path / "site.yaml", {"format": 1, "payload": 2}), tmp_path / "out"
     command = ["learn", deployment(), "--site", site, "--learner", "tracking", "-o", out]
     line = [sys.executable, "-m", "sim2real_ros.cli.main", *map(str, command), "--minutes", "60"]
     with subprocess.Popen(line, stderr=subprocess.DEVNULL) as process:
         curve = out / "curve.csv"
-        while not (curve.exists() and curve.read_text().count(",1\n") > 1):
+        while not (curve.exists() and curve.read_text().count("\n") > 4):
             assert process.poll() is None
             time.sleep(0.05)
         second = cli(*command)
         process.kill()
     assert_refused(second, "another command is writing")
     assert_refused(cli(*command[:4], "-o", out), "unfinished learning of another")
+    rows = curve.read_text().splitlines()[:4]
+    promoted = learned_weights(load_deployment(command[1], residual={"learner": "tracking"}), 7)
+    save_residual(out, {"joints": replace(promoted["joints"], cost=1.0)})
     resumed = result(cli, *command, "--minutes", "0.6")
+    assert curve.read_text().splitlines()[:4] == rows
     assert 0.1 < resumed["resumed_at_minutes"] < resumed["robot_minutes"]
-    assert resumed["live"]["tracking"] >= 1
+    assert resumed["live"]["tracking"] >= 7
 
 
 @pytest.mark.parametrize("writes", [0, 2, 4])

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sim2real_ros.config.command_channels import CommandSection
 from sim2real_ros.config.safety_section import LimitsSection, StopSection
+from sim2real_ros.config.scene_section import SceneSection
 from sim2real_ros.core import schema
 from sim2real_ros.core.schema import Count, Number, OneOrMore, Positive, Section, TopicName
 from sim2real_ros.inputs.built_in import PluginSensors
@@ -156,6 +157,7 @@ class Deployment(schema.FileSchema):
     control: ControlSection = ControlSection()
     residual: ResidualSection | None = None
     task: AnyTask | None = None
+    scene: SceneSection | None = None
     record: RecordSection = RecordSection()
     release: schema.RelativePath | None = None
 

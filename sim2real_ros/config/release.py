@@ -21,7 +21,7 @@ _ROBOT_SENSORS = ("camera", "imu", "odometry", "wrench")
 # Every other key is hashed, including any that is added later. Files are hashed by content.
 _EXEMPT: dict[str, Any] = {
     **dict.fromkeys(("format", "policy", "policy_dirs", "release"), True),
-    **dict.fromkeys(("cores", "swap", "autostart", "allow_remote", "record"), True),
+    **dict.fromkeys(("cores", "swap", "autostart", "allow_remote", "record", "scene"), True),
     "robot": {
         **dict.fromkeys(("model", "xacro_args", "joint_states", *_ROBOT_SENSORS), True),
         "command": {"__all__": {"topic", "topics"}},

@@ -71,7 +71,8 @@ def replay(
             else:
                 result = session.verify()
             result["next"] = next_commands(recording, result, deployment, policy)
-            _print_caveats(recording, result["tolerance"], repair)
+    if recording:
+        _print_caveats(recording, result["tolerance"], repair)
     (terminal.print_json if as_json else print_result)(result)
     if resim:
         failed = result["resim"].get("fault") or result["resim"].get("recurs")

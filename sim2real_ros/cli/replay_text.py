@@ -140,9 +140,10 @@ def _describe_guard(guard: Result) -> Iterator[str]:
 
 
 def _describe_recurrence(guard: Result, fault: Result) -> str:
-    subject, instead = f"the recorded fault {fault['reason']}", guard.get("fault")
+    subject = f"the recorded fault {fault['reason']}"
     if guard["recurs"] is None:
         return f"The recorded inputs cannot show whether {subject} would still happen."
+    instead = guard["fault"]
     if guard["recurs"]:
         return f"With this change, {subject} would still happen, at {instead['time_s']} s."
     if instead:

@@ -157,8 +157,8 @@ class ActionLog:
         self, time: int, kind: str, fields: Any, output: Mapping[str, Any]
     ) -> Iterator[Action]:
         if "refused" in output:
-            request = kind if kind in guard_events.REQUESTS else "a change of limits"
-            yield Action(time, "operator", f"{request} was refused: {output['message']}")
+            refused = kind if kind in guard_events.REQUESTS else "a change of limits"
+            yield Action(time, "operator", f"{refused} was refused: {output['message']}")
         elif kind == guard_events.LimitsChanged.kind:
             changes = self._update_limits(self._limit_changes | fields["changes"])
             yield from _parameter_actions(time, changes)

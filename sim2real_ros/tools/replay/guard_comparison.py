@@ -77,10 +77,10 @@ class EnabledPeriod:
     def recurs(self) -> bool | None:
         """Whether the other guard would raise the recorded fault. None if that cannot be told."""
         recorded, other = self.recorded_fault, self.other_fault
-        if recorded is None or (other and not other.certain):
+        if recorded is None or self.refusal or (other and not other.certain):
             return None
-        if other or self.refusal:
-            return other is not None and other.reason == recorded.reason
+        if other:
+            return other.reason == recorded.reason
         return False if self.motion_holds(recorded.reason, recorded.time) else None
 
 
@@ -144,6 +144,7 @@ class GuardComparison:
 
     def _compare(self, step: ReplayStep, event: events.Event) -> None:
         other = self._other
+        self._replacement.tare_if_due(other, step.now)
         if self._holds_deadman:
             other.guard.monitor.interlocks.on_deadman(True, step.now)
         was_stopped = other.guard_state is GuardState.STOPPED
@@ -201,9 +202,14 @@ class GuardComparison:
         if enabled and period.commands_differ_at and guard.limits is limits:
             # These checks would blame the robot for not following commands that it never got.
             no_limit = np.full_like(limits.lower, np.inf)
-            unwatched = dict.fromkeys(("tracking_error", "overspeed", "start_lag"), no_limit)
-            at_once = np.zeros_like(limits.lower)
-            guard.set_limits(replace(limits, tracking_seconds=at_once, **unwatched))
+            unwatched = replace(
+                limits,
+                tracking_error=no_limit,
+                overspeed=no_limit,
+                start_lag=no_limit,
+                tracking_seconds=np.zeros_like(limits.lower),
+            )
+            guard.set_limits(unwatched)
 
     def _take_over_now(self, step: ReplayStep) -> None:
         snapshot = self._replayer.snapshots.take(self._replayer.runtime)

@@ -1,5 +1,6 @@
 """Puts the guard of another deployment in the state of the recorded guard."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,11 @@ from sim2real_ros.runtime.events import Event
 from sim2real_ros.runtime.guard_events import LimitsChanged, ReleaseChecked
 from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.safety.faults import Fault
-from sim2real_ros.safety.guard import Guard
 
 # The stored attributes of the load monitor that exist only under a limit on the force.
 _FORCE_ESTIMATE = {"estimator": INITIAL, "tare_position": None, "fault": None}
+# A force estimate that begins in motion takes the arm's acceleration for a force at first.
+_SETTLING_SECONDS = 0.2
 
 
 class ReplacementGuard:
@@ -28,6 +30,7 @@ class ReplacementGuard:
         self._keep_parameters = keep_parameters
         self._other = _allow_recorded_speed(recorded, other)
         self._force_watch_differs = bool(recorded.limits.force) != bool(other.limits.force)
+        self._tare_at = math.inf
         self._snapshots = SnapshotCodec(GuardRuntime(self._other))
 
     def takes(self, event: Event) -> bool:
@@ -36,6 +39,7 @@ class ReplacementGuard:
 
     def start(self, latched: Fault | None) -> GuardRuntime:
         """Return a runtime that has just started, with a fault of an earlier run if `latched`."""
+        self._tare_at = math.inf
         return GuardRuntime(self._other, latched)
 
     def take_over(self, snapshot: Snapshot, now: float) -> GuardRuntime:
@@ -52,9 +56,15 @@ class ReplacementGuard:
         # A snapshot holds the limits themselves where a parameter or a swap has changed them.
         runtime.limits = runtime.profiles.limits_or_default(snapshot[0][1]["profile"])
         runtime.guard.set_limits(runtime.limits)
-        if self._force_watch_differs and runtime.guard_state.enabled:
-            _tare_force_estimate(runtime.guard, now)
+        missed_tare = self._force_watch_differs and runtime.guard_state.enabled
+        self._tare_at = now + _SETTLING_SECONDS if missed_tare else math.inf
         return runtime
+
+    def tare_if_due(self, runtime: GuardRuntime, now: float) -> None:
+        """Tare a force estimate that began after the enable, once it has settled."""
+        if now >= self._tare_at and (joints := runtime.guard.monitor.joints.last):
+            runtime.guard.load.tare(joints.position)
+            self._tare_at = math.inf
 
 
 def _allow_recorded_speed(recorded: LoadedDeployment, other: LoadedDeployment) -> LoadedDeployment:
@@ -63,10 +73,3 @@ def _allow_recorded_speed(recorded: LoadedDeployment, other: LoadedDeployment) -
         return other
     overspeed = np.maximum(other.limits.overspeed, recorded.limits.overspeed)
     return replace(other, limits=replace(other.limits, overspeed=overspeed))
-
-
-def _tare_force_estimate(guard: Guard, now: float) -> None:
-    """Make the tare that the guard would have made at its enable."""
-    if joints := guard.monitor.joints.last:
-        guard.load.update(joints, now)
-        guard.load.tare(joints.position)

@@ -121,7 +121,7 @@ def resimulate(
     steps += [
         step
         for step in guard.later_steps(end)
-        if isinstance(step.event, _GUARD_EVENTS) and other_guard.takes(step.event)
+        if step.event and isinstance(step.event, _GUARD_EVENTS) and other_guard.takes(step.event)
     ]
     # A stated delay is the last resort, since it may be the very mistake that caused the failure.
     measured = policy.later_delay or policy.runtime.latency.estimate.value
@@ -135,7 +135,7 @@ def resimulate(
     run.replace_guard(other_guard.take_over(guard.snapshot, guard.now))
     _place_robot(run, recorded, policy)
     steps.sort(key=lambda step: step.now)
-    outcome = _simulate(run, deque(steps), (end - policy.time) / 1e9)
+    outcome = _simulate(run, other_guard, deque(steps), (end - policy.time) / 1e9)
     return {"from": policy.time, "delay_s": site.delay.command, "delay_guessed": guessed, **outcome}
 
 
@@ -168,7 +168,9 @@ def _place_robot(run: LockstepRunner, recorded: LoadedDeployment, policy: _Pause
         run.robot.command(servo.command(command), age=policy.now - sent_at)
 
 
-def _simulate(run: LockstepRunner, steps: deque[ReplayStep], seconds: float) -> dict[str, Any]:
+def _simulate(
+    run: LockstepRunner, guard: ReplacementGuard, steps: deque[ReplayStep], seconds: float
+) -> dict[str, Any]:
     """Run until a new fault or for `seconds`, and deliver each step's event at its time."""
     attempts = []
     run.on_tick = lambda tick: attempts.append(tick.outcome.success) if tick.outcome else None
@@ -191,6 +193,7 @@ def _simulate(run: LockstepRunner, steps: deque[ReplayStep], seconds: float) -> 
                 case events.Event() as event:
                     run.send_to_policy(event)
         run.step()
+        guard.tare_if_due(run.guard_runtime, run.now)
         in_old_fault &= run.guard.state is GuardState.FAULT
         moved |= run.guard.state.enabled
     if not moved and (in_old_fault or not run.fault):

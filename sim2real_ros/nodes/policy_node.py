@@ -59,7 +59,7 @@ class PolicyNode(BaseNode):
         self._expect_state = OneShotTimer(self, self._on_joint_state_overdue)
         self._state_overdue = False
 
-        self._task = TaskLink(self, loaded.deployment, self._dispatch)
+        self._task = TaskLink(self, loaded.deployment, self._dispatch, runtime.scene_resets)
         self._routes = routes = EventTopics(self, "policy", loaded, self._on_guard_event)
         self._delay = DelayReporter(self, runtime, routes, delay_store)
         self._live = LivePolicyReporter(self, runtime.swaps, live_store)

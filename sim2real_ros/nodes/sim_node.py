@@ -5,8 +5,7 @@ import itertools
 import time
 from typing import Any
 
-from std_msgs.msg import Bool, String
-from std_srvs.srv import Trigger
+from std_msgs.msg import String
 from typing_extensions import override
 
 from sim2real_ros.config.loaded import load_deployment
@@ -18,13 +17,13 @@ from sim2real_ros.ros.message_types import message_class
 from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.node import OK, BaseNode, Status
 from sim2real_ros.ros.process import run_node
+from sim2real_ros.ros.scene_services import serve_attempts
 from sim2real_ros.ros.topics import NEWEST, SENSOR, Topic
 from sim2real_ros.sim.scenes.registry import make_scene
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import load_site
 
 _TIMER_PERIOD_S = 0.005
-_SUCCESS_PERIOD_S = 0.05
 # Time beyond this backlog is dropped. Catching up would look like a delay that no site states.
 _MAX_BACKLOG_S = 0.012
 
@@ -73,13 +72,7 @@ class SimNode(BaseNode):
             self.every(period, lambda: self._publish_goal(next(numbers)))
         if task := deployment.episodic_task:
             self.subscribe(topics.PART_REQUEST, lambda request: self._publish_goal(request.data))
-            if task.reset and task.reset.service:
-                self.create_service(
-                    Trigger, task.reset.service, lambda *_: Trigger.Response(success=True)
-                )
-        if deployment.success_topic:
-            success = self.advertise(Topic(deployment.success_topic, Bool, NEWEST))
-            self.every(_SUCCESS_PERIOD_S, lambda: success.publish(Bool(data=scene.succeeded)))
+            serve_attempts(self, scene, task)
 
     def _on_command(self, command: JointCommand) -> None:
         self._catch_up()
@@ -94,7 +87,7 @@ class SimNode(BaseNode):
         elapsed = time.monotonic() - self._started_at
         self._lost_seconds = max(self._lost_seconds, elapsed - self._robot.time - _MAX_BACKLOG_S)
         while self._robot.time < elapsed - self._lost_seconds:
-            for name, reading in self._robot.step():
+            for name, reading in self._scene.step():
                 self._publish(name, reading)
 
     def _publish_goal(self, attempt: int) -> None:

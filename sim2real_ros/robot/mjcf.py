@@ -1,5 +1,7 @@
 """Loading MJCF with MuJoCo and converting it to URDF. Pinocchio's reader refuses many files."""
 
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
@@ -20,11 +22,17 @@ _MIN_INERTIA_KG_M2 = 1e-8
 # This and a joint's name is the name of the custom <numeric> that holds its motor's strength.
 STRENGTH_PREFIX = "strength/"
 
+# MuJoCo warns that it could not save such a model. A scene attaches its robot in that way.
+warnings.filterwarnings("ignore", "Attaching a spec with an empty prefix")
 
-def load_mjcf(path: Path, with_masses: bool = False) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+
+def load_mjcf(
+    path: Path, with_masses: bool = False, with_assets: bool = False
+) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
     """Load and compile an MJCF file, without its meshes and textures if their files are missing.
 
     With `with_masses`, it is an InputError if a moving body's mass depends on a missing mesh.
+    With `with_assets`, any missing file is one.
     """
     try:
         # MuJoCo opens only files with its own suffix. In any other, includes are not found.
@@ -36,6 +44,8 @@ def load_mjcf(path: Path, with_masses: bool = False) -> tuple[mujoco.MjSpec, muj
         try:
             return spec, spec.compile()
         except ValueError:
+            if with_assets:
+                raise
             if with_masses:
                 _require_masses(spec, path)
             _drop_assets(spec)
@@ -69,22 +79,28 @@ def _drop_assets(spec: mujoco.MjSpec) -> None:
     spec.compiler.boundinertia = max(spec.compiler.boundinertia, _MIN_INERTIA_KG_M2)
 
 
-def floating_base(model: mujoco.MjModel) -> int:
-    """Return the id of the robot's free body, or 0. A free body with no joints is an object."""
+def floating_base(model: mujoco.MjModel, joints: Sequence[str] = ()) -> int:
+    """Return the id of the robot's free body, or 0. Any other free body is an object.
+
+    The robot has the most of `joints`, or else of the actuated joints, or else of all joints.
+    """
     trees = model.body_rootid[model.jnt_bodyid]
-    movable = trees[np.isin(model.jnt_type, (_HINGE, _SLIDE))]
-    largest = int(np.bincount(movable, minlength=1).argmax())
+    movable = np.flatnonzero(np.isin(model.jnt_type, (_HINGE, _SLIDE))).tolist()
+    named = [joint for joint in movable if model.joint(joint).name in joints]
+    actuated = [joint for joint in movable if actuators_of(model, joint)]
+    largest = int(np.bincount(trees[named or actuated or movable], minlength=1).argmax())
     return largest if largest in trees[model.jnt_type == _FREE] else 0
 
 
-def base_and_floor(model: mujoco.MjModel) -> tuple[slice, slice, float]:
+def base_and_floor(model: mujoco.MjModel, joints: Sequence[str] = ()) -> tuple[slice, slice, float]:
     """Return a floating base's slices of `qpos` and of `qvel`, and the floor's height (m)."""
-    joint = model.body_jntadr[floating_base(model)]
+    joint = model.body_jntadr[floating_base(model, joints)]
     data = mujoco.MjData(model)
     pose, twist = model.jnt_qposadr[joint], model.jnt_dofadr[joint]
     mujoco.mj_kinematics(model, data)
     planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
-    return slice(pose, pose + 7), slice(twist, twist + 6), float(data.geom_xpos[planes][0, 2])
+    floor = float(data.geom_xpos[planes][0, 2]) if planes.any() else 0.0
+    return slice(pose, pose + 7), slice(twist, twist + 6), floor
 
 
 def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:

@@ -1,18 +1,19 @@
-"""The MuJoCo model of a robot alone: an arm in free space, or a legged robot on a floor."""
+"""The MuJoCo model of a robot with its servos: in free space, on a floor, or in a user's scene."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import mujoco
 import numpy as np
 
-from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.mujoco_servos import add_armature, add_servos
-from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.servo import Mask, Servo
 
 # A URDF has no rotor inertia, without which a light link chatters in contact.
 _URDF_ARMATURE = 0.01  # kg m^2
@@ -38,6 +39,7 @@ def build_open_scene(
     floating: bool,
     timestep: float,
     extend: Callable[[mujoco.MjSpec, mujoco.MjModel, RobotModel], None] = lambda *_: None,
+    scene: Path | None = None,
 ) -> tuple[mujoco.MjModel, int]:
     """Return the robot's MuJoCo model with its servos, and the number of its steps in `timestep`.
 
@@ -47,6 +49,7 @@ def build_open_scene(
         floating: Whether the base moves freely, above a floor.
         timestep: The time that the caller advances at once, in s.
         extend: May add to the spec. It also gets the file's own compiled model.
+        scene: An MJCF with the robot in it, to simulate in place of the robot's own file.
     """
     if floating and not Feet(robot, servo.home).has_soles:
         raise InputError(
@@ -54,11 +57,13 @@ def build_open_scene(
             "Give its feet a collision sphere or box."
         )
     with explain_model_errors(robot):
-        if robot.file.is_mjcf:
+        if scene:
+            spec, original = _from_scene(scene, robot, floating)
+        elif robot.file.is_mjcf:
             spec, original = mjcf.load_mjcf(robot.path, with_masses=True)
         else:
             spec, original = _from_urdf(robot, floating)
-        if floating != bool(mjcf.floating_base(original)):
+        if floating != bool(mjcf.floating_base(original, robot.joints)):
             raise InputError(f"{robot.path}: its base is not as robot.base says. Remove that key.")
         substeps = math.ceil(timestep / max(original.opt.timestep, _MIN_TIMESTEP_S) - 1e-6)
         spec.option.timestep = timestep / substeps
@@ -69,11 +74,12 @@ def build_open_scene(
         spec.option.ls_iterations = max(spec.option.ls_iterations, _MIN_SOLVER_ITERATIONS)
         spec.option.disableactuator = 0
         _lock_other_joints(spec, original, robot)
-        if floating and int(mujoco.mjtGeom.mjGEOM_PLANE) not in original.geom_type:
+        if floating and not _has_ground(original, scene is not None):
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
             floor.contype = floor.conaffinity = 0xFFFF
-        for body in spec.bodies[1:] if servo.gravity_compensation else []:
-            body.gravcomp = 1.0
+        for body, moves in zip(spec.bodies, robot_bodies(original, robot), strict=True):
+            if moves and servo.gravity_compensation:
+                body.gravcomp = 1.0
         # After gravity compensation, since a driver does not cancel a load that its model lacks.
         extend(spec, original, robot)
         add_servos(spec, robot)
@@ -81,6 +87,44 @@ def build_open_scene(
     _disable_original_servos(model, robot, servo)
     _stabilise_light_joints(model, robot, servo)
     return model, substeps
+
+
+def robot_bodies(model: mujoco.MjModel, robot: RobotModel) -> Mask:
+    """Return which bodies are in a tree with a controlled joint, or with another robot motor."""
+    joints = [model.joint(index) for index in range(model.njnt)]
+    in_file = set(robot.file.joints)
+    driven = [
+        joint.bodyid[0]
+        for joint in joints
+        if joint.name in robot.joints
+        or (joint.name in in_file and mjcf.actuators_of(model, joint.id))
+    ]
+    return np.isin(model.body_treeid, model.body_treeid[driven])
+
+
+def _from_scene(
+    path: Path, robot: RobotModel, floating: bool
+) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+    spec, original = mjcf.load_mjcf(path, with_assets=True)
+    names = [joint.name for joint in spec.joints if joint.name]
+    for name in robot.joints:
+        if name not in names:
+            hint = suggest(name, names) if names else ""
+            raise InputError(
+                f"{path}: has no joint '{name}', which the policy drives. Put the robot in it, "
+                f'with <include> or with <attach prefix="">. {hint}'
+            )
+    if floating != bool(mjcf.floating_base(original, robot.joints)):
+        fix = "Give its base a <freejoint/>" if floating else "Remove its base's free joint"
+        raise InputError(f"{path}: its robot's base is not as {robot.path.name} has it. {fix}.")
+    return spec, original
+
+
+def _has_ground(model: mujoco.MjModel, is_scene: bool) -> bool:
+    """Return whether the model has a plane or, if it is a scene, any fixed shape that collides."""
+    fixed = model.body_treeid[model.geom_bodyid] < 0
+    terrain = is_scene and (model.geom_contype | model.geom_conaffinity)[fixed].any()
+    return bool(terrain) or int(mujoco.mjtGeom.mjGEOM_PLANE) in model.geom_type
 
 
 def _stabilise_light_joints(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
@@ -112,12 +156,15 @@ def _from_urdf(robot: RobotModel, floating: bool) -> tuple[mujoco.MjSpec, mujoco
 
 def _lock_other_joints(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: RobotModel) -> None:
     """Lock uncontrolled joints where `RobotModel` has them, unless a spring or linkage acts."""
+    of_robot = robot_bodies(original, robot)[original.jnt_bodyid]
+    of_robot &= original.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
     for index, joint in enumerate(spec.joints):
+        if not of_robot[index]:
+            continue
         joint.name = joint.name or f"joint{index}"
         coupled = original.neq or original.ntendon or original.jnt_stiffness[index]
-        uncontrolled = joint.name in robot.file.joints and joint.name not in robot.joints
         lockable = mjcf.actuators_of(original, index) or not coupled
-        if robot.file.is_mjcf and uncontrolled and lockable:
+        if joint.name not in robot.joints and lockable:
             lock = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name)
             position = robot.file.fixed_positions.get(joint.name, 0.0)
             lock.data[:5] = [position - original.qpos0[original.jnt_qposadr[index]], 0, 0, 0, 0]

@@ -18,6 +18,8 @@ SHADOW_PARAMETER = "shadow"
 FORCE_PARAMETER = "swap.force"
 MODE_PARAMETER = "residual.mode"
 SEARCH_PARAMETER = "task.search"
+# The simulator's service that resets a scene, for a task that names no service of its own.
+SCENE_RESET_SERVICE = "simulated/reset_scene"
 
 
 def simulated_name(name: str) -> str:

@@ -217,7 +217,12 @@ class PolicySlot:
         return self.policy.policy.tool_target
 
     def task_input(
-        self, observation: RobotObservation, measured: Vector, commanded: Vector, now: float
+        self,
+        observation: RobotObservation,
+        measured: Vector,
+        commanded: Vector,
+        now: float,
+        scene_resets: bool,
     ) -> TaskInput:
         """Return what the task needs for a tick, given the measured and commanded positions."""
         return TaskInput(
@@ -230,6 +235,7 @@ class PolicySlot:
             tool_target=self.tool_target,
             needs_goal=GOAL in self.policy.required_inputs.sources,
             action_bounds=self.policy.action_bounds,
+            scene_resets=scene_resets,
         )
 
     def apply_moves(self, request: Request | None) -> None:

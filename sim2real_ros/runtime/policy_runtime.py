@@ -49,6 +49,7 @@ class PolicyRuntime:
     residuals: ResidualLayers
     _scheduler: TickScheduler
     guard_state: GuardState = GuardState.STOPPED
+    scene_resets: bool = False  # whether each reset waits for the simulator to place its objects
     ticks: int = 0
     bridged_ticks: int = 0  # ticks that ran in place of a lost joint state
     _running: bool = False  # whether the policy has ticked since the guard gave it control
@@ -67,6 +68,7 @@ class PolicyRuntime:
         self.assembler = loaded.make_assembler()
         self.inputs = loaded.make_input_buffer()
         self.inputs.follows_script = simulated or deployment.inputs.scripted
+        self.scene_resets = simulated and deployment.scene is not None
         self.slot = PolicySlot(load_initial_policy(loaded))
         self.swaps = SwapManager(self.slot, ProfileRegistry(loaded), deployment.swap)
         self.latency = DelayCompensation(loaded, remembered_delay)
@@ -150,7 +152,7 @@ class PolicyRuntime:
         if predicted is not measured:
             observation = observation.with_robot_state(predicted.joints, predicted.base)
         # The task sets the goal, and asks to run the policy, to move or to hold.
-        task_input = slot.task_input(observation, joints.position, held, now)
+        task_input = slot.task_input(observation, joints.position, held, now, self.scene_resets)
         decision = step_task(self.task, task_input, self.guard_state)
         slot.policy.command_bounds.screen(decision, observation)
         request = decision.request

@@ -42,6 +42,8 @@ def evaluate(
     """
     if loaded.deployment.task is None:
         kind = "walk" if loaded.limits.floating else "reach"
+        if loaded.deployment.scene and loaded.deployment.scene.success:
+            kind = "episode, seconds: 6"
         raise InputError(f"{loaded.path}: has no task to try. Add 'task: {{kind: {kind}}}'.")
     trials: list[Trial] = []
     endless = frozen_trials(loaded, site, seed, search, corrected, recorder)
@@ -102,11 +104,15 @@ def run_trials(
     A continuous scene has one runner. Any other gets a new runner for each trial, while the site's
     clock runs on. `prepare` is called with each new runner and the simulated time (s) before it.
     """
-    scene, episodic_task = scene_class(loaded.task.kind), loaded.deployment.episodic_task
-    if scene is Scene and episodic_task and episodic_task.success != ENCODERS:
+    section = loaded.deployment.scene
+    scene, episodic_task = scene_class(loaded), loaded.deployment.episodic_task
+    can_judge = scene.judges_objects(section) or not (
+        scene is Scene or (section and section.plugin)
+    )
+    if episodic_task and episodic_task.success != ENCODERS and not can_judge:
         raise InputError(
             f"{loaded.path}: the simulator cannot judge the task '{loaded.task.kind}'. "
-            "Run it on the robot with 'up'."
+            "Add scene.success, or run it on the robot with 'up'."
         )
     residual = loaded.deployment.residual
     residual_acts = residual and residual.task_learner and residual.mode != "off"

@@ -25,6 +25,7 @@ from sim2real_ros.runtime.watchdog import WatchdogRuntime
 from sim2real_ros.safety.faults import Reason
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.messages import through_message
+from sim2real_ros.sim.scenes.operator import SimulatedOperator
 from sim2real_ros.sim.scenes.registry import make_scene
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
@@ -77,6 +78,7 @@ class LockstepRunner:
         self.recorder = recorder
         self.scene = make_scene(loaded, site, seed, with_camera or loaded.required_inputs.image)
         self.robot = self.scene.robot
+        self._operator = SimulatedOperator(self.scene)
         self.robot.epoch = recorder.now if recorder else 0
         self.origin = 0.0
         self.on_tick: Callable[[TickResult], None] = lambda tick: None
@@ -126,7 +128,7 @@ class LockstepRunner:
 
     def step(self) -> TickResult | None:
         """Advance one physics step. Return the result of the policy's tick, if there was one."""
-        readings = self.robot.step()
+        readings = self.scene.step()
         now, tick = self.now, None
         if self.recorder:
             self.recorder.advance(self.robot.stamp)
@@ -260,11 +262,12 @@ class LockstepRunner:
                 raise InputError(
                     f"{self.loaded.path}: a simulated part was refused, as {error}"
                 ) from None
-        if tick.reset_request is not None:
+        if tick.reset_request is not None and self.scene.prepare_attempt(tick.reset_request):
             self.send_to_policy(events.ResetAnswered(tick.reset_request, True, ""))
-        attempting = tick.correction is not None
-        if (attempting and self.loaded.deployment.success_topic) or tick.phase == "judging":
+        if tick.correction is not None and self.loaded.deployment.success_topic:
             self.send_to_policy(events.Verdict(self.scene.succeeded))
+        elif (verdict := self._operator.verdict(tick.phase)) is not None:
+            self.send_to_policy(events.Verdict(verdict))
 
     def flush_journals(self, after: float = PAGE_SECONDS) -> None:
         """Record each journal's page if it is full, or at least `after` s old."""

@@ -23,6 +23,44 @@ class RayHits(NamedTuple):
     reflectance: Vector  # (N,), a factor on the brightness; 0 where nothing was hit
 
 
+class Objects(ABC):
+    """The bodies of a world that are not the robot's. An unknown name raises InputError."""
+
+    @abstractmethod
+    def restore(self) -> None:
+        """Put every object back as the model starts it, at rest."""
+
+    @abstractmethod
+    def move(self, body: str, pose: pin.SE3) -> None:
+        """Teleport a free, mocap or fixed body to a world pose, with all that hangs from it."""
+
+    @abstractmethod
+    def carrier(self, frame: str) -> str | None:
+        """Return the outermost body that holds this body or site, unless it holds the robot too."""
+
+    @abstractmethod
+    def joint_position(self, joint: str) -> float:
+        """Return the position of a hinge or slide joint, in rad or m."""
+
+    @abstractmethod
+    def set_joint(self, joint: str, position: float) -> None:
+        """Teleport an object's hinge or slide joint to a position, in rad or m."""
+
+    @abstractmethod
+    def is_in_flight(self, frame: str) -> bool:
+        """Return whether a body or site belongs to a free object that nothing supports."""
+
+    @property
+    @abstractmethod
+    def at_rest(self) -> bool:
+        """Whether no object moves."""
+
+    @property
+    @abstractmethod
+    def overlap(self) -> bool:
+        """Whether two objects that can move are inside each other."""
+
+
 class Physics(ABC):
     """A simulated world with one robot in it: commands its servos, steps it and reads its state.
 
@@ -34,8 +72,12 @@ class Physics(ABC):
         held: The command that the servos are following.
         supported: Whether a floating base is held in place, as by a gantry.
         standing_height: The height of a floating base above the floor in the default pose, in m.
+        objects: The rest of the world.
+        base_body: The name of a floating base's body.
     """
 
+    objects: Objects
+    base_body: str | None = None
     supported = False
     standing_height = 0.0
 
@@ -96,6 +138,19 @@ class Physics(ABC):
         """Return a body's pose in the world frame. Raise InputError if there is no such body."""
 
     @abstractmethod
+    def site_pose(self, name: str) -> pin.SE3:
+        """Return a site's pose in the world frame. Raise InputError if there is no such site."""
+
+    @abstractmethod
+    def frame_pose(self, name: str) -> pin.SE3:
+        """Return the world pose of the body of that name, or else of the site."""
+
+    @property
+    @abstractmethod
+    def root_pose(self) -> pin.SE3:
+        """The world pose of the robot model's root frame, in which the runtime has its poses."""
+
+    @abstractmethod
     def cast_rays(self, origin: Vector, directions: Vector, max_distance: float) -> RayHits:
         """Cast rays (N, 3) from a point (3,), both in the world frame, up to a distance in m."""
 
@@ -107,7 +162,7 @@ class Physics(ABC):
     @property
     def viewpoint(self) -> pin.SE3:
         """The world pose of the frame that carries the camera, which looks along its z axis."""
-        return self._robot.tool_pose(self.position)
+        return self.root_pose * self._robot.tool_pose(self.position)
 
     @property
     def base(self) -> BaseMotion:
@@ -118,6 +173,17 @@ class Physics(ABC):
     def height(self) -> float:
         """The height of a floating base above the floor, in m."""
         return 0.0
+
+    @property
+    def start_pose(self) -> pin.SE3:
+        """The world pose that a scene's model gives a floating base."""
+        return pin.SE3.Identity()
+
+    def carry_to(self, pose: pin.SE3) -> None:  # noqa: B027
+        """Put a floating base on a scene's ground, at the x, y and yaw of a world pose.
+
+        The robot keeps its posture and its motion, and `stand` returns it to that place.
+        """
 
     def stand(self, position: Vector, yaw: float) -> None:
         """Put a floating base upright at the origin, with that joint position and yaw (rad)."""

@@ -23,6 +23,7 @@ Amount = Annotated[Number, Field(ge=0, le=1000)]
 Strength = Annotated[Number, Field(gt=0, le=2)]
 ImageSide = Annotated[Count, Field(ge=48, le=1920)]
 Backlash = Annotated[Number, Field(ge=0, le=0.1)]
+Friction = Annotated[Number, Field(gt=0, le=10)]
 PER_JOINT_KEYS = ("joint_friction", "joint_damping", "armature", "motor_strength", "backlash")
 # The site in a folder that `identify` wrote.
 SITE_FILE = "site.yaml"
@@ -43,6 +44,13 @@ class Delays(Section):
     jitter: Seconds = 0.0
 
 
+class ObjectConditions(Section):
+    """An object's `mass` (kg) and its contacts' sliding `friction`, in place of the model's."""
+
+    mass: Annotated[Number, Field(ge=1e-4, le=1000)] | None = None
+    friction: Friction | None = None
+
+
 class Conditions(Section):
     """The simulated robot's differences from its model at one time, in SI units.
 
@@ -58,7 +66,8 @@ class Conditions(Section):
     motor_strength: Strength | dict[str, Strength] = 1.0
     backlash: Backlash | dict[str, Backlash] = 0.0
     actuator_lag: Seconds = 0.0
-    floor_friction: Annotated[Number, Field(gt=0, le=10)] | None = None
+    floor_friction: Friction | None = None
+    objects: dict[str, ObjectConditions] = Field(default_factory=dict)
     odometry_bias: Triple = (0.0, 0.0, 0.0)
     sensor_noise: Amount = 0.0
     goal_bias: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)

@@ -200,6 +200,8 @@ class EpisodicTask(Task):
         if self._reset is None:
             self.number += 1
             self._reset = ResetSequence(self._reset_section, self._reset_poses, self.number)
+            if inputs.scene_resets:
+                self._reset.response = None
             self.begin_reset(inputs)
         if not self.step_reset(inputs, output):
             return False

@@ -107,7 +107,7 @@ class ResetSequence:
             return True
         else:
             output.problem = (
-                f"{section.service} failed ({self.response[1] or 'with no reason'}). "
+                f"{section.service or 'the reset'} failed ({self.response[1] or 'with no reason'}). "
                 "Fix the cause, then stop and enable"
             )
         return False

@@ -53,6 +53,7 @@ class TaskInput(NamedTuple):
         tool_target: Returns the tool pose that the last tick asked for, in the root frame.
         needs_goal: Whether the live policy observes a goal pose.
         action_bounds: The most that the residual may add to each of the policy's outputs.
+        scene_resets: Whether the simulator has objects to reset, even if no service is stated.
     """
 
     now: float
@@ -64,6 +65,7 @@ class TaskInput(NamedTuple):
     tool_target: Callable[[], pin.SE3]
     needs_goal: bool
     action_bounds: Vector
+    scene_resets: bool = False
 
 
 class RunPolicy(NamedTuple):

@@ -14,6 +14,7 @@ ADDED: Additions = {
     },
     "deployed_policy": {"forced": False},
     "insertion_task": initial("free_air_force seat_check"),
+    "policy_runtime": {"scene_resets": False},
     "probation": {
         "ignoring_seconds": 0.0,
         "moved_in_start": None,

@@ -10,6 +10,7 @@ from std_srvs.srv import Trigger
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core.errors import printable
 from sim2real_ros.ros import topics
+from sim2real_ros.ros.names import SCENE_RESET_SERVICE
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.ros.topics import SHARED_SENSOR, Topic
 from sim2real_ros.runtime.events import Dispatch, ResetAnswered, Verdict
@@ -24,13 +25,17 @@ _VERDICT_LOG_SECONDS = 0.5
 class TaskLink:
     """Publishes the task's requests and outcomes, and turns the responses into events."""
 
-    def __init__(self, node: BaseNode, deployment: Deployment, dispatch: Dispatch) -> None:
+    def __init__(
+        self, node: BaseNode, deployment: Deployment, dispatch: Dispatch, scene_resets: bool
+    ) -> None:
         task = deployment.episodic_task
         self._dispatch = dispatch
         self._log = node.get_logger()
         self._part_request = node.advertise(topics.PART_REQUEST)
         self._outcome = node.advertise(topics.OUTCOME)
         self._service = task.reset.service if task and task.reset else None
+        if task and scene_resets:
+            self._service = self._service or SCENE_RESET_SERVICE
         self._client: Any = self._service and node.create_client(Trigger, self._service)
         self._pending_call: Any = None
         # The numbers of the attempts for which a reset was last called, and is now needed, or 0.

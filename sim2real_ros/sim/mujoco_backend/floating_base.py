@@ -12,9 +12,8 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.sim.mujoco_backend.physics import MujocoPhysics
-from sim2real_ros.sim.site import Conditions
 
-_DROP_HEIGHT_M = 0.005
+DROP_HEIGHT_M = 0.005
 # A keyframe is a resting pose if the base is upright and below this fraction of standing height.
 _MAX_RESTING_HEIGHT = 0.7
 # The camera's mount in the base frame: 0.4 m ahead, looking forward.
@@ -31,22 +30,22 @@ class FloatingBase(MujocoPhysics):
     ) -> None:
         """Wrap a compiled model that has a free joint and a floor, and stand the robot up."""
         super().__init__(model, robot, servo, substeps)
-        self._base_qpos, self._base_qvel, self._floor_height = mjcf.base_and_floor(model)
+        self.base_body = model.body(mjcf.floating_base(model, robot.joints)).name
+        base_and_floor = mjcf.base_and_floor(model, robot.joints)
+        self._base_qpos, self._base_qvel, self._floor_height = base_and_floor
         self._feet = Feet(robot, servo.home)
         self.standing_height = self._feet.height
         self.stand(servo.home, yaw=0.0)
 
     @override
-    def set_conditions(self, conditions: Conditions) -> None:
-        super().set_conditions(conditions)
-        if conditions.floor_friction is not None:
-            # On the feet too: MuJoCo takes the larger of two surfaces' values.
-            self.model.geom_friction[:, 0] = conditions.floor_friction
-            self.model.pair_friction[:, :2] = conditions.floor_friction
+    def _set_floor_friction(self, friction: float) -> None:
+        # On the feet too: MuJoCo takes the larger of two surfaces' values.
+        self.model.geom_friction[:, 0] = friction
+        self.model.pair_friction[:, :2] = friction
 
     @override
     def stand(self, position: Vector, yaw: float) -> None:
-        height = self._floor_height + self.standing_height + _DROP_HEIGHT_M
+        height = self._floor_height + self.standing_height + DROP_HEIGHT_M
         self._support_pose = np.array([0, 0, height, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
         self.data.qpos[self._base_qpos] = self._support_pose
         self.supported = self._feet.is_biped
@@ -68,7 +67,7 @@ class FloatingBase(MujocoPhysics):
             _, _, z, _, qx, qy, _ = keyframe[self._base_qpos]
             upright = qx**2 + qy**2 < 0.01
             if upright and 0 < z - self._floor_height < _MAX_RESTING_HEIGHT * self.standing_height:
-                self.data.qpos[:] = keyframe
+                self.data.qpos[self.objects.robot_qpos] = keyframe[self.objects.robot_qpos]
                 self.place(self.position)
                 return
 
@@ -83,6 +82,11 @@ class FloatingBase(MujocoPhysics):
         """The pose of the base in the world frame."""
         x, y, z, qw, *qxyz = self.data.qpos[self._base_qpos]
         return pin.XYZQUATToSE3(np.array([x, y, z, *qxyz, qw]))
+
+    @property
+    @override
+    def root_pose(self) -> pin.SE3:
+        return self.pose
 
     @property
     @override

@@ -9,12 +9,13 @@ import numpy as np
 import pinocchio as pin
 from typing_extensions import override
 
-from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.robot.model import RobotModel
+from sim2real_ros.robot.mujoco_scene import robot_bodies
 from sim2real_ros.robot.mujoco_servos import Servos, add_torque_actuator, has_diverged
 from sim2real_ros.robot.servo import JointCommand, Servo
 from sim2real_ros.robot.signals import Vector
+from sim2real_ros.sim.mujoco_backend.objects import MujocoObjects, find_id, override_friction
 from sim2real_ros.sim.physics import Physics, RayHits
 from sim2real_ros.sim.site import Conditions
 
@@ -23,7 +24,10 @@ PAYLOAD = "sim_payload"
 _BACKLASH_PREFIX = "sim_play_"
 _MIN_PAYLOAD_KG = 1e-6  # MuJoCo needs every body to have some mass
 # The arrays of the model that a site changes.
-_SITE_ARRAYS = ("dof_frictionloss", "dof_damping", "dof_armature", "geom_friction", "pair_friction")
+_SITE_ARRAYS = (
+    *("dof_frictionloss", "dof_damping", "dof_armature", "body_mass", "body_inertia"),
+    *("geom_friction", "geom_priority", "geom_condim", "pair_friction"),
+)
 
 
 def add_payload(body: mujoco.MjsBody, position: Sequence[float] | Vector) -> None:
@@ -51,6 +55,7 @@ class MujocoPhysics(Physics):
         has_brakes: Whether joints that take efforts stand still until their first command.
     """
 
+    objects: MujocoObjects
     visible_groups: ClassVar[Sequence[int]] = (0, 1, 2)
     has_brakes: ClassVar[bool] = True
     _braked_at: Vector | None = None  # the positions of those joints, while their brakes are on
@@ -63,6 +68,8 @@ class MujocoPhysics(Physics):
         self.model = model
         self.data = mujoco.MjData(model)
         self.servos = Servos(model, robot)
+        self.objects = MujocoObjects(model, self.data, robot_bodies(model, robot))
+        self._root_pose = pin.SE3.Identity()
         self._substeps = substeps
         self._backlash = np.array([model.actuator(_BACKLASH_PREFIX + j).id for j in robot.joints])
         model.actuator_gainprm[self._backlash, 0] = 1
@@ -87,11 +94,17 @@ class MujocoPhysics(Physics):
         model.actuator_forcerange[servos.actuators] = self._strength[:, None] * self._effort_range
         model.actuator_forcerange[self._backlash] = 0
         model.body(PAYLOAD).mass[0] = max(conditions.payload, _MIN_PAYLOAD_KG)
+        if conditions.floor_friction is not None:
+            self._set_floor_friction(conditions.floor_friction)
+        self.objects.set_conditions(conditions.objects)
         # This call overwrites the state that it is given.
         mujoco.mj_setConst(model, mujoco.MjData(model))
         lag = conditions.actuator_lag
         self._lag_filter_gain = 1 - math.exp(-self.timestep / lag) if lag else 1.0
         self._drive_servos(self.held)
+
+    def _set_floor_friction(self, friction: float) -> None:
+        override_friction(self.model, self.objects.ground_geoms, friction)
 
     @override
     def command(self, command: JointCommand) -> None:
@@ -182,14 +195,24 @@ class MujocoPhysics(Physics):
 
     @override
     def body_pose(self, name: str) -> pin.SE3:
-        try:
-            body = self.data.body(name)
-        except KeyError:
-            names = [self.model.body(index).name for index in range(self.model.nbody)]
-            raise InputError(
-                f"the simulator has no body '{name}'. {suggest(name, names)}"
-            ) from None
-        return pin.SE3(body.xmat.reshape(3, 3), body.xpos)
+        return self._pose(*find_id(self.model, "body", name=name))
+
+    @override
+    def site_pose(self, name: str) -> pin.SE3:
+        return self._pose(*find_id(self.model, "site", name=name))
+
+    @override
+    def frame_pose(self, name: str) -> pin.SE3:
+        return self._pose(*find_id(self.model, "body", "site", name=name))
+
+    def _pose(self, kind: str, index: int) -> pin.SE3:
+        frame = getattr(self.data, kind)(index)
+        return pin.SE3(frame.xmat.reshape(3, 3), frame.xpos)
+
+    @property
+    @override
+    def root_pose(self) -> pin.SE3:
+        return self._root_pose
 
     @override
     def cast_rays(self, origin: Vector, directions: Vector, max_distance: float) -> RayHits:

@@ -10,6 +10,7 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.config.scene_section import SceneSection
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import GOAL
 from sim2real_ros.robot.poses import as_goal, as_pose
@@ -18,6 +19,8 @@ from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.sim.physics import MAX_TIMESTEP_S, Physics
+from sim2real_ros.sim.scenes.object_reset import reset_objects
+from sim2real_ros.sim.scenes.success_check import SuccessCheck
 from sim2real_ros.sim.sim_robot import SimRobot, sensor_period
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
@@ -32,6 +35,11 @@ _DEFAULT_TRIAL_S = 20.0
 # With no ranges to draw from, a goal is the tool's pose with each joint this near its default.
 _GOAL_SPREAD_RAD = 0.4
 _MAX_GOAL_DRAWS = 200
+_CHECK_PERIOD_S = 0.01
+# A reset is over once the objects have been at rest for this long.
+_REST_S = 0.05
+# A reset that leaves nothing for the robot to do is repeated, this many times at most.
+_MAX_RESETS = 20
 
 
 class Simulation(Protocol):
@@ -60,9 +68,10 @@ class Simulation(Protocol):
 class Scene:
     """The simulated world of one kind of task: its objects, goals, ground truth and trial.
 
-    A scene replaces a workcell's part feeder, perception and success sensor. This class has only
-    the robot, draws random goal poses, and trusts the task's own outcome. A package offers a
-    subclass under the entry point group `sim2real_ros.scenes`, named as its task's `kind`.
+    A scene replaces a workcell's part feeder, perception and success sensor. This class does what
+    the deployment's `scene` says. With none it has only the robot, draws random goal poses, and
+    trusts the task's own outcome. A package offers a subclass under the entry point group
+    `sim2real_ros.scenes`, named as the deployment's `scene.plugin` or as its task's `kind`.
 
     Attributes:
         continuous: Whether trials follow each other in one simulation. Else each gets a new one.
@@ -70,6 +79,7 @@ class Scene:
         better: For `gate`, whether each measure of the scene's own is better "lower" or "higher".
         robot: The simulated robot, with the site's conditions and the random streams.
         physics: The world that `load_physics` built, which has the ground truth.
+        section: The deployment's `scene`, with the plug-in's `options`.
         first_trial: How many of the task's goals earlier simulations have used.
     """
 
@@ -81,23 +91,86 @@ class Scene:
         self.loaded = loaded
         self.robot = robot
         self.physics = robot.physics
+        self.section = loaded.deployment.scene or SceneSection()
         self.first_trial = 0
+        self._success_check = SuccessCheck(self.physics, self.section.success)
+        self._conditions_met = not self.section.success
+        self._checked_at = self._reset_at = self._moved_at = 0.0
+        self._reset_number = self._resets = 0
         self._attempt = 0
         self._true_goal: Goal | None = None
         self._reported_goal: Goal | None = None
 
     @classmethod
     def load_physics(cls, loaded: LoadedDeployment, site: Site) -> Physics:
-        """Build the world: here the robot alone, on a floor if its base floats."""
+        """Build the world: `scene.model`, or the robot alone, on a floor if its base floats."""
         # Imported late, so that a plug-in which defines a scene also loads on a robot's computer.
-        from sim2real_ros.sim.mujoco_backend.loading import load_robot
+        from sim2real_ros.sim.mujoco_backend.loading import load_robot, load_scene
 
         period = sensor_period(loaded.bundle.layout.rate)
         timestep = period / math.ceil(period / MAX_TIMESTEP_S - 1e-6)
-        return load_robot(loaded.model, loaded.bundle.servo, loaded.limits.floating, timestep)
+        robot = loaded.model, loaded.bundle.servo, loaded.limits.floating, timestep
+        section = loaded.deployment.scene
+        return (
+            load_scene(section.model, section.keyframe, *robot) if section else load_robot(*robot)
+        )
 
     def check(self) -> None:
         """Raise InputError if the task cannot be simulated. The scene is discarded afterwards."""
+        while not self.prepare_attempt(1):
+            self.step()
+
+    def step(self) -> list[tuple[str, Any]]:
+        """Advance one physics step, and watch the objects. Return what `SimRobot.step` does."""
+        readings, now = self.robot.step(), self.robot.time
+        if self.loaded.deployment.scene and now - self._checked_at >= _CHECK_PERIOD_S - 1e-9:
+            self._success_check.advance(now - self._checked_at)
+            self._conditions_met |= self._success_check.met
+            self._checked_at = now
+            if now - self._reset_at < self.section.settle and not self.physics.objects.at_rest:
+                self._moved_at = now
+        return readings
+
+    def reset(self) -> None:
+        """Place the objects for an attempt, as `scene.reset` says. Draw from `robot.rng`."""
+        reset_objects(self.physics, self.section.reset, self.robot.rng)
+
+    def prepare_attempt(self, number: int) -> bool:
+        """Reset the objects once for that attempt, and return whether they have come to rest.
+
+        Raises InputError if reset after reset already satisfies `scene.success`.
+        """
+        if not self.loaded.deployment.scene:
+            return True
+        if number != self._reset_number:
+            self._reset_number, self._resets = number, 0
+            self.begin_reset()
+        if self.robot.time < min(self._moved_at + _REST_S, self._reset_at + self.section.settle):
+            return False
+        if not (self.section.success and self._success_check.needs_no_action):
+            self.restart_judging()
+            return True
+        if self._resets >= _MAX_RESETS:
+            raise InputError(
+                f"{self.loaded.path}: scene.success is true before the attempt begins. Its heights "
+                "and points are in the world frame. Change it, or scene.reset."
+            )
+        self.begin_reset()
+        return False
+
+    def begin_reset(self) -> None:
+        """Call `reset`, and forget what was true of the objects before."""
+        self.reset()
+        self.restart_judging()
+        self._resets += 1
+        self._reset_at = self._moved_at = self.robot.time
+        if "pose" in self.section.sensors:
+            self._reported_goal = None
+
+    def restart_judging(self) -> None:
+        """Let `scene.success` count only what happens from now on."""
+        self._success_check.restart()
+        self._conditions_met = not self.section.success
 
     @cached_property
     def command_bounds(self) -> CommandBounds:
@@ -110,6 +183,8 @@ class Scene:
         A task asks until it gets an answer, so the same number must give the same goal.
         """
         if self._reported_goal is None or self._attempt != number:
+            if self._attempt and self.section.reset and not self.loaded.deployment.episodic_task:
+                self.begin_reset()
             self._attempt = number
             self._true_goal, self._reported_goal = self._draw_goal(self.first_trial + number - 1)
         return self._reported_goal
@@ -127,7 +202,9 @@ class Scene:
         """The tool's true position (3,) less the goal's, in m. Infinite before the first goal."""
         if self._true_goal is None:
             return np.full(3, np.inf)
-        return self.physics.tool_position - self._true_goal.position
+        return np.array(
+            self.physics.root_pose.actInv(self.physics.tool_position) - self._true_goal.position
+        )
 
     @property
     def error(self) -> float:
@@ -137,7 +214,12 @@ class Scene:
     @property
     def succeeded(self) -> bool:
         """What a perfect success sensor, or an operator, would report now."""
-        return self.error <= ARRIVAL_DISTANCE
+        return self._conditions_met if self.section.success else self.error <= ARRIVAL_DISTANCE
+
+    @classmethod
+    def judges_objects(cls, section: SceneSection | None) -> bool:
+        """Return whether a deployment's `scene` says what success is, by itself or by a plug-in."""
+        return bool(section and (section.success or cls.succeeded is not Scene.succeeded))
 
     def run_trial(self, run: Simulation, until: float = math.inf) -> Trial | None:
         """Enable the robot and run one trial. A continuous scene gives None at time `until` (s).
@@ -178,7 +260,8 @@ class Scene:
 
     def measures(self) -> dict[str, float]:
         """Return the trial's measures as of now: here the tool's error, if it has a goal."""
-        return {} if self._true_goal is None else {"error_m": self.error}
+        has_goal = self._true_goal is not None and not self.section.success
+        return {} if not has_goal else {"error_m": self.error}
 
     def sample_goal(self, index: int) -> Goal:
         """Return a true goal for the trial with this index (from 0), in any frame of the model.
@@ -194,7 +277,7 @@ class Scene:
         return as_goal(loaded.model.tool_pose(position), loaded.model.root)
 
     def _scored(self, success: bool, seconds: float, measures: dict[str, float]) -> Trial:
-        trial = self.score(success, seconds)
+        trial = self.score(success and self._conditions_met, seconds)
         return replace(trial, measures={**measures, **trial.measures})
 
     def _usable_goal(self, index: int) -> Goal:
@@ -216,6 +299,15 @@ class Scene:
             raise InputError(
                 f"{loaded.path}: its policy observes no goal, so it cannot reach for one."
             )
+        if source := self.section.sensors.get("pose"):
+            physics = self.physics
+            pose = (
+                physics.site_pose(source.site)
+                if source.site
+                else physics.body_pose(source.body or "")
+            )
+            pose = physics.root_pose.actInv(pose)
+            return as_goal(pose, loaded.model.root), self.robot.estimate_pose(pose)
         for _ in range(_MAX_GOAL_DRAWS):
             truth = self._usable_goal(index)
             estimate = self.robot.estimate_pose(as_pose(truth))

@@ -7,6 +7,7 @@ import pinocchio as pin
 from typing_extensions import override
 
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.signals import Goal
 from sim2real_ros.sim.mujoco_backend.peg_in_hole import PegInHole
 from sim2real_ros.sim.scenes.base import Scene, Simulation
@@ -31,9 +32,19 @@ class InsertionScene(Scene):
     @classmethod
     @override
     def load_physics(cls, loaded: LoadedDeployment, site: Site) -> PegInHole:
+        section = loaded.deployment.scene
+        if section and (section.model or section.reset or section.success):
+            raise InputError(
+                f"{loaded.path}: an insertion builds, resets and judges its own scene. Remove "
+                "scene.model, scene.reset and scene.success, or make the task an episode."
+            )
         clutter = max(conditions.clutter for _, conditions in site.timeline())
         task = cast(InsertionSection, loaded.task)
         return PegInHole(loaded.model, loaded.bundle.servo, task, clutter)
+
+    @override
+    def reset(self) -> None:
+        """Do nothing: the part is changed when its pose is requested."""
 
     @override
     def goal(self, number: int) -> Goal:

@@ -69,4 +69,9 @@ class ReachScene(Scene):
         last_errors = [error for time, error in errors if time >= window_start]
         final = float(np.mean(last_errors)) if last_errors else self.error
         end = self.tool_offset.tolist()
-        return Trial(final <= ARRIVAL_DISTANCE, settled_at, {"error_m": final}, end=end)
+        return Trial(
+            final <= ARRIVAL_DISTANCE and self._conditions_met,
+            settled_at,
+            {"error_m": final},
+            end=end,
+        )

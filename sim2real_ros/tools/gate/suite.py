@@ -45,7 +45,7 @@ class Suite:
         task = self.live.loaded.task
         # A task that follows a velocity command runs for a fixed time.
         has_cycle = task.default_velocity is None
-        return Criteria(has_cycle, rate_margin, allowances, scene_class(task.kind).better)
+        return Criteria(has_cycle, rate_margin, allowances, scene_class(self.live.loaded).better)
 
     def run_pair(self, number: int) -> Pair:
         """Run the candidate and the live release once each, on this pair's own site and seed."""

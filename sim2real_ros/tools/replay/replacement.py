@@ -79,6 +79,7 @@ class ReplacementPolicy:
     def _start_afresh(self, recorded: PolicyRuntime, now: float) -> PolicyRuntime:
         runtime = PolicyRuntime(self._other, recorded.latency.estimate.value)
         runtime.ticks = recorded.ticks
+        runtime.scene_resets = recorded.scene_resets
         runtime.inputs.follows_script = recorded.inputs.follows_script
         enabled_at = min(now, recorded.inputs.started_at)
         runtime.handle(events.GuardStateChanged(recorded.guard_state), enabled_at)

@@ -14,7 +14,7 @@ from sim2real_ros.config.safety_section import LimitsSection, StopSection
 from sim2real_ros.config.scene_section import SceneSection
 from sim2real_ros.core import schema
 from sim2real_ros.core.schema import Count, Number, OneOrMore, Positive, Section, TopicName
-from sim2real_ros.inputs.built_in import PluginSensors
+from sim2real_ros.inputs.registry import NamedSensors
 from sim2real_ros.policy.engine import Provider
 from sim2real_ros.residual.section import ResidualSection
 from sim2real_ros.robot.description import Mount
@@ -68,10 +68,13 @@ class RobotSection(Section):
 class InputsSection(Section):
     """The topics of the operator's goals, velocity commands, e-stops and dead-man switch.
 
-    `scripted` lets a task's own velocity command move a real robot.
+    With `track_pose`, `pose` is a stream that an attempt keeps following, and that is stale after
+    `pose_timeout`. `scripted` lets a task's own velocity command move a real robot.
     """
 
     pose: TopicName = "/goal_pose"
+    track_pose: bool = False
+    pose_timeout: Annotated[Positive, Field(le=10)] = 0.5
     velocity: TopicName = "/cmd_vel"
     velocity_timeout: Annotated[Positive, Field(le=10)] = 0.5
     estop: Annotated[list[TopicName], OneOrMore] = Field(default_factory=list)
@@ -148,7 +151,7 @@ class Deployment(schema.FileSchema):
     cores: Annotated[list[Annotated[Count, Field(le=1023)]], Field(min_length=1)] | None = None
     swap: SwapSection = SwapSection()
     inputs: InputsSection = InputsSection()
-    sensors: PluginSensors = Field(default_factory=dict)
+    sensors: NamedSensors = Field(default_factory=dict)
     autostart: bool = False
     allow_remote: bool = False
     limits: LimitsSection = LimitsSection()

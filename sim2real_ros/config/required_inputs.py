@@ -9,6 +9,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs import built_in
 from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, ODOMETRY, VELOCITY, WRENCH
 from sim2real_ros.inputs.observation import RequiredInputs
+from sim2real_ros.inputs.pose_sensor import PoseSensor
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.layout import Layout
@@ -61,7 +62,10 @@ def sensor_kinds(deployment: Deployment) -> dict[str, SensorKind]:
     robot = deployment.robot
     wrench = built_in.WrenchSensor(frame=robot.wrench_frame or "", sign=robot.wrench_sign or 1)
     imu = built_in.ImuSensor(mounted=robot.imu_mount is not None)
-    return built_in.BUILT_IN_SENSORS | {WRENCH: wrench, IMU: imu} | deployment.sensors
+    kinds = built_in.BUILT_IN_SENSORS | {WRENCH: wrench, IMU: imu}
+    if deployment.inputs.track_pose:
+        kinds[GOAL] = PoseSensor(timeout=deployment.inputs.pose_timeout)
+    return kinds | deployment.sensors
 
 
 def _required_sources(

@@ -6,17 +6,16 @@ recordings must stay valid, so a field that is added to a reading must stay out 
 
 import math
 import zlib
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pinocchio as pin
-from pydantic import AfterValidator
 from typing_extensions import override
 
 from sim2real_ros.inputs.images import to_pixels
-from sim2real_ros.inputs.operator_commands import GoalSensor, VelocityCommandSensor
+from sim2real_ros.inputs.operator_commands import VelocityCommandSensor
+from sim2real_ros.inputs.pose_sensor import GoalSensor
 from sim2real_ros.inputs.sensor_kind import (
-    AnySensor,
     MessageFields,
     SensorKind,
     SimulatedWorld,
@@ -294,13 +293,3 @@ BUILT_IN_SENSORS: dict[str, SensorKind] = {
     GOAL: GoalSensor(),
     VELOCITY: VelocityCommandSensor(),
 }
-
-
-def _refuse_built_in_names(sensors: dict[str, SensorKind]) -> dict[str, SensorKind]:
-    if taken := [name for name in sensors if name in BUILT_IN_SENSORS]:
-        raise ValueError(f"has '{taken[0]}', which is a built-in sensor's name. Choose another")
-    return sensors
-
-
-# The type of a deployment's `sensors`.
-PluginSensors = Annotated[dict[str, AnySensor], AfterValidator(_refuse_built_in_names)]

@@ -2,20 +2,17 @@
 
 import zlib
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pinocchio as pin
-from pydantic import BeforeValidator, SerializeAsAny
 
-from sim2real_ros.core import plugins
-from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import Positive, Section
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Pixels, Vector, Wrench
 
-SENSOR_GROUP = "sim2real_ros.sensors"
 _NS_PER_SECOND = 1_000_000_000
 
 # A message's fields by name. A nested message is a dictionary too.
@@ -72,8 +69,8 @@ class SensorKind(Section):
         checksum_fields: If a reading is an object, its numeric attributes that `checksum` covers.
         periodic: False for a command that is sent only now and then. Its silence is not reported,
             and the simulator does not sample it.
-        kind: The plug-in's entry point name. Empty for a built-in sensor.
-        topic: Empty for a built-in sensor, whose topic has a key of its own in the deployment.
+        kind: Its name under `sensors`. Empty for a sensor that has a key of its own.
+        topic: Empty for such a sensor too, since that key holds its topic.
         timeout: The policy does not run on a reading that is older than this, in s.
     """
 
@@ -140,22 +137,6 @@ class SensorKind(Section):
         raise InputError(
             f"the sensor kind '{self.kind}' cannot be simulated. Give its class a simulate method."
         )
-
-
-def _parse_entry(entry: Any) -> SensorKind:
-    if isinstance(entry, SensorKind):
-        return entry
-    if not (isinstance(entry, dict) and entry.get("kind") and entry.get("topic")):
-        raise ValueError("should give a kind and a topic, as in {kind: acme.range, topic: /range}")
-    kind, installed = str(entry["kind"]), plugins.installed_names(SENSOR_GROUP)
-    if kind not in installed:
-        hint = suggest(kind, installed)[:-1] if installed else "Install the package that has it"
-        raise ValueError(f"names an unknown sensor kind '{kind}'. {hint}")
-    return plugins.load_plugin(SENSOR_GROUP, kind, SensorKind).model_validate(entry)
-
-
-# An entry of a deployment's `sensors`, parsed to an instance of its plug-in's class.
-AnySensor = Annotated[SerializeAsAny[SensorKind], BeforeValidator(_parse_entry)]
 
 
 def stamp_of(message: Any) -> int:

@@ -10,11 +10,12 @@ from pydantic import Field, model_validator
 
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import Number, OneOrMore, PerJoint, Section, expand_per_joint
+from sim2real_ros.inputs.registry import NAMED_KINDS
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.actions import Action, AnyAction, JointSwitch, ToolIncrement
 from sim2real_ros.policy.commands import Commands
 from sim2real_ros.policy.terms import AnyTerm
-from sim2real_ros.policy.terms.base import HistoryLength, Requirement, SensorTerm, Term
+from sim2real_ros.policy.terms.base import HistoryLength, Requirement, Term
 from sim2real_ros.robot.description import Mount, RobotFile
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import Mask, Mode, Servo
@@ -159,17 +160,21 @@ class Layout(InputGroup):
 
     @property
     def sensor_sources(self) -> set[str]:
-        """The names of the plug-in sensors that the terms read."""
-        return {term.source for term in self.terms if isinstance(term, SensorTerm)}
+        """The names of the entries of `sensors` that the terms read."""
+        return {name for term in self.terms for name in term.named_sensors}
 
     def require_sensors(self, sensors: Mapping[str, SensorKind], path: Path) -> None:
         """Raise InputError unless the deployment at `path` has the sensors that the terms read."""
-        for term in [term for term in self.terms if isinstance(term, SensorTerm)]:
-            if not isinstance(sensors.get(term.source), term.sensor_kind):
-                raise InputError(
-                    f"{path}: the term {term.term} reads a sensor '{term.source}' of the class "
-                    f"{term.sensor_kind.__name__}. Add sensors.{term.source} with that kind."
-                )
+        kind_names = {kind: f"the kind {name}" for name, kind in NAMED_KINDS.items()}
+        for term in self.terms:
+            for name, kind in term.named_sensors.items():
+                if not isinstance(sensors.get(name), kind):
+                    wanted = kind_names.get(kind, f"the class {kind.__name__}")
+                    stated = ", ".join(f"{key} ({sensor.kind})" for key, sensor in sensors.items())
+                    raise InputError(
+                        f"{path}: the term {term.term} reads a sensor '{name}' of {wanted}. "
+                        f"Add sensors.{name} with that kind. It has: {stated or 'no sensors'}."
+                    )
 
     def needs(self, source: Requirement) -> bool:
         """Return whether any term reads that built-in input."""

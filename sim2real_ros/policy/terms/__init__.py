@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import suggest
-from sim2real_ros.policy.terms import body, clocks, feedback, image, joints, tool
+from sim2real_ros.policy.terms import body, clocks, feedback, image, joints, objects, tool
 from sim2real_ros.policy.terms.base import Requirement, Term
 
 BUILT_IN: dict[str, type[Term]] = {
@@ -31,6 +31,9 @@ BUILT_IN: dict[str, type[Term]] = {
     "goal_pose": tool.GoalPose,
     "tool_position_error": tool.ToolPositionError,
     "tool_rotation_error": tool.ToolRotationError,
+    "object_position": objects.ObjectPosition,
+    "object_rotation": objects.ObjectRotation,
+    "object_pose": objects.ObjectPose,
     "velocity_command": clocks.VelocityCommand,
     "gait_clock": clocks.GaitClock,
     "step_count": clocks.StepCount,

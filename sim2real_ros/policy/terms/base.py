@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 import pinocchio as pin
 from pydantic import Field
+from typing_extensions import override
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import Count, Number, Positive, Range, Section
@@ -24,7 +25,18 @@ Requirement = Literal[
     "camera",
     "wrench",
 ]
-RotationForm = Literal["wxyz", "xyzw", "rotation_vector", "6d_rows", "6d_columns"]
+RotationForm = Literal[
+    "wxyz",
+    "xyzw",
+    "rotation_vector",
+    "rpy",
+    "6d_rows",
+    "6d_columns",
+    "matrix",
+    "first_two_rows",
+    "last_two_rows",
+]
+_MATRIX_ROWS = {"matrix": slice(3), "first_two_rows": slice(2), "last_two_rows": slice(1, 3)}
 
 
 class Term(Section):
@@ -53,6 +65,11 @@ class Term(Section):
     def reads_current_outputs(self) -> bool:
         """Whether it reads `situation.outputs_now`, which costs one more run of the graph."""
         return False
+
+    @property
+    def named_sensors(self) -> dict[str, type[SensorKind]]:
+        """The entries of the deployment's `sensors` that it reads, and the class of each."""
+        return {}
 
     @abstractmethod
     def raw(self, situation: Situation) -> Vector:
@@ -86,6 +103,11 @@ class SensorTerm(Term):
 
     source: str
 
+    @property
+    @override
+    def named_sensors(self) -> dict[str, type[SensorKind]]:
+        return {self.source: self.sensor_kind}
+
     def reading(self, situation: Situation) -> Any:
         """Return the sensor's newest value. With no robot, as at load, it is the kind's `blank`."""
         if self.source in situation.senses.sensors:
@@ -98,8 +120,8 @@ class RotationTerm(Term):
     """Base of a term whose value is a rotation.
 
     Attributes:
-        form: A quaternion (4 values), a rotation vector in rad (3), or the first two columns of
-            the matrix (6), listed by row or by column.
+        form: A quaternion (4 values); a rotation vector or roll, pitch and yaw in rad (3); the
+            matrix's first two columns (6), listed by row or by column; or its rows (9 or 6).
         near: A quaternion (w, x, y, z). Of q and -q, the term gives the one that is nearer to it.
     """
 
@@ -113,6 +135,10 @@ class RotationTerm(Term):
         """
         if self.form == "rotation_vector":
             return np.array(pin.log3(rotation))
+        if self.form == "rpy":
+            return np.array(pin.rpy.matrixToRpy(np.array(rotation)))
+        if self.form in _MATRIX_ROWS:
+            return rotation[_MATRIX_ROWS[self.form]].flatten()
         if self.form in ("6d_rows", "6d_columns"):
             return rotation[:, :2].ravel(order="C" if self.form == "6d_rows" else "F")
         xyzw = np.array(pin.Quaternion(np.array(rotation)).coeffs())

@@ -12,7 +12,6 @@ from helpers import ROOT
 
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.state import STATE_CLASSES
-from sim2real_ros.recording.bag_topics import JOURNALS
 from sim2real_ros.recording.recorded_run import find_recording
 from sim2real_ros.runtime.events import EVENT_TYPES
 from sim2real_ros.tools.replay.comparison import TOLERANCE
@@ -116,14 +115,16 @@ class StateComparison:
         return True
 
 
-def assert_snapshots_match_the_replay(run, skipped=None):
+def assert_snapshots_match_the_replay(run, skipped=None, corrected=()):
     """Check that each stored snapshot is the state that replaying its journal has reached.
 
     This is exact, unless the recording is from other libraries or another processor. Return the
-    number of snapshots. `skipped` is as for `StateComparison`.
+    number of snapshots. `skipped` is as for `StateComparison`. `corrected` has the numbers of the
+    policy's pages at which today's release is meant to be in another state.
     """
     recording = find_recording(run)
-    results = [x for node in JOURNALS for x in _compare_snapshots(recording, node, skipped)]
+    results = _compare_snapshots(recording, "policy", skipped, corrected)
+    results += _compare_snapshots(recording, "guard", skipped, ())
     lines = [line for differences in results for line in differences]
     assert not lines, "\n".join(lines[:10])
     return len(results)
@@ -134,7 +135,7 @@ def has_same_libraries(recording):
     return recording.version_differences.keys() <= {"sim2real_ros"}
 
 
-def _compare_snapshots(recording, node, skipped):
+def _compare_snapshots(recording, node, skipped, corrected):
     tolerance = 0.0 if has_same_libraries(recording) else TOLERANCE
     loaded, results = load_deployment(recording.deployment), []
     replayer = Replayer(recording, loaded, node)
@@ -142,12 +143,15 @@ def _compare_snapshots(recording, node, skipped):
     codec = Replayer(recording, loaded, node).snapshots
 
     def compare(page):
+        if page.number in corrected:
+            replayer.runtime = replayer.snapshots.restore(page.snapshot)
+            return
         lines = StateComparison(tolerance, skipped).differences(
             codec.restore(page.snapshot), replayer.runtime
         )
         lines = [line for line in lines if not line.split(":")[0].endswith(_NOT_REPLAYED)]
         results.append([f"{node} page {page.number}, {line}" for line in lines])
-        if tolerance:
+        if tolerance or corrected:
             replayer.runtime = replayer.snapshots.restore(page.snapshot)
 
     replayer.on_snapshot = compare

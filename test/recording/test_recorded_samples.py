@@ -2,14 +2,16 @@
 
 import json
 import shutil
+from collections import defaultdict
 
 import pytest
 from helpers import CONFIG, ROOT
 from recordings import run_replay
 from states import assert_snapshots_match_the_replay, has_same_libraries
 
+from sim2real_ros import __version__
 from sim2real_ros.config.loaded import load_deployment
-from sim2real_ros.recording.migration.format_3 import ADDED
+from sim2real_ros.recording.migration import format_3, format_4
 from sim2real_ros.recording.recorded_run import find_recording
 from sim2real_ros.tools.identify.log import read_run
 from sim2real_ros.tools.replay import session
@@ -46,14 +48,47 @@ SAMPLES = {
     "3/insertion": (60, 59, 0, "estop"),
     "3/swap": (150, 149, 0, None),
     "3/walker": (80, 79, 0, None),
+    "4/insertion": (55, 55, 0, "estop"),
+    "4/swap": (150, 149, 0, None),
 }
 # The samples in which today's release acts differently: the node, the signal and the time (s).
 CORRECTED = {
     # The exiting guard repeated a finished stop, with no joint state to show where the robot was.
     "1/live": ("guard", "command", 14.151),
+    # An insertion that reaches its depth now goes on to check its seat.
+    "1/hindsight": ("policy", "phase", 2.198),
+    "1/hindsight_incident": ("policy", "phase", 3.65),
+    "2/insertion": ("policy", "setpoint", 2.306),
+    "3/insertion": ("policy", "setpoint", 2.306),
+    # The policy that gave NaN had hardly moved, so it is still on probation and is rolled back.
+    "1/swaps": ("policy", "policy", 15.008),
+    "1/swaps_incident": ("policy", "policy", 5.5),
+}
+# The policy's pages whose snapshots follow a check of the seat, or a probation that now goes on.
+CORRECTED_PAGES = {
+    "1/hindsight": (21, 49),
+    "1/hindsight_incident": (90,),
+    "1/live": (82,),
+    "1/live_incident": (82,),
+    "1/swaps": (54, 107, 164),
+    "1/swaps_incident": (164,),
+    "2/insertion": (25,),
+    "3/insertion": (25,),
+}
+# Probation now counts only the time of motion, and always compares. Its messages say so.
+PROBATION = {
+    "probation": ("max_difference", "seconds_left"),
+    "swap_manager": ("log_messages", "refusal"),
 }
 # Format 3's samples were recorded while only robots that take efforts kept these up to date.
 LEARNED_ONLY_FOR_EFFORTS = {"stuck_encoder_detector": ("change", "changed_at", "last", "noise")}
+# For each format, the attributes that its samples lack, or hold with another meaning.
+NOT_COMPARED = {
+    "1": [format_3.ADDED, format_4.ADDED, PROBATION],
+    "2": [format_3.ADDED, format_4.ADDED, PROBATION],
+    "3": [LEARNED_ONLY_FOR_EFFORTS, format_4.ADDED, PROBATION],
+    "4": [],
+}
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -88,8 +123,9 @@ def test_it_replays_and_is_simulated_again(cli, name):
     result = run_json(cli, "replay", FORMATS / name, "--resim")
     first = result["first_divergence"]
     assert (first and (first["node"], first["signal"], first["time_s"])) == CORRECTED.get(name)
-    assert (result["differs_by_release"], result["gaps"]) == (name in CORRECTED, [])
-    if has_same_libraries(find_recording(FORMATS / name)):
+    by_release = name in CORRECTED and result["release"] != __version__
+    assert (result["differs_by_release"], result["gaps"]) == (by_release, [])
+    if has_same_libraries(find_recording(FORMATS / name)) and name not in CORRECTED:
         assert result["max_error"] == 0
     counts = result["ticks"], result["commands"], result["skipped_ticks"]
     assert (*counts, (result["fault"] or {}).get("reason")) == SAMPLES[name]
@@ -98,9 +134,12 @@ def test_it_replays_and_is_simulated_again(cli, name):
 
 @each_sample
 def test_each_stored_snapshot_equals_the_recomputed_state(name):
-    # An older format has no record of the attributes that were added later.
-    skipped = LEARNED_ONLY_FOR_EFFORTS if name.startswith("3/") else ADDED
-    assert assert_snapshots_match_the_replay(FORMATS / name, skipped) >= 4
+    skipped = defaultdict(list)
+    for table in NOT_COMPARED[name.split("/")[0]]:
+        for kind, attributes in table.items():
+            skipped[kind] += attributes
+    corrected = CORRECTED_PAGES.get(name, ())
+    assert assert_snapshots_match_the_replay(FORMATS / name, skipped, corrected) >= 4
 
 
 @each_sample

@@ -20,8 +20,8 @@ from states import StateComparison, built_in_state_classes, describe_stored_stat
 
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.recording.journal import JOURNAL_FORMAT
+from sim2real_ros.recording.migration import format_3, format_4
 from sim2real_ros.recording.migration.classes import RENAMED
-from sim2real_ros.recording.migration.format_3 import ADDED
 from sim2real_ros.recording.snapshot import SnapshotCodec, SnapshotError
 from sim2real_ros.runtime.guard_runtime import GuardRuntime
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
@@ -255,10 +255,11 @@ def test_stored_classes_and_events_change_only_with_a_new_format(group):
     assert added == {}, "add these to state.json; see test/formats/README.md"
 
 
-def test_the_migration_adds_exactly_the_attributes_that_format_3_adds():
-    old, new = (pinned_state(number)["classes"] for number in (2, 3))
+@pytest.mark.parametrize(("number", "migration"), [(3, format_3), (4, format_4)])
+def test_a_migration_adds_exactly_the_attributes_that_its_format_adds(number, migration):
+    old, new = pinned_state(number - 1)["classes"], pinned_state(number)["classes"]
     added = {name: set(new[name]) - set(old[name]) for name in old if name != "fault_reason"}
-    assert {name: set(keys) for name, keys in ADDED.items()} == {
+    assert {name: set(keys) for name, keys in migration.ADDED.items()} == {
         name: keys for name, keys in added.items() if keys
     }
     assert all(set(old[name]) <= set(new[name]) for name in old)

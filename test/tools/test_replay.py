@@ -80,9 +80,15 @@ def test_a_moved_run_replays_and_its_timeline_ends_with_the_fault(cli, run):
     assert (result["fault"]["reason"], result["site"]) == ("estop", "bench")
     lines = cli("replay", run)[1].splitlines()
     assert "bit for bit" in lines[0]
-    assert [line.split()[2] for line in lines[2:]] == ["starting", "active", "fault:"]
+    assert [line.split(" s  ")[1].partition(":")[0] for line in lines[2:7]] == [
+        "enable was requested",
+        "starting",
+        "active",
+        "the e-stop /button was pressed",
+        "fault",
+    ]
     assert result["fault"]["time_s"] == pytest.approx(7.4, abs=0.01)
-    assert "estop (/button)" in lines[-1]
+    assert "estop (/button)" in lines[6]
 
 
 @pytest.mark.core

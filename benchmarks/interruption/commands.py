@@ -19,10 +19,11 @@ from typing_extensions import override
 
 from sim2real_ros.cli.main import main
 from sim2real_ros.config.loaded import load_deployment
-from sim2real_ros.core.disk import sha256
+from sim2real_ros.core.disk import MIB, sha256
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording import run_folder
 from sim2real_ros.recording.bag_reader import BagFile
+from sim2real_ros.recording.bag_writer import BagWriter
 from sim2real_ros.recording.graph_recorder import GraphRecorder
 from sim2real_ros.recording.record_dir import claim_record_folders
 from sim2real_ros.recording.recorded_run import find_recording
@@ -239,6 +240,15 @@ class Recorder(Recording):
         super().__init__(inputs)
         self._loaded = load_deployment(inputs.moving)
         self._source = list(find_recording(inputs.faulty_run).files[0].messages())
+
+    @override
+    def prepare(self, folder: Path) -> None:
+        """Add an old bag larger than an incident, for a disk that is full from the start."""
+        super().prepare(folder)
+        bag = BagWriter(run_folder.next_bag_folder(self._earlier))
+        first = self._source[0]
+        bag.write(first.channel, np.random.default_rng(0).bytes(MIB), time.time_ns())
+        bag.close()
 
     @override
     def run(self) -> int:

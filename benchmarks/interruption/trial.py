@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import sys
@@ -21,6 +22,8 @@ _WRITE_EVENTS = ("os.rename", "os.mkdir", "os.remove", "os.rmdir")
 # What a filled disk has left, in bytes.
 _SPARE_BYTES = (0, 0, 4096, 16384, 65536)
 _REFUSED = 2
+# A command that takes longer is in an endless loop.
+_MAX_CPU_SECONDS = 20
 
 
 @dataclass
@@ -110,6 +113,7 @@ class Trials:
         status = 1
         try:
             os.setpgid(0, 0)
+            resource.setrlimit(resource.RLIMIT_CPU, (_MAX_CPU_SECONDS, _MAX_CPU_SECONDS))
             with self._log.open("w") as log:
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)

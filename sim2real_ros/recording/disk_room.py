@@ -46,9 +46,10 @@ class Reserve:
 
     def shrink(self, size: float) -> bool:
         """Hold no more than this many bytes. Return whether that freed any."""
+        size = max(round(size), 0)
         if self._file is None or size >= self.size:
             return False
-        self.size = max(round(size), 0)
+        self.size = size
         with suppress(OSError):
             os.ftruncate(self._file.fileno(), self.size)
         return True

@@ -17,7 +17,7 @@ from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import schema
 from sim2real_ros.core.disk import lock_folder, make_folder, sha256, write_atomically
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.policy.bundle import DESCRIPTION_FILE, BundleDescription
+from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, BundleDescription
 from sim2real_ros.recording.restart_stores import read_fault
 from sim2real_ros.recording.run_folder import BUNDLE_DIR, SETUP_DIR, list_runs, read_origin
 
@@ -176,7 +176,7 @@ def _ran_policy(run: Path, loaded: LoadedDeployment) -> bool:
         bundle = schema.load(run / SETUP_DIR / BUNDLE_DIR / DESCRIPTION_FILE, BundleDescription)
     except InputError:
         return False
-    return bundle.sha256 == loaded.bundle.layout.sha256
+    return bundle.sha256.get(MODEL_FILE, "").lower() == sha256(loaded.bundle.model)
 
 
 def _copy_faults(source: Path, target: Path) -> None:

@@ -22,8 +22,9 @@ from sim2real_ros.recording.archive import write_archive
 from sim2real_ros.recording.backlog import Backlog
 from sim2real_ros.recording.bag_reader import BagFile
 from sim2real_ros.recording.bag_writer import BagWriter, Channel
+from sim2real_ros.recording.digest_file import DigestFile
 from sim2real_ros.recording.incident_trigger import IncidentTrigger
-from sim2real_ros.recording.losses import read_losses
+from sim2real_ros.recording.losses import LossLog, read_losses
 from sim2real_ros.recording.message_codec import decode_message, encode_message, standard_channel
 from sim2real_ros.recording.recorder import Recorder, RecorderThread
 from sim2real_ros.recording.run_folder import list_incidents
@@ -128,6 +129,28 @@ def test_a_full_disk_drops_counted_messages_and_recording_resumes(new_run, tmp_p
     assert loss.start <= 4 < 9 <= loss.end <= 10
     (incident,) = list_incidents(tmp_path / "run")
     assert set(range(1, 11)) <= set(seconds_in(incident.folder)), "it waited in memory for room"
+
+
+def test_a_digest_with_no_reserve_left_keeps_its_lines_until_there_is_room(tmp_path, monkeypatch):
+    losses = LossLog(tmp_path)
+    digest, attempts = DigestFile(tmp_path, losses), iter(range(100))
+
+    def refuse(*_):
+        next(attempts)
+        raise OSError(errno.ENOSPC, "full")
+
+    with monkeypatch.context() as full:
+        full.setattr(DigestFile, "_write", refuse)
+        digest.append("first\n", SECOND)
+    losses.save()
+    assert [loss.what for loss in read_losses(tmp_path)] == ["digest"]
+    digest.append("second\n", 2 * SECOND)
+    digest.close(2 * SECOND)
+    losses.save()
+    assert ((tmp_path / "digest.jsonl").read_text(), read_losses(tmp_path)) == (
+        "first\nsecond\n",
+        [],
+    )
 
 
 def test_an_incident_is_named_by_its_cause_and_shares_no_file_with_its_run(new_run, tmp_path):

@@ -25,7 +25,8 @@ _FORWARD, _LEFT, _YAW = 45, 46, 47
 class Family:
     """One task's site, its live deployment, and candidates for it.
 
-    The twin has the live policy's weights, each changed by about 1%.
+    The twin has the live policy's weights, each changed by about 1%. The first broken one is
+    better in no way, so the live policy must pass as its successor.
     """
 
     live: Path
@@ -101,9 +102,9 @@ def inserting(folder: Path) -> Family:
         shipped_config("sites/mild.yaml"),
         deployment("twin", _perturbed(0.01)),
         {
+            "goal 1 mm off": deployment("offset", _offset_goal(bundle, 0.001)),
             "harder contact": deployment("hard", down=0.0045),
             "a third slower": deployment("slow", down=0.002),
-            "goal 1 mm off": deployment("offset", _offset_goal(bundle, 0.001)),
         },
     )
 

@@ -142,6 +142,8 @@ def _load_fitting(loaded: LoadedDeployment, folder: Path) -> dict[str, Weights]:
     if base_sha256 is None:
         raise InputError("it was demoted when its results fell")
     stored = storage.load_residual(folder, base_sha256)
+    if not all(known_provenance(folder, weights).setup for weights in stored.values()):
+        raise InputError("the set-up of its run cannot be read")
     require_fit(folder, stored, present)
     if not stored.keys() & present.keys():
         raise InputError(f"the deployment no longer has its learner: it is {_name(stored)}")

@@ -125,6 +125,8 @@ def old_run(tmp_path):
     run = tmp_path / "runs" / "20260101-000000"
     shutil.copytree(ROOT / "test/formats/1/hindsight", run, ignore=shutil.ignore_patterns("bag-*"))
     (run / "setup" / "residual").rename(run / "residual")
+    archived = run / "setup" / "deployment.yaml"
+    archived.write_text(archived.read_text().replace(", weights: residual", ""))
     manifest = "{format: 1, namespace: /sim2real, unit: cell, versions: {sim2real_ros: 0.1.0}}"
     (run / "run.yaml").write_text(manifest)
     return run
@@ -144,3 +146,9 @@ def test_it_is_not_taken_up_if_it_no_longer_acted_in_that_run(path, old_run):
     with (old_run / "digest.jsonl").open("a") as digest:
         digest.write(json.dumps({"episodes": [{"success": True}], "residual": {}}) + "\n")
     assert "no longer acted" in Robot(path()).message
+
+
+def test_it_is_not_taken_up_if_that_runs_set_up_is_lost(path, old_run):
+    (old_run / "setup" / "robot.urdf").unlink()
+    robot = Robot(path())
+    assert (robot.started_with, "cannot be read" in robot.message) == (0, True)

@@ -141,8 +141,10 @@ def test_a_fault_drops_the_episode_and_the_candidate(deployment):
 def test_hole_centring_labels_the_episode_with_the_holes_centre(deployment):
     run = ObservedInsertionRun(deployment(task={"search": False}))
     set_live_weights(run, goal_shift_weights([0.0002, -0.0003], run.base))
-    assert run.trial().success
+    run.start()
+    run.step_until_phase("checking")
     seated = run.robot.physics.hole_pose.actInv(run.robot.physics.peg_pose.translation)
+    assert run.trial().success
     run.step_until(lambda: run.experience[-1].ending)
     assert np.abs(seated[:2]).min() > 0.00025
     assert np.abs(run.experience[-1].ending["tool"][:2]).max() < 0.0001

@@ -20,6 +20,7 @@ from sim2real_ros.config.required_inputs import (
 )
 from sim2real_ros.config.safety_limits import derive_safety_limits
 from sim2real_ros.config.safety_section import LimitsSection
+from sim2real_ros.config.scene_section import SceneSection
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.yaml_text import read_yaml
@@ -117,6 +118,10 @@ class LoadedDeployment:
         default = default_task(self.limits.floating, GOAL in self.sources)
         return self.with_task(self.deployment.task or default)
 
+    def with_scene(self, scene: SceneSection | None) -> "LoadedDeployment":
+        """Return a copy that is simulated in another scene."""
+        return replace(self, deployment=self.deployment.model_copy(update={"scene": scene}))
+
     def with_residual(self, **keys: Any) -> "LoadedDeployment":
         """Return a copy with these keys of its residual replaced, unchecked, if it has one."""
         residual = self.deployment.residual and self.deployment.residual.model_copy(update=keys)
@@ -125,9 +130,8 @@ class LoadedDeployment:
     def create_task(self, residual: "TaskResidual | None") -> Task:
         """Build the task. Raises InputError if its settings do not suit the robot."""
         episodic = self.deployment.episodic_task is not None
-        context = TaskContext(
-            self.model, self.bundle.servo, self.limits, self.attempt_seconds, episodic, residual
-        )
+        facts = self.model, self.bundle.servo, self.limits, self.attempt_seconds
+        context = TaskContext(*facts, episodic, residual, self.deployment.inputs.track_pose)
         try:
             return self.task.create_task(context)
         except InputError as error:
@@ -152,6 +156,7 @@ class LoadedDeployment:
             silence=self.limits.silence,
             velocity_timeout=self.deployment.inputs.velocity_timeout,
             scripted_velocity=(velocity, self.attempt_seconds) if velocity else None,
+            wheeled=bool(self.limits.wheels.any()),
         )
         predicting = self.deployment.latency.stated_delay != 0
         buffer.configure([self.required_inputs], self.limits.period, predicting)

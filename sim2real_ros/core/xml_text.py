@@ -9,6 +9,7 @@ from sim2real_ros.core.errors import InputError
 
 MAX_BYTES = 16 * MIB
 MAX_DEPTH = 100
+MAX_INCLUDE_DEPTH = 10
 
 
 class _BoundedTreeBuilder(ElementTree.TreeBuilder):
@@ -38,7 +39,7 @@ def parse_xml(content: bytes, path: Path) -> ElementTree.Element:
 
 
 def read_mjcf_tree(
-    path: Path, top: Path, source_folders: dict[ElementTree.Element, Path]
+    path: Path, top: Path, source_folders: dict[ElementTree.Element, Path], depth: int = 0
 ) -> ElementTree.Element:
     """Read an MJCF file as one tree, with its includes expanded.
 
@@ -46,7 +47,12 @@ def read_mjcf_tree(
         path: The file.
         top: The main file's folder, in which an included file is looked for first.
         source_folders: Is filled with the folder of the file that each element comes from.
+        depth: How many files include this one in turn.
     """
+    if depth > MAX_INCLUDE_DEPTH:
+        raise InputError(
+            f"{path}: includes itself, or is nested over {MAX_INCLUDE_DEPTH} files deep. Fix that."
+        )
     # MuJoCo accepts comments with -- in them, which XML forbids.
     content = re.sub(rb"<!--.*?(-->|\Z)", b"", read_bytes(path, MAX_BYTES), flags=re.S)
     tree = parse_xml(content, path)
@@ -57,5 +63,5 @@ def read_mjcf_tree(
             name = include.get("file", "")
             included = top / name if (top / name).is_file() else path.parent / name
             index = list(parent).index(include)
-            parent[index : index + 1] = read_mjcf_tree(included, top, source_folders)
+            parent[index : index + 1] = read_mjcf_tree(included, top, source_folders, depth + 1)
     return tree

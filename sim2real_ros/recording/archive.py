@@ -1,6 +1,6 @@
 """Makes a run folder or incident self-contained, with a manifest and a copy of the set-up.
 
-The set-up is everything that a replay loads: deployment, robot model, bundles and residual.
+The set-up is everything that a replay loads: deployment, robot model, scene, bundles and residual.
 """
 
 import os
@@ -16,7 +16,8 @@ from xml.etree import ElementTree
 from sim2real_ros import __version__
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import schema
-from sim2real_ros.core.disk import open_atomically, write_atomically
+from sim2real_ros.core.disk import open_atomically, sha256, write_atomically
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.policy.bundle import DESCRIPTION_FILE, MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import CPU, Engine
@@ -35,6 +36,7 @@ from sim2real_ros.robot.description import RobotFile
 
 # For each kind of MJCF asset, the attribute of <compiler> that names its folder.
 _ASSET_DIRS = {"mesh": "meshdir", "hfield": "meshdir", "skin": "meshdir", "texture": "texturedir"}
+_ASSET_TAG_LENGTH = 12
 _LIBRARIES = ("numpy", "onnxruntime", "onnxruntime-gpu", "pin", "mujoco", "opencv-python-headless")
 
 
@@ -62,6 +64,8 @@ def write_archive(folder: Path, loaded: LoadedDeployment, namespace: str, site: 
     data["robot"]["model"] = model = copy_model(loaded.model.file, setup)
     copy_bundle(loaded.bundle, setup / BUNDLE_DIR, f"../{model}")
     data["policy"] = BUNDLE_DIR
+    if deployment.scene and deployment.scene.model:
+        data["scene"]["model"] = _copy_scene(deployment.scene.model, loaded.model.file, setup)
     for key in ("policy_dirs", "release"):
         data.pop(key, None)
     if loaded.predictor_model:
@@ -138,28 +142,53 @@ def copy_model(robot: RobotFile, folder: Path) -> str:
     if not robot.is_mjcf:
         write_atomically(folder / "robot.urdf", robot.text)
         return "robot.urdf"
+    _copy_mjcf(robot.path, folder, "robot.xml")
+    return "robot.xml"
+
+
+def _copy_scene(scene: Path, robot: RobotFile, folder: Path) -> str:
+    """Copy a scene's model beside the robot's, and return the path to name it by.
+
+    A real robot runs without its scene, so one that cannot be read keeps its own path.
+    """
+    if scene == robot.path and robot.is_mjcf:
+        return "robot.xml"
+    try:
+        _copy_mjcf(scene, folder, "scene.xml")
+    except InputError:
+        return str(scene)
+    return "scene.xml"
+
+
+def _copy_mjcf(path: Path, folder: Path, name: str, depth: int = 0) -> None:
+    """Write an MJCF file into `folder` as one file. All that are written there share `assets/`."""
     source_dirs: dict[ElementTree.Element, Path] = {}
-    tree = read_mjcf_tree(robot.path, robot.path.parent, source_dirs)
+    tree = read_mjcf_tree(path, path.parent, source_dirs, depth)
     settings: dict[str, str] = {
         key: compiler.attrib.pop(key)
         for compiler in tree.iter("compiler")
         for key in ("assetdir", "meshdir", "texturedir", "strippath")
         if key in compiler.attrib
     }
-    for number, element in enumerate(source_dirs):
+    for element, source_dir in source_dirs.items():
+        attached = element.tag == "model"
         asset_dir = settings.get(_ASSET_DIRS.get(element.tag, ""), settings.get("assetdir", ""))
         for key in [key for key in element.attrib if key.startswith("file")]:
-            name = Path(element.attrib[key])
-            name = Path(name.name) if settings.get("strippath") == "true" else name
+            stated = Path(element.attrib[key])
+            stated = Path(stated.name) if settings.get("strippath") == "true" else stated
+            candidates = (path.parent / ("" if attached else asset_dir), source_dir)
+            sources = [(candidate / stated).resolve() for candidate in candidates]
+            source = next(filter(Path.is_file, sources), sources[0])
             # MuJoCo names an asset after its file, so each file keeps its name in its own folder.
-            copy = Path("assets", f"{number}-{key}", name.name)
-            element.set(key, str(copy))
-            candidates = (robot.path.parent / asset_dir / name, source_dirs[element] / name)
-            if source := next((path for path in candidates if path.is_file()), None):
-                (folder / copy).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, folder / copy)
-    write_atomically(folder / "robot.xml", ElementTree.tostring(tree, encoding="utf-8"))
-    return "robot.xml"
+            tag = sha256(os.fsencode(source))[:_ASSET_TAG_LENGTH]
+            if attached and source.suffix == ".xml":
+                element.set(key, f"{tag}-{stated.name}")
+                _copy_mjcf(source, folder, element.attrib[key], depth + 1)
+            else:
+                element.set(key, f"assets/{tag}/{stated.name}")
+                if source.is_file() and os.access(source, os.R_OK):
+                    _copy_if_missing(source, folder / element.attrib[key])
+    write_atomically(folder / name, ElementTree.tostring(tree, encoding="utf-8"))
 
 
 def _copy_if_missing(source: Path, target: Path) -> None:

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
@@ -105,6 +106,8 @@ def robot_bodies(model: mujoco.MjModel, robot: RobotModel) -> Mask:
 def _from_scene(
     path: Path, robot: RobotModel, floating: bool
 ) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+    if (root := read_mjcf_tree(path, path.parent, {}).tag) != "mujoco":
+        raise InputError(f"{path}: its root is <{root}>. Give an MJCF file as scene.model.")
     spec, original = mjcf.load_mjcf(path, with_assets=True)
     names = [joint.name for joint in spec.joints if joint.name]
     for name in robot.joints:

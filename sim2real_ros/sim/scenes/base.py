@@ -19,7 +19,7 @@ from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.sim.physics import MAX_TIMESTEP_S, Physics
-from sim2real_ros.sim.scenes.object_reset import reset_objects
+from sim2real_ros.sim.scenes.object_reset import move_to_estimates, reset_objects
 from sim2real_ros.sim.scenes.success_check import SuccessCheck
 from sim2real_ros.sim.sim_robot import SimRobot, sensor_period
 from sim2real_ros.sim.site import Site
@@ -81,6 +81,7 @@ class Scene:
         physics: The world that `load_physics` built, which has the ground truth.
         section: The deployment's `scene`, with the plug-in's `options`.
         first_trial: How many of the task's goals earlier simulations have used.
+        recorded_poses: By an attempt's number, what its reset passes to `restore_objects`.
     """
 
     continuous: ClassVar[bool] = False
@@ -93,6 +94,7 @@ class Scene:
         self.physics = robot.physics
         self.section = loaded.deployment.scene or SceneSection()
         self.first_trial = 0
+        self.recorded_poses: dict[int, dict[str, pin.SE3]] = {}
         self._success_check = SuccessCheck(self.physics, self.section.success)
         self._conditions_met = not self.section.success
         self._checked_at = self._reset_at = self._moved_at = 0.0
@@ -161,6 +163,7 @@ class Scene:
     def begin_reset(self) -> None:
         """Call `reset`, and forget what was true of the objects before."""
         self.reset()
+        self.restore_objects(self.recorded_poses.get(self._reset_number, {}))
         self.restart_judging()
         self._resets += 1
         self._reset_at = self._moved_at = self.robot.time
@@ -194,8 +197,10 @@ class Scene:
         """The time (s) between goals that the live simulator publishes unasked, if it does."""
         return None
 
-    def restore_part(self, estimate: pin.SE3) -> None:
-        """Put the task's part, if it has one, where perception would report this pose of it."""
+    def restore_objects(self, estimates: Mapping[str, pin.SE3]) -> None:
+        """Put objects where the named sensors would report these poses (root frame) of them."""
+        bias = np.array(self.robot.conditions.goal_bias)
+        move_to_estimates(self.physics, self.section.sensors, estimates, bias)
 
     @property
     def tool_offset(self) -> Vector:

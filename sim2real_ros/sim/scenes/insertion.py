@@ -1,6 +1,7 @@
 """The scene of the `insertion` task."""
 
 import math
+from collections.abc import Mapping
 from typing import cast
 
 import pinocchio as pin
@@ -59,9 +60,10 @@ class InsertionScene(Scene):
         return self._reported_goal
 
     @override
-    def restore_part(self, estimate: pin.SE3) -> None:
-        position = estimate.translation - self.robot.conditions.goal_bias
-        self.physics.place_part(pin.SE3(estimate.rotation, position))
+    def restore_objects(self, estimates: Mapping[str, pin.SE3]) -> None:
+        if (estimate := estimates.get("pose")) is not None:
+            position = estimate.translation - self.robot.conditions.goal_bias
+            self.physics.place_part(pin.SE3(estimate.rotation, position))
 
     @property
     @override

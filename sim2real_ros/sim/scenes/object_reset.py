@@ -1,12 +1,13 @@
-"""The `scene.reset` key: draws new places for a scene's objects."""
+"""The `scene.reset` key: puts a scene's objects at random places, or where they were seen."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import pinocchio as pin
 
-from sim2real_ros.config.scene_section import Placement
+from sim2real_ros.config.scene_section import Placement, SceneSensor
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.physics import Physics
 
 _MAX_DRAWS = 100
@@ -29,6 +30,25 @@ def reset_objects(
                 raise InputError(f"scene.reset.{name}: {error}") from None
         if not (placements and physics.objects.overlap):
             return
+
+
+def move_to_estimates(
+    physics: Physics,
+    sensors: Mapping[str, SceneSensor],
+    estimates: Mapping[str, pin.SE3],
+    bias: Vector,
+) -> None:
+    """Move each object whose pose a sensor has estimated, in the root frame, to that pose.
+
+    `bias` (3,) is the known error of every estimate, in m.
+    """
+    for name, estimate in estimates.items():
+        source = sensors.get(name, SceneSensor.model_construct())
+        frame = source.site or source.body
+        if frame and (body := physics.objects.carrier(frame)):
+            now = physics.site_pose(frame) if source.site else physics.body_pose(frame)
+            seen = physics.root_pose * pin.SE3(estimate.rotation, estimate.translation - bias)
+            physics.objects.move(body, seen * now.actInv(physics.body_pose(body)))
 
 
 def _place(physics: Physics, name: str, placement: Placement, rng: np.random.Generator) -> None:

@@ -59,7 +59,9 @@ def decide(
 
 
 def _suite_warnings(suite: Suite, simulated: dict[str, Any], site: Path | None) -> Iterator[str]:
-    handles_part = suite.live.loaded.task.handles_part
+    live = suite.live.loaded
+    sensors = live.deployment.scene.sensors.values() if live.deployment.scene else ()
+    handles_part = live.task.handles_part or any(x.site or x.body for x in sensors)
     if site is None:
         yield "With no --site, every trial is in the nominal simulator."
     elif handles_part and not (any(suite.site.goal_bias) or suite.site.goal_noise):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
+from sim2real_ros.config.scene_section import SceneSection
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.learning.resumption import starting_residual
@@ -23,6 +24,8 @@ def load_candidate_and_live(
     bundle = load_bundle(candidate) if candidate.is_dir() else None
     new = load_deployment(live if bundle else candidate, bundle, pinned=False)
     _require_same_trials(candidate, new, old)
+    scene = _common_scene(candidate, new, old)
+    new, old = new.with_scene(scene), old.with_scene(scene)
     # A release runs only the weights that it names.
     if schema.load(live, Deployment).release:
         frozen_live = FrozenDeployment.as_stated(old)
@@ -51,6 +54,27 @@ def _freeze_candidate(
             f"To release that too, copy {promoted} and name the copy as residual.weights."
         )
     return frozen
+
+
+def _common_scene(
+    candidate: Path, new: LoadedDeployment, old: LoadedDeployment
+) -> SceneSection | None:
+    """Return the one scene for both: the candidate's if it has one, with the sensors of both."""
+    of_new, of_old = new.deployment.scene, old.deployment.scene
+    if not (of_new and of_old):
+        return of_new or of_old
+    for key in sorted(SceneSection.model_fields.keys() - {"model", "sensors"}):
+        if getattr(of_new, key) != getattr(of_old, key):
+            raise InputError(
+                f"{candidate}: its scene.{key} is not that of {old.path}. Give both the same."
+            )
+    for name, source in of_old.sensors.items():
+        if of_new.sensors.get(name, source) != source:
+            raise InputError(
+                f"{candidate}: its scene.sensors.{name} is not that of {old.path}. Give both the "
+                "same, or give the new sensor another name."
+            )
+    return of_new.model_copy(update={"sensors": of_old.sensors | of_new.sensors})
 
 
 def _require_same_trials(candidate: Path, new: LoadedDeployment, old: LoadedDeployment) -> None:

@@ -37,7 +37,7 @@ def identify(
 ) -> dict[str, Any]:
     """Fit a site. Return the JSON object of `identify`, without its ranges and files."""
     floating = loaded.limits.floating
-    fitted, held_out = windows.split_windows(log, floating)
+    fitted, held_out = windows.split_windows(log, loaded)
     has_efforts = use_effort and bool(log.rows("effort").any())
     efforts = servo_efforts(loaded, log, fitted) if has_efforts else None
     rollouts = Rollouts(loaded, log, fitted, efforts)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.robot.mujoco_scene import robot_bodies
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.mujoco_backend.physics import MujocoPhysics
 from sim2real_ros.sim.site import PER_JOINT_KEYS, Conditions
@@ -50,7 +51,7 @@ class FitParameters:
         # For a motor with no stated limit: its spring's torque at 0.3 rad, or that for 10 rad/s^2.
         guess = np.maximum(0.3 * servo.stiffness, 10 * inertia)
         torque = np.where(np.isfinite(loaded.model.effort_limit), loaded.model.effort_limit, guess)
-        mass = float(model.body_mass[model.body_weldid > 0].sum())
+        mass = float(model.body_mass[robot_bodies(model, loaded.model)].sum())
         scales = {
             "delay": 0.02,
             "payload": 0.1 * mass,

@@ -21,7 +21,15 @@ _MAX_THREADS = 8
 
 
 def load_mujoco(loaded: LoadedDeployment) -> MujocoPhysics:
-    """Build the world that `eval` uses, so that a fitted site means the same there."""
+    """Build the world that `eval` uses, so that a fitted site means the same there.
+
+    A scene is left out if its file is not on this machine, or if a walker's own MJCF can stand in
+    for it: the recording does not say where on the terrain the robot was.
+    """
+    scene, robot = loaded.deployment.scene, loaded.model.file
+    is_absent = scene and scene.model and not scene.model.is_file()
+    if is_absent or (loaded.limits.floating and robot.is_mjcf):
+        loaded = loaded.with_scene(None)
     physics = load_physics(loaded)
     if not isinstance(physics, MujocoPhysics):
         raise InputError("its task's scene does not use MuJoCo. Give a --deployment with no task.")

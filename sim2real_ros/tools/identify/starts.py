@@ -29,7 +29,9 @@ class StartEstimator:
         self._floating = loaded.limits.floating
         self._base_cache: dict[int, BaseMotion] = {}
         if self._floating:
-            self._base_qpos, self._base_qvel, _ = mjcf.base_and_floor(physics.model)
+            self._base_qpos, self._base_qvel, _ = mjcf.base_and_floor(
+                physics.model, loaded.model.joints
+            )
             home = loaded.bundle.servo.home
             self._estimator = BaseMotionEstimator(loaded.model, home, math.inf, from_legs=True)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.tools.identify.log import MotionLog
 
@@ -23,6 +24,10 @@ _COMPARED_SAMPLES = 40
 _MAX_GAP_S = 0.06
 _MAX_FORCE_N = 2.0
 _MIN_MOTION_RAD = 0.002
+# A gripper's joint holds an object if, for `MAX_DELAY_S`, it stays this far from its target and
+# moves less than this. Both are fractions of its range.
+_GRASP_ERROR_FRACTION = 0.1
+_GRASP_MOTION_FRACTION = 0.02
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,10 @@ class Window:
     compared: NDArray[np.intp]
 
 
-def split_windows(log: MotionLog, floating: bool) -> tuple[list[Window], list[Window]]:
+def split_windows(log: MotionLog, loaded: LoadedDeployment) -> tuple[list[Window], list[Window]]:
     """Return the windows to fit, and those of the last quarter, which are held out."""
-    windows = _cut_windows(log, _WALKER_LEAD_S if floating else _ARM_LEAD_S)
+    lead_s = _WALKER_LEAD_S if loaded.limits.floating else _ARM_LEAD_S
+    windows = _cut_windows(log, lead_s, _unusable_samples(log) | _grasping_samples(log, loaded))
     if len(windows) < _MIN_WINDOWS:
         raise InputError(
             f"has {len(windows)} usable pieces of {WINDOW_S} s, and the fit needs {_MIN_WINDOWS}. "
@@ -65,8 +71,8 @@ def _subsample(windows: list[Window]) -> list[Window]:
     return [windows[round(index)] for index in np.linspace(0, len(windows) - 1, count)]
 
 
-def _cut_windows(log: MotionLog, lead_s: float) -> list[Window]:
-    times, unusable_so_far = log.times, np.cumsum(_unusable_samples(log))
+def _cut_windows(log: MotionLog, lead_s: float, unusable: NDArray[np.bool_]) -> list[Window]:
+    times, unusable_so_far = log.times, np.cumsum(unusable)
     windows = []
     for begin, end in log.segments:
         # By then, the command that acts is known whatever the delay.
@@ -81,6 +87,21 @@ def _cut_windows(log: MotionLog, lead_s: float) -> list[Window]:
             windows.append(Window(int(lead), int(first), compared))
             time += WINDOW_S
     return windows
+
+
+def _grasping_samples(log: MotionLog, loaded: LoadedDeployment) -> NDArray[np.bool_]:
+    """Mark the samples in which an object blocks a gripper's joint, and so also loads the arm."""
+    model = loaded.model
+    fingers = loaded.limits.gripping & loaded.bundle.servo.mode_masks["position"]
+    span, position = model.upper - model.lower, log.rows("position")
+    acting = np.maximum(np.searchsorted(log.sent, log.times) - 1, 0)
+    targets = np.clip(log.commands.position[acting], model.lower, model.upper)
+    short = fingers & (np.abs(targets - position) > _GRASP_ERROR_FRACTION * span)
+    earlier = np.searchsorted(log.times, log.times - MAX_DELAY_S)
+    still = np.abs(position - position[earlier]) < _GRASP_MOTION_FRACTION * span
+    grasping: NDArray[np.bool_] = (short & short[earlier] & still).any(axis=1)
+    grasping[earlier[grasping]] = True
+    return grasping
 
 
 def _unusable_samples(log: MotionLog) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.sim.site import Site
+from sim2real_ros.tools.replay.recorded_objects import read_attempts, seen_poses, start_of_attempt
 from sim2real_ros.tools.replay.replacement import ReplacementPolicy
 from sim2real_ros.tools.replay.replacement_guard import ReplacementGuard
 from sim2real_ros.tools.replay.replayer import Replayer, ReplayStep
@@ -43,6 +44,7 @@ class _PausedNode:
     Attributes:
         time: The time of that joint state on the bag's clock (ns), and `now` on the node's (s).
         runtime: A copy of the node's runtime at that time, and `snapshot` its state.
+        start_count: How often the node had started by then.
         readings: The newest reading of each sensor.
         commands: The guard's last commands, each with its time (s).
         later_delay: The last delay (s) that was measured during `later_steps`.
@@ -53,13 +55,13 @@ class _PausedNode:
     ) -> None:
         self._replayer = replayer = Replayer(recording, loaded, node, restore_all=True)
         self._steps = replayer.steps()
-        self._start_number = 0
+        self.start_count = 0
         self.readings: dict[str, Any] = {}
         self.commands: deque[tuple[float, JointTargets]] = deque(maxlen=_KEPT_COMMANDS)
         self.later_delay: float | None = None
         for step in self._steps:
-            if replayer.starts != self._start_number:
-                self._start_number = replayer.starts
+            if replayer.starts != self.start_count:
+                self.start_count = replayer.starts
                 self.readings.clear()
                 self.commands.clear()
             if isinstance(step.event, events.CommandSent):
@@ -69,14 +71,18 @@ class _PausedNode:
                 if step.event.source == JOINTS and step.time >= until:
                     self.time, self.now = step.time, step.now
                     self.snapshot = replayer.snapshots.take(replayer.runtime)
-                    self.runtime = replayer.snapshots.restore(self.snapshot)
+                    self.runtime = self.copy_runtime()
                     return
         raise InputError(f"{recording.folder}: has nothing to start from. Give an earlier --start.")
+
+    def copy_runtime(self) -> Any:
+        """Return another copy of the node's runtime, as it was when it was paused."""
+        return self._replayer.snapshots.restore(self.snapshot)
 
     def later_steps(self, until: int) -> Iterator[ReplayStep]:
         """Replay on up to a time (ns), and yield the steps."""
         for step in self._steps:
-            if step.time > until or self._replayer.starts != self._start_number:
+            if step.time > until or self._replayer.starts != self.start_count:
                 return
             if isinstance(step.event, events.CommandSent):
                 self.later_delay = self._replayer.runtime.latency.estimate.value or self.later_delay
@@ -105,12 +111,17 @@ def resimulate(
         raise InputError(
             f"{loaded.bundle.source}: --resim needs the recorded policy's joints, in their order."
         )
-    start = _PausedNode(recording, recorded, "guard", start).time
+    loaded = loaded.with_scene(loaded.deployment.scene or recorded.deployment.scene)
+    scene = loaded.deployment.scene
+    has_attempts = scene and recorded.deployment.episodic_task
+    attempts = read_attempts(recording, recorded) if has_attempts else []
+    start = _PausedNode(recording, recorded, "guard", start_of_attempt(attempts, start)).time
     policy = _PausedNode(recording, recorded, "policy", start)
     guard = _PausedNode(recording, recorded, "guard", policy.time - 1_000_000)
     replacement = ReplacementPolicy(recorded, loaded, keep_parameters)
-    # The scene supplies the goal of a task that handles a part.
-    inputs = (VELOCITY,) if loaded.task.handles_part else (VELOCITY, GOAL)
+    # The scene supplies a goal that is the pose of one of its objects.
+    has_part = loaded.task.handles_part or (attempts and scene and "pose" in scene.sensors)
+    inputs = (VELOCITY,) if has_part else (VELOCITY, GOAL)
     steps = [
         step
         for step in policy.later_steps(end)
@@ -133,6 +144,12 @@ def resimulate(
     run.robot.epoch = policy.readings[JOINTS].stamp
     run.replace_policy(replacement.take_over(policy.runtime, policy.snapshot, run.origin))
     run.replace_guard(other_guard.take_over(guard.snapshot, guard.now))
+    run.policy.scene_resets = scene is not None
+    run.scene.recorded_poses = {
+        attempt.number: attempt.poses
+        for attempt in attempts
+        if attempt.whole and attempt.start_count == policy.start_count
+    }
     _place_robot(run, recorded, policy)
     steps.sort(key=lambda step: step.now)
     outcome = _simulate(run, other_guard, deque(steps), (end - policy.time) / 1e9)
@@ -160,8 +177,8 @@ def _place_robot(run: LockstepRunner, recorded: LoadedDeployment, policy: _Pause
         estimator = BaseMotionEstimator(recorded.model, home, math.inf, from_legs=True)
         base = estimator.estimate(joints, readings[IMU], readings.get(ODOMETRY))
         run.robot.physics.set_down(joints, base, not runtime.guard_state.policy_in_control)
-    if part := runtime.task.part_pose:
-        run.scene.restore_part(part)
+    at_start = run.scene.recorded_poses.get(getattr(runtime.task, "number", 0))
+    run.scene.restore_objects(at_start or seen_poses(policy.copy_runtime(), joints, policy.now))
     # Commands that are older than the delay act at once, in their order.
     for sent_at, command in policy.commands:
         servo = runtime.swaps.profiles.servo(command.profile)

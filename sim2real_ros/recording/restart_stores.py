@@ -29,6 +29,8 @@ class RestartStore:
     def __init__(self, path: Path, warn: Callable[[str], object]) -> None:
         self._path, self._warn = path, warn
         self._writer = ThreadPoolExecutor(max_workers=1)
+        # Start the thread now, so that it gets the node's priority and no tick waits for its start.
+        self._writer.submit(lambda: None)
 
     def _store(self, content: schema.FileSchema) -> None:
         """Write in the background."""

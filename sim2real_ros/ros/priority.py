@@ -26,8 +26,8 @@ def thread_ids() -> set[int]:
     return {int(task.name) for task in Path("/proc/self/task").iterdir()}
 
 
-def set_real_time_priority(name: str, dds_threads: Iterable[int] = ()) -> bool:
-    """Give the calling thread the named priority, and DDS's threads one step more or less.
+def set_real_time_priority(name: str, other_threads: Iterable[int] = ()) -> bool:
+    """Give the calling thread the named priority, and the other threads one step more or less.
 
     Threads and processes that start later have ordinary priority. Returns whether it is permitted.
     """
@@ -35,7 +35,7 @@ def set_real_time_priority(name: str, dds_threads: Iterable[int] = ()) -> bool:
         _schedule(0, os.SCHED_FIFO, PRIORITIES[name])
     except OSError:
         return False
-    for thread in set(dds_threads) - {threading.get_native_id()}:
+    for thread in set(other_threads) - {threading.get_native_id()}:
         with suppress(OSError):
             receives = _RECEIVER_THREADS.match(Path(f"/proc/self/task/{thread}/comm").read_text())
             _schedule(thread, os.SCHED_RR, PRIORITIES[name] + (1 if receives else -1))
@@ -47,12 +47,12 @@ def _schedule(thread: int, policy: int, priority: int) -> None:
 
 
 def configure_scheduling(
-    name: str, dds_threads: Iterable[int], cores: Sequence[int] | None
+    name: str, other_threads: Iterable[int], cores: Sequence[int] | None
 ) -> list[str]:
     """Set the named node's affinity, priority and memory lock. Return what was not permitted."""
     granted = {"the cores": not cores or _set_affinity(name, cores)}
     if name in PRIORITIES:
-        granted["real-time priority"] = set_real_time_priority(name, dds_threads)
+        granted["real-time priority"] = set_real_time_priority(name, other_threads)
         granted["locked memory"] = lock_memory()
     return [setting for setting, permitted in granted.items() if not permitted]
 

@@ -38,8 +38,8 @@ from sim2real_ros.ros.priority import configure_scheduling, thread_ids
 from sim2real_ros.ros.service_replies import defer_early_replies
 from sim2real_ros.ros.simulated_names import remap_arguments, simulated_robot_names
 
-# ROS's own line, after the local date and time.
-_LOG_FORMAT = "{date_time_with_ms} [{severity}] [{time}] [{name}]: {message}"
+# The longest that another thread keeps the GIL while a control loop waits for it.
+_GIL_SWITCH_SECONDS = 0.0005
 
 
 def run_node(
@@ -49,8 +49,6 @@ def run_node(
 
     A negative `niceness` puts the process ahead of other programs, where that is permitted.
     """
-    # ROS reads this once, as early as in `remove_ros_args`.
-    os.environ.setdefault("RCUTILS_CONSOLE_OUTPUT_FORMAT", _LOG_FORMAT)
     options = _parse_arguments(remove_ros_args(sys.argv)[1:], needs_config)
     signals = _Signals(options)
     launcher = LauncherWatch(options.supervisor)
@@ -58,7 +56,7 @@ def run_node(
     with suppress(PermissionError):
         os.nice(niceness)
     use_shipped_profile()
-    threads_before_dds = thread_ids()
+    threads_before_node = thread_ids()
     try:
         _start_ros(options)
         with find_every_local_process():
@@ -73,9 +71,12 @@ def run_node(
     getframeinfo(sys._getframe())
     # Later garbage collections then skip start-up's objects, and stay far shorter than a tick.
     gc.freeze()
-    dds_threads = thread_ids() - threads_before_dds
-    restore_log = make_log_nonblocking() if node.sweeps else None
-    denied = configure_scheduling(node.get_name(), dds_threads, node.cores)
+    restore_log = None
+    if node.sweeps:
+        restore_log = make_log_nonblocking()
+        sys.setswitchinterval(_GIL_SWITCH_SECONDS)
+    # Python's threads need the priority too: one that waits for a core with the GIL stops the node.
+    denied = configure_scheduling(node.get_name(), thread_ids() - threads_before_node, node.cores)
     if denied and node.get_name() == "guard":
         node.get_logger().info(
             f"Not permitted: {', '.join(denied)}. A busy machine can then delay commands; "

@@ -95,6 +95,21 @@ def test_no_dds_sender_outranks_its_node(graph):
 
 
 @pytest.mark.core
+@pytest.mark.parametrize("node", ["guard", "policy"])
+def test_the_threads_of_a_control_node_are_real_time_if_the_node_is(graph, node):
+    """An ordinary thread that holds the GIL on a busy machine stalls the control loop.
+
+    The robot has been enabled by now, which makes both nodes write a file in the background.
+    """
+    pid = graph.nodes()[node]
+    threads = [int(thread.name) for thread in Path(f"/proc/{pid}/task").iterdir()]
+    main, *others = [os.sched_getparam(thread).sched_priority > 0 for thread in threads]
+    # They are listed oldest first. The first ones belong to native libraries, and take no GIL.
+    assert others == sorted(others)
+    assert others[-1] == main
+
+
+@pytest.mark.core
 def test_a_second_graph_and_bench_refuse_to_start_beside_a_guard(arm, graph):
     second = sim2real("up", arm.path)
     assert second.returncode == 2

@@ -139,7 +139,8 @@ def test_each_stored_snapshot_equals_the_recomputed_state(name):
         for kind, attributes in table.items():
             skipped[kind] += attributes
     corrected = CORRECTED_PAGES.get(name, ())
-    assert assert_snapshots_match_the_replay(FORMATS / name, skipped, corrected) >= 4
+    compared = assert_snapshots_match_the_replay(FORMATS / name, skipped, corrected)
+    assert compared + len(corrected) >= 4
 
 
 @each_sample

@@ -170,6 +170,11 @@ class Deployment(schema.FileSchema):
         if task and any(attrgetter(key)(self) is None for key in task.required_keys):
             keys = " and ".join(task.required_keys)
             raise ValueError(f"has the task {task.kind}, which needs {keys}")
+        if task and task.handles_part and self.inputs.track_pose:
+            raise ValueError(
+                f"has inputs.track_pose, but the task {task.kind} keeps one pose of its part for "
+                "a whole attempt. Remove the key"
+            )
         learner = residual.task_spec if residual else None
         if learner and not self.episodic_task:
             raise ValueError(

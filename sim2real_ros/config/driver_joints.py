@@ -7,6 +7,7 @@ from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.policy.layout import Layout
 from sim2real_ros.policy.terms.joints import JointTerm
+from sim2real_ros.policy.terms.objects import ObjectTerm
 from sim2real_ros.policy.terms.tool import PoseTerm, VectorTerm
 from sim2real_ros.robot.description import RobotFile
 from sim2real_ros.robot.endless_joint import TurnSettings
@@ -64,9 +65,11 @@ def fixed_joints(
     by_pose = any(entry.interface == "pose" for entry in robot.command)
     estimates_force = limits.force and not robot.wrench
     limited = limits.workspace or limits.tool_speed or estimates_force
-    if not (terms or layout.tool_action or by_pose or limited):
-        return {}
+    objects = [term for term in layout.terms if isinstance(term, ObjectTerm)]
     frames = [term.frame for term in terms if term.frame]
+    frames += [frame for term in objects for frame in term.robot_frames(model)]
+    if not (terms or frames or layout.tool_action or by_pose or limited):
+        return {}
     joints = {}
     for name in model.ignored_joints_above(frames):
         entry = robot.joints.get(name, JointCalibration())

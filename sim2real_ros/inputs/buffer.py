@@ -8,13 +8,22 @@ import numpy as np
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
-from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, CAMERA, IMU, ODOMETRY, VELOCITY, WRENCH
+from sim2real_ros.inputs.built_in import (
+    BUILT_IN_SENSORS,
+    CAMERA,
+    GOAL,
+    IMU,
+    ODOMETRY,
+    VELOCITY,
+    WRENCH,
+)
 from sim2real_ros.inputs.observation import RequiredInputs, RobotObservation
+from sim2real_ros.inputs.pose_inputs import PoseInputs
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.robot.base_motion import BaseMotionEstimator
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.sensor_frames import force_on_tool
-from sim2real_ros.robot.signals import JointSample, Vector
+from sim2real_ros.robot.signals import Goal, JointSample, Vector
 
 _BLANK = RobotObservation(JointSample(0, np.zeros(0), np.zeros(0)))
 
@@ -23,9 +32,10 @@ _BLANK = RobotObservation(JointSample(0, np.zeros(0), np.zeros(0)))
 class InputBuffer:
     """Keeps the newest value of each sensor by name, and joins them into a tick's observation.
 
-    Joint states and goals are not kept here. All times are in s on the caller's clock.
+    The task keeps the goal. All times are in s on the caller's clock.
 
     Attributes:
+        poses: Places and dates each pose.
         sources: The names of the sensors that the running policies need.
         enabled_at: When the guard was last enabled. The owner sets this and the next two.
         started_at: When the policy last took control.
@@ -33,6 +43,7 @@ class InputBuffer:
         follows_script: Whether the task's scripted velocity command applies. The owner sets it.
     """
 
+    poses: PoseInputs
     sources: list[str]
     enabled_at: float
     started_at: float
@@ -54,6 +65,7 @@ class InputBuffer:
         silence: float,
         velocity_timeout: float,
         scripted_velocity: tuple[Sequence[float], float] | None = None,
+        wheeled: bool = False,
     ) -> None:
         """Create an empty buffer. Call `configure` before using it.
 
@@ -66,10 +78,12 @@ class InputBuffer:
             velocity_timeout: The age at which a velocity command becomes zero, in s.
             scripted_velocity: A task's velocity command, and for how many seconds after the
                 policy's start it applies.
+            wheeled: Whether wheels move the base.
         """
         self._sensors = sensors
         self._plugin_names = [name for name in sensors if name not in BUILT_IN_SENSORS]
         self._model = model
+        self.poses = PoseInputs(sensors, model, mobile=floating or wheeled)
         self._velocity_timeout = velocity_timeout
         self._scripted_velocity = scripted_velocity
         timeouts = {name: kind.stale_after(silence) for name, kind in sensors.items()}
@@ -128,6 +142,36 @@ class InputBuffer:
             # An image that no policy observes would only make snapshots large.
             self._latest.pop(CAMERA, None)
 
+    def on_joint_state(self, joints: JointSample, now: float) -> None:
+        """Note a joint state, if a pose may have to be placed or dated by it."""
+        if not self.poses.kinds.keys().isdisjoint(self.sources):
+            self.poses.joints.add(joints, now)
+
+    def store_pose(
+        self,
+        name: str,
+        reading: Goal,
+        stamp: int,
+        now: float,
+        frames: RobotModel,
+        on_goal: Callable[[Goal, float], None],
+    ) -> None:
+        """Keep a pose in the root frame, or raise InputError. Every pose enters through here.
+
+        `stamp` and `frames` are as for `PoseInputs.place`. The pose of `inputs.pose` goes to
+        `on_goal` with `now`, which may refuse it.
+        """
+        self.poses.problems.pop(name, None)
+        try:
+            pose = self.poses.place(name, reading, stamp, now, frames)
+            if name == GOAL:
+                on_goal(pose, now)
+        except InputError as error:
+            self.poses.problems[name] = str(error)
+            raise
+        if self._sensors[name].periodic:
+            self.store(name, pose, now)
+
     def check_velocity(self, require: Callable[[Sequence[float]], None]) -> None:
         """Make the newest velocity command zero if `require` raises InputError, and raise that."""
         try:
@@ -144,6 +188,15 @@ class InputBuffer:
             if (required.image if name == CAMERA else name in required.sources)
             and (name not in self._latest or now - self._received_at[name] > timeout)
         ]
+
+    def describe_missing(self, now: float, required: RequiredInputs) -> str:
+        """Name each `missing` sensor with its topic, and say why its last pose was refused."""
+        problems = self.poses.problems
+        return ", ".join(
+            f"{name} on {required.sources[name]}"
+            + (f", whose last pose was refused, as {problems[name]}" if name in problems else "")
+            for name in self.missing(now, required)
+        )
 
     def observe(self, joints: JointSample, now: float) -> RobotObservation:
         """Join a joint state with the newest inputs. Call it once a tick: it advances a filter."""

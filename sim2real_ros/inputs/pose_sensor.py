@@ -75,8 +75,8 @@ class PoseSensor(SensorKind):
         return {"pose": {"position": position, "orientation": orientation}}
 
     @override
-    def blank(self) -> Goal:
-        return Goal(np.zeros(3), np.array([0.0, 0, 0, 1]))
+    def blank(self) -> StampedPose:
+        return StampedPose(np.zeros(3), np.array([0.0, 0, 0, 1]))
 
     @override
     def frame_id(self, reading: Goal, model: RobotModel) -> str:

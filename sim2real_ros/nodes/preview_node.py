@@ -26,8 +26,8 @@ class PreviewNode(BaseNode):
         self._driver.receive_sensors(loaded.sources, self._on_reading)
         self._driver.receive(self._preview.assembler, lambda state: self._on_reading(JOINTS, state))
 
-    def _on_reading(self, source: str, value: Any, _stamp: int = 0) -> None:
-        self._preview.on_reading(source, value, time.monotonic())
+    def _on_reading(self, source: str, value: Any, stamp: int = 0) -> None:
+        self._preview.on_reading(source, value, time.monotonic(), stamp)
 
     @override
     def status(self) -> Status:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sim2real_ros.inputs.pose_sensor import StampedPose
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.runtime import events
@@ -34,7 +35,10 @@ def encode_event(event: events.Event, sensors: Mapping[str, SensorKind]) -> dict
     """
     if isinstance(event, events.SensorReading):
         checksum = sensors[event.source].checksum(event.value)
-        return {"source": event.source, "stamp": event.stamp, "checksum": checksum}
+        fields = {"source": event.source, "stamp": event.stamp, "checksum": checksum}
+        # TF's answer is stored whole, so that a replay needs no message from before an incident.
+        placement = event.value.placement if type(event.value) is StampedPose else None
+        return fields | {"placement": placement} if placement else fields
     if isinstance(event, _TARGET_EVENTS):
         targets = event.targets
         return {

@@ -18,6 +18,12 @@ def as_goal(pose: pin.SE3, frame: str = "") -> Goal:
     return Goal(values[:3], values[3:], frame)
 
 
+def transformed(frame_pose: pin.SE3, goal: Goal, parent: str) -> Goal:
+    """Return a goal in the frame `parent`, given the pose there of the goal's own frame."""
+    turned = pin.Quaternion(frame_pose.rotation) * pin.Quaternion(goal.quaternion_xyzw)
+    return Goal(frame_pose.act(goal.position), np.array(turned.coeffs()), parent)
+
+
 def displacement(shift: Vector, turn: Vector | None = None) -> pin.SE3:
     """Return the transform of a translation `shift` (3,) in m and a rotation vector `turn` in rad.
 

@@ -223,6 +223,7 @@ class PolicySlot:
         commanded: Vector,
         now: float,
         scene_resets: bool,
+        poses_seen_after: float,
     ) -> TaskInput:
         """Return what the task needs for a tick, given the measured and commanded positions."""
         return TaskInput(
@@ -236,6 +237,7 @@ class PolicySlot:
             needs_goal=GOAL in self.policy.required_inputs.sources,
             action_bounds=self.policy.action_bounds,
             scene_resets=scene_resets,
+            poses_seen_after=poses_seen_after,
         )
 
     def apply_moves(self, request: Request | None) -> None:

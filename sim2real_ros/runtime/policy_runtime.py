@@ -12,7 +12,7 @@ from sim2real_ros.inputs.built_in import CAMERA, GOAL, JOINTS, VELOCITY, WRENCH
 from sim2real_ros.latency.image_sync import ImageJointSync, to_view
 from sim2real_ros.latency.predictor import MotionState
 from sim2real_ros.robot.joint_mapping import JointStateAssembler
-from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
+from sim2real_ros.robot.signals import Goal, JointSample, JointTargets, Vector
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.delay_compensation import DelayCompensation
 from sim2real_ros.runtime.deployed_policy import DeployedPolicy, PolicyOutput, PolicySlot
@@ -109,7 +109,7 @@ class PolicyRuntime:
                 case events.SensorReading() if event.source == JOINTS:
                     result = self._on_joint_state(self.assembler.add(event.value, now), now)
                 case events.SensorReading():
-                    self._on_sensor(event.source, event.value, now)
+                    self._on_sensor(event.source, event.value, event.stamp, now)
                 case events.CommandSent():
                     self._on_command(event.targets, now)
                 case events.JointStateLost():
@@ -152,7 +152,10 @@ class PolicyRuntime:
         if predicted is not measured:
             observation = observation.with_robot_state(predicted.joints, predicted.base)
         # The task sets the goal, and asks to run the policy, to move or to hold.
-        task_input = slot.task_input(observation, joints.position, held, now, self.scene_resets)
+        seen = self.inputs.poses.seen_after(slot.policy.required_inputs.sources)
+        task_input = slot.task_input(
+            observation, joints.position, held, now, self.scene_resets, seen
+        )
         decision = step_task(self.task, task_input, self.guard_state)
         slot.policy.command_bounds.screen(decision, observation)
         request = decision.request
@@ -226,6 +229,7 @@ class PolicyRuntime:
         if not (joints and joints.finite):
             return None
         self._last_joints = joints
+        self.inputs.on_joint_state(joints, now)
         arrival = self.latency.on_joint_state(joints, now)
         if CAMERA in self._required_inputs.sources:
             self.image_sync.add_joint_position(joints, arrival)
@@ -252,12 +256,10 @@ class PolicyRuntime:
     def _arrival_tolerance(self) -> float:
         return self.slot.policy.profile.period / 4 + 2 * self.latency.clock.jitter
 
-    def _on_sensor(self, source: str, value: Any, now: float) -> None:
+    def _on_sensor(self, source: str, value: Any, stamp: int, now: float) -> None:
         live = self.slot.policy
-        if source == GOAL:
-            goal = live.model.to_root_frame(value)
-            live.command_bounds.require_pose(goal)
-            self.task.on_goal(goal, now)
+        if source in self.inputs.poses.kinds:
+            self.inputs.store_pose(source, value, stamp, now, live.model, self._on_goal)
             return
         self.inputs.store(source, value, now, self._last_joints)
         if source == VELOCITY:
@@ -266,6 +268,11 @@ class PolicyRuntime:
             self.image_sync.on_image(value, now)
         elif source == WRENCH:
             self.task.on_force(self.inputs.force)
+
+    def _on_goal(self, goal: Goal, now: float) -> None:
+        self.slot.policy.command_bounds.require_pose(goal)
+        if self.inputs.poses.admits_goal(self.task.reset_ended_at, now):
+            self.task.on_goal(goal, now)
 
     def _on_command(self, command: JointTargets, now: float) -> None:
         self.assembler.on_command(command, now)

@@ -25,17 +25,17 @@ class Preview:
         self._goal: Goal | None = None
         self._joints_finite = True
 
-    def on_reading(self, source: str, value: Any, now: float) -> None:
-        """Take a decoded message from the named source. Bad input raises InputError."""
-        if source == GOAL:
-            goal = self._loaded.model.to_root_frame(value)
-            self._bounds.require_pose(goal)
-            self._goal = goal
+    def on_reading(self, source: str, value: Any, now: float, stamp: int = 0) -> None:
+        """Take a source's decoded message, and its stamp (ns). Bad input raises InputError."""
+        if source in self._inputs.poses.kinds:
+            self._inputs.store_pose(source, value, stamp, now, self._loaded.model, self._on_goal)
         elif source != JOINTS:
             self._inputs.store(source, value, now)
             self._inputs.check_velocity(self._bounds.require_velocity)
         elif joints := self.assembler.add(value, now):
             self._joints_finite = joints.finite
+            if joints.finite:
+                self._inputs.on_joint_state(joints, now)
             if joints.finite and not self._inputs.missing(now, self._loaded.required_inputs):
                 self._observation = self._inputs.observe(joints, now)
 
@@ -50,6 +50,10 @@ class Preview:
         if missing := self._inputs.missing(now, self._loaded.required_inputs):
             problems.append(f"no usable {' or '.join(missing)} yet.")
         return [], problems
+
+    def _on_goal(self, goal: Goal, _now: float) -> None:
+        self._bounds.require_pose(goal)
+        self._goal = goal
 
     def _table(self, observation: RobotObservation) -> list[str]:
         """Always run a first tick: the robot does not follow, so later ticks would only drift."""

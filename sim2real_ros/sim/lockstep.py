@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -201,6 +202,11 @@ class LockstepRunner:
         if name == JOINTS or name in self.loaded.limits.sensors:
             self.send_to_guard(event)
         self._route_guard_state()
+        if name in self.policy.inputs.poses.kinds and self.loaded.sensors[name].periodic:
+            # As on a robot, a refused pose is dropped, and the fault says why if that lasts.
+            with suppress(InputError):
+                self.send_to_policy(event)
+            return None
         return self.send_to_policy(event)
 
     def offer_weights(self, weights: Weights) -> None:
@@ -300,8 +306,9 @@ class LockstepRunner:
             self.send_to_guard(guard_events.DeadmanSignal(True))
         if (delay := self.policy.latency.worst_delay) != self.guard.monitor.delay:
             self.route(events.DelayReported(delay))
-        missing = self.policy.inputs.missing(self.now, self.policy.live_policy.required_inputs)
-        if (names := ", ".join(missing)) != self.guard.monitor.missing_inputs:
+        required = self.policy.live_policy.required_inputs
+        names = self.policy.inputs.describe_missing(self.now, required)
+        if names != self.guard.monitor.missing_inputs:
             self.route(events.InputsMissing(names))
 
     def _step_standby_policies(self) -> None:

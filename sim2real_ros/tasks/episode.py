@@ -42,17 +42,27 @@ class EpisodeSection(EpisodicSection):
 class GoalEpisodeTask(EpisodicTask):
     """Attempts that each request a new goal pose after the reset, if the policy observes one.
 
+    With `inputs.track_pose`, later poses replace it.
     By the encoders, an attempt succeeds if the tool is at the goal when the time is up.
     """
 
     _attempt_goal: Goal | None = None
     _awaiting_goal: bool = False
 
+    def __init__(self, section: EpisodicSection, context: TaskContext) -> None:
+        super().__init__(section, context)
+        self._tracks_goal = context.tracks_goal
+
+    @property
+    @override
+    def part_pose(self) -> pin.SE3 | None:
+        return as_pose(self._attempt_goal) if self._attempt_goal else None
+
     @override
     def on_goal(self, goal: Goal, now: float) -> None:
         self.require_in_workspace(goal)
         # A pose that arrives before the request may be left over from the last attempt.
-        if self._awaiting_goal:
+        if self._awaiting_goal or (self._tracks_goal and self._attempt_goal):
             self._attempt_goal = goal
             self._awaiting_goal = False
 

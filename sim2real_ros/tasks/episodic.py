@@ -89,7 +89,8 @@ class EpisodicTask(Task):
 
     def step_reset(self, inputs: TaskInput, output: TaskOutput) -> bool:
         """Fill in `output` for one tick of the reset, and return whether the attempt may begin."""
-        held = self.servo.mode_masks["position"]
+        # A finger may be blocked by the very object that the reset is to take away.
+        held = self.servo.mode_masks["position"] & ~self.limits.gripping
         if not (self._reset and self._reset.step(self._reset_section, held, inputs, output)):
             return False
         output.phase = "ready"
@@ -164,6 +165,11 @@ class EpisodicTask(Task):
     def busy(self) -> bool:
         return self._began_at is not None
 
+    @property
+    @override
+    def reset_ended_at(self) -> float | None:
+        return self._reset.ended_at if self._reset else None
+
     @override
     def on_force(self, force: Vector) -> None:
         self._peak_force = max(self._peak_force, float(np.linalg.norm(force)))
@@ -203,7 +209,13 @@ class EpisodicTask(Task):
             if inputs.scene_resets:
                 self._reset.response = None
             self.begin_reset(inputs)
-        if not self.step_reset(inputs, output):
+        reset, ready = self._reset, self.step_reset(inputs, output)
+        if reset.ended_at is None and (ready or output.part_request is not None):
+            reset.ended_at = inputs.now
+        if not ready or reset.ended_at is None:
+            return False
+        if inputs.poses_seen_after < reset.ended_at:
+            output.phase = "waiting"
             return False
         output.problem = output.problem or self._success_detector.start_problem(inputs.now)
         if output.problem:

@@ -67,10 +67,12 @@ class ResetSequence:
     Attributes:
         number: The attempt that follows this reset.
         response: The service's `success` and `message`, or None until it has responded.
+        ended_at: When (s) the task had done all of its reset and needed only poses. It sets this.
     """
 
     number: int
     response: tuple[bool, str] | None
+    ended_at: float | None = None
     _remaining_poses: list[Vector]
     # The move under way: its start and end positions, and its progress.
     _segment: tuple[Vector, Vector, CosineProgress] | None = None
@@ -106,10 +108,8 @@ class ResetSequence:
         elif self.response[0]:
             return True
         else:
-            output.problem = (
-                f"{section.service or 'the reset'} failed ({self.response[1] or 'with no reason'}). "
-                "Fix the cause, then stop and enable"
-            )
+            service, reason = section.service or "the reset", self.response[1] or "with no reason"
+            output.problem = f"{service} failed ({reason}). Fix the cause, then stop and enable"
         return False
 
     def _request_service(self, held: Mask, measured: Vector, output: TaskOutput) -> None:

@@ -1,5 +1,6 @@
 """The interface between the policy's tick and a task: its inputs, its requests and its hooks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -30,6 +31,7 @@ class TaskContext(NamedTuple):
         seconds: The time limit of an attempt, in s.
         episodic: Whether the deployment runs the task as a series of attempts.
         residual: The learned correction of the task, if the deployment has one.
+        tracks_goal: Whether an attempt is to follow the newest goal, and not keep its first.
     """
 
     model: RobotModel
@@ -38,6 +40,7 @@ class TaskContext(NamedTuple):
     seconds: float
     episodic: bool = False
     residual: "TaskResidual | None" = None
+    tracks_goal: bool = False
 
 
 class TaskInput(NamedTuple):
@@ -54,6 +57,7 @@ class TaskInput(NamedTuple):
         needs_goal: Whether the live policy observes a goal pose.
         action_bounds: The most that the residual may add to each of the policy's outputs.
         scene_resets: Whether the simulator has objects to reset, even if no service is stated.
+        poses_seen_after: A time (s) after which each pose in `observation.sensors` was seen.
     """
 
     now: float
@@ -66,6 +70,7 @@ class TaskInput(NamedTuple):
     needs_goal: bool
     action_bounds: Vector
     scene_resets: bool = False
+    poses_seen_after: float = math.inf
 
 
 class RunPolicy(NamedTuple):
@@ -194,6 +199,14 @@ class Task:
     def lacks_goal(self) -> bool:
         """Whether a policy that observes a goal would have none, and the task would not get one."""
         return False
+
+    @property
+    def reset_ended_at(self) -> float | None:
+        """When (s) the reset ended, while the next attempt has yet to begin; otherwise None.
+
+        Meanwhile, `on_goal` gets only the poses that were seen after that time.
+        """
+        return None
 
     @property
     def part_pose(self) -> pin.SE3 | None:

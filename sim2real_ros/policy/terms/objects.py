@@ -11,6 +11,7 @@ from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.situation import Situation
 from sim2real_ros.policy.terms.base import Requirement, RotationTerm, Term
 from sim2real_ros.robot.description import BASE_LINK
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.poses import as_pose
 from sim2real_ros.robot.signals import Vector
 
@@ -54,6 +55,11 @@ class ObjectTerm(Term):
     def named_sensors(self) -> dict[str, type[SensorKind]]:
         names = (self.source, self.relative_to)
         return {name: PoseSensor for name in names if name is not None and name != GOAL}
+
+    def robot_frames(self, model: RobotModel) -> list[str]:
+        """Return the model's frames that it reads, apart from base_link."""
+        names = (name for name in (self.frame, self.axes) if name and name != BASE_LINK)
+        return [_model_frame(model, name) for name in names]
 
     def relative_pose(self, situation: Situation) -> pin.SE3:
         """Return the offset (m) and the rotation from the reference to the object, in `axes`."""
@@ -103,5 +109,8 @@ def _object_pose(situation: Situation, name: str) -> pin.SE3:
 
 
 def _frame_pose(situation: Situation, frame: str) -> pin.SE3:
-    is_tool = frame == TOOL and TOOL not in situation.model.frames
-    return situation.motion(None if is_tool else frame)[0]
+    return situation.motion(_model_frame(situation.model, frame))[0]
+
+
+def _model_frame(model: RobotModel, name: str) -> str:
+    return model.tool if name == TOOL and TOOL not in model.frames else name

@@ -13,6 +13,7 @@ ADDED: Additions = {
         "gain_shown": False,
     },
     "deployed_policy": {"forced": False},
+    "input_buffer": initial("poses"),
     "insertion_task": initial("free_air_force seat_check"),
     "policy_runtime": {"scene_resets": False},
     "probation": {
@@ -22,6 +23,7 @@ ADDED: Additions = {
         "still_seconds": 0.0,
     },
     "provenance": {"setup_json": ""},
+    "reset_sequence": {"ended_at": None},
     "tracking_residual": {"attempt_ended": False},
     "weights": {"replaces": 0},
 }

@@ -86,10 +86,21 @@ class PolicyDiagnostics:
 
     def _explain_wait(self) -> str | None:
         if self._phase == "waiting":
-            return f"waiting for a pose: {self._driver.silence_reason(GOAL) or 'none is usable'}"
+            return f"waiting for a pose: {self._explain_lack_of_pose()}"
         if self._phase == "judging":
             return "waiting for the operator's verdict. Give it with 'sim2real judge'"
         return None
+
+    def _explain_lack_of_pose(self) -> str:
+        sources = self._runtime.live_policy.required_inputs.sources
+        if GOAL not in sources:
+            return "none is from after the reset"
+        unused = self._runtime.inputs.poses.problems.get(GOAL)
+        reasons = [
+            unused and f"the last on {sources[GOAL]} was not used, as {unused}",
+            self._driver.silence_reason(GOAL),
+        ]
+        return " ".join(filter(None, reasons)) or "none is usable"
 
 
 class MissingInputsReporter:
@@ -102,7 +113,7 @@ class MissingInputsReporter:
 
     def publish_if_changed(self, now: float) -> None:
         """Call this after each joint state, at `now` (s) on the runtime's clock."""
-        names = self._runtime.inputs.missing(now, self._runtime.live_policy.required_inputs)
-        if names != self._names:
+        inputs, required = self._runtime.inputs, self._runtime.live_policy.required_inputs
+        if (names := inputs.missing(now, required)) != self._names:
             self._names = names
-            self._publish(events.InputsMissing(", ".join(names)))
+            self._publish(events.InputsMissing(inputs.describe_missing(now, required)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.pose_sensor import FramePlacement
 from sim2real_ros.recording.bag_topics import WEIGHTS
 from sim2real_ros.recording.event_codec import OutputRecord, decode_event, encode_output
 from sim2real_ros.recording.recorded_run import RecordedRun
@@ -136,6 +137,8 @@ class Replayer:
         if event_type is events.SensorReading:
             source, stamp = fields["source"], fields["stamp"]
             value = self._find_value(step, (source, stamp, fields["checksum"]))
+            if value is not None and "placement" in fields:
+                value = replace(value, placement=FramePlacement(*fields["placement"]))
             return None if value is None else events.SensorReading(source, value, stamp)
         if event_type is events.WeightsOffered:
             value = self._find_value(step, (WEIGHTS, fields["version"], fields["checksum"]))

@@ -144,7 +144,7 @@ def _compare_snapshots(recording, node, skipped, corrected):
 
     def compare(page):
         if page.number in corrected:
-            replayer.runtime = replayer.snapshots.restore(page.snapshot)
+            replayer.restore(page)
             return
         lines = StateComparison(tolerance, skipped).differences(
             codec.restore(page.snapshot), replayer.runtime
@@ -152,7 +152,7 @@ def _compare_snapshots(recording, node, skipped, corrected):
         lines = [line for line in lines if not line.split(":")[0].endswith(_NOT_REPLAYED)]
         results.append([f"{node} page {page.number}, {line}" for line in lines])
         if tolerance or corrected:
-            replayer.runtime = replayer.snapshots.restore(page.snapshot)
+            replayer.restore(page)
 
     replayer.on_snapshot = compare
     deque(replayer.steps(), maxlen=0)

@@ -17,6 +17,7 @@ from sim2real_ros.inputs.built_in import (
     VELOCITY,
     WRENCH,
 )
+from sim2real_ros.inputs.image_sensor import CameraFrame
 from sim2real_ros.inputs.observation import RequiredInputs, RobotObservation
 from sim2real_ros.inputs.pose_inputs import PoseInputs
 from sim2real_ros.inputs.sensor_kind import SensorKind
@@ -171,6 +172,19 @@ class InputBuffer:
             raise
         if self._sensors[name].periodic:
             self.store(name, pose, now)
+
+    @property
+    def frames(self) -> dict[str, CameraFrame]:
+        """The newest frame of each named camera."""
+        return {name: x for name, x in self._latest.items() if isinstance(x, CameraFrame)}
+
+    def restore_frames(self, originals: Mapping[str, CameraFrame | None]) -> None:
+        """Give a snapshot's frames the pixels of their `originals`, and forget any with none."""
+        for name, frame in self.frames.items():
+            if original := originals.get(name):
+                frame.take_pixels_from(original)
+            else:
+                del self._latest[name]
 
     def check_velocity(self, require: Callable[[Sequence[float]], None]) -> None:
         """Make the newest velocity command zero if `require` raises InputError, and raise that."""

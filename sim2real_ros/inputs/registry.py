@@ -6,13 +6,18 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import suggest
+from sim2real_ros.inputs.array_sensor import ArraySensor
 from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS
+from sim2real_ros.inputs.image_sensor import DepthSensor, ImageSensor
 from sim2real_ros.inputs.pose_sensor import PoseSensor
 from sim2real_ros.inputs.sensor_kind import SensorKind
 
 SENSOR_GROUP = "sim2real_ros.sensors"
 NAMED_KINDS: dict[str, type[SensorKind]] = {
     "pose": PoseSensor,
+    "image": ImageSensor,
+    "depth": DepthSensor,
+    "array": ArraySensor,
 }
 
 

@@ -82,6 +82,11 @@ class SensorKind(Section):
     topic: str = ""
     timeout: Positive = 0.5
 
+    @property
+    def takes_any_type(self) -> bool:
+        """Whether it decodes whichever type its topic has, and not only its `message_types`."""
+        return False
+
     @abstractmethod
     def decode(self, message: Any) -> Any:
         """Return the reading in a message from rclpy or from a bag, or raise InputError."""

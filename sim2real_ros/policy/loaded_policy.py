@@ -1,20 +1,24 @@
 """One policy that is ready to run: from an observation of the robot to its joint targets."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.inputs.image_sensor import CameraFrame
 from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.action_map import MappedAction
+from sim2real_ros.policy.array_sizes import find_array_sizes
 from sim2real_ros.policy.bundle import MODEL_FILE, Bundle
 from sim2real_ros.policy.engine import Session
 from sim2real_ros.policy.layout import MAIN_INPUT
 from sim2real_ros.policy.network import Network
 from sim2real_ros.policy.observation_builder import Arrays, ObservationBuilder
+from sim2real_ros.policy.terms.array import require_size
+from sim2real_ros.policy.terms.image import FrameTerm
 from sim2real_ros.policy.tool_controller import ToolController
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointSample, Vector, all_zero
@@ -94,9 +98,8 @@ class LoadedPolicy:
         self._blank_outputs = self.network.blank_outputs()
         try:
             self.observation_builder = ObservationBuilder(layout, model, servo)
-            self.reset(servo.home)
-            at_rest = RobotObservation(JointSample(0, servo.home, np.zeros_like(servo.home)))
-            inputs = self.observation_builder.observe(at_rest, lambda _: self._blank_outputs)
+            self.observation_builder.array_sizes = find_array_sizes(layout, self._shortfalls)
+            inputs = self._inputs_at_rest()
             if self._tool_action:
                 model.tool_pose(servo.home)  # Raises if the model has no single tool.
         except InputError as error:
@@ -108,6 +111,21 @@ class LoadedPolicy:
     def tool_target(self) -> pin.SE3:
         """The tool pose that the joint targets stand for, in the root frame."""
         return self._controller.target
+
+    @property
+    def array_sizes(self) -> dict[str, int]:
+        """How many values it takes from each array sensor, by the sensor's name."""
+        return self.observation_builder.array_sizes
+
+    def require_reading(self, source: str, reading: Any) -> None:
+        """Raise InputError if a sensor's reading is an array of another size than it takes."""
+        require_size(source, reading, self.array_sizes)
+
+    def prepare_frame(self, source: str, frame: CameraFrame) -> None:
+        """Compute its terms of a camera's frame ahead of the step. Any thread may call this."""
+        for term in self.bundle.layout.terms:
+            if isinstance(term, FrameTerm) and term.source == source:
+                term.value_for(frame)
 
     def reset(self, position: Vector) -> None:
         """Set the targets to `position` (rad), and clear the history."""
@@ -187,6 +205,21 @@ class LoadedPolicy:
         self._controller.reset(position)
         self.position = position
         self.drive = None
+
+    def _inputs_at_rest(self) -> Arrays:
+        home = self.bundle.servo.home
+        self.reset(home)
+        at_rest = RobotObservation(JointSample(0, home, np.zeros_like(home)))
+        return self.observation_builder.observe(at_rest, lambda _: self._blank_outputs)
+
+    def _shortfalls(self, array_sizes: dict[str, int]) -> dict[str, int]:
+        """Return how many values each input of a fixed size lacks, with arrays of these sizes."""
+        self.observation_builder.array_sizes = array_sizes
+        return {
+            group: size - values.size
+            for group, values in self._inputs_at_rest().items()
+            if (size := self.network.input_size(group))
+        }
 
     def _warm_up(self, inputs: Arrays) -> None:
         """Fit the graph's inputs to the terms' values, run it, and check its action's size."""

@@ -79,6 +79,12 @@ class Network:
         """Return zeros in the shape of each output."""
         return {name: np.zeros(_static_shape(port.shape)) for name, port in self._outputs.items()}
 
+    def input_size(self, group: str) -> int | None:
+        """Return how many values a group's input takes, or None if the graph leaves that open."""
+        declared = self._inputs[self.input_names[group]].shape
+        fixed = all(isinstance(side, int) for side in declared[1:] or declared)
+        return math.prod(_static_shape(declared)) if declared and fixed else None
+
     def resolve_shape(self, group: str, shape: tuple[int, ...]) -> None:
         """Fix an input's dynamic axes to fit the `shape` of its terms, or raise InputError."""
         name = self.input_names[group]
@@ -130,7 +136,7 @@ class Network:
         for group, name in self.input_names.items():
             shape, dtype = self._shapes[name], self._types[name]
             if group in groups:
-                feed[name] = groups[group].astype(dtype).reshape(shape)
+                feed[name] = groups[group].astype(dtype, copy=False).reshape(shape)
             else:
                 feed[name] = np.zeros(shape, dtype)
         return feed

@@ -10,6 +10,7 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.action_map import ActionMap, MappedAction
+from sim2real_ros.policy.array_sizes import stated_array_sizes
 from sim2real_ros.policy.declared_inputs import CheckedSituation, declared_inputs
 from sim2real_ros.policy.layout import InputGroup, Layout
 from sim2real_ros.policy.situation import PolicyHistory, Situation
@@ -30,12 +31,11 @@ class TermStack:
 
     Attributes:
         terms: The group's terms. They never change, but `PolicyHistory` refers to them.
-        newest: Each term's value at the last `push`.
     """
 
     terms: list[Term]
-    newest: list[Vector]
-    _input: Vector | None
+    _newest_cache: list[Vector] | None
+    _input: Vector | None  # only where some term has a history
     _frame_size: int
     _shift_cache: NDArray[np.intp] | None
 
@@ -43,10 +43,15 @@ class TermStack:
         self.terms = group.observations
         self._history = group.history
         self._lengths = [term.history or group.history.length for term in self.terms]
+        self._has_history = max(self._lengths) > 1
         self.reads_current_outputs = any(term.reads_current_outputs for term in self.terms)
-        self.newest = []
-        self._input = self._shift_cache = None
+        self._newest_cache = self._input = self._shift_cache = None
         self._frame_size = 0
+
+    @property
+    def newest(self) -> list[Vector]:
+        """Each term's value at the last `push`."""
+        return self._newest_cache or []
 
     def push(self, situation: Situation, declared: frozenset[Requirement]) -> Vector:
         """Evaluate the terms, add their values to the history, and return the input.
@@ -54,24 +59,28 @@ class TermStack:
         The input is flat, unless it is one term with no history, which keeps its shape. A
         plug-in's term may read only its own `needs` and the `declared` inputs.
         """
-        self.newest = []
+        newest: list[Vector] = []
+        self._newest_cache = newest
         for term in self.terms:
             built_in = term.term in BUILT_IN
             shown = situation if built_in else CheckedSituation(situation, term, declared)
             try:
-                self.newest.append(term.value(shown))
+                newest.append(term.value(shown))
             except InputError as error:
                 raise InputError(f"in the term {term.term}, {error}") from None
         if self._lengths == [1]:
             # A plug-in may later change the array that it returned.
-            return self.newest[0].copy()
+            return newest[0].copy() if newest[0].flags.writeable else newest[0]
+        if not self._has_history:
+            joined = np.concatenate(newest, axis=None)
+            self._require_first_size(joined.size)
+            return joined
         if self._input is None:
             self._input = self._first_input()
         if self._shift_cache is None:
             self._shift_cache = self._shift_indices(self._input.size)
-        old_and_new = np.concatenate((self._input, *self.newest), axis=None)
-        if old_and_new.size != self._input.size + self._frame_size:
-            raise InputError("a term has changed its size. Each must keep that of its first value.")
+        old_and_new = np.concatenate((self._input, *newest), axis=None)
+        self._require_first_size(old_and_new.size - self._input.size)
         self._input = old_and_new.take(self._shift_cache)
         return self._input
 
@@ -89,6 +98,11 @@ class TermStack:
             for ends, length in zip(pairwise(starts), self._lengths, strict=True)
         ]
 
+    def _require_first_size(self, size: int) -> None:
+        self._frame_size = self._frame_size or size
+        if size != self._frame_size:
+            raise InputError("a term has changed its size. Each must keep that of its first value.")
+
     def _first_input(self) -> Vector:
         """Return the history before the first push: copies of the first values, or zeros."""
         sizes = [value.size for value in self.newest]
@@ -96,7 +110,7 @@ class TermStack:
         if total > MAX_INPUT_VALUES:
             raise InputError(f"an input passes the limit of {MAX_INPUT_VALUES} values. Shorten it.")
         self._frame_size = sum(sizes)
-        filled = np.zeros(total)
+        filled = np.zeros(total, np.result_type(*self.newest))
         for columns, value in zip(self.columns(), self.newest, strict=True):
             filled[columns] = value.ravel() if self._history.fill == "first" else 0.0
         return filled
@@ -121,6 +135,7 @@ class ObservationBuilder:
     Attributes:
         past: The actions and targets since the last reset.
         stacks: The graph's inputs, by the name of their group of terms.
+        array_sizes: How many values each array sensor has, by its name. The owner completes it.
     """
 
     past: PolicyHistory
@@ -130,6 +145,7 @@ class ObservationBuilder:
         self._layout, self._model, self._servo = layout, model, servo
         self.action_map = ActionMap(layout, model, servo.home)
         self._declared = declared_inputs(layout)
+        self.array_sizes = stated_array_sizes(layout)
         self.reset(servo.home)
 
     def reset(self, position: Vector, outputs: Arrays | None = None) -> None:
@@ -148,6 +164,7 @@ class ObservationBuilder:
         """
         home, period = self._servo.home, self._layout.period
         situation = Situation(observation, self.past, self._model, home, period)
+        situation.array_sizes = self.array_sizes
         inputs = {}
         for name, stack in self.stacks.items():
             if not stack.reads_current_outputs:

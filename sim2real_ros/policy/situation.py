@@ -55,6 +55,7 @@ class Situation:
         default_position: The bundle's default joint positions, in rad.
         period: The time between the policy's steps, in s.
         outputs_now: The graph's outputs for this step, for terms with `reads_current_outputs`.
+        array_sizes: How many values each array sensor must have, by its name.
     """
 
     senses: RobotObservation
@@ -63,6 +64,7 @@ class Situation:
     default_position: Vector
     period: float
     outputs_now: Mapping[str, Vector] = field(default_factory=dict)
+    array_sizes: Mapping[str, int] = field(default_factory=dict)
     _base_by_frame: dict[str, BaseMotion] = field(default_factory=dict)
 
     def memory(self, term: object) -> dict[str, Any]:

@@ -261,6 +261,7 @@ class PolicyRuntime:
         if source in self.inputs.poses.kinds:
             self.inputs.store_pose(source, value, stamp, now, live.model, self._on_goal)
             return
+        live.policy.require_reading(source, value)
         self.inputs.store(source, value, now, self._last_joints)
         if source == VELOCITY:
             self.inputs.check_velocity(live.command_bounds.require_velocity)

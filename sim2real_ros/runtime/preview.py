@@ -30,6 +30,7 @@ class Preview:
         if source in self._inputs.poses.kinds:
             self._inputs.store_pose(source, value, stamp, now, self._loaded.model, self._on_goal)
         elif source != JOINTS:
+            self._policy.require_reading(source, value)
             self._inputs.store(source, value, now)
             self._inputs.check_velocity(self._bounds.require_velocity)
         elif joints := self.assembler.add(value, now):

@@ -262,7 +262,8 @@ def test_a_migration_adds_exactly_the_attributes_that_its_format_adds(number, mi
     assert {name: set(keys) for name, keys in migration.ADDED.items()} == {
         name: keys for name, keys in added.items() if keys
     }
-    assert all(set(old[name]) <= set(new[name]) for name in old)
+    dropped = {name: keys for name in old if (keys := set(old[name]) - set(new[name]))}
+    assert dropped == getattr(migration, "DROPPED", {})
 
 
 def test_the_migration_names_only_what_format_2_stores():

@@ -6,13 +6,14 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import suggest
-from sim2real_ros.policy.terms import body, clocks, feedback, image, joints, objects, tool
+from sim2real_ros.policy.terms import array, body, clocks, feedback, image, joints, objects, tool
 from sim2real_ros.policy.terms.base import Requirement, Term
 
 BUILT_IN: dict[str, type[Term]] = {
     "joint_position": joints.JointPosition,
     "joint_position_relative": joints.JointPositionRelative,
     "joint_position_normalised": joints.JointPositionNormalised,
+    "joint_position_error": joints.JointPositionError,
     "joint_velocity": joints.JointVelocity,
     "joint_effort": joints.JointEffort,
     "last_target": joints.LastTarget,
@@ -43,6 +44,8 @@ BUILT_IN: dict[str, type[Term]] = {
     "graph_output": feedback.GraphOutput,
     "reference_rotation": feedback.ReferenceRotation,
     "image": image.ImageTerm,
+    "depth": image.DepthTerm,
+    "array": array.ArrayTerm,
 }
 
 

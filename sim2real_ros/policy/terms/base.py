@@ -77,7 +77,10 @@ class Term(Section):
 
     def value(self, situation: Situation) -> Vector:
         """Return the term's values as the policy gets them: scaled and clipped."""
-        raw = np.asarray(self.raw(situation), dtype=float)
+        return self.scale_and_clip(np.asarray(self.raw(situation), dtype=float))
+
+    def scale_and_clip(self, raw: Vector) -> Vector:
+        """Apply `scale` and `clip` to the term's raw values."""
         scale = self.scale
         if isinstance(scale, list) and len(scale) != raw.shape[-1]:
             raise InputError(f"its scale has {len(scale)} values. Give {raw.shape[-1]}, or 1.")

@@ -1,4 +1,4 @@
-"""Converts a journal page from format 3 to format 4, which only adds attributes to snapshots."""
+"""Converts a journal page from format 3 to format 4, which differ in their snapshots."""
 
 from typing import Any
 
@@ -24,11 +24,21 @@ ADDED: Additions = {
     },
     "provenance": {"setup_json": ""},
     "reset_sequence": {"ended_at": None},
+    "term_stack": {"newest_cache": None},
     "tracking_residual": {"attempt_ended": False},
     "weights": {"replaces": 0},
 }
+# What snapshots no longer store. Restoring ignores it.
+DROPPED = {"term_stack": {"newest"}}
 
 
 def add_format_4_state(page: dict[str, Any]) -> dict[str, Any]:
     """Return a page of format 3 in format 4."""
-    return with_additions(page, 4, ADDED)
+    page = with_additions(page, 4, ADDED)
+    return with_additions(page, 4, {"term_stack": {"input": _input_with_history}})
+
+
+def _input_with_history(stack: dict[str, Any]) -> Any:
+    """Keep a stored input only if it holds more than the newest values."""
+    stored = stack["input"]
+    return stored if stored and stored[2] != [stack["frame_size"]] else None

@@ -63,6 +63,7 @@ class ReplacementPolicy:
         deployed = deployed_settings(self._other)
         if self._snapshots and not any(policy.origin for policy in recorded.swaps.policies):
             runtime, present = self._snapshots.restore(snapshot), in_force
+            runtime.inputs.restore_frames(recorded.inputs.frames)
         else:
             runtime, present = self._start_afresh(recorded, now), deployed
         wanted = in_force if self._keep_parameters else deployed
@@ -83,6 +84,9 @@ class ReplacementPolicy:
         runtime.inputs.follows_script = recorded.inputs.follows_script
         enabled_at = min(now, recorded.inputs.started_at)
         runtime.handle(events.GuardStateChanged(recorded.guard_state), enabled_at)
+        for name, frame in recorded.inputs.frames.items():
+            if name in self._other.sources:
+                runtime.handle(events.SensorReading(name, frame, frame.stamp), now)
         if recorded.task.goal and not recorded.task.episodic and GOAL in self._other.sources:
             runtime.handle(events.SensorReading(GOAL, recorded.task.goal), now)
         return runtime

@@ -104,18 +104,34 @@ class Replayer:
                     yield self._step(page, *entry)
                 self._has_been_enabled |= bool(self.runtime and self.runtime.guard_state.enabled)
                 if page.snapshot and (self.runtime is None or self._restore_all):
-                    self._restore(page)
+                    self.restore(page)
                 if page.snapshot and self.runtime:
                     self.on_snapshot(page)
 
-    def _restore(self, page: JournalPage) -> None:
+    def restore(self, page: JournalPage) -> None:
+        """Continue from a page's snapshot, or suspend the replay if the run lacks a part of it."""
         try:
-            self.runtime = self.snapshots.restore(page.snapshot)
+            runtime = self.snapshots.restore(page.snapshot)
         except MissingBundleError as error:
             self._suspend(page.time, str(error))
             return
+        if isinstance(runtime, PolicyRuntime) and (lost := self._restore_frames(runtime, page)):
+            self._suspend(page.time, f"a message on {self.reader.topics[lost[0]]} is missing")
+            return
+        self.runtime = runtime
         if self.gaps and self.gaps[-1].end is None:
             self.gaps[-1].end = page.time
+
+    def _restore_frames(self, runtime: PolicyRuntime, page: JournalPage) -> list[str]:
+        """Find a snapshot's camera frames in the bag. Return the fresh ones that are not there."""
+        inputs, required = runtime.inputs, runtime.live_policy.required_inputs
+        stale = inputs.missing(page.now, required)
+        found = {
+            name: self.reader.find_message((name, frame.stamp, frame.checksum), page.time)
+            for name, frame in inputs.frames.items()
+        }
+        inputs.restore_frames({name: x.value for name, x in found.items() if x})
+        return [name for name in inputs.missing(page.now, required) if name not in stale]
 
     def _suspend(self, time: int, cause: str | None) -> None:
         """Stop until the next snapshot. What is missing before the first enable is no gap."""

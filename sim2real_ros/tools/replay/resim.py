@@ -71,13 +71,18 @@ class _PausedNode:
                 if step.event.source == JOINTS and step.time >= until:
                     self.time, self.now = step.time, step.now
                     self.snapshot = replayer.snapshots.take(replayer.runtime)
+                    is_policy = isinstance(replayer.runtime, PolicyRuntime)
+                    self._frames = replayer.runtime.inputs.frames if is_policy else {}
                     self.runtime = self.copy_runtime()
                     return
         raise InputError(f"{recording.folder}: has nothing to start from. Give an earlier --start.")
 
     def copy_runtime(self) -> Any:
         """Return another copy of the node's runtime, as it was when it was paused."""
-        return self._replayer.snapshots.restore(self.snapshot)
+        runtime = self._replayer.snapshots.restore(self.snapshot)
+        if self._frames:
+            runtime.inputs.restore_frames(self._frames)
+        return runtime
 
     def later_steps(self, until: int) -> Iterator[ReplayStep]:
         """Replay on up to a time (ns), and yield the steps."""

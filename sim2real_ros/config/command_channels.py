@@ -11,11 +11,14 @@ from pydantic import Field, field_validator, model_validator
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.core.schema import PerJoint, Positive, Section, TopicName, expand_per_joint
+from sim2real_ros.robot.coupling import CommandShare
 from sim2real_ros.robot.joint_mapping import JointMapping
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.servo import Servo
+from sim2real_ros.robot.servo import JointCommand, Servo
 
-BUILT_IN_INTERFACES = ("joint_state", "forward", "trajectory", "pose", "impedance")
+GRIPPER_ACTIONS = ("gripper_action", "parallel_gripper_action")
+_TOPIC_INTERFACES = ("joint_state", "forward", "trajectory", "pose", "impedance")
+BUILT_IN_INTERFACES = (*_TOPIC_INTERFACES, *GRIPPER_ACTIONS)
 Quantity = Literal["position", "velocity", "stiffness", "damping", "effort"]
 QUANTITIES: tuple[Quantity, ...] = get_args(Quantity)
 _PLURAL = {"position": "positions", "velocity": "velocities", "effort": "efforts"}
@@ -24,7 +27,8 @@ GAIN_TOLERANCE = 0.02  # relative
 _INTERFACES_TAKING = {
     "field": ("joint_state", "forward"),
     "gains": ("joint_state", "forward", "trajectory", "pose"),
-    "seconds": ("trajectory",),
+    "seconds": ("trajectory", *GRIPPER_ACTIONS),
+    "max_effort": GRIPPER_ACTIONS,
     "frame": ("pose",),
     "topics": ("impedance",),
     "options": (),
@@ -47,6 +51,7 @@ class CommandSection(Section):
     field: Literal["position", "velocity", "effort"] | None = None
     gains: DriverGains | None = None
     seconds: Annotated[Positive, Field(le=1)] | None = None
+    max_effort: Positive | None = None
     frame: str | None = None
     topics: dict[Quantity, TopicName] | None = None
     compensates_gravity: bool = False
@@ -73,9 +78,20 @@ class CommandSection(Section):
                 f"is {self.interface}, whose values have no names. "
                 "Give 'joints', in the controller's order"
             )
+        complete = len(self.joints or ()) == 1 and "topic" in self.model_fields_set
+        if self.is_gripper_action and not complete:
+            raise ValueError(
+                f"is {self.interface}. Give the action's name as 'topic', and as 'joints' the one "
+                "joint whose position its goals hold"
+            )
         if self.topics is not None and {"position", "stiffness", "damping"} - self.topics.keys():
             raise ValueError("should have topics for position, stiffness and damping at least")
         return self
+
+    @property
+    def is_gripper_action(self) -> bool:
+        """Whether `topic` names an action, whose goals a gripper's own controller carries out."""
+        return self.interface in GRIPPER_ACTIONS
 
     @property
     def all_topics(self) -> list[str]:
@@ -90,40 +106,78 @@ class CommandChannel:
     Attributes:
         settings: The entry as it is stated.
         names: The driver's names of its joints, in the driver's order.
-        indices: The places of those joints in a joint vector.
+        indices: The places of those joints in a joint vector. A joint that the policy does not
+            drive has the place of one that it moves with.
         field: What its messages carry: "position", "velocity", "effort", or "all" with the gains.
+        moved: The places of the driven joints that it moves, coupled ones included.
+        shares: If those differ from its own joints, the conversions to its own and back.
     """
 
     settings: CommandSection
     names: list[str]
     indices: list[int]
     field: str
+    moved: list[int]
+    shares: tuple[CommandShare, CommandShare] | None = None
+
+    def select(self, command: JointCommand) -> JointCommand:
+        """Return this entry's part of a command for all joints. Both are as the driver has them."""
+        if self.shares is None:
+            return command.select(self.indices)
+        return self.shares[0].convert(command.select(self.moved))
+
+    def merge(self, command: JointCommand, part: JointCommand) -> JointCommand:
+        """Return a command for all joints with this entry's `part` in it, undoing `select`."""
+        part = self.shares[1].convert(part) if self.shares else part
+        return command.with_joints(self.moved, part)
 
 
 def match_channels(
-    stated: list[CommandSection], model: RobotModel, servo: Servo, mapping: JointMapping, path: Path
+    stated: list[CommandSection], servo: Servo, mapping: JointMapping, path: Path
 ) -> list[CommandChannel]:
-    """Assign each driven joint to exactly one entry. An entry with no `joints` takes the rest."""
-    where = f"{path}: robot.command"
-    driven = [index for index, mode in enumerate(servo.modes) if mode != "passive"]
-    index_of = {names[index]: index for names in (model.joints, mapping.names) for index in driven}
-    listed = [name for entry in stated for name in entry.joints or []]
-    for name in (name for name in listed if name not in index_of):
-        raise InputError(f"{where}: the policy drives no joint '{name}'. {suggest(name, index_of)}")
-    unlisted = sorted(set(driven) - {index_of[name] for name in listed})
+    """Assign each driven joint to exactly one entry. An entry with no `joints` takes the rest.
+
+    Of joints that move together, the entries may list any, whichever of them the policy drives.
+    """
+    where, couplings = f"{path}: robot.command", mapping.couplings
+    places = {name: i for i, name in enumerate(mapping.names) if servo.modes[i] != "passive"}
+    listed = _joints_of_entries(stated, list(places), mapping, where)
+    followers, taken = couplings.followers(places), {name for names in listed for name in names}
     channels = []
-    for entry in stated:
-        indices = [index_of[name] for name in entry.joints or []] or list(unlisted)
-        names = [mapping.names[index] for index in indices]
-        modes = {servo.modes[index] for index in indices}
-        channels.append(CommandChannel(entry, names, indices, _carried_field(entry, modes, where)))
-    counts = Counter(index for channel in channels for index in channel.indices)
-    if wrong := [index for index in driven if counts[index] != 1]:
-        raise InputError(
-            f"{where}: commands '{mapping.names[wrong[0]]}' {counts[wrong[0]]} times. "
-            "Give each of the policy's joints to exactly one entry."
+    for entry, names in zip(stated, listed, strict=True):
+        own = [followers[name].leader if name in followers else name for name in names]
+        groups = {couplings.root(name) for name in names}
+        left = [name for name in places if name not in taken and couplings.root(name) in groups]
+        given = list(dict.fromkeys(own + left))
+        indices, moved = ([places[name] for name in joints] for joints in (own, given))
+        field = _carried_field(entry, {servo.modes[index] for index in moved}, where)
+        shares = CommandShare(couplings, given, names), CommandShare(couplings, names, given)
+        channels.append(
+            CommandChannel(entry, names, indices, field, moved, None if given == names else shares)
         )
     return channels
+
+
+def _joints_of_entries(
+    stated: list[CommandSection], driven: list[str], mapping: JointMapping, where: str
+) -> list[list[str]]:
+    """Return each entry's joints. They and the `driven` joints have the driver's names."""
+    couplings = mapping.couplings
+    known = {name: name for name in (*driven, *couplings.followers(driven))}
+    known = {joint: name for joint, name in mapping.renamed.items() if name in known} | known
+    for name in (name for entry in stated for name in entry.joints or [] if name not in known):
+        raise InputError(f"{where}: the policy drives no joint '{name}'. {suggest(name, known)}")
+    listed = [[known[name] for name in entry.joints or []] for entry in stated]
+    covered = {couplings.root(name) for names in listed for name in names}
+    listed = [names or [x for x in driven if couplings.root(x) not in covered] for names in listed]
+    counts = Counter(name for names in listed for name in names)
+    for name in known.values():
+        if counts[name] > 1 or not counts.keys() & couplings.group(name):
+            raise InputError(
+                f"{where}: commands '{name}' {counts[name]} times. "
+                "Give each of the policy's joints to exactly one entry."
+            )
+    return listed
 
 
 def gain_warnings(channels: list[CommandChannel], servo: Servo, path: Path) -> list[str]:
@@ -149,6 +203,11 @@ def gain_warnings(channels: list[CommandChannel], servo: Servo, path: Path) -> l
                 f"{settings.topic} cannot carry the policy's gains, and the driver's are unknown. "
                 "With other gains it will not move as in training. State them as "
                 "robot.command.gains."
+            )
+        elif settings.interface == "gripper_action":
+            warnings.append(
+                f"{settings.topic} takes no speed, so limits.velocity does not bind "
+                f"'{channel.names[0]}'. Set its speed in the gripper's driver."
             )
     return warnings
 

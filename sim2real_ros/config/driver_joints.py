@@ -1,6 +1,7 @@
 """Working out how a deployment's driver reports each joint, and which joints need special care."""
 
 import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sim2real_ros.config.deployment import Deployment
@@ -9,6 +10,7 @@ from sim2real_ros.policy.layout import Layout
 from sim2real_ros.policy.terms.joints import JointTerm
 from sim2real_ros.policy.terms.objects import ObjectTerm
 from sim2real_ros.policy.terms.tool import PoseTerm, VectorTerm
+from sim2real_ros.robot.coupling import Couplings, Mimic
 from sim2real_ros.robot.description import RobotFile
 from sim2real_ros.robot.endless_joint import TurnSettings
 from sim2real_ros.robot.fixed_joints import FixedJoint
@@ -46,10 +48,23 @@ def map_joints(
 ) -> JointMapping:
     """Return the driver's name, sign and offset of each joint. Raise InputError if two clash."""
     fixed = fixed_joints(deployment, layout, model)
-    mapping = JointMapping(model.joints, deployment.robot.joints, fixed)
+    stated = deployment.robot.joints
+    mapping = JointMapping(model.joints, stated, fixed, Couplings(_driver_mimics(model, stated)))
     if len({*mapping.names, *fixed}) != len(mapping.names) + len(fixed):
         raise InputError(f"{path}: robot.joints gives two joints one name. Give each its own.")
     return mapping
+
+
+def _driver_mimics(
+    model: RobotModel, stated: Mapping[str, JointCalibration]
+) -> Iterator[tuple[str, Mimic]]:
+    """Yield the relations of the coupled joints that move, as the driver has those joints."""
+    for name in (*model.joints, *model.followers):
+        if mimic := model.file.couplings.follow(name, model.joints):
+            own, leader = (stated.get(joint, JointCalibration()) for joint in (name, mimic.leader))
+            leader_in_model = Mimic(leader.name or mimic.leader, leader.sign, leader.offset)
+            own_in_driver = Mimic(name, own.sign, -own.sign * own.offset)
+            yield own.name or name, own_in_driver.through(mimic).through(leader_in_model)
 
 
 def fixed_joints(
@@ -73,7 +88,7 @@ def fixed_joints(
     joints = {}
     for name in model.ignored_joints_above(frames):
         entry = robot.joints.get(name, JointCalibration())
-        position = entry.sign * ((entry.fixed_at or 0.0) - entry.offset)
+        position = entry.sign * (model.file.standing_position(name) - entry.offset)
         slides = name in model.file.sliding_joints
         tolerance = _FIXED_TOLERANCE_M if slides else _FIXED_TOLERANCE_RAD
         stated, endless = entry.fixed_at is not None, name in model.file.endless_joints

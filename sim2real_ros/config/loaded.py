@@ -190,6 +190,8 @@ class LoadedDeployment:
             warnings.append(f"It will not enable. Not as released: {differences}.")
         stated_tool = bool(self.deployment.robot.tool or self.bundle.layout.tool)
         guessed = self.limits.gripping & ~(self.profile.switched | self.model.fingers & stated_tool)
+        for channel in self.channels:
+            guessed[channel.moved] &= not channel.settings.is_gripper_action
         if guessed.any() and self.deployment.limits.fingers is None:
             warnings.append(
                 f"{', '.join(np.array(self.model.joints)[guessed])}: taken for a gripper, which an "
@@ -232,7 +234,7 @@ def load_deployment(
     if GOAL not in required.sources:
         _refuse_goal_users(path, deployment)
     mapping = driver_joints.map_joints(path, deployment, bundle.layout, model)
-    channels = command_channels.match_channels(robot.command, model, bundle.servo, mapping, path)
+    channels = command_channels.match_channels(robot.command, bundle.servo, mapping, path)
     # This raises if the driver's stated gains are not the policy's.
     command_channels.gain_warnings(channels, bundle.servo, path)
     for channel in channels:

@@ -9,8 +9,9 @@ import numpy as np
 
 from sim2real_ros.config.command_channels import CommandChannel
 from sim2real_ros.config.deployment import Deployment
+from sim2real_ros.config.fingers import find_fingers
 from sim2real_ros.config.profile import ControlProfile
-from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.robot.joint_roles import JointRoles
 from sim2real_ros.robot.model import RobotModel
@@ -26,7 +27,6 @@ _ARM_LAG_RAD = 0.15  # how far it may lead an arm, beyond twice the arm's sag at
 _STIFF_LAG_RAD = 0.5  # how far at most it may lead a stiff arm, however weak the servo
 _GRAVITY = 9.81  # m/s^2
 _BEARING_LEGS = 2  # the fewest that bear a standing walker
-_MAX_GRIPPER_JOINTS = 2  # with more, an arm carries a hand
 _TRACKING_SECONDS = 0.5  # how long the default tracking error may be exceeded
 _BRAKING_EFFORT_SHARE = 0.5  # braking relies on this share of the effort limit,
 _BRAKING_SECONDS = 0.1  # and on taking at least this long from full speed
@@ -84,7 +84,12 @@ def derive_safety_limits(
     velocity = np.minimum(per_joint("velocity"), model.velocity_limit)
     effort = np.minimum(per_joint("effort"), model.effort_limit)
     roles = JointRoles(model)
-    grips, fingers = _find_fingers(path, deployment, profile, model, roles, floating)
+    actions = [channel for channel in channels if channel.settings.is_gripper_action]
+    by_action = np.isin(range(len(lower)), [index for x in actions for index in x.moved])
+    grips, fingers = find_fingers(path, deployment, profile, model, roles, floating, by_action)
+    # An action's controller limits speed and force itself. A ramp would be a series of goals.
+    command_period = min(1 / deployment.control.rate, period) if deployment.control.rate else period
+    velocity = np.where(by_action, 2 * (upper - lower) / command_period, velocity)
     # A soft servo is asked for torque by a target beyond the range; a stiff arm's driver faults.
     soft = floating or all(entry.interface == "impedance" for entry in deployment.robot.command)
     # How far a target must lead its joint to ask for the whole effort limit.
@@ -93,11 +98,12 @@ def derive_safety_limits(
     inertia = 1 / np.diag(np.linalg.inv(mass))
     max_acceleration = effort / np.diag(mass)
     default_acceleration = np.where(modes["velocity"], max_acceleration, math.inf)
-    acceleration = per_joint("acceleration", default_acceleration)
+    acceleration = np.where(by_action, math.inf, per_joint("acceleration", default_acceleration))
     braking = np.minimum(_BRAKING_EFFORT_SHARE * max_acceleration, velocity / _BRAKING_SECONDS)
     # A walker's legs were trained against their end stops, and a gripper closes against its own.
     uses_end_stops = grips | (floating & np.isinf(stated_lower) & np.isinf(stated_upper))
     braking = np.where(uses_end_stops | np.isinf(velocity), math.inf, braking)
+    braking = np.minimum(per_joint("acceleration", braking), acceleration)
     weight = np.abs(model.bias_torque(servo.home, np.zeros_like(lower)))
     lag = _leg_lag(servo, roles, effort) if floating else _arm_lag(servo, model, effort, weight)
     # A wheel's angle may wrap round, and a simple gripper reports only open and closed.
@@ -112,6 +118,7 @@ def derive_safety_limits(
     weak = (model.max_gravity_torque > model.effort_limit) & bears_weight & ~stated_tracking
     tracked = ~unwatched & ~modes["effort"]
     overspeed = velocity * _overspeed_factor(servo, period, floating) + _SPEED_NOISE
+    overspeed = np.where(grips | modes["passive"], math.inf, overspeed)
     workspace, latency, control = stated.workspace, deployment.latency, deployment.control
     default_max_delay = max(_MAX_DELAY_SECONDS, _STATED_DELAY_FACTOR * (latency.stated_delay or 0))
     efforts = deployment.robot.efforts
@@ -126,17 +133,17 @@ def derive_safety_limits(
         target_upper=np.minimum(stated_upper, model.upper + soft * full_lead),
         velocity=velocity,
         acceleration=acceleration,
-        braking=np.minimum(per_joint("acceleration", braking), acceleration),
+        braking=np.where(by_action, math.inf, braking),
         inertia=inertia,
         effort=effort,
-        torque_capped=np.isfinite(per_joint("effort")),
+        torque_capped=np.isfinite(per_joint("effort")) & ~by_action,
         workspace=(np.array(workspace.lower), np.array(workspace.upper)) if workspace else None,
         tool_speed=stated.tool_speed,
         clamp_seconds=stated.clamp_seconds,
         ramped=modes["position"] & ~profile.starting_anywhere,
         start_speed=stated.start_speed,
         start_lag=lag,
-        overspeed=per_joint("overspeed", np.where(grips | modes["passive"], math.inf, overspeed)),
+        overspeed=np.where(by_action, math.inf, per_joint("overspeed", overspeed)),
         jump=per_joint("jump", np.where(unwatched, math.inf, jump)),
         tracking_error=np.where(tracked, per_joint("tracking_error", tracking), math.inf),
         tracking_seconds=np.where(stated_tracking, 0.0, _TRACKING_SECONDS),
@@ -144,7 +151,7 @@ def derive_safety_limits(
         force=stated.force,
         sensors=CHECKED_SENSORS.intersection(sources),
         period=period,
-        command_period=min(1 / control.rate, period) if control.rate else period,
+        command_period=command_period,
         interpolate=control.between == "interpolate",
         max_delay=latency.max_delay or default_max_delay,
         probe=_probe_size(deployment, servo, effort, floating) * ~grips,
@@ -165,31 +172,6 @@ def derive_safety_limits(
     if limits.held.any() and deployment.stop.keep_sending is None:
         return replace(limits, stops=replace(limits.stops, keep_sending=True))
     return limits
-
-
-def _find_fingers(
-    path: Path,
-    deployment: Deployment,
-    profile: ControlProfile,
-    model: RobotModel,
-    roles: JointRoles,
-    floating: bool,
-) -> tuple[Mask, Mask]:
-    """Return the joints of a simple gripper, and those of a hand."""
-    found, stated = roles.fingers(floating), deployment.limits.fingers
-    simple = model.fingers & (not floating)
-    if stated is not None:
-        for name in (name for name in stated if name not in model.joints):
-            raise InputError(
-                f"{path}: limits.fingers has the unknown joint '{name}'. "
-                f"{suggest(name, model.joints)}"
-            )
-        found = np.isin(model.joints, stated)
-        simple &= found
-    if np.count_nonzero(found) <= _MAX_GRIPPER_JOINTS and not found.all():
-        simple |= found
-    grips = (simple | profile.switched) & (not floating)
-    return grips, (found | profile.switched) & ~grips
 
 
 def _arm_lag(servo: Servo, model: RobotModel, effort: Vector, weight: Vector) -> Vector:

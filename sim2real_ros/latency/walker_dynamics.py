@@ -15,7 +15,7 @@ from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.mujoco_scene import build_open_scene
+from sim2real_ros.robot.mujoco_scene import build_open_scene, robot_bodies
 from sim2real_ros.robot.mujoco_servos import Servos
 from sim2real_ros.robot.poses import matrix_to_wxyz, quaternion_to_matrix
 from sim2real_ros.robot.servo import Servo
@@ -42,7 +42,7 @@ class FootHeight:
         # Views into `data`, which are slow to look up.
         self._qpos, self._heights, self._rotations = data.qpos, data.xpos[:, 2], data.xmat.ravel()
         data.qpos[mjcf.base_and_floor(model)[0]] = [0, 0, 0, 1, 0, 0, 0]
-        data.qpos[Servos(model, robot).angles] = home
+        Servos(model, robot).place(data.qpos, data.qvel, home, 0 * home)
         mujoco.mj_kinematics(model, data)
         bodies, weights, radii = [], [], []
         for link, spheres in Feet(robot, home).sole_spheres(JointSample(0, home, 0 * home)).items():
@@ -86,6 +86,10 @@ class WalkerDynamics(Dynamics):
         self._has_odometry = has_odometry
         model, _ = build_open_scene(robot, servo, True, MAX_STEP_SECONDS)
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+        # The robot's file may have objects and terrain, but not where the real ones are.
+        planes = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
+        scenery = ~(robot_bodies(model, robot)[model.geom_bodyid] | planes)
+        model.geom_contype[scenery] = model.geom_conaffinity[scenery] = 0
         self._model, self._data, self._options = model, mujoco.MjData(model), model.opt
         self._rollout = Rollout()
         self._feet = FootHeight(model, robot, servo.home)
@@ -155,8 +159,8 @@ class WalkerDynamics(Dynamics):
         state[pose : pose + 7] = (0, 0, 0, *matrix_to_wxyz(base.rotation))
         state[twist : twist + 3] = base.rotation.dot(linear)
         state[twist + 3 : twist + 6] = base.angular
-        state[self._angles] = measured.joints.position
-        state[self._speeds] = measured.joints.velocity
+        joints = measured.joints
+        self._servos.place(qpos, state[self._qpos.stop :], joints.position, joints.velocity)
         state[pose + 2] = foot_height - self._feet.lowest(qpos)
         return state
 

@@ -112,6 +112,13 @@ class ActionMap:
             first_output = self._terms[-1].outputs.stop if self._terms else 0
             self._terms.append(_ActionTerm(action, first_output, model, home))
         self._home = home
+        driven = {name: x.mode for x in layout.action for name in x.joints or layout.joints}
+        followers = model.file.couplings.followers([x for x in driven if driven[x] == "position"])
+        self._followers = [
+            (index, layout.joints.index(followers[name].leader), followers[name])
+            for index, name in enumerate(layout.joints)
+            if name in followers and name not in driven
+        ]
         first, *others = self._terms
         covers_all = first.joints.tolist() == list(range(len(home)))
         # The usual case, one term for all joints in order, needs no slicing.
@@ -130,7 +137,10 @@ class ActionMap:
         return np.concatenate([term.invert(targets, fallback) for term in self._terms])
 
     def apply(self, output: Vector, last_targets: Vector, joints: JointSample) -> MappedAction:
-        """Clip and map an output. A joint that no action drives targets its default position."""
+        """Clip and map an output.
+
+        A joint that no action drives targets its default position, or follows a coupled joint.
+        """
         action = self.clip(output)
         if self._only_term:
             return MappedAction(action, self._only_term.targets(action, last_targets, joints), None)
@@ -142,4 +152,6 @@ class ActionMap:
                 increment = term.increment(term.action, values, joints)
             else:
                 targets[term.joints] = term.targets(values, last_targets, joints)
+        for index, leader, mimic in self._followers:
+            targets[index] = mimic.position(targets[leader])
         return MappedAction(action, targets, increment)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,18 +18,21 @@ from sim2real_ros.core.schema import Section, Triple
 from sim2real_ros.core.xacro_text import expand_xacro
 from sim2real_ros.core.xml_text import MAX_BYTES, parse_xml
 from sim2real_ros.core.yaml_text import FLOAT_PATTERN
+from sim2real_ros.robot.coupling import Couplings, Mimic
 from sim2real_ros.robot.urdf import (
+    MOVABLE_TYPES,
     UNLIMITED_RANGE,
     add_joint,
     complete_limits,
     fix_joint,
+    free_follower,
     joint_link,
     normalise_urdf,
+    read_couplings,
 )
 
 # Not "base": in the models of several arms, that link is turned by 180 degrees from this one.
 BASE_LINK = "base_link"
-_MOVABLE_TYPES = ("revolute", "continuous", "prismatic")
 _FINGER_NAME = re.compile("finger|grip|jaw", re.IGNORECASE)
 
 
@@ -82,7 +86,23 @@ class RobotFile:
     def joints(self) -> list[str]:
         """The names of the movable joints, in the file's order."""
         joints = self.tree.findall("joint")
-        return [joint.get("name", "") for joint in joints if joint.get("type") in _MOVABLE_TYPES]
+        return [joint.get("name", "") for joint in joints if joint.get("type") in MOVABLE_TYPES]
+
+    @cached_property
+    def couplings(self) -> Couplings:
+        """The joints that move together. An MJCF's couplings are <mimic/> elements here too."""
+        return read_couplings(self.tree, self.path)
+
+    def followers(self, joints: Sequence[str]) -> dict[str, Mimic]:
+        """Return the other joints that `joints` move, unless they are stated to stand still."""
+        followers = self.couplings.followers(joints)
+        return {name: x for name, x in followers.items() if name not in self.fixed_positions}
+
+    def standing_position(self, joint: str) -> float:
+        """Return where (rad or m) a joint stands that no controlled joint moves."""
+        stated = self.fixed_positions
+        mimic = self.couplings.follow(joint, [*stated, self.couplings.root(joint)]) or Mimic(joint)
+        return stated.get(joint, mimic.position(stated.get(mimic.leader, 0.0)))
 
     @property
     def sliding_joints(self) -> set[str]:
@@ -162,20 +182,20 @@ class RobotFile:
         names = []
         while link in by_child:
             joint = by_child[link]
-            if joint.get("type") in _MOVABLE_TYPES:
+            if joint.get("type") in MOVABLE_TYPES:
                 names.append(joint.get("name", ""))
             link = joint_link(joint, "parent")
         return names
 
     def reduced_urdf(self, joints: Sequence[str], mounts: Mapping[str, Mount]) -> str:
-        """Return plain URDF with a link for each mount, and all but `joints` fixed."""
+        """Return plain URDF with a link for each mount. Only `joints` and their followers move."""
         for name in joints:
             if name not in self.joints:
                 raise InputError(
                     f"{self.path}: has no movable joint '{name}', which the policy names. "
                     f"{suggest(name, self.joints)}"
                 )
-        tree = copy.deepcopy(self.tree)
+        tree, followers = copy.deepcopy(self.tree), self.followers(joints)
         for child in [child for child in tree if child.tag not in ("link", "joint")]:
             tree.remove(child)
         for joint in tree.findall("joint"):
@@ -183,8 +203,10 @@ class RobotFile:
                 joint.remove(mimic)
             if joint.get("name") in joints:
                 complete_limits(joint, self.path)
+            elif joint.get("name") in followers:
+                free_follower(tree, joint)
             else:
-                fix_joint(joint, self.fixed_positions.get(joint.get("name", ""), 0.0))
+                fix_joint(joint, self.standing_position(joint.get("name", "")))
         for name, mount in mounts.items():
             ElementTree.SubElement(tree, "link", name=name)
             add_joint(tree, f"{name}/mount", mount.frame, name, mount.position, mount.rpy)

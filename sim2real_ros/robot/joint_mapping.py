@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from sim2real_ros.core.schema import Number, Section
 from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.coupling import Couplings, Mimic
 from sim2real_ros.robot.endless_joint import EndlessJoint, TurnSettings
 from sim2real_ros.robot.fixed_joints import FixedJoint, FixedJoints
 from sim2real_ros.robot.servo import JointCommand, Mask
@@ -58,14 +59,29 @@ class DriverState:
     velocity: Sequence[float] | Vector
     effort: Sequence[float] | Vector
 
+    def with_follower(self, name: str, mimic: Mimic) -> "DriverState":
+        """Return a copy with one more joint, whose values follow from those of its leader."""
+        leader = self.names.index(mimic.leader)
+
+        def extended(values: Sequence[float] | Vector, factor: float, offset: float = 0) -> Vector:
+            filled = len(values) == len(self.names)
+            return np.append(values, factor * values[leader] + offset) if filled else np.zeros(0)
+
+        position = extended(self.position, mimic.multiplier, mimic.offset)
+        velocity = extended(self.velocity, mimic.multiplier)
+        effort = extended(self.effort, 1 / mimic.multiplier)
+        return DriverState(self.stamp, [*self.names, name], position, velocity, effort)
+
 
 class JointMapping:
     """The driver's name, sign and offset of each joint, in the model's joint order.
 
     Attributes:
+        renamed: The driver's name of each joint that has another in the model.
         calibrated: Whether any sign, offset or effort scale differs from the model's.
         factors: (3, joints): from the driver's position, velocity and effort to the model's.
         fixed: The other joints that must stand where the model has them, by the driver's names.
+        couplings: The joints that move together, in the driver's names, signs and offsets.
     """
 
     def __init__(
@@ -73,15 +89,26 @@ class JointMapping:
         joints: Sequence[str],
         stated: Mapping[str, JointCalibration],
         fixed: Mapping[str, FixedJoint],
+        couplings: Couplings,
     ) -> None:
-        self.fixed = fixed
+        self.fixed, self.couplings = fixed, couplings
         entries = [stated.get(joint, JointCalibration()) for joint in joints]
         self.names = [entry.name or joint for entry, joint in zip(entries, joints, strict=True)]
+        self.renamed = {joint: entry.name for joint, entry in stated.items() if entry.name}
         self.sign = np.array([float(entry.sign) for entry in entries])
         self.offset = np.array([entry.offset for entry in entries])
         effort_scale = np.array([entry.effort_scale for entry in entries])
         self.factors = np.array([self.sign, self.sign, self.sign * effort_scale])
         self.calibrated = bool(self.offset.any() or (self.factors != 1).any())
+        self._substitutes = {x: found for x in self.names if (found := couplings.substitutes(x))}
+
+    def with_coupled_joints(self, state: DriverState) -> DriverState:
+        """Add to a message each joint that it lacks, if it has another that moves with that one."""
+        for name, substitutes in self._substitutes.items():
+            if name not in state.names:
+                mimic = next((x for x in substitutes if x.leader in state.names), None)
+                state = state.with_follower(name, mimic) if mimic else state
+        return state
 
     def to_driver(self, command: JointCommand) -> JointCommand:
         """Convert a command from the model's signs and offsets to the driver's."""
@@ -230,6 +257,7 @@ class JointStateAssembler:
 
     def add(self, state: DriverState, now: float) -> JointSample | None:
         """Take a message that arrived at `now` (s), and return the sample that it completes."""
+        state = self._mapping.with_coupled_joints(state)
         if not self._layout or (state.names is not self._names and state.names != self._names):
             self._index_message(state.names)
         if self.fixed.joints:

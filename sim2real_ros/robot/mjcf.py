@@ -11,6 +11,7 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.robot.mujoco_coupling import all_couplings, joint_name, motor_moments
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.robot.urdf import UNLIMITED_RANGE, add_joint, format_numbers
 
@@ -121,6 +122,8 @@ class _UrdfWriter:
         self._model = model
         self.tree = Element("robot", name="robot")
         self._links: dict[str, Element] = {}
+        self._couplings = all_couplings(model)
+        self._moments = motor_moments(model)
         root = floating_base(model)
         loose = set(model.jnt_bodyid[model.jnt_type == _FREE]) - {root}
         self._names = {root: self._add_link(model.body(root).name or "base")}
@@ -167,13 +170,16 @@ class _UrdfWriter:
         # MJCF draws a body where it is at the joint's `ref`, and URDF where it is at zero.
         to_zero = -model.qpos0[model.jnt_qposadr[joint]] * axis
         origin = origin * (pin.SE3(pin.exp3(to_zero), np.zeros(3)) if hinge else _pose(to_zero))
-        element = self._add_joint(model.joint(joint).name or f"joint{joint}", parent, child, origin)
+        element = self._add_joint(joint_name(model, joint), parent, child, origin)
         element.set("type", "revolute" if hinge else "prismatic")
         SubElement(element, "axis", xyz=format_numbers(axis))
         unlimited = (-UNLIMITED_RANGE, UNLIMITED_RANGE)
         lower, upper = model.jnt_range[joint] if model.jnt_limited[joint] else unlimited
         effort = self._effort_limit(joint)
         _add_numbers(element, "limit", lower=lower, upper=upper, effort=effort, velocity=0)
+        if mimic := self._couplings.mimics.get(joint_name(model, joint)):
+            _add_numbers(element, "mimic", multiplier=mimic.multiplier, offset=mimic.offset)
+            element[-1].set("joint", mimic.leader)
         dof = model.jnt_dofadr[joint]
         passive = model.dof_damping[dof]
         for actuator in actuators_of(model, joint):
@@ -189,17 +195,30 @@ class _UrdfWriter:
         _add_numbers(element, "dynamics", **dynamics)
 
     def _effort_limit(self, joint: int) -> float:
-        """Return the tightest limit (N m) of the joint and its actuators, or 0 if none."""
+        """Return the tightest limit (N m) of the joint and its actuators, or 0 if none.
+
+        A joint with no actuator of its own gets the whole force of the one that moves its group.
+        """
         model = self._model
         limits = [model.jnt_actfrcrange[joint]] * int(model.jnt_actfrclimited[joint])
-        for actuator in actuators_of(model, joint):
-            gear = model.actuator_gear[actuator, 0]
+        gears = {index: model.actuator_gear[index, 0] for index in actuators_of(model, joint)}
+        for actuator, gear in (gears or self._group_gears(joint)).items():
             if model.actuator_forcelimited[actuator]:
                 limits.append(gear * model.actuator_forcerange[actuator])
             elif model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
                 gain = model.actuator_gainprm[actuator, 0]
                 limits.append(gear * gain * model.actuator_ctrlrange[actuator])
         return float(min((np.abs(limit).max() for limit in limits), default=0))
+
+    def _group_gears(self, joint: int) -> dict[int, float]:
+        """Return the torque on a joint for a unit force of each actuator of its coupled group."""
+        leader = [joint_name(self._model, joint)]
+        names = (joint_name(self._model, other) for other in range(self._model.njnt))
+        mimics = [self._couplings.follow(name, leader) for name in names]
+        if sum(mimic is not None for mimic in mimics) == 1:
+            return {}
+        gears = self._moments @ [mimic.multiplier if mimic else 0.0 for mimic in mimics]
+        return {int(actuator): float(gears[actuator]) for actuator in np.flatnonzero(gears)}
 
     def _add_inertia(self, body: int) -> None:
         model = self._model

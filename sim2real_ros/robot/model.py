@@ -8,6 +8,7 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.robot.coupling import Coordinates
 from sim2real_ros.robot.description import BASE_LINK, Mount, RobotFile
 from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Goal, JointSample, Vector, is_unit_quaternion
@@ -39,7 +40,7 @@ class RobotModel:
     Joint vectors are in the order of `joints`, in rad, rad/s and N m; so are the limits `lower`,
     `upper`, `velocity_limit` and `effort_limit`. Poses are in the frame of the `root` link. A frame
     is a link, an MJCF body or site, or a mount. Unless the model has its own frames of those names,
-    "base_link" is its root, and "imu" is its IMU or its root.
+    "base_link" is its root, and "imu" is its IMU or its root. Mimic joints follow their leaders.
     """
 
     def __init__(
@@ -78,13 +79,13 @@ class RobotModel:
             if frame.type == pin.FrameType.BODY
         }
         self._joint_ids = [self._model.getJointId(name) for name in joints]
-        # Pinocchio has its own joint order: ours = its[_order], and its = ours[_inverse_order].
-        self._order = np.array([self._model.joints[joint].idx_q for joint in self._joint_ids])
-        self._inverse_order = np.argsort(self._order)
-        self.lower: Vector = self._model.lowerPositionLimit[self._order]
-        self.upper: Vector = self._model.upperPositionLimit[self._order]
-        self.velocity_limit = _infinite_if_unstated(self._model.velocityLimit[self._order])
-        self.effort_limit = _infinite_if_unstated(self._model.effortLimit[self._order])
+        self.followers = robot.followers(joints)
+        self._coordinates = Coordinates(joints, list(self._model.names)[1:], self.followers)
+        places = self._coordinates.places
+        self.lower: Vector = self._model.lowerPositionLimit[places]
+        self.upper: Vector = self._model.upperPositionLimit[places]
+        self.velocity_limit = _infinite_if_unstated(self._model.velocityLimit[places])
+        self.effort_limit = _infinite_if_unstated(self._model.effortLimit[places])
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out Pinocchio's objects. Rebuilt from the URDF, they give identical results."""
@@ -123,13 +124,21 @@ class RobotModel:
         """The frames that could be the tool: the stated one, or the tips of the chains."""
         if self._stated_tool:
             return [self._stated_tool]
-        frames, inner_joints = self._model.frames, set(self._model.parents)
+        frames, inner_joints = self._model.frames, set(self._parent_ids)
         parents = {frames[frames[i].parentFrame].parentFrame for i in self._link_ids.values()}
         return [
             name
             for name, index in self._link_ids.items()
-            if frames[index].parentJoint not in inner_joints and index not in parents
+            if self._carrier(frames[index].parentJoint) not in inner_joints and index not in parents
         ]
+
+    def _carrier(self, joint: int) -> int:
+        """Return the id of the nearest controlled joint at or above this one, or 0."""
+        return int(max((i for i in self._model.supports[joint] if i in self._joint_ids), default=0))
+
+    @property
+    def _parent_ids(self) -> list[int]:
+        return [self._carrier(self._model.parents[joint]) for joint in self._joint_ids]
 
     @property
     def tool(self) -> str:
@@ -154,7 +163,7 @@ class RobotModel:
             while link in self._mounts:
                 link = self._mounts[link].frame
             names += self.file.joints_above(link)
-        return [name for name in dict.fromkeys(names) if name not in self.joints]
+        return [x for x in dict.fromkeys(names) if x not in self.joints and x not in self.followers]
 
     @property
     def endless(self) -> Mask:
@@ -171,8 +180,8 @@ class RobotModel:
 
     def joints_moving(self, frame: str) -> Mask:
         """Return which joints move a link."""
-        chain = self._model.supports[self._pin_frame(frame).parentJoint]
-        return np.isin(self._joint_ids, list(chain))
+        chain = np.array(self._model.supports[self._pin_frame(frame).parentJoint], int)[1:]
+        return np.isin(range(len(self.joints)), self._coordinates.leaders[chain - 1])
 
     @property
     def fingers(self) -> Mask:
@@ -181,12 +190,12 @@ class RobotModel:
         With no tool stated, they are the prismatic joints at the ends of chains that come in pairs
         or have a gripper's name. A gantry's last axis is thus not a finger.
         """
-        model, ids = self._model, self._joint_ids
-        wrist = self._stated_tool and self._pin_frame(self._stated_tool).parentJoint
+        model, ids, parents = self._model, self._joint_ids, self._parent_ids
+        wrist = self._stated_tool and self._carrier(self._pin_frame(self._stated_tool).parentJoint)
         if wrist:
             return np.array([i != wrist and wrist in list(model.supports[i]) for i in ids])
-        tips = [i not in list(model.parents) and model.parents[i] != 0 for i in ids]
-        return np.array(tips) & [name in self.file.sliding_fingers for name in self.joints]
+        tips = ~np.isin(ids, parents) & (np.array(parents) != 0)
+        return tips & [name in self.file.sliding_fingers for name in self.joints]
 
     def limb_of(self, frame: str) -> int:
         """Return an id that is equal for links that hang from the same joint of the base."""
@@ -208,12 +217,16 @@ class RobotModel:
         self, frames: Iterable[str], joints: JointSample
     ) -> list[tuple[pin.SE3, pin.Motion]]:
         """Return `motion` for several frames, with one pass of forward kinematics."""
-        model, data, order = self._model, self._data, self._inverse_order
-        pin.forwardKinematics(model, data, joints.position[order], joints.velocity[order])
+        model, data = self._model, self._data
+        pin.forwardKinematics(model, data, *self._state(joints.position, joints.velocity))
         return [
             (pin.updateFramePlacement(model, data, index), pin.getFrameVelocity(model, data, index))
             for index in [self._link_ids[self.link(frame)] for frame in frames]
         ]
+
+    def _state(self, position: Vector, *rates: Vector) -> list[Vector]:
+        """Return positions and their derivatives in Pinocchio's order, with the followers'."""
+        return [self._coordinates.positions(position), *map(self._coordinates.rates, rates)]
 
     @cached_property
     def _fixed_frames(self) -> dict[str, FrameOnBase]:
@@ -227,14 +240,14 @@ class RobotModel:
 
     def tool_pose(self, position: Vector) -> pin.SE3:
         """Return the tool's pose at these joint positions."""
-        pin.forwardKinematics(self._model, self._data, position[self._inverse_order])
+        pin.forwardKinematics(self._model, self._data, self._coordinates.positions(position))
         return pin.updateFramePlacement(self._model, self._data, self._link_ids[self.tool])
 
     def tool_jacobian(self, position: Vector) -> Vector:
         """Return the (6, joints) Jacobian of the tool's twist, linear first, in the tool's axes."""
-        q, tool = position[self._inverse_order], self._link_ids[self.tool]
+        q, tool = self._coordinates.positions(position), self._link_ids[self.tool]
         jacobian: Vector = pin.computeFrameJacobian(self._model, self._data, q, tool, pin.LOCAL)
-        return jacobian.reshape(6, -1)[:, self._order]
+        return self._coordinates.reduce(jacobian.reshape(6, -1))
 
     def inverse_kinematics(
         self, pose: pin.SE3, start: Vector, joints: Mask | None = None
@@ -263,14 +276,14 @@ class RobotModel:
 
     def mass_matrix(self, position: Vector) -> Vector:
         """Return the (joints, joints) mass matrix, in kg m^2."""
-        upper = np.triu(pin.crba(self._model, self._data, position[self._inverse_order]))
-        full: Vector = upper + np.triu(upper, 1).T
-        return full[np.ix_(self._order, self._order)]
+        upper = np.triu(pin.crba(self._model, self._data, *self._state(position)))
+        reduce = self._coordinates.reduce
+        return np.ascontiguousarray(reduce(reduce(upper + np.triu(upper, 1).T).T))
 
     def inverse_dynamics(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
         """Return the joint torques that the links need for a motion, gravity included."""
-        state = (values[self._inverse_order] for values in (position, velocity, acceleration))
-        return pin.rnea(self._model, self._data, *state)[self._order]
+        state = self._state(position, velocity, acceleration)
+        return self._coordinates.reduce(pin.rnea(self._model, self._data, *state))
 
     def payload_regressor(self, position: Vector, velocity: Vector, acceleration: Vector) -> Vector:
         """Return the (joints, 4) matrix from a payload to the joint torques that it adds.
@@ -281,17 +294,17 @@ class RobotModel:
         tool = self._pin_frame(self.tool_candidates[0])
         if not tool.parentJoint:
             return np.zeros((len(position), 4))
-        state = (values[self._inverse_order] for values in (position, velocity, acceleration))
+        state = self._state(position, velocity, acceleration)
         table = pin.computeJointTorqueRegressor(self._model, self._data, *state)
-        link = table.reshape(len(position), -1, 10)[self._order, tool.parentJoint - 1]
+        link = table.reshape(self._model.nv, -1, 10)[:, tool.parentJoint - 1]
+        link = np.ascontiguousarray(self._coordinates.reduce(link.T).T)
         point = pin.Inertia(1.0, tool.placement.translation, np.zeros((3, 3)))
         return np.column_stack([link @ point.toDynamicParameters(), link[:, 1:4]])
 
     def bias_torque(self, position: Vector, velocity: Vector) -> Vector:
         """Return the gravity, Coriolis and centrifugal torque, in N m."""
-        q, dq = position[self._inverse_order], velocity[self._inverse_order]
-        torque: Vector = pin.nonLinearEffects(self._model, self._data, q, dq)
-        return torque[self._order]
+        state = self._state(position, velocity)
+        return self._coordinates.reduce(pin.nonLinearEffects(self._model, self._data, *state))
 
     @cached_property
     def max_gravity_torque(self) -> Vector:

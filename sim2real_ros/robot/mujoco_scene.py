@@ -13,7 +13,13 @@ from sim2real_ros.core.xml_text import read_mjcf_tree
 from sim2real_ros.robot import mjcf
 from sim2real_ros.robot.feet import Feet
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.mujoco_servos import add_armature, add_servos
+from sim2real_ros.robot.mujoco_coupling import (
+    ADDED_PREFIX,
+    all_couplings,
+    joint_name,
+    motor_moments,
+)
+from sim2real_ros.robot.mujoco_servos import add_armature, add_couplings, add_equality, add_servos
 from sim2real_ros.robot.servo import Mask, Servo
 
 # A URDF has no rotor inertia, without which a light link chatters in contact.
@@ -75,6 +81,7 @@ def build_open_scene(
         spec.option.ls_iterations = max(spec.option.ls_iterations, _MIN_SOLVER_ITERATIONS)
         spec.option.disableactuator = 0
         _lock_other_joints(spec, original, robot)
+        add_couplings(spec, original, robot)
         if floating and not _has_ground(original, scene is not None):
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
             floor.contype = floor.conaffinity = 0xFFFF
@@ -86,6 +93,7 @@ def build_open_scene(
         add_servos(spec, robot)
         model = spec.compile()
     _disable_original_servos(model, robot, servo)
+    _share_motors(model, robot, servo)
     _stabilise_light_joints(model, robot, servo)
     return model, substeps
 
@@ -161,18 +169,28 @@ def _lock_other_joints(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: Rob
     """Lock uncontrolled joints where `RobotModel` has them, unless a spring or linkage acts."""
     of_robot = robot_bodies(original, robot)[original.jnt_bodyid]
     of_robot &= original.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
+    moved = {*robot.joints, *robot.followers, *all_couplings(original).followers(robot.joints)}
+    powered = motor_moments(original).any(axis=0)
     for index, joint in enumerate(spec.joints):
         if not of_robot[index]:
             continue
-        joint.name = joint.name or f"joint{index}"
+        joint.name = joint_name(original, index)
         coupled = original.neq or original.ntendon or original.jnt_stiffness[index]
-        lockable = mjcf.actuators_of(original, index) or not coupled
-        if joint.name not in robot.joints and lockable:
-            lock = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name)
-            position = robot.file.fixed_positions.get(joint.name, 0.0)
-            lock.data[:5] = [position - original.qpos0[original.jnt_qposadr[index]], 0, 0, 0, 0]
-            lock.solref = [2 * spec.option.timestep, 1]
-            lock.solimp = [0.9999, 0.9999, 0.001, 0.5, 2]
+        if joint.name not in moved and (powered[index] or not coupled):
+            start = original.qpos0[original.jnt_qposadr[index]]
+            add_equality(spec, joint.name, robot.file.standing_position(joint.name) - start)
+
+
+def _share_motors(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
+    """Divide the force limit of a gripper's one motor among its joints that have a servo."""
+    modes = zip(robot.joints, servo.modes, strict=True)
+    driven = {name for name, mode in modes if mode != "passive"}
+    moments = motor_moments(model)
+    for name in driven if robot.file.is_mjcf else ():
+        group = driven.intersection(robot.file.couplings.group(name))
+        motors = moments[:, [model.joint(other).id for other in group]].any(axis=1)
+        if np.count_nonzero(motors) <= 1:
+            model.actuator(ADDED_PREFIX + name).forcerange /= len(group)
 
 
 def _disable_original_servos(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:

@@ -10,11 +10,15 @@ import pinocchio as pin
 
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.core.yaml_text import FLOAT_PATTERN
+from sim2real_ros.robot.coupling import Couplings, Mimic
 from sim2real_ros.robot.signals import Vector
 
 # The limit (rad or m) of a joint that has none. A continuous joint would take two coordinates.
 UNLIMITED_RANGE = 1e9
 MAX_LINKS = 1000
+MOVABLE_TYPES = ("revolute", "continuous", "prismatic")
+_MIN_MASS_KG = "1e-4"
+_MIN_INERTIA_KG_M2 = "1e-8"
 _NUMERIC_TAGS = ("origin", "axis", "mass", "inertia", "box", "sphere", "cylinder", "servo")
 
 
@@ -57,6 +61,41 @@ def fix_joint(joint: Element, position: float) -> None:
         else:
             origin.set("rpy", format_numbers(pin.rpy.matrixToRpy(rotation @ pin.exp3(motion))))
     joint.set("type", "fixed")
+
+
+def read_couplings(tree: Element, path: Path) -> Couplings:
+    """Return the groups that the movable joints' <mimic/> elements form."""
+    joints = tree.findall("joint")
+    movable = {x.get("name", ""): x for x in joints if x.get("type") in MOVABLE_TYPES}
+    relations = []
+    for name, joint in movable.items():
+        for mimic in joint.findall("mimic"):
+            texts = mimic.get("multiplier", "1").strip(), mimic.get("offset", "0").strip()
+            if not all(FLOAT_PATTERN.fullmatch(x) and math.isfinite(float(x)) for x in texts):
+                raise InputError(
+                    f"{path}: joint '{name}' has the mimic {mimic.attrib}. Give numbers such as "
+                    "1.5 for its multiplier and offset."
+                )
+            relations.append((name, Mimic(mimic.get("joint", ""), *map(float, texts))))
+    return Couplings((name, x) for name, x in relations if x.leader in movable and x.multiplier)
+
+
+def free_follower(tree: Element, joint: Element) -> None:
+    """Let a joint go where its leader takes it. Files often omit its mass or mirror its range."""
+    if joint.get("type") == "continuous":
+        joint.set("type", "revolute")
+    for limit in joint.findall("limit"):
+        joint.remove(limit)
+    ends = {"lower": str(-UNLIMITED_RANGE), "upper": str(UNLIMITED_RANGE)}
+    SubElement(joint, "limit", ends, velocity="0", effort="0")
+    link = next(x for x in tree.findall("link") if x.get("name") == joint_link(joint, "child"))
+    if not any(_triple(mass, "value")[0] for mass in link.findall("inertial/mass")):
+        for inertial in link.findall("inertial"):
+            link.remove(inertial)
+        inertial = SubElement(link, "inertial")
+        SubElement(inertial, "mass", value=_MIN_MASS_KG)
+        moments = dict.fromkeys(("ixx", "iyy", "izz"), _MIN_INERTIA_KG_M2)
+        SubElement(inertial, "inertia", moments, ixy="0", ixz="0", iyz="0")
 
 
 def _triple(element: Element, key: str) -> Vector:

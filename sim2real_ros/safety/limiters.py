@@ -76,20 +76,23 @@ class CommandLimiter(HasLimits):
         coasting, change = self.velocity * seconds, limits.acceleration * seconds**2
         within = self._clamps.clip("acceleration", step, coasting - change, coasting + change)
         if not limits.floating and np.count_nonzero(within != step):
-            scaled = coasting + (step - coasting) * fitting_share(
-                step - coasting, within - coasting
-            )
+            share = fitting_share((step - coasting) * ~limits.gripping, within - coasting)
+            scaled = coasting + (step - coasting) * share
             # A joint that has to brake, so as not to pass its setpoint, does not wait for the rest.
             passes = (np.abs(scaled) > arriving) & (np.abs(within) < np.abs(scaled))
-            within = np.where(passes, within, scaled)
+            within = np.where(passes | limits.gripping, within, scaled)
         return self._limit_tool(start, within, seconds)
 
     def _shorten(self, limit: str, step: Vector, longest: Vector) -> Vector:
-        """Clip a step. An arm's is scaled as a whole, so that its tool stays on its path."""
+        """Clip a step. An arm's is scaled as a whole, so that its tool stays on its path.
+
+        Each finger is clipped by itself, and does not slow the arm.
+        """
         within = self._clamps.clip(limit, step, -longest, longest)
         if self.limits.floating or not np.count_nonzero(within != step):
             return within
-        return step * fitting_share(step, within)
+        fingers = self.limits.gripping
+        return np.where(fingers, within, step * fitting_share(step * ~fingers, within))
 
     def _limit_tool(self, start: Vector, step: Vector, seconds: float) -> Vector:
         limits, model = self.limits, self._model

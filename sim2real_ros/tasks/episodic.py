@@ -89,9 +89,13 @@ class EpisodicTask(Task):
 
     def step_reset(self, inputs: TaskInput, output: TaskOutput) -> bool:
         """Fill in `output` for one tick of the reset, and return whether the attempt may begin."""
+        opens = self.resets_to_default_pose and not (self._reset_poses or self.limits.floating)
+        released = self.servo.home if opens else None
+        if self._reset is None or self._reset.move_gripper(self.limits, released, inputs, output):
+            return False
         # A finger may be blocked by the very object that the reset is to take away.
         held = self.servo.mode_masks["position"] & ~self.limits.gripping
-        if not (self._reset and self._reset.step(self._reset_section, held, inputs, output)):
+        if not self._reset.step(self._reset_section, held, inputs, output):
             return False
         output.phase = "ready"
         return True

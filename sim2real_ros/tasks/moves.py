@@ -6,6 +6,7 @@ import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.core.state import snapshot_state
+from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.tasks.task import TaskInput
 
@@ -15,12 +16,13 @@ _PEAK_TURN_SPEED = 0.6  # rad/s
 _MAX_COMMAND_LAG_RAD = 1e-3
 
 
-def guard_keeps_up(inputs: TaskInput) -> bool:
-    """Return whether the guard's command has reached the last joint targets.
+def guard_keeps_up(inputs: TaskInput, joints: Mask | bool = True) -> bool:
+    """Return whether the guard's command has reached the last targets of these joints.
 
     A move pauses while the guard's limits hold it back, so that the robot stays on its path.
     """
-    return bool(np.abs(inputs.joint_targets - inputs.commanded).max() < _MAX_COMMAND_LAG_RAD)
+    lag = np.abs(inputs.joint_targets - inputs.commanded) * joints
+    return bool(lag.max() < _MAX_COMMAND_LAG_RAD)
 
 
 @snapshot_state("cosine_progress")

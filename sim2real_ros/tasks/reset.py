@@ -10,11 +10,14 @@ from sim2real_ros.core.schema import Number, PerJoint, Section, TopicName, expan
 from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.servo import Mask
 from sim2real_ros.robot.signals import Vector
+from sim2real_ros.safety.limits import SafetyLimits
 from sim2real_ros.tasks.moves import PEAK_TO_MEAN_SPEED, CosineProgress, guard_keeps_up
 from sim2real_ros.tasks.task import MoveJoints, TaskContext, TaskInput, TaskOutput
 
 # The service may assume that the robot is out of its way, so each joint must first be this near.
 _ARRIVAL_TOLERANCE_RAD = 0.1
+_GRIPPER_TOLERANCE_SHARE = 0.05  # of its travel
+_MAX_GRIPPER_WAIT_S = 2.0  # an object may keep it from arriving
 
 
 def _one_or_more_poses(value: object) -> object:
@@ -26,6 +29,7 @@ class ResetSection(Section):
     """Between two attempts the joints go `through` these positions, then `service` is called.
 
     `speed` is the fastest joint's peak speed, in rad/s. `service` is a std_srvs/Trigger.
+    A gripper goes to each position before the arm does, at its own speed.
     """
 
     through: Annotated[list[PerJoint] | None, BeforeValidator(_one_or_more_poses)] = Field(
@@ -78,6 +82,7 @@ class ResetSequence:
     _segment: tuple[Vector, Vector, CosineProgress] | None = None
     # Where the robot must be before the service is called. None once it has been there.
     _final_pose: Vector | None
+    _gripper_deadline: float = 0.0  # until when (s) the arm waits for a gripper
 
     def __init__(self, section: ResetSection, poses: list[Vector], number: int) -> None:
         self.number = number
@@ -99,7 +104,7 @@ class ResetSequence:
             self._segment = start, end, CosineProgress(float(seconds))
         if self._segment:
             start, end, progress = self._segment
-            if guard_keeps_up(inputs):
+            if guard_keeps_up(inputs, held):
                 output.request = MoveJoints(start + progress.advance(inputs.period) * (end - start))
             if progress.done:
                 self._segment = None
@@ -111,6 +116,27 @@ class ResetSequence:
             service, reason = section.service or "the reset", self.response[1] or "with no reason"
             output.problem = f"{service} failed ({reason}). Fix the cause, then stop and enable"
         return False
+
+    def move_gripper(
+        self, limits: SafetyLimits, last: Vector | None, inputs: TaskInput, output: TaskOutput
+    ) -> bool:
+        """Send a gripper ahead to the next pose, and return whether the arm must wait for it.
+
+        `last` is where it goes when there is no pose to go through. None leaves it as it is.
+        """
+        pose = self._remaining_poses[0] if self._remaining_poses else last
+        if self._segment or pose is None:
+            return False
+        output.phase = "resetting"
+        gripper = limits.grips & limits.servo.mode_masks["position"]
+        targets = np.where(gripper, pose, inputs.joint_targets)
+        if not np.allclose(targets, inputs.joint_targets):
+            output.request = MoveJoints(targets)
+            self._gripper_deadline = inputs.now + _MAX_GRIPPER_WAIT_S
+            return True
+        tolerance = _GRIPPER_TOLERANCE_SHARE * (limits.upper - limits.lower)
+        away = gripper & (np.abs(inputs.measured - pose) > tolerance)
+        return inputs.now < self._gripper_deadline and bool(away.any())
 
     def _request_service(self, held: Mask, measured: Vector, output: TaskOutput) -> None:
         final = self._final_pose

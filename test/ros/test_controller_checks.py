@@ -13,7 +13,7 @@ TOPICS = {"position": "/arm", "stiffness": "/kp", "damping": "/kd"}
 def problem(interface, topic="/arm", **parameters):
     topics = TOPICS if interface == "impedance" else None
     settings = CommandSection(interface=interface, joints=["a", "b"], topics=topics)
-    channel = CommandChannel(settings, ["a", "b"], [0, 1], "all" if topics else "position")
+    channel = CommandChannel(settings, ["a", "b"], [0, 1], "all" if topics else "position", [0, 1])
     return settings_problem("/controller", parameters, channel, topic)
 
 

@@ -52,6 +52,15 @@ class JointPositionNormalised(JointTerm):
         return 2 * (position - lower) / (upper - lower) - 1
 
 
+class JointPositionError(JointTerm):
+    """The joint positions minus the previous step's position targets, in rad."""
+
+    @override
+    def raw(self, situation: Situation) -> Vector:
+        error = situation.senses.joints.position - situation.past.targets
+        return error[situation.indices(self.joints)]
+
+
 class JointVelocity(JointTerm):
     """The joint velocities, in rad/s."""
 

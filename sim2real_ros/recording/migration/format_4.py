@@ -23,7 +23,7 @@ ADDED: Additions = {
         "still_seconds": 0.0,
     },
     "provenance": {"setup_json": ""},
-    "reset_sequence": {"ended_at": None},
+    "reset_sequence": {"ended_at": None, "gripper_deadline": 0.0},
     "term_stack": {"newest_cache": None},
     "tracking_residual": {"attempt_ended": False},
     "weights": {"replaces": 0},

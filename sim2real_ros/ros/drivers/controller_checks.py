@@ -6,7 +6,7 @@ from typing import Any
 from sim2real_ros.config.command_channels import CommandChannel
 
 # The parameters of a controller that `settings_problem` reads.
-PARAMETERS = ("joints", "interface_name", "allow_partial_joints_goal")
+PARAMETERS = ("joint", "joints", "interface_name", "allow_partial_joints_goal")
 _STANDARD_FIELDS = ("position", "velocity", "effort")
 
 
@@ -25,6 +25,8 @@ def settings_problem(
         topic: Its topic, as the entry spells it.
     """
     settings = channel.settings
+    if settings.is_gripper_action and (joint := parameters.get("joint")):
+        return _missing_joint_problem(controller, [str(joint)], channel.names, partial=False)
     joints = parameters.get("joints")
     if not (joints and isinstance(joints, list)):
         return None

@@ -76,7 +76,7 @@ class ControllerWatch:
         """Explain why a command would not be obeyed as it is meant, or return None."""
         drivers = self._drivers()
         if not drivers:
-            return explain_no_subscriber(self._node, self._topic, self._interfaces[0].message_type)
+            return self._explain_absence()
         if any(map(self._is_unexamined, drivers)):
             return f"the subscriber of {self._topic} is not identified yet. Try again."
         return self._controller_problem()
@@ -93,6 +93,9 @@ class ControllerWatch:
 
     def _drivers(self) -> list[Any]:
         return find_drivers(self._node, self._topic, self._interfaces[0].message_type)
+
+    def _explain_absence(self) -> str:
+        return explain_no_subscriber(self._node, self._topic, self._interfaces[0].message_type)
 
     def _is_controller(self, endpoint: Any) -> bool:
         if not endpoint.node_namespace.startswith("/"):

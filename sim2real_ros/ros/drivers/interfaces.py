@@ -5,12 +5,14 @@ import math
 import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseStamped
 from rclpy.serialization import deserialize_message, serialize_message
+from rclpy.type_support import check_for_type_support
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
@@ -20,11 +22,12 @@ from sim2real_ros.config.command_channels import QUANTITIES, CommandChannel
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core import plugins
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, GOAL
 from sim2real_ros.robot.description import BASE_LINK
 from sim2real_ros.robot.poses import as_goal, as_pose
 from sim2real_ros.robot.servo import JointCommand
-from sim2real_ros.robot.signals import Vector
+from sim2real_ros.robot.signals import JointTargets, Vector
 from sim2real_ros.ros.cdr import JointWriter
 from sim2real_ros.ros.convert import to_message
 
@@ -228,12 +231,83 @@ class ImpedanceInterface(Interface):
         return replace(held, **dict(zip(carried, rows, strict=True)))
 
 
+class GripperInterface(Interface):
+    """The goal of control_msgs' GripperCommand action: one joint's position, and a force.
+
+    Attributes:
+        type_name: The action's type, as ROS names it.
+        action_type: Its class.
+        travel: The length of the joint's range, in rad or m.
+        effort_limit: The guard's present limit on the joint's effort, in N m or N.
+    """
+
+    type_name = "control_msgs/action/GripperCommand"
+
+    def __init__(self, channel: CommandChannel, loaded: LoadedDeployment) -> None:
+        super().__init__(channel, loaded)
+        try:
+            name = self.type_name.rpartition("/")[2]
+            self.action_type = getattr(import_module("control_msgs.action"), name)
+        except (ImportError, AttributeError):
+            raise InputError(
+                f"{loaded.path}: {channel.settings.interface} needs {self.type_name}, which is not "
+                "installed. Source a ROS 2 installation that has it (apt install "
+                "ros-$ROS_DISTRO-control-msgs), or command the gripper on a topic."
+            ) from None
+        check_for_type_support(self.action_type)
+        self.message_type = self.action_type.Goal
+        limits = loaded.limits
+        ends = (limits.servo.command(JointTargets(None, x)) for x in (limits.lower, limits.upper))
+        self._ends = sorted(
+            channel.select(loaded.joint_mapping.to_driver(end)).position.item() for end in ends
+        )
+        self.travel = self._ends[1] - self._ends[0]
+        self.effort_limit = float(limits.effort[channel.indices[0]])
+
+    def _position_and_effort(self, command: JointCommand) -> tuple[float, float]:
+        """By default, the force is the most that the trained servo gives within the range."""
+        effort = self.channel.settings.max_effort or command.stiffness.item() * self.travel
+        return np.clip(command.position, *self._ends).item(), min(effort, self.effort_limit)
+
+    @override
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        goal = self.message_type()
+        goal.command.position, goal.command.max_effort = self._position_and_effort(command)
+        return {self.topic: goal}
+
+    @override
+    def decode(self, topic: str, message: Any, held: JointCommand) -> JointCommand:
+        return self._with_values(held, self.names, np.ravel(message.command.position))
+
+
+class ParallelGripperInterface(GripperInterface):
+    """The goal of the ParallelGripperCommand action, which also holds the joint's speed limit."""
+
+    type_name = "control_msgs/action/ParallelGripperCommand"
+
+    def __init__(self, channel: CommandChannel, loaded: LoadedDeployment) -> None:
+        super().__init__(channel, loaded)
+        model, stated = loaded.model, loaded.deployment.limits.velocity
+        speeds = expand_per_joint(stated, model.joints, "limits.velocity", math.inf)
+        speed = float(np.minimum(speeds, model.velocity_limit)[channel.moved].min())
+        self._speed = [speed] if math.isfinite(speed) else []
+
+    @override
+    def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:
+        position, effort = self._position_and_effort(command)
+        state = JointState(name=self.names, position=[position], velocity=self._speed)
+        state.effort = [effort]
+        return {self.topic: self.message_type(command=state)}
+
+
 _BUILT_IN: dict[str, type[Interface]] = {
     "joint_state": JointStateInterface,
     "forward": ForwardInterface,
     "trajectory": TrajectoryInterface,
     "pose": PoseInterface,
     "impedance": ImpedanceInterface,
+    "gripper_action": GripperInterface,
+    "parallel_gripper_action": ParallelGripperInterface,
 }
 
 
@@ -252,9 +326,9 @@ def make_interfaces(loaded: LoadedDeployment, simulated: bool = False) -> list[I
 
 
 def group_by_topic(interfaces: list[Interface]) -> dict[str, list[Interface]]:
-    """Return the interfaces that publish on each command topic."""
+    """Return the interfaces that publish on each command topic. An action is no topic."""
     by_topic: dict[str, list[Interface]] = {}
-    for interface in interfaces:
+    for interface in (other for other in interfaces if not isinstance(other, GripperInterface)):
         for name in interface.channel.settings.all_topics:
             by_topic.setdefault(name, []).append(interface)
     return by_topic

@@ -22,7 +22,13 @@ from sim2real_ros.ros import topic_problems
 from sim2real_ros.ros.cdr import PREAMBLE_BYTES, JointReader
 from sim2real_ros.ros.drivers.base import Driver
 from sim2real_ros.ros.drivers.controller_watch import POLL_SECONDS, ControllerWatch
-from sim2real_ros.ros.drivers.interfaces import Interface, group_by_topic, make_interfaces
+from sim2real_ros.ros.drivers.gripper_action import ActionWatch, GripperGoals, serve_goals
+from sim2real_ros.ros.drivers.interfaces import (
+    GripperInterface,
+    Interface,
+    group_by_topic,
+    make_interfaces,
+)
 from sim2real_ros.ros.isolation import claim_name
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.ros.topics import RECORDED, SENSOR, SHARED_COMMANDS, SHARED_SENSOR, Topic
@@ -34,7 +40,7 @@ _REMEMBERED_COMMANDS = 64
 
 
 class TopicDriver(Driver):
-    """Subscribes to `robot.joint_states` and publishes on the topics of `robot.command`.
+    """Subscribes to `robot.joint_states` and commands the topics and actions of `robot.command`.
 
     It has no start-up sequence and resends nothing, since a ROS controller holds its last command.
     """
@@ -46,6 +52,7 @@ class TopicDriver(Driver):
         self._assembler = loaded.make_assembler()
         self._interfaces: list[Interface] = []
         self._command_topics: dict[str, _CommandTopic] = {}
+        self._grippers: list[GripperGoals] = []
         self._watches: dict[str, ControllerWatch] = {}
 
     @override
@@ -72,7 +79,10 @@ class TopicDriver(Driver):
 
     @override
     def open_commands(self, on_foreign_command: Callable[[str], object] | None = None) -> None:
-        self._interfaces = make_interfaces(self._loaded)
+        every = make_interfaces(self._loaded)
+        actions = [interface for interface in every if isinstance(interface, GripperInterface)]
+        self._grippers = [GripperGoals(self._node, x, on_foreign_command) for x in actions]
+        self._interfaces = [interface for interface in every if interface not in actions]
         self._command_topics = {
             name: _CommandTopic(self._node, name, interfaces, on_foreign_command)
             for name, interfaces in group_by_topic(self._interfaces).items()
@@ -85,6 +95,10 @@ class TopicDriver(Driver):
             name: ControllerWatch(self._node, subscribe, name, interfaces, partial(on_change, name))
             for name, interfaces in group_by_topic(self._interfaces).items()
         }
+        for goals in self._grippers:
+            name = goals.interface.topic
+            report = partial(on_change, name)
+            self._watches[name] = ActionWatch(self._node, subscribe, goals.interface, report, goals)
         self._node.every(POLL_SECONDS, self._poll_controllers)
 
     def _poll_controllers(self) -> None:
@@ -100,14 +114,19 @@ class TopicDriver(Driver):
         command = self._assembler.to_driver(limits.servo.command(targets))
         for interface in self._interfaces:
             interface.period, interface.command_period = limits.period, limits.command_period
-            messages = interface.serialise(command.select(interface.channel.indices), stamp)
+            messages = interface.serialise(interface.channel.select(command), stamp)
             for name, content in messages.items():
                 self._command_topics[name].publish(content)
+        for goals in self._grippers:
+            channel = goals.interface.channel
+            goals.interface.effort_limit = float(limits.effort[channel.indices[0]])
+            goals.send(channel.select(command), stamp)
         return stamp
 
     @override
     def command_problems(self) -> list[str]:
         unmatched = [topic.problem() for topic in self._command_topics.values()]
+        unmatched += [goals.problem() for goals in self._grippers]
         problems = unmatched if any(unmatched) else [w.problem() for w in self._watches.values()]
         return [printable(problem) for problem in problems if problem]
 
@@ -115,10 +134,11 @@ class TopicDriver(Driver):
     def record(self, write: Callable[[Topic, bytes], object]) -> None:
         topic = Topic(self._joint_topic, JointState, RECORDED)
         self._node.subscribe(topic, partial(write, topic), raw=True)
-        self._sensors.record(write)
+        self._sensors.record(write, self._joint_topic)
 
     @override
     def close(self) -> None:
+        self._sensors.close()
         for claim in self._claims:
             claim.close()
 
@@ -138,13 +158,16 @@ def receive_commands(
 
     def on_message(interface: Interface, topic: str, message: Any) -> None:
         nonlocal held
-        indices = interface.channel.indices
+        channel = interface.channel
         with suppress(InputError):
-            decoded = interface.decode(topic, message, held.select(indices))
-            held = held.with_joints(indices, decoded) if decoded.finite else held
+            decoded = interface.decode(topic, message, channel.select(held))
+            held = channel.merge(held, decoded) if decoded.finite else held
         on_command(loaded.joint_mapping.from_driver(held))
 
     for interface in make_interfaces(loaded, simulated=True):
+        if isinstance(interface, GripperInterface):
+            serve_goals(node, interface, partial(on_message, interface, interface.topic))
+            continue
         for name in interface.channel.settings.all_topics:
             topic = Topic(name, interface.message_type, SHARED_COMMANDS)
             node.subscribe(topic, partial(on_message, interface, name))

@@ -5,7 +5,7 @@ import numpy as np
 
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.mujoco_scene import explain_model_errors
-from sim2real_ros.robot.mujoco_servos import add_armature, add_servos
+from sim2real_ros.robot.mujoco_servos import add_armature, add_couplings, add_servos
 from sim2real_ros.robot.servo import Servo
 from sim2real_ros.sim.mujoco_backend.clutter import add_clutter
 from sim2real_ros.sim.mujoco_backend.physics import add_backlash, add_payload
@@ -53,6 +53,8 @@ def build_model(
         add_backlash(spec, robot)
         add_armature(spec, robot)
         add_servos(spec, robot)
+        if robot.file.couplings:
+            add_couplings(spec, spec.compile(), robot)
         model = spec.compile()
     grip = grip_joints(model)
     model.jnt_stiffness[grip] = _GRIP_STIFFNESS

@@ -16,6 +16,7 @@ from sim2real_ros.robot.mujoco_servos import Servos, add_torque_actuator, has_di
 from sim2real_ros.robot.servo import JointCommand, Servo
 from sim2real_ros.robot.signals import Vector
 from sim2real_ros.sim.mujoco_backend.objects import MujocoObjects, find_id, override_friction
+from sim2real_ros.sim.mujoco_backend.sensors import MujocoSensors
 from sim2real_ros.sim.physics import Physics, RayHits
 from sim2real_ros.sim.site import Conditions
 
@@ -69,6 +70,7 @@ class MujocoPhysics(Physics):
         self.data = mujoco.MjData(model)
         self.servos = Servos(model, robot)
         self.objects = MujocoObjects(model, self.data, robot_bodies(model, robot))
+        self.sensors = MujocoSensors(model, self.data, self.objects.ground_geoms)
         self._root_pose = pin.SE3.Identity()
         self._substeps = substeps
         self._backlash = np.array([model.actuator(_BACKLASH_PREFIX + j).id for j in robot.joints])
@@ -140,9 +142,10 @@ class MujocoPhysics(Physics):
 
     @override
     def place(self, position: Vector, velocity: Vector | float = 0.0) -> None:
-        self.data.qpos[self.servos.angles] = position
         self.data.qvel[:] = 0
-        self.data.qvel[self.servos.dofs] = velocity
+        self.servos.place(
+            self.data.qpos, self.data.qvel, position, np.full(len(position), velocity)
+        )
         self.data.warning.number[:] = 0  # the new state has not diverged
         self.hold(position)
         if self.has_brakes and "effort" in self._servo.modes and not np.any(velocity):

@@ -42,7 +42,7 @@ def robot_warnings(bundle: Bundle, model: RobotModel) -> Iterator[str]:
     if ignored := model.ignored_joints:
         yield (
             f"{', '.join(ignored)} can move the tool, but the policy does not name them, so they "
-            "count as fixed at zero. That holds for a mimic joint too."
+            "count as fixed at zero."
         )
     at_home = JointSample(0, home, np.zeros_like(home))
     base = model.motion(BASE_LINK, at_home)[0]

@@ -175,11 +175,12 @@ def read_run(
 def read_bag(bag: Path, loaded: LoadedDeployment, start: float, seconds: float) -> MotionLog:
     """Like `read_run`, but for a plain bag that has the driver's own command topics."""
     builder, commands = _LogBuilder(loaded), user_bags.DriverCommandReader(loaded)
-    if any(channel.settings.interface == "pose" for channel in loaded.channels):
-        raise InputError(
-            f"{loaded.path}: commands a pose, from which no joint's target can be read. "
-            "Give a run folder, which has the joints' commands."
-        )
+    for entry in loaded.deployment.robot.command:
+        if entry.interface == "pose" or entry.is_gripper_action:
+            raise InputError(
+                f"{loaded.path}: commands a {entry.interface}, from which no joint's target can be "
+                "read. Give a run folder, which has the joints' commands."
+            )
     present: set[str] = set()
     wanted = {*builder.sensor_by_topic, *commands.channels}
     messages = user_bags.read_messages(bag, loaded.deployment.robot.joint_states, wanted, present)

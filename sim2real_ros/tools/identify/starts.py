@@ -40,8 +40,7 @@ class StartEstimator:
         physics, times = self._physics, self._log.times
         model, data, joints = physics.model, physics.data, self._log.samples[window.lead].joints
         mujoco.mj_resetData(model, data)
-        data.qpos[physics.servos.angles] = joints.position
-        data.qvel[physics.servos.dofs] = joints.velocity
+        physics.servos.place(data.qpos, data.qvel, joints.position, joints.velocity)
         if self._floating:
             physics.set_down(joints, self._measured_base(window.lead))
         done = 0

@@ -125,6 +125,8 @@ def print_results(
     for name, summary in summaries.items():
         if delay_ms := round(1000 * (summary["delay_s"] or 0)):
             print(f"{name}: ran with a delay of {delay_ms} ms")
+        if renderer := summary.get("renderer"):
+            print(f"{name}: images drawn by {renderer}")
         if count := summary["latency"].get("predictor_off"):
             print(f"{name}: {count} ended with the predictor off, as it did worse than none")
         for reason, count in summary["faults"].items():

@@ -4,6 +4,7 @@ Only the simulator opens its model or looks up its names, so a real robot needs 
 MuJoCo. Positions are in m and angles in rad, in the model's world frame. See docs/scenes.md.
 """
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,8 @@ from pydantic import BeforeValidator, Field, JsonValue, WrapValidator, model_val
 
 from sim2real_ros.core.packages import PACKAGE_SCHEME
 from sim2real_ros.core.schema import (
+    Count,
+    NonNegative,
     Number,
     OneOrMore,
     Positive,
@@ -22,6 +25,7 @@ from sim2real_ros.core.schema import (
 
 # A condition counts once it has been true for this long, unless it states its own `hold`.
 DEFAULT_HOLD_S = 0.25
+_MAX_SCAN_POINTS = 10_000
 
 
 def _as_range(value: Any) -> Any:
@@ -38,6 +42,7 @@ def _allow_absent_package(value: Any, resolve: Any) -> Any:
         raise
 
 
+ImageSide = Annotated[Count, Field(ge=1, le=4096)]
 NumberOrRange = Annotated[Range, BeforeValidator(_as_range)]
 
 
@@ -46,17 +51,85 @@ def _require_one(section: Section, *keys: str) -> None:
         raise ValueError(f"should have exactly one of the keys {', '.join(keys)}")
 
 
+class HeightScan(Section):
+    """A level grid of points about a frame, at each of which its height above the ground is read.
+
+    The grid has a `size` and a `resolution` as in Isaac Lab, or lists its `x` and `y` as legged_gym
+    does, all in m. With `ordering` "xy", x changes fastest; the default is that framework's.
+    `offset` is added to each height.
+    """
+
+    size: tuple[NonNegative, NonNegative] = (1.6, 1.0)
+    resolution: Positive = 0.1
+    x: Annotated[list[Number], Field(min_length=1)] | None = None
+    y: Annotated[list[Number], Field(min_length=1)] | None = None
+    ordering: Literal["xy", "yx"] | None = None
+    offset: Number = 0.0
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> "HeightScan":
+        if (self.x is None) != (self.y is None):
+            raise ValueError("should have both 'x' and 'y', or neither")
+        defaults = HeightScan.model_construct()
+        if self.x and (self.size, self.resolution) != (defaults.size, defaults.resolution):
+            raise ValueError("has 'x' and 'y' beside 'size' or 'resolution'. Keep one pair")
+        too_fine = max(self.size) / self.resolution > _MAX_SCAN_POINTS
+        if too_fine or math.prod(map(len, self._axes())) > _MAX_SCAN_POINTS:
+            raise ValueError(f"has more than {_MAX_SCAN_POINTS} points. Make it coarser")
+        return self
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        """Each point's x and y, in the order of the readings."""
+        xs, ys = self._axes()
+        if (self.ordering or ("yx" if self.x else "xy")) == "xy":
+            return [(x, y) for y in ys for x in xs]
+        return [(x, y) for x in xs for y in ys]
+
+    def _axes(self) -> list[list[float]]:
+        if self.x and self.y:
+            return [self.x, self.y]
+        step = self.resolution
+        return [
+            [index * step - side / 2 for index in range(int(side / step + 1e-6) + 1)]
+            for side in self.size
+        ]
+
+
 class SceneSensor(Section):
-    """What a sensor reads in the simulator: the pose of a `site` or `body`, or a `camera`."""
+    """What a sensor reads in the simulator, `rate` times a second.
+
+    A pose is that of a `site` or a `body`. An image or a depth image comes from a `camera`, with a
+    `size` as width and height. An array joins the values of the MJCF's `sensor`s, or is a
+    `height_scan` about a `site`, a `body` or else the robot's base.
+    """
 
     site: str | None = None
     body: str | None = None
     camera: str | None = None
+    size: tuple[ImageSide, ImageSide] | None = None
+    sensor: Annotated[list[str], OneOrMore, Field(min_length=1, max_length=1000)] | None = None
+    height_scan: HeightScan | None = None
+    rate: Annotated[Number, Field(ge=0.1, le=1000)] | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "SceneSensor":
-        _require_one(self, "site", "body", "camera")
+        named = [self.site, self.body, self.camera, self.sensor]
+        if self.height_scan is None:
+            if named.count(None) != 3:
+                raise ValueError("should have one of site, body, camera, sensor and height_scan")
+        elif named[2:] != [None, None] or None not in named[:2]:
+            raise ValueError("is a height scan, which can name only one site or body")
+        if self.size and self.camera is None:
+            raise ValueError("has a 'size', which is for a camera")
         return self
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of sensor that can read it."""
+        if self.camera is not None:
+            return "image", "depth"
+        return ("array",) if self.sensor or self.height_scan else ("pose",)
 
 
 class Placement(Section):

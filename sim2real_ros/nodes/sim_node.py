@@ -18,6 +18,7 @@ from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.ros.node import OK, BaseNode, Status
 from sim2real_ros.ros.process import run_node
 from sim2real_ros.ros.scene_services import serve_attempts
+from sim2real_ros.ros.simulated_names import simulator_sends_goals
 from sim2real_ros.ros.topics import NEWEST, SENSOR, Topic
 from sim2real_ros.sim.scenes.registry import make_scene
 from sim2real_ros.sim.sim_robot import SeedPurpose
@@ -41,8 +42,11 @@ class SimNode(BaseNode):
         self._robot = self._scene.robot
         physics = self._robot.physics
         physics.lie_down()
+        self._scene.sensors.draw_in_background()
+        if renderer := self._scene.sensors.renderer:
+            self.get_logger().info(f"Images are drawn by {renderer}.")
         names = self._robot.sensor_names
-        if deployment.task and GOAL in loaded.sources:
+        if deployment.task and GOAL in loaded.sources and GOAL not in names:
             names.append(GOAL)
         topic_of = {**loaded.available_sources, JOINTS: deployment.robot.joint_states}
         topic_of[GOAL] = simulated_name(deployment.inputs.pose)
@@ -55,13 +59,13 @@ class SimNode(BaseNode):
         self._connect_task()
         self.every(_TIMER_PERIOD_S, self._catch_up)
         self._started_at = time.monotonic()
-        self._started_ns = time.time_ns()
+        self._started_ns = self._robot.epoch = time.time_ns()
         self._lost_seconds = 0.0
 
     def _connect_task(self) -> None:
         """Publish the scene's goals and success, and offer the reset service."""
         scene, deployment = self._scene, self._loaded.deployment
-        if deployment.task:
+        if simulator_sends_goals(deployment):
             # The other nodes take their goals from the simulator alone, so pass on the operator's.
             pose, kind = deployment.inputs.pose, self._loaded.sensors[GOAL]
             message_type = message_class(kind.message_types[0])
@@ -71,7 +75,7 @@ class SimNode(BaseNode):
             numbers = itertools.count(1)
             self.every(period, lambda: self._publish_goal(next(numbers)))
         if task := deployment.episodic_task:
-            self.subscribe(topics.PART_REQUEST, lambda request: self._publish_goal(request.data))
+            self.subscribe(topics.PART_REQUEST, lambda request: self._on_request(request.data))
             serve_attempts(self, scene, task)
 
     def _on_command(self, command: JointCommand) -> None:
@@ -86,6 +90,7 @@ class SimNode(BaseNode):
         """Step the simulation up to the wall clock, and publish the readings that arrive."""
         elapsed = time.monotonic() - self._started_at
         self._lost_seconds = max(self._lost_seconds, elapsed - self._robot.time - _MAX_BACKLOG_S)
+        self._robot.epoch = self._started_ns + round(self._lost_seconds * 1e9)
         while self._robot.time < elapsed - self._lost_seconds:
             for name, reading in self._scene.step():
                 self._publish(name, reading)
@@ -93,11 +98,14 @@ class SimNode(BaseNode):
     def _publish_goal(self, attempt: int) -> None:
         self._publish(GOAL, self._scene.goal(attempt))
 
+    def _on_request(self, attempt: int) -> None:
+        self._catch_up()
+        if goal := self._scene.answer(attempt):
+            self._publish(GOAL, goal)
+
     def _publish(self, name: str, reading: Any) -> None:
         """Publish a reading, stamped with the time of its sample if it has one, else with now."""
-        stamp = time.time_ns()
-        if hasattr(reading, "stamp"):
-            stamp = self._started_ns + round(self._lost_seconds * 1e9) + reading.stamp
+        stamp = getattr(reading, "stamp", None) or time.time_ns()
         if name == JOINTS:
             reading = self._loaded.joint_mapping.to_driver_state(reading)
         fields = self._loaded.sensors[name].message_fields(reading, stamp, self._loaded.model)

@@ -1,4 +1,7 @@
-"""A camera on the robot, rendered by casting rays, so that it needs no GPU and no OpenGL."""
+"""The camera beside the tool, for a robot with no scene and for the insertion. It casts rays.
+
+Stored residuals were trained on its images, so they must not change.
+"""
 
 import math
 
@@ -15,7 +18,7 @@ _LOOK_AT_M = np.array([0.0, 0.0, 0.011])
 _FIELD_OF_VIEW_RAD = math.radians(40)
 _RANGE_M = 1.0
 _AMBIENT_LIGHT = 0.25  # as a fraction of full brightness
-_NOISE_STD = 2.0  # in grey levels, of 255
+PIXEL_NOISE = 2.0  # a standard deviation in grey levels, of 255
 
 
 class Camera:
@@ -30,7 +33,7 @@ class Camera:
         axis = math.tan(_FIELD_OF_VIEW_RAD / 2) * np.linspace(-1, 1, _SIDE_PIXELS)
         x, y = (grid.reshape(-1, 1) for grid in np.meshgrid(axis, axis))
         self._rays = forward + x * right + y * down
-        self._brightness = 1.0
+        self.brightness = 1.0
         self._to_lamp = np.array([0.0, 0.0, 1.0])
 
     def relight(self, darkest: float, brightest: float, surface: Vector) -> None:
@@ -38,7 +41,7 @@ class Camera:
 
         `surface` is the rotation (3, 3) of the lit surface in the world, with z pointing into it.
         """
-        self._brightness = self._rng.uniform(darkest, brightest)
+        self.brightness = self._rng.uniform(darkest, brightest)
         tilt = self._rng.uniform(-0.3, 0.3, 2) * (brightest > darkest)
         self._to_lamp = _normalised(surface @ np.r_[tilt, -1.0])
 
@@ -49,8 +52,8 @@ class Camera:
         hits = self._physics.cast_rays(origin, self._rays @ mount.rotation.T, _RANGE_M)
         facing = np.maximum(hits.normals @ self._to_lamp, 0)
         light = _AMBIENT_LIGHT + (1 - _AMBIENT_LIGHT) * facing
-        shade = 255 * self._brightness * light * hits.reflectance
-        noise = _NOISE_STD * self._rng.standard_normal((len(shade), 1))
+        shade = 255 * self.brightness * light * hits.reflectance
+        noise = PIXEL_NOISE * self._rng.standard_normal((len(shade), 1))
         colours = hits.colours * shade[:, None] + noise
         pixels = np.asarray(colours.clip(0, 255), np.uint8).reshape(_SIDE_PIXELS, _SIDE_PIXELS, 3)
         return _enlarged(pixels, *size) if size else pixels

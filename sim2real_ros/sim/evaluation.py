@@ -84,7 +84,8 @@ def frozen_trials(
     for result, run in run_trials(loaded, site, seeds, prepare, recorder, first):
         # A fall or a fault shakes any policy's targets, and cuts the trial short.
         jitters = {} if result.fault else jitter.measures()
-        trial = replace(result, measures={**jitters, **result.measures, **_latency_measures(run)})
+        measures = {**jitters, **result.measures, **_latency_measures(run)}
+        trial = replace(result, measures=measures, renderer=run.scene.sensors.renderer)
         if recorder:
             _record_trial(run, trial, recorder)
         jitter.clear()

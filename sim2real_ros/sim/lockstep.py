@@ -260,16 +260,17 @@ class LockstepRunner:
 
     def answer_task(self, tick: TickResult) -> None:
         """Answer the task's requests for a goal, a reset or a verdict, from the scene."""
-        if tick.part_request is not None:
-            goal = self.scene.goal(tick.part_request)
+        if tick.part_request is not None and (goal := self.scene.answer(tick.part_request)):
             try:
                 self.offer(GOAL, goal)
             except InputError as error:
                 raise InputError(
                     f"{self.loaded.path}: a simulated part was refused, as {error}"
                 ) from None
-        if tick.reset_request is not None and self.scene.prepare_attempt(tick.reset_request):
-            self.send_to_policy(events.ResetAnswered(tick.reset_request, True, ""))
+        # A trial is scored after its last tick, so that tick must leave the objects as they are.
+        number = None if tick.outcome else tick.reset_request
+        if number and self.scene.prepare_attempt(number):
+            self.send_to_policy(events.ResetAnswered(number, True, ""))
         if tick.correction is not None and self.loaded.deployment.success_topic:
             self.send_to_policy(events.Verdict(self.scene.succeeded))
         elif (verdict := self._operator.verdict(tick.phase)) is not None:

@@ -11,6 +11,7 @@ from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.servo import JointCommand, Servo
 from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, Wrench
 from sim2real_ros.sim.site import Conditions
+from sim2real_ros.sim.world_sensors import WorldSensors
 
 MAX_TIMESTEP_S = 0.002
 
@@ -73,10 +74,12 @@ class Physics(ABC):
         supported: Whether a floating base is held in place, as by a gantry.
         standing_height: The height of a floating base above the floor in the default pose, in m.
         objects: The rest of the world.
+        sensors: Measures the world for a scene's sensors.
         base_body: The name of a floating base's body.
     """
 
     objects: Objects
+    sensors: WorldSensors
     base_body: str | None = None
     supported = False
     standing_height = 0.0

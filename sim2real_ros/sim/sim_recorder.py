@@ -126,7 +126,8 @@ class SimRecorder:
 
     def write_trial(self, trial: Trial) -> None:
         """Record a trial's result, as judged by the simulator's ground truth."""
-        text = json.dumps(asdict(trial), default=lambda scalar: scalar.item())
+        fields = {key: value for key, value in asdict(trial).items() if key != "renderer"}
+        text = json.dumps(fields, default=lambda scalar: scalar.item())
         self._write_text(bag_topics.TRIAL, text)
         self._trial_seconds = trial.seconds
 

@@ -2,22 +2,26 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pinocchio as pin
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.inputs.built_in import CAMERA, IMU, JOINTS, ODOMETRY
+from sim2real_ros.inputs.built_in import CAMERA, GOAL, IMU, JOINTS, ODOMETRY
+from sim2real_ros.inputs.registry import NAMED_KINDS
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.poses import as_goal, displacement
 from sim2real_ros.robot.servo import JointCommand
 from sim2real_ros.robot.signals import Goal, JointSample, Pixels, Vector, Wrench
-from sim2real_ros.sim.camera import FRAME_RATE_HZ, Camera
+from sim2real_ros.sim.camera import Camera
 from sim2real_ros.sim.physics import Physics
-from sim2real_ros.sim.site import Site
+from sim2real_ros.sim.site import DelayKind, Site
 
 _MIN_SENSOR_RATE_HZ = 100.0
 _ROUNDING_S = 1e-9
@@ -45,20 +49,22 @@ def sensor_period(policy_rate: float) -> float:
 class SimRobot:
     """Steps a `Physics` world, and adds a site's sensor noise, delays and lost messages.
 
-    Each sensor's kind simulates its own readings, from this object as its `SimulatedWorld`.
+    The robot's own sensors and those of plug-ins simulate their readings, from this object as their
+    `SimulatedWorld`. `SceneSensors` adds those that read the scene, and the cameras.
 
     Args:
         loaded: The deployment, which says which sensors there are.
         physics: The world to step.
         site: The conditions, and their changes over time.
         seed: The seed of every random draw.
-        with_camera: Whether to render the camera's images, which is slow.
+        with_camera: Whether to draw the images of `robot.camera`, which is slow.
         scene_sets_light: Whether the scene relights the camera, and not each change of conditions.
 
     Attributes:
         conditions: The site's conditions at the current time.
         rng: The random stream for goals and start states.
         clutter_rng: The random stream for visual distractors.
+        sensor_seed: The seed of the errors of a scene's sensors.
         epoch: The stamp (ns) of time zero.
     """
 
@@ -75,31 +81,42 @@ class SimRobot:
         self.model = loaded.model
         self.floating = loaded.limits.floating
         # Separate streams, so that every method gets the same goals under the same seed.
-        streams = map(np.random.default_rng, seed.spawn(5))
+        seeds = seed.spawn(5)
+        streams = map(np.random.default_rng, seeds)
         self.rng, self._noise_rng, camera_rng, self._network_rng, self.clutter_rng = streams
+        self.sensor_seed = int(seeds[1].spawn(1)[0].generate_state(1)[0])
         self.camera = Camera(physics, camera_rng)
-        self._camera_kind = loaded.sensors[CAMERA] if with_camera else None
+        self.with_camera = with_camera
         self._scene_sets_light = scene_sets_light
-        sampled = {JOINTS, *loaded.sources} - {CAMERA}
-        if IMU in sampled and loaded.deployment.robot.odometry:
-            sampled.add(ODOMETRY)
-        self._sampled = {
-            name: kind for name, kind in loaded.sensors.items() if name in sampled and kind.periodic
-        }
         self._sensor_period = sensor_period(loaded.bundle.layout.rate)
         self._commands = _DelayLine()
-        # The joint states are delivered last, because they start a tick.
-        others = [name for name in self._sampled if name != JOINTS]
-        self._readings = {name: _DelayLine() for name in (CAMERA, *others, JOINTS)}
+        sampled = {JOINTS, *loaded.sources} - {CAMERA, GOAL}
+        if IMU in sampled and loaded.deployment.robot.odometry:
+            sampled.add(ODOMETRY)
+        self._sensors = {
+            name: _Sensor(partial(kind.simulate, self), self._sensor_period, "state")
+            for name, kind in loaded.sensors.items()
+            if name in sampled and kind.periodic and kind.kind not in NAMED_KINDS
+        }
         self._timeline = site.timeline()
         self.epoch = 0
-        self._steps = self._samples = self._frames = 0
+        self._steps = 0
         self._update_conditions()
 
     @property
     def sensor_names(self) -> list[str]:
         """The sensors whose readings `step` returns."""
-        return [*self._sampled, CAMERA] if self._camera_kind else list(self._sampled)
+        return list(self._sensors)
+
+    def add_sensor(
+        self, name: str, sample: Callable[[], Any], rate: float | None, delay: DelayKind
+    ) -> None:
+        """Call `sample` at a rate (Hz), or with each joint state, and deliver what it returns.
+
+        It may return a future of its reading, or None to skip one.
+        """
+        period = 1 / rate if rate else self._sensor_period
+        self._sensors = {name: _Sensor(sample, period, delay), **self._sensors}
 
     @property
     def time(self) -> float:
@@ -130,21 +147,30 @@ class SimRobot:
         now, delay = self.time, self.conditions.delay
         # Whatever is due before the middle of the next step is sampled now.
         horizon = now + self.physics.timestep / 2
-        if self._camera_kind and horizon >= self._frames / FRAME_RATE_HZ:
-            self._frames += 1
-            self._send(self._readings[CAMERA], self._camera_kind.simulate(self), delay.camera)
-        if horizon >= self._samples * self._sensor_period:
-            self._samples += 1
-            for name, kind in self._sampled.items():
-                self._send(self._readings[name], kind.simulate(self), delay.state)
-        lines = self._readings.items()
-        return [(name, reading) for name, line in lines for reading in line.receive(now)]
+        for sensor in self._sensors.values():
+            if horizon >= sensor.samples * sensor.period:
+                sensor.samples += 1
+                if (reading := sensor.sample()) is not None:
+                    self._send(sensor.line, reading, delay.of(sensor.delay))
+        sensors = self._sensors.items()
+        arrived = [(name, value) for name, x in sensors if x.line for value in x.line.receive(now)]
+        # The joint states are delivered last, because they start a tick.
+        return sorted(arrived, key=lambda pair: pair[0] == JOINTS)
 
-    def estimate_pose(self, truth: pin.SE3) -> Goal:
-        """Return a pose (root frame) as perception reports it, with the site's bias and noise."""
+    def relight(self) -> None:
+        """Draw a new brightness from the site's range, unless the scene sets the light."""
+        if not self._scene_sets_light:
+            self.camera.relight(*self.conditions.light, _FLOOR)
+
+    def estimate_pose(self, truth: pin.SE3, error: Vector | None = None) -> Goal:
+        """Return a pose (root frame) as perception reports it, with the site's bias and noise.
+
+        `error` (3,) is its x, y and yaw error in standard deviations. By default it is drawn.
+        """
         conditions = self.conditions
-        shift = np.r_[conditions.goal_noise * self.rng.standard_normal(2), 0]
-        turn = np.array([0, 0, conditions.goal_yaw_noise * self.rng.standard_normal()])
+        error = self.rng.standard_normal(3) if error is None else error
+        shift = np.r_[conditions.goal_noise * error[:2], 0]
+        turn = np.array([0, 0, conditions.goal_yaw_noise * error[2]])
         noisy = as_goal(truth * displacement(shift, turn))
         return Goal(noisy.position + conditions.goal_bias, noisy.quaternion_xyzw, self.model.root)
 
@@ -187,8 +213,7 @@ class SimRobot:
         while self._timeline and self._timeline[0][0] <= self.time:
             _, self.conditions = self._timeline.pop(0)
         self.physics.set_conditions(self.conditions)
-        if not self._scene_sets_light:
-            self.camera.relight(*self.conditions.light, _FLOOR)
+        self.relight()
 
     def _send(self, line: "_DelayLine", message: object, delay: float) -> None:
         """Lose a message, or queue it for `delay` s plus the site's jitter."""
@@ -206,6 +231,21 @@ class _DelayLine(deque[tuple[float, Any]]):
     """Messages in transit, each with its arrival time (s). None overtakes an earlier one."""
 
     def receive(self, now: float) -> Iterator[Any]:
-        """Remove and yield the messages that have arrived."""
+        """Remove and yield the messages that have arrived. A future has once it is done."""
         while self and self[0][0] <= now + _ROUNDING_S:
-            yield self.popleft()[1]
+            message = self[0][1]
+            if isinstance(message, Future) and not message.done():
+                return
+            self.popleft()
+            yield message.result() if isinstance(message, Future) else message
+
+
+@dataclass
+class _Sensor:
+    """A sensor that is sampled every `period` s, with its count of samples and those in transit."""
+
+    sample: Callable[[], Any]
+    period: float
+    delay: DelayKind
+    samples: int = 0
+    line: _DelayLine = field(default_factory=_DelayLine)

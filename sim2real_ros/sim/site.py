@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -19,11 +19,13 @@ from sim2real_ros.core.schema import (
 
 Seconds = Annotated[Number, Field(ge=0, le=1)]
 Offset = Annotated[Number, Field(ge=-0.05, le=0.05)]
+Bias = Annotated[Number, Field(ge=-0.5, le=0.5)]
 Amount = Annotated[Number, Field(ge=0, le=1000)]
 Strength = Annotated[Number, Field(gt=0, le=2)]
 ImageSide = Annotated[Count, Field(ge=48, le=1920)]
 Backlash = Annotated[Number, Field(ge=0, le=0.1)]
 Friction = Annotated[Number, Field(gt=0, le=10)]
+DelayKind = Literal["state", "camera", "pose"]
 PER_JOINT_KEYS = ("joint_friction", "joint_damping", "armature", "motor_strength", "backlash")
 # The site in a folder that `identify` wrote.
 SITE_FILE = "site.yaml"
@@ -36,12 +38,18 @@ RELATIVE_SPREADS = dict.fromkeys(PER_JOINT_KEYS, 0.3) | {
 
 
 class Delays(Section):
-    """The one-way delays of commands, sensor readings and images, and their jitter, in s."""
+    """The one-way delays of commands, readings, images and poses, and their jitter, in s."""
 
     command: Seconds = 0.0
     state: Seconds = 0.0
     camera: Seconds = 0.0
+    pose: Seconds | None = None
     jitter: Seconds = 0.0
+
+    def of(self, readings: DelayKind) -> float:
+        """Return one of the delays. Unless stated, a pose is as late as the later of the others."""
+        stated: float | None = getattr(self, readings)
+        return max(self.state, self.camera) if stated is None else stated
 
 
 class ObjectConditions(Section):
@@ -70,8 +78,8 @@ class Conditions(Section):
     objects: dict[str, ObjectConditions] = Field(default_factory=dict)
     odometry_bias: Triple = (0.0, 0.0, 0.0)
     sensor_noise: Amount = 0.0
-    goal_bias: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)
-    goal_noise: Annotated[Offset, Field(ge=0)] = 0.0
+    goal_bias: tuple[Bias, Bias, Bias] = (0.0, 0.0, 0.0)
+    goal_noise: Annotated[Bias, Field(ge=0)] = 0.0
     goal_yaw_noise: Annotated[Number, Field(ge=0, le=1)] = 0.0
     light: tuple[Amount, Amount] = (1.0, 1.0)
     camera_offset: tuple[Offset, Offset, Offset] = (0.0, 0.0, 0.0)

@@ -37,6 +37,7 @@ class Trial:
         measures: Numbers by name. One is None if it has no meaning, as a velocity error in a fall.
         fault: The name of the fault that ended it, if any.
         end: The tool's final position less the goal's, in m in the root frame, if known.
+        renderer: What drew its images, if it had any.
     """
 
     success: bool
@@ -44,6 +45,7 @@ class Trial:
     measures: Mapping[str, float | None] = field(default_factory=dict)
     fault: str | None = None
     end: Sequence[float] | None = None
+    renderer: str | None = None
 
 
 def exact_interval(successes: int, trials: int) -> tuple[float, float]:
@@ -73,6 +75,7 @@ def summarise(trials: Sequence[Trial]) -> dict[str, Any]:
         "faults": dict(Counter(trial.fault for trial in trials if trial.fault)),
         "delay_s": latency.pop("delay_s", 0.0),
         "latency": latency,
+        **({"renderer": trials[0].renderer} if trials and trials[0].renderer else {}),
     }
 
 

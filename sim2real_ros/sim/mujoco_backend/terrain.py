@@ -9,10 +9,9 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.robot.base_motion import BaseMotion
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.sim.mujoco_backend.floating_base import DROP_HEIGHT_M, FloatingBase
+from sim2real_ros.sim.mujoco_backend.sensors import DOWN, GROUND_GROUP, only_ground_stops_rays
 
-_DOWN = np.array([0.0, 0.0, -1.0])
 _SKY_HEIGHT_M = 100.0
-_FIRST_GROUP = np.array([1, 0, 0, 0, 0, 0], np.uint8)
 
 
 class BaseOnTerrain(FloatingBase):
@@ -82,18 +81,13 @@ class BaseOnTerrain(FloatingBase):
 
     def _ground_below(self, point: Vector) -> float | None:
         """Return the height (m) of the ground below a point, or above it if the point is buried."""
-        model, groups = self.model, self.model.geom_group.copy()
-        # A ray can only leave out geoms by their group.
-        model.geom_group[:] = ~self.objects.ground_geoms
-        try:
+        with only_ground_stops_rays(self.model, self.objects.ground_geoms):
             for height in (point[2], point[2] + _SKY_HEIGHT_M):
                 origin, normal = np.array([*point[:2], height]), np.zeros(3)
-                query = origin, _DOWN, _FIRST_GROUP, True, -1
-                distance = mujoco.mj_ray(model, self.data, *query, None, normal)
+                query = origin, DOWN, GROUND_GROUP, True, -1
+                distance = mujoco.mj_ray(self.model, self.data, *query, None, normal)
                 if distance >= 0 and normal[2] > 0:
                     return float(height - distance)
-        finally:
-            model.geom_group[:] = groups
         return None
 
 

@@ -19,8 +19,10 @@ from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.safety.guard import Guard
 from sim2real_ros.sim.physics import MAX_TIMESTEP_S, Physics
+from sim2real_ros.sim.scene_sensors import SceneSensors
 from sim2real_ros.sim.scenes.object_reset import move_to_estimates, reset_objects
 from sim2real_ros.sim.scenes.success_check import SuccessCheck
+from sim2real_ros.sim.sensor_sources import POSE
 from sim2real_ros.sim.sim_robot import SimRobot, sensor_period
 from sim2real_ros.sim.site import Site
 from sim2real_ros.sim.statistics import Trial
@@ -76,6 +78,7 @@ class Scene:
     Attributes:
         continuous: Whether trials follow each other in one simulation. Else each gets a new one.
         sets_light: Whether the scene itself calls `robot.camera.relight`.
+        has_own_camera: Whether `robot.camera` is the one beside the tool, and not an MJCF's.
         better: For `gate`, whether each measure of the scene's own is better "lower" or "higher".
         robot: The simulated robot, with the site's conditions and the random streams.
         physics: The world that `load_physics` built, which has the ground truth.
@@ -86,6 +89,7 @@ class Scene:
 
     continuous: ClassVar[bool] = False
     sets_light: ClassVar[bool] = False
+    has_own_camera: ClassVar[bool] = False
     better: ClassVar[Mapping[str, Literal["lower", "higher"]]] = {}
 
     def __init__(self, loaded: LoadedDeployment, robot: SimRobot) -> None:
@@ -96,12 +100,14 @@ class Scene:
         self.first_trial = 0
         self.recorded_poses: dict[int, dict[str, pin.SE3]] = {}
         self._success_check = SuccessCheck(self.physics, self.section.success)
-        self._conditions_met = not self.section.success
         self._checked_at = self._reset_at = self._moved_at = 0.0
         self._reset_number = self._resets = 0
         self._attempt = 0
         self._true_goal: Goal | None = None
         self._reported_goal: Goal | None = None
+        self.sensors = SceneSensors(
+            loaded, robot, self.has_own_camera, lambda: self._reported_goal or self.goal(1)
+        )
 
     @classmethod
     def load_physics(cls, loaded: LoadedDeployment, site: Site) -> Physics:
@@ -112,22 +118,22 @@ class Scene:
         period = sensor_period(loaded.bundle.layout.rate)
         timestep = period / math.ceil(period / MAX_TIMESTEP_S - 1e-6)
         robot = loaded.model, loaded.bundle.servo, loaded.limits.floating, timestep
-        section = loaded.deployment.scene
-        return (
-            load_scene(section.model, section.keyframe, *robot) if section else load_robot(*robot)
-        )
+        if section := loaded.deployment.scene:
+            return load_scene(section.model, section.keyframe, *robot)
+        return load_robot(*robot)
 
     def check(self) -> None:
         """Raise InputError if the task cannot be simulated. The scene is discarded afterwards."""
         while not self.prepare_attempt(1):
             self.step()
+        if self.loaded.deployment.scene and GOAL in self.loaded.sources:
+            self.goal(1)
 
     def step(self) -> list[tuple[str, Any]]:
         """Advance one physics step, and watch the objects. Return what `SimRobot.step` does."""
         readings, now = self.robot.step(), self.robot.time
         if self.loaded.deployment.scene and now - self._checked_at >= _CHECK_PERIOD_S - 1e-9:
             self._success_check.advance(now - self._checked_at)
-            self._conditions_met |= self._success_check.met
             self._checked_at = now
             if now - self._reset_at < self.section.settle and not self.physics.objects.at_rest:
                 self._moved_at = now
@@ -149,8 +155,8 @@ class Scene:
             self.begin_reset()
         if self.robot.time < min(self._moved_at + _REST_S, self._reset_at + self.section.settle):
             return False
-        if not (self.section.success and self._success_check.needs_no_action):
-            self.restart_judging()
+        if not self._success_check.needs_no_action:
+            self._success_check.restart()
             return True
         if self._resets >= _MAX_RESETS:
             raise InputError(
@@ -164,16 +170,12 @@ class Scene:
         """Call `reset`, and forget what was true of the objects before."""
         self.reset()
         self.restore_objects(self.recorded_poses.get(self._reset_number, {}))
-        self.restart_judging()
+        self._success_check.restart()
         self._resets += 1
         self._reset_at = self._moved_at = self.robot.time
-        if "pose" in self.section.sensors:
+        self.sensors.begin_attempt()
+        if POSE in self.sensors.sources:
             self._reported_goal = None
-
-    def restart_judging(self) -> None:
-        """Let `scene.success` count only what happens from now on."""
-        self._success_check.restart()
-        self._conditions_met = not self.section.success
 
     @cached_property
     def command_bounds(self) -> CommandBounds:
@@ -192,6 +194,10 @@ class Scene:
             self._true_goal, self._reported_goal = self._draw_goal(self.first_trial + number - 1)
         return self._reported_goal
 
+    def answer(self, number: int) -> Goal | None:
+        """Return an attempt's `goal` once the site's delay has passed, unless it is streamed."""
+        return self.sensors.answer_request(number, self.goal(number))
+
     @property
     def goal_period(self) -> float | None:
         """The time (s) between goals that the live simulator publishes unasked, if it does."""
@@ -200,16 +206,15 @@ class Scene:
     def restore_objects(self, estimates: Mapping[str, pin.SE3]) -> None:
         """Put objects where the named sensors would report these poses (root frame) of them."""
         bias = np.array(self.robot.conditions.goal_bias)
-        move_to_estimates(self.physics, self.section.sensors, estimates, bias)
+        move_to_estimates(self.physics, self.sensors.sources, estimates, bias)
 
     @property
     def tool_offset(self) -> Vector:
         """The tool's true position (3,) less the goal's, in m. Infinite before the first goal."""
         if self._true_goal is None:
             return np.full(3, np.inf)
-        return np.array(
-            self.physics.root_pose.actInv(self.physics.tool_position) - self._true_goal.position
-        )
+        tool: Vector = self.physics.root_pose.actInv(self.physics.tool_position)
+        return tool - self._true_goal.position
 
     @property
     def error(self) -> float:
@@ -219,7 +224,7 @@ class Scene:
     @property
     def succeeded(self) -> bool:
         """What a perfect success sensor, or an operator, would report now."""
-        return self._conditions_met if self.section.success else self.error <= ARRIVAL_DISTANCE
+        return self._success_check.met if self.section.success else self.error <= ARRIVAL_DISTANCE
 
     @classmethod
     def judges_objects(cls, section: SceneSection | None) -> bool:
@@ -266,7 +271,7 @@ class Scene:
     def measures(self) -> dict[str, float]:
         """Return the trial's measures as of now: here the tool's error, if it has a goal."""
         has_goal = self._true_goal is not None and not self.section.success
-        return {} if not has_goal else {"error_m": self.error}
+        return {"error_m": self.error} if has_goal else {}
 
     def sample_goal(self, index: int) -> Goal:
         """Return a true goal for the trial with this index (from 0), in any frame of the model.
@@ -282,7 +287,7 @@ class Scene:
         return as_goal(loaded.model.tool_pose(position), loaded.model.root)
 
     def _scored(self, success: bool, seconds: float, measures: dict[str, float]) -> Trial:
-        trial = self.score(success and self._conditions_met, seconds)
+        trial = self.score(success and self._success_check.met, seconds)
         return replace(trial, measures={**measures, **trial.measures})
 
     def _usable_goal(self, index: int) -> Goal:
@@ -304,15 +309,14 @@ class Scene:
             raise InputError(
                 f"{loaded.path}: its policy observes no goal, so it cannot reach for one."
             )
-        if source := self.section.sensors.get("pose"):
-            physics = self.physics
-            pose = (
-                physics.site_pose(source.site)
-                if source.site
-                else physics.body_pose(source.body or "")
+        if POSE in self.sensors.sources:
+            truth = as_goal(self.sensors.true_pose(POSE), loaded.model.root)
+            return truth, self.sensors.read_pose(POSE)
+        if self.section.success and type(self).sample_goal is Scene.sample_goal:
+            raise InputError(
+                f"{loaded.path}: its policy observes a goal. Say which site or body of the scene "
+                "that is, as scene.sensors.pose."
             )
-            pose = physics.root_pose.actInv(pose)
-            return as_goal(pose, loaded.model.root), self.robot.estimate_pose(pose)
         for _ in range(_MAX_GOAL_DRAWS):
             truth = self._usable_goal(index)
             estimate = self.robot.estimate_pose(as_pose(truth))

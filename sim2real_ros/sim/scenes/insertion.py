@@ -28,6 +28,7 @@ class InsertionScene(Scene):
 
     continuous = True
     sets_light = True
+    has_own_camera = True
     physics: PegInHole
 
     @classmethod

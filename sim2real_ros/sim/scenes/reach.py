@@ -70,7 +70,7 @@ class ReachScene(Scene):
         final = float(np.mean(last_errors)) if last_errors else self.error
         end = self.tool_offset.tolist()
         return Trial(
-            final <= ARRIVAL_DISTANCE and self._conditions_met,
+            final <= ARRIVAL_DISTANCE and self._success_check.met,
             settled_at,
             {"error_m": final},
             end=end,

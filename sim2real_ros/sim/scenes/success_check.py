@@ -19,6 +19,9 @@ class SuccessCheck:
     """Times how long each condition has been true. Time in which its object flies does not count.
 
     Raises InputError if a condition names something that the world lacks.
+
+    Attributes:
+        met: Whether, at some time since `restart`, all conditions had been true for their `hold`.
     """
 
     def __init__(self, physics: Physics, conditions: Sequence[Condition]) -> None:
@@ -35,6 +38,7 @@ class SuccessCheck:
         """Forget the time so far."""
         # For each condition, the time (s) for which it has been true, or None while it is false.
         self._held: list[float | None] = [None] * len(self._conditions)
+        self.met = not self._conditions
 
     def advance(self, seconds: float) -> None:
         """Test the conditions, `seconds` after the last call."""
@@ -46,18 +50,15 @@ class SuccessCheck:
                 self._held[index] = 0.0
             elif not (frame and self._physics.objects.is_in_flight(frame)):
                 self._held[index] = held + seconds
-
-    @property
-    def met(self) -> bool:
-        """Whether every condition is true, and has been for its `hold`."""
         pairs = zip(self._conditions, self._held, strict=True)
-        return all(held is not None and held + _ROUNDING_S >= x.hold for x, held in pairs)
+        self.met |= all(held is not None and held + _ROUNDING_S >= x.hold for x, held in pairs)
 
     @property
     def needs_no_action(self) -> bool:
         """Whether the world as it is now would succeed, with nothing for the robot to do."""
         conditions = self._conditions
-        return all(x.hold < _KEEPING_HOLD_S and self._is_true(x) for x in conditions)
+        trivial = (x.hold < _KEEPING_HOLD_S and self._is_true(x) for x in conditions)
+        return bool(conditions) and all(trivial)
 
     def _is_true(self, condition: Condition) -> bool:
         physics, results = self._physics, []

@@ -66,7 +66,7 @@ class WalkScene(Scene):
             measures["effort_rms_nm"] = _rms(efforts)
         if layout.reference:
             measures["joint_rmse"] = _rms(joint_errors) if success and joint_errors else None
-        return Trial(success and self._conditions_met, robot.time - began, measures, fault)
+        return Trial(success and self._success_check.met, robot.time - began, measures, fault)
 
 
 def _velocity_measures(errors: Vector) -> dict[str, float]:

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from std_msgs import msg as std_msgs
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.inputs.built_in import BUILT_IN_SENSORS, JOINTS, ODOMETRY, ImuSensor
 from sim2real_ros.inputs.sensor_kind import SensorKind, stamp_of
+from sim2real_ros.inputs.transforms import Transform
 from sim2real_ros.robot.joint_mapping import DriverState
 from sim2real_ros.robot.signals import Imu, JointTargets, Odometry, Vector
 
@@ -28,6 +30,7 @@ _PREAMBLE = b"\0\1\0\0"
 _LITTLE_ENDIAN = _PREAMBLE[:2]
 _STAMP = struct.Struct("<iI")
 _UINT32 = struct.Struct("<I")
+_IMAGE_SIZE = struct.Struct("<II")
 _FLOAT64 = struct.Struct("<d")
 _FRAME_OFFSET = PREAMBLE_BYTES + _STAMP.size
 _PARSE_ERRORS = (struct.error, ValueError)
@@ -161,6 +164,61 @@ def read_odometry(content: bytes) -> tuple[Odometry, int]:
         return Odometry(values[43:].copy(), child_frame), stamp
     message = deserialize_message(content, nav_msgs.Odometry)
     return BUILT_IN_SENSORS[ODOMETRY].decode(message), stamp_of(message)
+
+
+def read_transforms(content: bytes) -> list[Transform]:
+    """Parse a tf2_msgs/TFMessage. One that is not plain little-endian CDR has no transforms."""
+    transforms = []
+    with suppress(*_PARSE_ERRORS):
+        if content.startswith(_LITTLE_ENDIAN):
+            offset = PREAMBLE_BYTES + _UINT32.size
+            for _ in range(_UINT32.unpack_from(content, PREAMBLE_BYTES)[0]):
+                seconds, nanoseconds = _STAMP.unpack_from(content, offset)
+                parent, offset = _read_text(content, offset + _STAMP.size)
+                child, offset = _read_text(content, offset)
+                values, offset = _read_floats(content, offset, 7)
+                stamp = seconds * 1_000_000_000 + nanoseconds
+                transforms.append(Transform(stamp, parent, child, values))
+    return transforms
+
+
+def read_frame(content: bytes) -> str:
+    """Return the frame of a message that begins with a header, or "" if it cannot be parsed."""
+    with suppress(*_PARSE_ERRORS):
+        return _read_text(content, _FRAME_OFFSET)[0]
+    return ""
+
+
+def read_header_stamp(content: bytes) -> int:
+    """Return the stamp of a message that begins with a header, or 0 if it cannot be parsed."""
+    with suppress(*_PARSE_ERRORS):
+        return _read_stamp(content)
+    return 0
+
+
+def read_image(content: bytes, message_type: Any) -> Any:
+    """Parse an Image or a CompressedImage into an object like it, without copying its `data`."""
+    with suppress(*_PARSE_ERRORS):
+        sec, nanosec = divmod(_read_stamp(content), 1_000_000_000)
+        header = SimpleNamespace(stamp=SimpleNamespace(sec=sec, nanosec=nanosec))
+        image = SimpleNamespace(header=header)
+        _, offset = _read_text(content, _FRAME_OFFSET)
+        if message_type is sensor_msgs.CompressedImage:
+            image.format, offset = _read_text(content, offset)
+        else:
+            image.height, image.width = _IMAGE_SIZE.unpack_from(content, offset)
+            offset += _IMAGE_SIZE.size
+            image.encoding, _ = _read_text(content, offset)
+            # A single byte follows the text with no padding.
+            offset += 4 + _UINT32.unpack_from(content, offset)[0]
+            (image.is_bigendian,) = struct.unpack_from("B", content, offset)
+            offset += 4 - offset % 4
+            (image.step,) = _UINT32.unpack_from(content, offset)
+            offset += 4
+        (size,) = _UINT32.unpack_from(content, offset)
+        image.data = np.frombuffer(content, np.uint8, size, offset + 4)
+        return image
+    return deserialize_message(content, message_type)
 
 
 def fast_decoder(kind: SensorKind) -> Callable[[bytes], tuple[Any, int]] | None:

@@ -16,9 +16,14 @@ def type_name(message_type: Any) -> str:
 
 
 def message_class(name: str) -> Any:
-    """Import the message class with a name such as `sensor_msgs/msg/Imu`."""
-    package, _, message = name.split("/")
-    return getattr(import_module(f"{package}.msg"), message)
+    """Import the message class with a name such as `sensor_msgs/msg/Imu`, or raise InputError."""
+    package, message = name.partition("/")[0], name.rpartition("/")[2]
+    try:
+        return getattr(import_module(f"{package}.msg"), message)
+    except (ImportError, AttributeError, ValueError):
+        raise InputError(
+            f"the message type {name} is not installed. Source its workspace, or correct its name."
+        ) from None
 
 
 def message_definition(message_type: Any) -> str:
@@ -27,7 +32,9 @@ def message_definition(message_type: Any) -> str:
     types = [(package, name)]
     sections: list[str] = []
     for package, name in types:
-        text = _read_msg_file(package, name)
+        # A class that stands for a type which is not installed has its own text.
+        own_text = None if sections else getattr(message_type, "msg_text", None)
+        text = own_text or _read_msg_file(package, name)
         sections.append(f"{'=' * 80}\nMSG: {package}/{name}\n{text}" if sections else text)
         for owner, nested in _NESTED_TYPE.findall(text):
             if (owner or package, nested) not in types:

@@ -108,7 +108,8 @@ def test_a_reading_survives_encoding_and_decoding(loaded, name):
         content = encode_message(type_name, kind.message_fields(reading, stamp, loaded.model))
         message = decode_message(standard_channel("/topic", type_name), content)
         frame = {"wrench": {"frame": "tool"}, "imu": {"frame": "base_link"}}.get(name, {})
-        np.testing.assert_equal(vars(kind.decode(message)), vars(reading) | frame)
+        stamped = {"stamp": stamp, "placement": None} if name == "goal" else {}
+        np.testing.assert_equal(vars(kind.decode(message)), vars(reading) | frame | stamped)
         assert stamp_of(message) == (0 if name == "velocity" else stamp)
 
 

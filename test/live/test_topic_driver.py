@@ -5,19 +5,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rclpy
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import TransformStamped
 from live_graph import TIMEOUT
 from mock_hardware import MockHardware
 from policies import ARM, HOME, still_arm
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import FluidPressure, JointState
+from std_msgs.msg import Header
 
 from sim2real_ros.api import InputError, SensorKind
 from sim2real_ros.config.loaded import load_deployment
+from sim2real_ros.inputs.pose_sensor import PoseSensor
+from sim2real_ros.recording.message_codec import TYPE_STORE
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.ros.drivers.registry import make_driver
 from sim2real_ros.ros.executor import SweepingExecutor
+from sim2real_ros.ros.message_types import message_definition, type_name
 from sim2real_ros.ros.node import OK, BaseNode
+from sim2real_ros.ros.tf_message import TYPE_HASH, tf_message_class
+from sim2real_ros.ros.topics import LATCHED
 from sim2real_ros.runtime.profiles import ProfileRegistry
 
 pytestmark = pytest.mark.live
@@ -71,7 +79,10 @@ class Connection:
 @pytest.fixture
 def connection(client, tmp_path):
     loaded = load_deployment(still_arm(tmp_path))
-    sensors = {"pressure": Pressure(kind="test.pressure", topic="/pressure")}
+    sensors = {
+        "pressure": Pressure(kind="test.pressure", topic="/pressure"),
+        "cube": PoseSensor(kind="pose", topic="/cube"),
+    }
     loaded = replace(loaded, deployment=loaded.deployment.model_copy(update={"sensors": sensors}))
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node = DriverNode("guard")
@@ -105,6 +116,42 @@ def test_the_recorder_gets_joint_states_and_sensors_that_no_policy_uses(connecti
     connection.until(lambda: len(messages) == 2)
     assert messages["/pressure"].fluid_pressure == 2.5
     assert set(ARM) < set(messages["/joint_states"].name)
+
+
+def test_a_pose_in_another_frame_is_placed_by_tf_which_is_recorded(connection):
+    driver, node, poses, recorded = connection.driver, connection.client.node, [], {}
+
+    def transform(parent, child, x, seconds=0):
+        header = Header(stamp=Time(sec=seconds), frame_id=parent)
+        entry = TransformStamped(header=header, child_frame_id=child)
+        entry.transform.translation.x = x
+        return entry
+
+    def publish(publisher, *entries):
+        message = TYPE_STORE.types["tf2_msgs/msg/TFMessage"]
+        stored = [
+            TYPE_STORE.deserialize_cdr(serialize_message(x), type_name(type(x))) for x in entries
+        ]
+        publisher.publish(bytes(TYPE_STORE.serialize_cdr(message(stored), message.__msgtype__)))
+
+    static = node.create_publisher(tf_message_class(), "/tf_static", LATCHED)
+    publish(static, transform("head", "camera", 0.5))
+    moving = node.create_publisher(tf_message_class(), "/tf", 1)
+    cube = node.create_publisher(TransformStamped, "/cube", 1)
+
+    def publish_streams():
+        publish(moving, *(transform("gripper", "head", x, round(x)) for x in (1.0, 5.0)))
+        cube.publish(transform("camera", "cube", 0.1, seconds=2))
+
+    node.create_timer(0.02, publish_streams)
+    driver.receive_sensors(["cube"], lambda _, pose, stamp: poses.append((pose, stamp)))
+    driver.record(lambda topic, content: recorded.update({topic.name: topic.type}))
+    connection.until(lambda: poses and {"/tf", "/tf_static"} < set(recorded))
+    pose, stamp = poses[0]
+    assert (pose.position[0], stamp) == (0.1, 2 * 10**9)
+    assert pose.placement == ("gripper", [2.5, 0, 0, 0, 0, 0, 1], False)
+    assert "MSG: geometry_msgs/Quaternion" in message_definition(recorded["/tf"])
+    assert TYPE_STORE.hash_rihs01(type_name(recorded["/tf"])) == f"RIHS01_{TYPE_HASH}"
 
 
 def test_commands_reach_the_robot_and_only_another_programs_are_reported(connection):

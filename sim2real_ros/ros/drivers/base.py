@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.robot.joint_mapping import DriverState, JointStateAssembler
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import JointTargets
-from sim2real_ros.ros.drivers.sensor_topics import SensorCallback, SensorTopics
+from sim2real_ros.ros.drivers.sensor_topics import FrameCallback, SensorCallback, SensorTopics
 from sim2real_ros.ros.node import BaseNode
 from sim2real_ros.ros.topics import Topic
 from sim2real_ros.runtime.profiles import ProfileRegistry
@@ -25,7 +26,7 @@ class Driver(ABC):
     def __init__(self, node: BaseNode, loaded: LoadedDeployment) -> None:
         self._node = node
         self._loaded = loaded
-        self._sensors = SensorTopics(node, loaded.sensors, loaded.available_sources)
+        self._sensors = SensorTopics(node, loaded.sensors, loaded.available_sources, loaded.model)
 
     def receive_sensors(self, names: Iterable[str], on_sensor: SensorCallback) -> None:
         """Pass each message of the named sensors to `on_sensor(name, value, stamp in ns)`.
@@ -36,9 +37,22 @@ class Driver(ABC):
         """
         self._sensors.open(names, on_sensor)
 
-    def add_sensors(self, names: Iterable[str]) -> None:
-        """Also receive these sensors, for a policy that is swapped in later."""
+    def decode_frames_in_thread(self, prepare: FrameCallback) -> None:
+        """Decode named cameras in a thread, which calls `prepare(name, frame)` for each frame.
+
+        Call this before `receive_sensors`, and `deliver_frames` before each tick.
+        """
+        self._sensors.decode_frames_in_thread(prepare)
+
+    def deliver_frames(self) -> None:
+        """Pass each frame that the thread has finished to `on_sensor`."""
+        self._sensors.deliver_frames()
+
+    def add_sensors(self, names: Iterable[str], model: RobotModel | None = None) -> None:
+        """Also receive these sensors, and poses in this model's frames, for a policy's swap."""
         self._sensors.add(names)
+        if model:
+            self._sensors.tf.add_frames(model)
 
     def silence_reason(self, name: str) -> str | None:
         """Explain why the named sensor is overdue, or return None if it is not."""
@@ -50,7 +64,7 @@ class Driver(ABC):
         return [*filter(None, [problem]), *self._sensors.problems(also)]
 
     def input_values(self) -> dict[str, object]:
-        """Return the counts of each camera's received and lost frames, for /diagnostics."""
+        """Return each named sensor's rate and age, and each camera's losses, for /diagnostics."""
         return self._sensors.values()
 
     @abstractmethod

@@ -172,7 +172,7 @@ class SwapService:
         if result.policy:
             if not shadow:
                 self._require_fast_enough(result.policy, result.seconds)
-            self._driver.add_sensors(result.policy.required_inputs.sources)
+            self._driver.add_sensors(result.policy.required_inputs.sources, result.policy.model)
         elif current:
             current.name = name
         return result.policy

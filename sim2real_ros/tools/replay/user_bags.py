@@ -1,8 +1,9 @@
 """Reads a bag with no journal, as `ros2 bag record` writes, and runs a policy over it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,8 @@ from sim2real_ros.config.command_channels import CommandChannel
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.inputs.built_in import JOINTS
+from sim2real_ros.inputs.pose_sensor import PoseSensor, StampedPose
+from sim2real_ros.inputs.transforms import TF_STATIC_TOPIC, TF_TOPIC, TfResolver, transforms_of
 from sim2real_ros.recording.bag_reader import BagFile, BagMessage
 from sim2real_ros.recording.bag_writer import Channel
 from sim2real_ros.recording.message_codec import decode_message
@@ -20,6 +23,7 @@ from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.ros.names import simulated_name
 from sim2real_ros.runtime.events import CommandSent, GuardStateChanged, SensorReading
 from sim2real_ros.runtime.policy_runtime import PolicyRuntime
+from sim2real_ros.runtime.tick_result import TickResult
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.tools.replay.comparison import TargetComparison
 
@@ -51,6 +55,7 @@ class DriverCommandReader:
     def on_message(self, topic: str, message: Any) -> JointTargets:
         """Apply a trajectory, joint state or array message to `targets`, and return them."""
         position, drive = self.targets.position.copy(), self.targets.drive_or_zero.copy()
+        mapping = self._mapping
         for channel, field in self.channels[topic]:
             if hasattr(message, "points"):
                 last_point = message.points[-1]
@@ -60,14 +65,68 @@ class DriverCommandReader:
             else:
                 names, values = channel.names, message.data
             given = dict(zip(names, values, strict=True))
-            for name, index in zip(channel.names, channel.indices, strict=True):
-                value = self._mapping.sign[index] * given.get(name, np.nan)
-                if name in given and field == "position":
-                    position[index] = value + self._mapping.offset[index]
-                elif name in given and field == self._modes[index]:
-                    drive[index] = value
+            for index in channel.moved:
+                name, sign = mapping.names[index], mapping.sign[index]
+                mimic = mapping.couplings.follow(name, [name] if name in given else given)
+                if mimic and field == "position":
+                    value = mimic.position(given[mimic.leader])
+                    position[index] = sign * value + mapping.offset[index]
+                elif mimic and field == self._modes[index]:
+                    ratio = mimic.multiplier if field == "velocity" else 1 / mimic.multiplier
+                    drive[index] = sign * ratio * given[mimic.leader]
         self.targets = JointTargets(None, position, None if self.targets.drive is None else drive)
         return self.targets
+
+
+class _BagFeed:
+    """Passes a bag's sensor messages to a runtime, with each pose placed by the bag's own TF.
+
+    `topics` has each sensor's topic, by its name. Several may share one.
+
+    Attributes:
+        tf_topics: The further topics that it takes.
+        refused_poses: How many poses were refused, by topic.
+        last_refusal: Why the last of them was.
+    """
+
+    def __init__(self, loaded: LoadedDeployment, topics: dict[str, str]) -> None:
+        self._loaded, self._topics = loaded, topics
+        self._tf = TfResolver(loaded.model)
+        has_poses = any(isinstance(loaded.sensors[name], PoseSensor) for name in loaded.sources)
+        self.tf_topics = (TF_TOPIC, TF_STATIC_TOPIC) if has_poses else ()
+        self.refused_poses = Counter[str]()
+        self.last_refusal: str | None = None
+
+    def deliver(
+        self, runtime: PolicyRuntime, topic: str, message: Any, now: float
+    ) -> TickResult | None:
+        """Take a message that was recorded at `now` (s), and return any tick that it starts."""
+        sources, tick = [name for name, other in self._topics.items() if other == topic], None
+        if not sources:
+            self._tf.on_transforms(transforms_of(message), topic == TF_STATIC_TOPIC, now)
+        for source in sources:
+            if type(reading := self._loaded.sensors[source].decode(message)) is StampedPose:
+                self._deliver_pose(runtime, source, partial(self._tf.offer, source, reading), now)
+            else:
+                tick = runtime.handle(SensorReading(source, reading), now)
+        for name in self._tf.waiting_sensors:
+            self._deliver_pose(runtime, name, partial(self._tf.take, name), now)
+        return tick
+
+    def _deliver_pose(
+        self,
+        runtime: PolicyRuntime,
+        source: str,
+        get_pose: Callable[[float], StampedPose | None],
+        now: float,
+    ) -> None:
+        try:
+            if pose := get_pose(now):
+                runtime.handle(SensorReading(source, pose, pose.stamp), now)
+        except InputError as error:
+            topic = self._loaded.sources[source]
+            self.refused_poses[topic] += 1
+            self.last_refusal = f"a message on {topic} was refused, as {error}"
 
 
 def describe_missing_topic(topic: str, present: Collection[str]) -> str:
@@ -146,7 +205,6 @@ def run_policy_over_bag(
     policy's targets are compared with the bag's commands, and written to `table` as CSV.
     """
     topics = {**loaded.sources, JOINTS: loaded.deployment.robot.joint_states}
-    sources = {topic: source for source, topic in topics.items()}
     commands = DriverCommandReader(loaded)
     present: set[str] = set()
     runtime, servo = PolicyRuntime(loaded), loaded.bundle.servo
@@ -154,18 +212,19 @@ def run_policy_over_bag(
     comparison = TargetComparison(loaded.model.joints, table)
     refused = Counter[str]()
     began = commanded = pending = None
-    for message in read_messages(bag, topics[JOINTS], {*sources, *commands.channels}, present):
+    feed = _BagFeed(loaded, topics)
+    wanted = {*topics.values(), *commands.channels, *feed.tf_topics}
+    for message in read_messages(bag, topics[JOINTS], wanted, present):
         began = message.time if began is None else began
         name, now = message.channel.name, (message.time - began) / 1e9
         try:
             content = decode_message(message.channel, message.content)
-            if name not in sources:
+            if name in commands.channels:
                 targets = commands.on_message(name, content)
                 commanded = servo.commanded_values(targets.position, targets.drive)
                 runtime.handle(CommandSent(targets), now)
                 continue
-            reading = SensorReading(sources[name], loaded.sensors[sources[name]].decode(content))
-            if tick := runtime.handle(reading, now):
+            if tick := feed.deliver(runtime, name, content, now):
                 # A tick is compared with the command that followed it.
                 if pending:
                     comparison.add(*pending, commanded)
@@ -173,8 +232,9 @@ def run_policy_over_bag(
                 pending = (tick.number, now, setpoint)
         except (InputError, AttributeError, IndexError, ValueError):
             refused[name] += 1
+    refused.update(feed.refused_poses)
     if pending is None:
-        cause = _why_no_tick(runtime, topics, present)
+        cause = feed.last_refusal or _why_no_tick(runtime, topics, present)
         raise InputError(f"{bag}: the policy never ran, as {cause}")
     comparison.add(*pending, commanded)
     return {

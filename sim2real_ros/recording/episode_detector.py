@@ -99,6 +99,9 @@ class EpisodeDetector:
         if self._loaded.task.handles_part:
             # Only after a success does the tool show where the part really was, and only sideways.
             error = _sideways(error, goal) if success and goal and error is not None else None
+        elif (scene := self._loaded.deployment.scene) and scene.success:
+            # The task is about an object, and the tool need not end at the pose that it was given.
+            error = None
         elif error is not None:
             measures["error_m"] = float(np.linalg.norm(error))
         self._add(success, seconds, (now - seconds, now), measures, error)

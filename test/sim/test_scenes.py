@@ -5,10 +5,13 @@ import subprocess
 import sys
 
 import pytest
+from extensions import manual_example
 from helpers import assert_refused
+from pick_cell import cell_deployment
 from policies import HOME, Run, still_arm, write, write_entry_points
 
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.robot.poses import displacement
 
 PACKAGE = '''
 from sim2real_ros import api
@@ -52,6 +55,7 @@ toy.idle = toy_tasks:IdleSection
 toy.high = toy_tasks:HighScene
 toy.again = toy_tasks:ContinuousScene
 toy.broken = toy_tasks:Wait
+acme.drawer = drawer_scene:DrawerScene
 """
 
 
@@ -59,6 +63,7 @@ toy.broken = toy_tasks:Wait
 def package(tmp_path, monkeypatch):
     folder = tmp_path / "site"
     write(folder / "toy_tasks.py", PACKAGE)
+    write(folder / "drawer_scene.py", manual_example("scenes.md", "drawer_scene.py"))
     write_entry_points(folder, "toy_tasks", ENTRY_POINTS)
     monkeypatch.syspath_prepend(folder)
     return folder
@@ -108,6 +113,22 @@ def test_only_a_scene_can_replace_the_operator(cli, tmp_path):
     path = deployment_of(tmp_path, "toy.wait", success="operator")
     assert_refused(cli("eval", path), "cannot judge", "toy.wait")
     assert evaluate(cli, deployment_of(tmp_path, "toy.high", success="operator"))["faults"] == {}
+
+
+@pytest.mark.filterwarnings("ignore:Attaching a spec with an empty prefix")
+def test_the_manuals_plug_in_resets_and_judges_a_users_scene(tmp_path):
+    scene = {"plugin": "acme.drawer", "options": {"opening": 0.15}, "success": None}
+    run = Run(cell_deployment(tmp_path, scene))
+    objects = run.scene.physics.objects
+    assert objects.joint_position("slide") == 0.15
+    assert not run.scene.succeeded
+    run.start()
+    while not run.policy.task.busy:
+        run.step()
+    objects.set_joint("slide", 0.0)
+    objects.move("cube", run.scene.physics.body_pose("drawer") * displacement([0, 0, 0.05]))
+    trial = run.trial()
+    assert (trial.success, trial.measures["opening_m"]) == (True, pytest.approx(0, abs=0.005))
 
 
 def test_a_scene_of_the_wrong_class_is_refused(cli, tmp_path):

@@ -14,9 +14,13 @@ from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording.recorded_run import find_recording
 from sim2real_ros.robot.description import read_robot
+from sim2real_ros.robot.servo import JointCommand
+from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.sim.scenes.registry import make_scene
 from sim2real_ros.sim.sim_robot import SeedPurpose
 from sim2real_ros.tools.gate.releases import load_candidate_and_live
+from sim2real_ros.tools.identify.log import MotionLog, Sample
+from sim2real_ros.tools.identify.windows import split_windows
 from sim2real_ros.tools.replay.recorded_objects import RecordedAttempt, start_of_attempt
 from sim2real_ros.tools.replay.session import ReplaySession
 
@@ -41,9 +45,9 @@ def position(scene, body="cube"):
     return scene.physics.body_pose(body).translation.copy()
 
 
-@pytest.mark.parametrize("judge", ["operator", "/touched"])
-def test_a_robot_anywhere_in_the_world_reaches_its_object(cli, tmp_path, judge):
-    path = cell_deployment(tmp_path, task={"success": judge})
+@pytest.mark.parametrize("task", [{}, {"success": "/touched", "reset": {"through": []}}])
+def test_a_robot_anywhere_in_the_world_reaches_its_object(cli, tmp_path, task):
+    path = cell_deployment(tmp_path, task=task)
     status, output, messages = cli("eval", path, "--episodes", 1, "--json")
     assert status == 0, messages
     result = json.loads(output)
@@ -160,6 +164,7 @@ def test_the_wrist_sensor_feels_the_scene(tmp_path):
         ({"success": {"body": "cube", "near": "top"}}, ["scene.success", "'within'"]),
         ({"success": {"body": "cube", "above": 0.07}}, ["true before the attempt", "world"]),
         ({"success": None}, ["Add scene.success"]),
+        ({"sensors": None}, ["observes a goal", "scene.sensors.pose"]),
         ({"keyframe": "home"}, ["no keyframe 'home'", "aside"]),
         ({"model": "absent.xml"}, ["absent.xml"]),
         ({"model": str(COBOT)}, ["Give an MJCF"]),
@@ -232,6 +237,17 @@ def test_a_walker_starts_and_is_judged_on_its_terrain(tmp_path):
         expected = [x, 0, ground + physics.standing_height]
         assert physics.root_pose.translation == pytest.approx(expected, abs=0.04)
         assert pin.rpy.matrixToRpy(physics.base.rotation)[2] == pytest.approx(1, abs=0.1)
+
+
+def test_identify_leaves_out_the_time_of_a_grasp(tmp_path):
+    """The third joint is told to close at 4 s, and an object stops it half-way."""
+    loaded = load_deployment(cell_deployment(tmp_path, limits={"fingers": ["z"]}))
+    times = np.arange(800) / 100
+    targets = np.outer(times >= 4, [0, 0, -0.4])
+    samples = [Sample(JointSample(0, row / 2, 0 * row), None, None, None) for row in targets]
+    log = MotionLog(times, samples, times, JointCommand(*[targets] * 5), [(0, 8)], None)
+    fitted, held_out = split_windows(log, loaded)
+    assert 3.5 < max(times[window.compared[-1]] for window in fitted + held_out) < 4.05
 
 
 def test_a_robot_runs_and_is_released_without_its_scene(tmp_path):

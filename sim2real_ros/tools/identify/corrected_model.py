@@ -35,7 +35,7 @@ def write_corrected_model(loaded: LoadedDeployment, site: Conditions, folder: Pa
         "armature": model.dof_armature[dofs],
         "strength": expand_per_joint(site.motor_strength, joints, "motor_strength", default=1.0),
     }
-    carrier, inertia = _payload_carrier(model, site.payload)
+    carrier, inertia = _payload_carrier(load_mujoco(loaded.with_scene(None)).model, site.payload)
     if file.is_mjcf:
         path = folder / copy_model(file, folder)
         _correct_mjcf(path, loaded, dynamics, carrier, inertia)

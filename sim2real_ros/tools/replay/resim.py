@@ -13,6 +13,7 @@ from sim2real_ros.robot.base_motion import BaseMotionEstimator
 from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.runtime import events
 from sim2real_ros.runtime.guard_events import REQUESTS, Enable, EstopSignal, LimitsChanged
+from sim2real_ros.runtime.policy_runtime import PolicyRuntime
 from sim2real_ros.safety.states import GuardState
 from sim2real_ros.sim.lockstep import LockstepRunner
 from sim2real_ros.sim.sim_robot import SeedPurpose
@@ -168,6 +169,8 @@ def _with_one_way_delay(site: Site | None, round_trip: float) -> Site:
     delay = site.delay
     one_way = {"command": delay.command + delay.state, "state": 0.0}
     one_way["camera"] = max(delay.camera - delay.state, 0.0)
+    if delay.pose is not None:
+        one_way["pose"] = max(delay.pose - delay.state, 0.0)
     return site.model_copy(update={"delay": delay.model_copy(update=one_way)})
 
 

@@ -12,6 +12,7 @@ from sim2real_ros import api
 from sim2real_ros.cli.app import app
 from sim2real_ros.config.deployment import Deployment
 from sim2real_ros.config.release import ReleaseManifest
+from sim2real_ros.inputs.registry import NAMED_KINDS
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.actions import ACTION_KINDS, Action
 from sim2real_ros.policy.bundle import BundleDescription
@@ -106,6 +107,9 @@ def _key_rows(
             elif section is SensorKind:
                 yield from _SENSOR_ROWS
                 yield from _key_rows(section, f"{key}.NAME.", ("kind", "topic"))
+                for kind, sensor in NAMED_KINDS.items():
+                    named_kind = f"{key}.NAME (kind: {kind})."
+                    yield from _key_rows(sensor, named_kind, SensorKind.model_fields)
             elif section is Change:
                 yield from _key_rows(Change, f"{key}.", Site.model_fields)
             elif section not in _LISTED_ELSEWHERE:

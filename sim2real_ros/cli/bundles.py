@@ -73,6 +73,7 @@ def check(
 
     from sim2real_ros.config.loaded import load_deployment
     from sim2real_ros.policy.bundle import load_bundle
+    from sim2real_ros.policy.layout_table import sensor_lines
     from sim2real_ros.policy.loaded_policy import LoadedPolicy
     from sim2real_ros.tools.check import plausibility
     from sim2real_ros.tools.check.diagnosis import diagnose
@@ -103,11 +104,11 @@ def check(
         max_error = min(replay.max_error, _MAX_REPORTED_ERROR)
         verdict = f"All {recorded.steps} steps match; the largest error is {max_error:.2g}."
     terminal.print_warnings(warnings)
+    sensors = sensor_lines(policy, loaded.sensors if loaded else {})
     if as_json:
-        terminal.print_json(
-            {"ok": not problems, "max_error": max_error, "problems": problems, "warnings": warnings}
-        )
+        found = {"problems": problems, "warnings": warnings, "sensors": sensors}
+        terminal.print_json({"ok": not problems, "max_error": max_error, **found})
     else:
-        for line in problems or [verdict]:
+        for line in [*sensors, *(problems or [verdict])]:
             terminal.print_line(line)
     raise Exit(1 if problems else 0)

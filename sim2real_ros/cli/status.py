@@ -26,6 +26,7 @@ _MEASURE_ROWS = {
     "cycle_s": ("cycle", "{:.2f} s"),
     "peak_force_n": ("peak force", "{:.1f} N"),
 }
+_SENSOR_KEYS = ("topic", "rate_hz", "age_s", "frames", "frames_lost")
 _NEXT_STEPS = {
     "explain": "To see what led to the fault:",
     "test": "To test a fix, once it is in the deployment:",
@@ -167,6 +168,7 @@ def _node_values(nodes: Statuses) -> dict[str, str]:
         "rate": _fill(policy, "{rate_hz} Hz, {bridged_ticks} ticks bridged, {provider}"),
         "tick": _fill(policy, "{tick_ms} ms, slowest {slowest_tick_ms} ms"),
         "camera": _fill(policy, "{camera_frames} frames, {camera_frames_lost} lost"),
+        **_sensor_texts(policy),
         "delay": _fill(policy, "{delay_s} s, {delay_source}, prediction {prediction}"),
         "ages": ", ".join(ages),
         "clamps": ", ".join(clamps) or ("none" if guard else ""),
@@ -179,6 +181,17 @@ def _node_values(nodes: Statuses) -> dict[str, str]:
         "last trial": _fill(policy, "{residual_last_trial}"),
         "learning": _fill(learner, f"{learning}, {tracking}"),
     }
+
+
+def _sensor_texts(policy: Mapping[str, Any]) -> dict[str, str]:
+    """Return the text of a row for each named sensor."""
+    texts = {}
+    for name in (key.removesuffix("_topic") for key in policy if key.endswith("_topic")):
+        keys = [key for key in _SENSOR_KEYS if f"{name}_{key}" in policy]
+        values = {key: policy[f"{name}_{key}"] for key in keys}
+        template = "{topic}, {rate_hz} Hz, {age_s} s old, {frames} frames, {frames_lost} lost"
+        texts[f"sensor {name}"] = _fill(values, template)
+    return texts
 
 
 def _fill(values: Mapping[str, Any], template: str) -> str:

@@ -42,6 +42,12 @@ class LossCounter:
         self.received += 1
         self.lost += gap
 
+    def drop(self) -> None:
+        """Count a message as lost that did arrive, but was replaced before it could be decoded."""
+        self._recent_losses[-1] += 1
+        self.received -= 1
+        self.lost += 1
+
     @property
     def recent_share(self) -> float:
         """The share of the recent messages that was lost, or zero if that is slight."""

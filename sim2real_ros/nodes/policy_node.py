@@ -9,6 +9,7 @@ from typing_extensions import override
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.config.providers import choose_providers
 from sim2real_ros.inputs.built_in import JOINTS
+from sim2real_ros.inputs.image_sensor import CameraFrame
 from sim2real_ros.policy.engine import CPU
 from sim2real_ros.recording.restart_stores import DelayStore, LivePolicyStore
 from sim2real_ros.robot.joint_mapping import DriverState
@@ -68,6 +69,7 @@ class PolicyNode(BaseNode):
         on_gpu = loaded.residual_engine != CPU
         self._learners = LearnerLink(self, runtime.residuals, self._dispatch, on_gpu, options)
         self._driver = driver = make_driver(self, loaded)
+        driver.decode_frames_in_thread(self._prepare_frame)
         driver.receive_sensors(loaded.sources, self._on_sensor)
         driver.receive(runtime.assembler, self._on_joint_state)
         self._swaps = SwapService(
@@ -89,6 +91,10 @@ class PolicyNode(BaseNode):
     def _on_sensor(self, source: str, value: Any, stamp: int) -> None:
         self._dispatch(events.SensorReading(source, value, stamp))
 
+    def _prepare_frame(self, source: str, frame: CameraFrame) -> None:
+        for deployed in self._runtime.swaps.policies:
+            deployed.policy.prepare_frame(source, frame)
+
     def _on_joint_state(self, state: DriverState) -> None:
         if self._state_overdue:
             self._state_overdue = False
@@ -106,6 +112,7 @@ class PolicyNode(BaseNode):
         """Dispatch an event that may start a tick. The setpoint goes out before all other work."""
         began = time.monotonic()
         self._swaps.workers.start_clock(began)
+        self._driver.deliver_frames()
         if tick := self._dispatch(event):
             self._routes.publish(events.Setpoint(tick.setpoint), tick.setpoint.stamp or 0)
             seconds = time.monotonic() - began
@@ -123,6 +130,7 @@ class PolicyNode(BaseNode):
         self._delay.publish_if_changed()
         if isinstance(event, events.CommandSent):
             # A command follows each tick, so the next tick is furthest away now.
+            self._driver.deliver_frames()
             self._journal.publish_page(self.now())
             self.sweep_if_due()
 

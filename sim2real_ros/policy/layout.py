@@ -159,9 +159,9 @@ class Layout(InputGroup):
         return [term for group in self.groups.values() for term in group.observations]
 
     @property
-    def sensor_sources(self) -> set[str]:
-        """The names of the entries of `sensors` that the terms read."""
-        return {name for term in self.terms for name in term.named_sensors}
+    def sensor_sources(self) -> dict[str, type[SensorKind]]:
+        """The entries of `sensors` that the terms read, and the class of each."""
+        return {name: kind for term in self.terms for name, kind in term.named_sensors.items()}
 
     def require_sensors(self, sensors: Mapping[str, SensorKind], path: Path) -> None:
         """Raise InputError unless the deployment at `path` has the sensors that the terms read."""

@@ -1,10 +1,14 @@
 """A policy's layout as rows of text, for people to compare with their training code."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
 from sim2real_ros.core.schema import expand_per_joint
 from sim2real_ros.inputs.observation import RobotObservation
+from sim2real_ros.inputs.registry import NAMED_KINDS
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.actions import JointAction
 from sim2real_ros.policy.layout import MAIN_INPUT
 from sim2real_ros.policy.loaded_policy import LoadedPolicy
@@ -43,8 +47,21 @@ def value_rows(policy: LoadedPolicy) -> Rows:
     for name, stack in policy.observation_builder.stacks.items():
         prefix = "" if name == MAIN_INPUT else f"{name}: "
         for term, columns, value in zip(stack.terms, stack.columns(), stack.newest, strict=True):
-            rows.append((prefix + term.term, format_columns(columns), format_values(value)))
+            label = " ".join([term.term, *term.named_sensors])
+            rows.append((prefix + label, format_columns(columns), format_values(value)))
     return rows
+
+
+def sensor_lines(policy: LoadedPolicy, sensors: Mapping[str, SensorKind]) -> list[str]:
+    """Return a line for each named sensor that the policy reads, with its entry in `sensors`."""
+    lines = []
+    for name, kind in policy.bundle.layout.sensor_sources.items():
+        kind_name = next((key for key in NAMED_KINDS if NAMED_KINDS[key] is kind), kind.__name__)
+        size = f" of {policy.array_sizes[name]} values" if name in policy.array_sizes else ""
+        sensor = sensors.get(name)
+        topic = f" on {sensor.topic}, with a timeout of {sensor.timeout:g} s" if sensor else ""
+        lines.append(f"Sensor {name}: {kind_name}{size}{topic}")
+    return lines
 
 
 def joint_rows(policy: LoadedPolicy) -> Rows:

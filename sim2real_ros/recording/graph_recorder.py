@@ -59,6 +59,7 @@ class GraphRecorder:
         self.writer = RecorderThread(Recorder(run, loaded.deployment.record, digest, write_setup))
         self.awaited_topics = {loaded.deployment.robot.joint_states, *bag_topics.JOURNALS.values()}
         self.awaited_topics |= {loaded.sources[sensor] for sensor in loaded.limits.sensors}
+        self.awaited_topics |= {loaded.sources[x] for x in loaded.bundle.layout.sensor_sources}
         self._trigger = IncidentTrigger(loaded, self.writer.begin_incident)
         self._backlog = Backlog()
         self._reported_losses = (0, 0)

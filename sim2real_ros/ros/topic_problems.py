@@ -22,8 +22,10 @@ def explain_silence(node: Node, topic: str, accepted_types: Sequence[Any]) -> st
     if not published:
         hint = _suggest_topic(node, topic, accepted, node.get_publishers_info_by_topic)
         return f"nothing publishes {topic}. {hint}"
+    found = ", ".join(sorted(published))
+    if not accepted:
+        return f"{topic} is published as {found}, which is not installed. Source its workspace."
     if published.isdisjoint(accepted):
-        found = ", ".join(sorted(published))
         return f"{topic} is published as {found}, not as {' or '.join(accepted)}."
     causes = "paused or killed, its controller inactive, or its messages stopped by a firewall"
     if _RAW_IMAGE in published:

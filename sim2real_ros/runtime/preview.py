@@ -5,7 +5,7 @@ from typing import Any
 from sim2real_ros.config.loaded import LoadedDeployment
 from sim2real_ros.inputs.built_in import GOAL, JOINTS
 from sim2real_ros.inputs.observation import RobotObservation
-from sim2real_ros.policy.layout_table import value_rows
+from sim2real_ros.policy.layout_table import sensor_lines, value_rows
 from sim2real_ros.robot.poses import as_goal
 from sim2real_ros.robot.signals import Goal, JointTargets
 from sim2real_ros.runtime.policy_loading import load_initial_policy
@@ -65,10 +65,11 @@ class Preview:
             observation = observation.with_goal(goal)
             if not self._goal:
                 lines.append(f"No goal on {loaded.sources[GOAL]}, so it is the tool's pose")
+        lines += sensor_lines(policy, loaded.sensors)
         policy.reset(measured)
         policy.act(observation)
         lines.append(f"{'term':<34}{'columns':<14}value")
-        lines += [f"{term:<34}{span:<14}{values}" for term, span, values in value_rows(policy)]
+        lines += [f"{term:<33} {span:<14}{values}" for term, span, values in value_rows(policy)]
         lines.append(f"{'joint':<34}{'measured':>9}{'default':>9}{'target':>9}")
         servo = loaded.bundle.servo
         command = servo.command(JointTargets(0, policy.position, policy.drive))

@@ -1,6 +1,7 @@
-"""A policy on a raw camera, where the kernel grants only its stock socket buffers."""
+"""A policy on raw cameras and an array, where the kernel grants only its stock socket buffers."""
 
 import array
+import json
 import os
 
 import numpy as np
@@ -9,6 +10,9 @@ from live_graph import alive, children
 from mock_hardware import MockHardware
 from policies import ARM, HOME, arm_spec, linear, write_bundle, write_deployment
 from sensor_msgs.msg import Image
+from std_msgs.msg import Float64MultiArray
+
+from sim2real_ros.ros import topics
 
 pytestmark = pytest.mark.live
 # Has each Python process's requests capped as under the stock net.core.rmem_max.
@@ -33,10 +37,22 @@ def test_large_frames_arrive_and_a_silent_camera_is_named(start, client, tmp_pat
     frame.data = array.array("B", bytes(frame.height * frame.step))
     camera = node.create_publisher(Image, "/image_raw", 10)
     timer = node.create_timer(0.1, lambda: camera.publish(frame))
+    depth = Image(height=480, width=640, step=2 * 640, encoding="16UC1")
+    depth.data = array.array("B", np.full(480 * 640, 1500, "<u2").tobytes())
+    depths = node.create_publisher(Image, "/depth", 10)
+    scans = node.create_publisher(Float64MultiArray, "/scan", 10)
+    node.create_timer(0.1, lambda: depths.publish(depth))
+    node.create_timer(0.1, lambda: scans.publish(Float64MultiArray(data=[0.25, 0.5])))
     image = {"term": "image", "width": 1, "height": 1, "channels": "rgb", "axes": "hwc"}
-    spec = arm_spec(rate=10, observations=["joint_position_relative", image])
-    write_bundle(tmp_path / "bundle", spec, linear(np.zeros((6, 9)), 0.0))
+    named = [{"term": "depth", "source": "range", "width": 1, "height": 1}]
+    named.append({"term": "array", "source": "heights"})
+    spec = arm_spec(rate=10, observations=["joint_position_relative", image, *named])
+    write_bundle(tmp_path / "bundle", spec, linear(np.zeros((6, 12)), 0.0))
     keys = {"limits": {"silence": 1.5}, "latency": {"delay": 0}, "record": {"enabled": False}}
+    keys["sensors"] = {
+        "range": {"kind": "depth", "topic": "/depth", "timeout": 5},
+        "heights": {"kind": "array", "topic": "/scan", "timeout": 5},
+    }
     deployment = write_deployment(tmp_path, robot={"camera": "/image_raw"}, **keys)
     graph = start("up", deployment, "--autostart")
 
@@ -44,11 +60,16 @@ def test_large_frames_arrive_and_a_silent_camera_is_named(start, client, tmp_pat
     graph.until(lambda: int(graph.values("policy").get("camera_frames", 0)) >= 10)
     values = graph.values("policy")
     assert int(values["camera_frames_lost"]) < int(values["camera_frames"])
+    assert int(values["range_frames_lost"]) < int(values["range_frames"])
+    assert values["heights_topic"] == "/scan"
+    ticks = graph.collect(topics.TICK)
+    graph.until(lambda: ticks)
+    assert json.loads(ticks[-1].data)["observation"][-3:] == pytest.approx([1.5, 0.25, 0.5])
     helpers = children(graph.nodes()["policy"])
     assert helpers
 
     timer.cancel()
     graph.until(lambda: graph.values("guard").get("fault") == "stale_setpoint")
-    assert graph.values("guard")["where"] == "camera"
+    assert graph.values("guard")["where"] == "camera on /image_raw"
     graph.end()
     graph.until(lambda: not any(map(alive, helpers)))

@@ -188,4 +188,5 @@ class DepthTerm(FrameTerm):
         if self.range:
             measured |= np.isinf(depths)
             depths, fill = depths.clip(*self.range), self.range[1]
-        return np.where(measured, depths, np.float32(fill if self.invalid is None else self.invalid))
+        fill = fill if self.invalid is None else self.invalid
+        return np.where(measured, depths, np.float32(fill))

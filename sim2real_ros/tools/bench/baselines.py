@@ -27,7 +27,7 @@ from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.inputs.sensor_kind import stamp_of
 from sim2real_ros.robot.signals import JointSample, Vector
 from sim2real_ros.ros.dds import enlarge_socket_buffers, use_shipped_profile
-from sim2real_ros.ros.drivers.sensor_topics import IMAGE_TYPES
+from sim2real_ros.ros.drivers.matched_subscription import IMAGE_TYPES
 from sim2real_ros.ros.message_types import message_class
 from sim2real_ros.ros.priority import configure_scheduling, thread_ids
 from sim2real_ros.ros.topics import NEWEST, SENSOR

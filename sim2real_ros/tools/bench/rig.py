@@ -8,7 +8,9 @@ from typing import Any
 from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.core import schema
 from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.array_sensor import ArraySensor
 from sim2real_ros.inputs.built_in import CAMERA, IMU, ODOMETRY, WRENCH
+from sim2real_ros.inputs.registry import NAMED_KINDS
 from sim2real_ros.policy.bundle import load_bundle
 from sim2real_ros.recording.archive import copy_bundle
 from sim2real_ros.ros.names import NAMESPACE
@@ -30,7 +32,14 @@ def load_deployment_or_bundle(path: Path, folder: Path) -> LoadedDeployment:
     robot: dict[str, Any] = {"model": str(bundle.robot)}
     robot |= {key: f"/{key}" for key in ("camera", "wrench") if bundle.layout.needs(key)}
     robot["command"] = _command_entries(bundle.servo.modes, bundle.layout.joints)
-    schema.save_data(folder / "own.yaml", {"robot": robot, "policy": str(path.resolve())})
+    sensors = {
+        name: {"kind": kind_name, "topic": f"/{name}"}
+        for name, kind in bundle.layout.sensor_sources.items()
+        for kind_name in NAMED_KINDS
+        if NAMED_KINDS[kind_name] is kind
+    }
+    keys = {"robot": robot, "policy": str(path.resolve()), "sensors": sensors}
+    schema.save_data(folder / "own.yaml", keys)
     return load_deployment(folder / "own.yaml")
 
 
@@ -53,6 +62,10 @@ def write_bench_deployment(loaded: LoadedDeployment, folder: Path, rate: float |
         name: kind.model_dump(mode="json") | {"topic": f"{BENCH_NAMESPACE}/sensors/{name}"}
         for name, kind in deployment.sensors.items()
     }
+    for name, kind in deployment.sensors.items():
+        if isinstance(kind, ArraySensor):
+            # The mock robot publishes every array as a plain list of numbers.
+            sensors[name] |= {"field": "data", "type": None}
     speeds = dict(zip(joints, loaded.limits.velocity.clip(max=_MAX_SPEED).tolist(), strict=True))
     silence = max(loaded.limits.silence, min(3 / rate, 2))
     keys = {

@@ -11,10 +11,12 @@ import numpy as np
 from sim2real_ros.core.disk import MIB
 from sim2real_ros.core.errors import InputError, suggest
 from sim2real_ros.inputs.observation import RobotObservation
+from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.robot.base_motion import BaseMotion, BaseMotionEstimator
 from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.robot.signals import Goal, Imu, JointSample, Odometry, Vector, is_unit_quaternion
+from sim2real_ros.tools.given_readings import given_reading
 
 MAX_BYTES = 512 * MIB
 _READ_ERRORS = (OSError, ValueError, EOFError, MemoryError, RuntimeError, BadZipFile, zlib.error)
@@ -92,6 +94,8 @@ class Trace:
             fields["force"] = self.rows("force", 3)
         if layout.needs("camera"):
             fields["image"] = self._images()
+        named = {x: self._readings(x, kind, model) for x, kind in layout.sensor_sources.items()}
+        fields["sensors"] = [{x: named[x][step] for x in named} for step in range(self.steps)]
         return [RobotObservation(**{k: fields[k][i] for k in fields}) for i in range(self.steps)]
 
     def _base_motions(
@@ -118,6 +122,14 @@ class Trace:
             return [model.to_root_frame(goal) for goal in goals]
         except InputError as error:
             raise InputError(f"{self.path}: a goal is refused, as {error}") from None
+
+    def _readings(self, source: str, kind: type[SensorKind], model: RobotModel) -> list[Any]:
+        """Return a named sensor's value at each step. Its own name may be a graph input's."""
+        name = f"sensor_{source}"
+        rows = np.atleast_1d(self._array(name))
+        if len(rows) != self.steps:
+            raise InputError(f"{self.path}: '{name}' has {len(rows)} rows. Give {self.steps}.")
+        return [given_reading(f"{self.path}: a row of '{name}'", kind, row, model) for row in rows]
 
     def _images(self) -> Any:
         images = self._array("image")

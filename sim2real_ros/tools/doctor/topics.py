@@ -4,20 +4,26 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
+from rclpy.serialization import deserialize_message
 from std_msgs.msg import Bool
 
 from sim2real_ros.config.loaded import LoadedDeployment
-from sim2real_ros.inputs.built_in import IMU, JOINTS
+from sim2real_ros.core.errors import InputError
+from sim2real_ros.inputs.array_sensor import ArraySensor
+from sim2real_ros.inputs.built_in import CAMERA, IMU, JOINTS
+from sim2real_ros.policy.loaded_policy import LoadedPolicy
 from sim2real_ros.ros import topic_problems
 from sim2real_ros.ros.cdr import JointReader
 from sim2real_ros.ros.client import GraphClient
 from sim2real_ros.ros.dds import enlarge_socket_buffers, make_room_for_images
 from sim2real_ros.ros.drivers.controller_watch import POLL_SECONDS, ControllerWatch
-from sim2real_ros.ros.drivers.interfaces import group_by_topic, make_interfaces
-from sim2real_ros.ros.drivers.sensor_topics import IMAGE_TYPES
-from sim2real_ros.ros.message_types import message_class, type_name
+from sim2real_ros.ros.drivers.gripper_action import ActionWatch
+from sim2real_ros.ros.drivers.interfaces import GripperInterface, group_by_topic, make_interfaces
+from sim2real_ros.ros.drivers.matched_subscription import accepted_types, carries_images
+from sim2real_ros.ros.message_types import type_name
 from sim2real_ros.ros.names import NAMESPACE
 from sim2real_ros.ros.topics import NEWEST, SHARED_SENSOR, Topic
 from sim2real_ros.safety.checks import MAX_SOURCE_PERIODS
@@ -44,16 +50,23 @@ class _TopicSurvey:
         self._client = client
         self._node = client.node
         self._period = loaded.limits.period
-        self._joints = loaded.joint_mapping.names
+        self._mapping = loaded.joint_mapping
+        self._joints = self._mapping.names
         kinds, inputs = loaded.sensors, loaded.deployment.inputs
         sources = {JOINTS: loaded.deployment.robot.joint_states, **loaded.sources}
         self._sensors = {name: topic for name, topic in sources.items() if kinds[name].periodic}
-        self._types = {name: [*map(message_class, kinds[name].message_types)] for name in sources}
+        self._loaded = loaded
+        self._last_messages: dict[str, tuple[bytes, Any]] = {}
         self._switches = [*inputs.estop, *filter(None, [inputs.deadman])]
+        every = make_interfaces(loaded)
         self._watches = {
             topic: ControllerWatch(self._node, client.subscribe, topic, interfaces, lambda _: None)
-            for topic, interfaces in group_by_topic(make_interfaces(loaded)).items()
+            for topic, interfaces in group_by_topic(every).items()
         }
+        for action in (other for other in every if isinstance(other, GripperInterface)):
+            self._watches[action.topic] = ActionWatch(
+                self._node, client.subscribe, action, lambda _: None
+            )
         for watch in self._watches.values():
             self._node.create_timer(POLL_SECONDS, watch.poll)
         self._arrivals: dict[str, list[float]] = {name: [] for name in self._sensors}
@@ -62,9 +75,9 @@ class _TopicSurvey:
 
     def listen(self, seconds: float) -> None:
         """Take messages until everything is found, or the time runs out."""
-        for name in sorted(self._sensors, key=lambda name: self._types[name][0] in IMAGE_TYPES):
+        for name in sorted(self._sensors, key=lambda x: carries_images(self._loaded.sensors[x])):
             if topic := self._matching_topic(name, seconds):
-                self._client.subscribe(topic, partial(self._on_message, name), raw=True)
+                self._client.subscribe(topic, partial(self._on_message, name, topic.type), raw=True)
         self._client.wait(self._is_complete, seconds)
 
     def findings(self) -> Iterator[Finding]:
@@ -89,15 +102,16 @@ class _TopicSurvey:
                 yield Finding(topic, "ok", "a driver listens")
 
     def _matching_topic(self, name: str, seconds: float) -> Topic | None:
-        """For a camera, wait for its publisher, and take that one's type and reliability."""
-        topic, types = self._sensors[name], self._types[name]
-        if types[0] not in IMAGE_TYPES:
-            return Topic(topic, types[0], SHARED_SENSOR)
-        # Without a relay fewer frames arrive, here as in the policy node.
-        with suppress(OSError):
-            make_room_for_images()
+        """Where a sensor has several types, wait for its publisher, and follow that one."""
+        topic, kind = self._sensors[name], self._loaded.sensors[name]
+        if carries_images(kind):
+            # Without a relay fewer frames arrive, here as in the policy node.
+            with suppress(OSError):
+                make_room_for_images()
+        elif len(kind.message_types) == 1 and not kind.takes_any_type:
+            return Topic(topic, self._types(name)[0], SHARED_SENSOR)
         self._client.wait(lambda: self._node.count_publishers(topic), seconds)
-        by_name = {type_name(kind): kind for kind in types}
+        by_name = {type_name(message_type): message_type for message_type in self._types(name)}
         publishers = self._node.get_publishers_info_by_topic(topic)
         if not publishers or publishers[0].topic_type not in by_name:
             return None
@@ -105,9 +119,13 @@ class _TopicSurvey:
         qos = NEWEST if reliable else SHARED_SENSOR
         return Topic(topic, by_name[publishers[0].topic_type], qos)
 
-    def _on_message(self, name: str, content: bytes) -> None:
+    def _types(self, name: str) -> list[Any]:
+        return accepted_types(self._node, self._sensors[name], self._loaded.sensors[name])
+
+    def _on_message(self, name: str, message_type: Any, content: bytes) -> None:
+        self._last_messages[name] = content, message_type
         if name == JOINTS:
-            names = self._reader.read(content).names
+            names = self._mapping.with_coupled_joints(self._reader.read(content)).names
             self._received_joints.update(names)
             # Of several publishers, the one with the first joint sets the rate.
             if self._joints[0] not in names and self._received_joints.intersection(self._joints):
@@ -123,7 +141,7 @@ class _TopicSurvey:
         )
 
     def _check_sensor(self, name: str) -> Finding:
-        topic, times, types = self._sensors[name], self._arrivals[name], self._types[name]
+        topic, times, types = self._sensors[name], self._arrivals[name], self._types(name)
         if len(times) < 2:
             return _error(topic, topic_problems.explain_silence(self._node, topic, types))
         interval = float(np.median(np.diff(times)))
@@ -131,7 +149,26 @@ class _TopicSurvey:
         if name in (JOINTS, IMU) and interval > MAX_SOURCE_PERIODS * self._period:
             fix = f"Publish it at the policy's {1 / self._period:g} Hz or more."
             return Finding(topic, "error", f"{1 / interval:.0f} Hz", fix)
-        return Finding(topic, "ok", f"{1 / max(interval, 1e-4):.0f} Hz")
+        rate = f"{1 / max(interval, 1e-4):.0f} Hz"
+        if name == CAMERA or name in self._loaded.deployment.sensors:
+            if refusal := self._refusal(name):
+                return Finding(topic, "error", rate, f"Its messages are refused, as {refusal}")
+            if interval > (timeout := self._loaded.sensors[name].timeout):
+                fix = f"Publish it more often than its timeout of {timeout:g} s."
+                return Finding(topic, "error", f"{1 / interval:.1f} Hz", fix)
+        return Finding(topic, "ok", rate)
+
+    def _refusal(self, name: str) -> str | None:
+        """Return why the policy node would refuse the sensor's last message, if it would."""
+        loaded, kind = self._loaded, self._loaded.sensors[name]
+        try:
+            reading = kind.decode(deserialize_message(*self._last_messages[name]))
+            kind.accept(reading, loaded.model)
+            if isinstance(kind, ArraySensor):
+                LoadedPolicy(loaded.bundle, loaded.model).require_reading(name, reading)
+        except InputError as error:
+            return str(error)
+        return None
 
 
 def _error(topic: str, problem: str) -> Finding:

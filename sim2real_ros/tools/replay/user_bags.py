@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 from rosbags.rosbag2 import Reader
 
 from sim2real_ros.config.command_channels import CommandChannel

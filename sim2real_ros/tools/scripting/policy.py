@@ -54,12 +54,15 @@ class Policy:
     def step(self, **inputs: Any) -> PolicyOutput:
         """Take one step. A bad input raises InputError, and leaves the policy as it was."""
         policy, observation = self._policy, self._inputs.observe(inputs)
+        for source, reading in observation.sensors.items():
+            policy.require_reading(source, reading)
         if not self._started:
             policy.reset(observation.joints.position)
             self._started = True
         step = policy.act(observation)
         targets = policy.bundle.servo.commanded_values(policy.position, policy.drive)
-        return PolicyOutput(np.array(targets), np.array(step.action), np.array(step.observation))
+        observed = np.array(step.observation, float)
+        return PolicyOutput(np.array(targets), np.array(step.action), observed)
 
     def reset(self) -> None:
         """Begin a new episode: clear the history, the clocks and the recurrent state."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sim2real_ros.core.errors import InputError, suggest
+from sim2real_ros.inputs.image_sensor import ImageSensor
 from sim2real_ros.inputs.observation import RobotObservation
 from sim2real_ros.policy.bundle import Bundle
 from sim2real_ros.policy.terms.base import Requirement
@@ -16,10 +17,10 @@ from sim2real_ros.robot.signals import (
     Imu,
     JointSample,
     Odometry,
-    Pixels,
     Vector,
     is_unit_quaternion,
 )
+from sim2real_ros.tools.given_readings import given_reading
 
 # The inputs that a script must give for each requirement of a term.
 _INPUTS_OF: dict[Requirement, tuple[str, ...]] = {
@@ -81,8 +82,12 @@ class PolicyInputs:
         if "goal" in self.required:
             fields["goal"] = self._goal(vectors["goal"])
         if "image" in self.required:
-            fields["image"] = _image(inputs["image"])
-        sensors = {name: inputs[name] for name in self._sensors}
+            frame = given_reading("image", ImageSensor, inputs["image"], self._model)
+            fields["image"] = frame.pixels
+        sensors = {
+            name: given_reading(name, kind, inputs[name], self._model)
+            for name, kind in self._layout.sensor_sources.items()
+        }
         return RobotObservation(sample, sensors=sensors, **fields)
 
     def _check_names(self, inputs: Mapping[str, Any]) -> None:
@@ -129,10 +134,3 @@ def _vector(name: str, given: Any, size: int) -> Vector:
     if not np.isfinite(vector).all():
         raise InputError(f"{name} is {vector.tolist()}. Give finite numbers.")
     return vector
-
-
-def _image(given: Any) -> Pixels:
-    is_array = isinstance(given, np.ndarray) and given.dtype == np.uint8
-    if not (is_array and given.size and given.shape[2:] == (3,)):
-        raise InputError("image should be a uint8 array of (rows, columns, 3), in RGB.")
-    return np.array(given)

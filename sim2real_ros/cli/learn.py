@@ -93,11 +93,11 @@ def learner(
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A recipe file, or the shipped one: insertion.")],
+    recipe: Annotated[str, Argument(help="A recipe file, or a shipped one: insertion or pick.")],
     output: options.OutputFolder,
     as_json: options.Json = False,
 ) -> None:
-    """Train a base policy by reinforcement learning in the nominal simulator."""
+    """Train a base policy in the simulator, by reinforcement learning or by imitation."""
     path = _find_recipe(recipe)
 
     from sim2real_ros.core import schema

@@ -1,1 +1,1 @@
-"""Trains a base policy for an insertion by reinforcement learning in the simulator."""
+"""Trains base policies in the simulator: an insertion's by PPO, and a pick's by imitation."""

@@ -41,7 +41,8 @@ class _Batch:
     success_rate: float
 
 
-def _network(inputs: int, outputs: int) -> nn.Sequential:
+def make_network(inputs: int, outputs: int) -> nn.Sequential:
+    """Return an MLP with two hidden layers, whose outputs start near zero."""
     last = nn.Linear(_WIDTH, outputs)
     with torch.no_grad():
         last.weight *= 0.01
@@ -58,9 +59,9 @@ class Ppo:
 
     def __init__(self, environments: Sequence[InsertionEnvironment], actions: int) -> None:
         self._environments = environments
-        self._observations = _tensor([environment.reset() for environment in environments])
-        self.actor = _network(self._observations.shape[1], actions)
-        self._critic = _network(self._observations.shape[1], 1)
+        self._observations = as_tensor([environment.reset() for environment in environments])
+        self.actor = make_network(self._observations.shape[1], actions)
+        self._critic = make_network(self._observations.shape[1], 1)
         self._log_std = nn.Parameter(torch.full((actions,), math.log(_INITIAL_STD)))
         self._parameters = [*self.actor.parameters(), *self._critic.parameters(), self._log_std]
         self._optimiser = torch.optim.Adam(self._parameters, _LEARNING_RATE)
@@ -94,22 +95,22 @@ class Ppo:
             actions = policy.sample()
             pairs = zip(self._environments, actions.double().numpy(), strict=True)
             steps = [environment.step(action) for environment, action in pairs]
-            next_observations = _tensor([step.observation for step in steps])
+            next_observations = as_tensor([step.observation for step in steps])
             # A time-out is not part of the state, so it is bootstrapped. A success is terminal.
-            bootstrapped = _tensor([not step.succeeded for step in steps])
+            bootstrapped = as_tensor([not step.succeeded for step in steps])
             next_value = self._value(next_observations) * bootstrapped
             value = self._value(observations)
-            td_error = _tensor([step.reward for step in steps]) + _DISCOUNT * next_value - value
+            td_error = as_tensor([step.reward for step in steps]) + _DISCOUNT * next_value - value
             ended = [step.succeeded or step.timed_out for step in steps]
             for index in np.flatnonzero(ended).tolist():
                 outcomes.append(steps[index].succeeded)
-                next_observations[index] = _tensor(self._environments[index].reset())
+                next_observations[index] = as_tensor(self._environments[index].reset())
             log_probabilities = policy.log_prob(actions).sum(-1)
             rows.append((observations, actions, log_probabilities, value, td_error, ended))
             self._observations = next_observations
         columns = list(zip(*rows, strict=True))
         observations, actions, log_probabilities, values, advantages = map(torch.stack, columns[:5])
-        continues = 1 - _tensor(columns[5])
+        continues = 1 - as_tensor(columns[5])
         for tick in reversed(range(_HORIZON_STEPS - 1)):
             advantages[tick] += _DISCOUNT * _GAE_LAMBDA * continues[tick] * advantages[tick + 1]
         return _Batch(
@@ -135,5 +136,6 @@ class Ppo:
         self._optimiser.step()
 
 
-def _tensor(values: object) -> Tensor:
+def as_tensor(values: object) -> Tensor:
+    """Return numbers or arrays as one tensor of 32-bit floats."""
     return torch.from_numpy(np.array(values, dtype=np.float32))

@@ -1,6 +1,6 @@
 """A recipe: the layout of a policy, and how to train it for a deployment's robot and task."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -30,10 +30,14 @@ class Randomisation(Section):
 
 
 class Recipe(FileSchema):
-    """A recipe file: which policy to train for which deployment, and for how many steps."""
+    """A recipe file: which policy to train for which deployment, and for how many steps.
+
+    With an `expert`, the policy imitates that script. Else it learns an insertion by PPO.
+    """
 
     deployment: RelativePath
     policy: Layout
     steps: Annotated[Count, Field(ge=1)]
+    expert: Literal["pick"] | None = None
     seed: Count = 0
     randomise: Randomisation = Randomisation()

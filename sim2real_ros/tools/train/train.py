@@ -15,8 +15,11 @@ from sim2real_ros.core.errors import InputError
 from sim2real_ros.policy.bundle import MODEL_FILE, save_bundle
 from sim2real_ros.policy.session import serialise_graph
 from sim2real_ros.robot.description import read_robot
+from sim2real_ros.robot.model import RobotModel
 from sim2real_ros.tasks.insertion.task import InsertionSection
+from sim2real_ros.tools.train.dagger import Dagger
 from sim2real_ros.tools.train.environment import InsertionEnvironment
+from sim2real_ros.tools.train.pick import PickEnvironment, fits_expert
 from sim2real_ros.tools.train.ppo import Ppo, TrainingProgress
 from sim2real_ros.tools.train.recipe import Recipe
 
@@ -28,30 +31,62 @@ def train(
 ) -> TrainingProgress:
     """Train, write the bundle to `output`, and return the last progress.
 
-    `source` is the recipe's file, for error messages. `report` is called after each PPO iteration.
+    `source` is the recipe's file, for error messages. `report` is called after each iteration.
     """
-    deployment = schema.load(recipe.deployment, Deployment)
-    task, force_limit = deployment.task, deployment.limits.force
-    if not isinstance(task, InsertionSection) or force_limit is None:
-        raise InputError(f"{recipe.deployment}: has no insertion task to train for. Add one.")
-    layout = recipe.policy
-    if len(layout.action) > 1 or not layout.tool_action or layout.inputs or layout.state:
-        raise InputError(f"{source}: only a policy of one input and a tool increment is trained.")
+    deployment, layout = schema.load(recipe.deployment, Deployment), recipe.policy
+    if layout.inputs or layout.state:
+        raise InputError(f"{source}: only a policy of one input and no state is trained.")
     robot = read_robot(deployment.robot.model, deployment.robot.xacro_args)
     model = layout.model(robot, deployment.robot.tool)
+    torch.set_num_threads(1)
+    torch.manual_seed(recipe.seed)
+    trainer = (_pick_trainer if recipe.expert else _insertion_trainer)(
+        recipe, source, deployment, model
+    )
+    with build_folder(output) as draft:
+        for progress in trainer.train(recipe.steps):
+            report(progress)
+        save_bundle(draft, layout, {MODEL_FILE: export_actor(trainer.actor)}, robot)
+    return progress
+
+
+def _insertion_trainer(
+    recipe: Recipe, source: Path, deployment: Deployment, model: RobotModel
+) -> Ppo:
+    layout, task, force_limit = recipe.policy, deployment.task, deployment.limits.force
+    if not isinstance(task, InsertionSection) or force_limit is None:
+        raise InputError(
+            f"{recipe.deployment}: has no insertion task to train for. "
+            f"Add one, or name an expert in {source.name}."
+        )
+    if len(layout.action) > 1 or not layout.tool_action:
+        raise InputError(f"{source}: an insertion is trained with one action, a tool increment.")
     servo = layout.servo(source)
     rngs = map(np.random.default_rng, np.random.SeedSequence(recipe.seed).spawn(_ENVIRONMENTS))
     environments = [
         InsertionEnvironment(recipe, model, servo, task, force_limit, rng) for rng in rngs
     ]
-    torch.set_num_threads(1)
-    torch.manual_seed(recipe.seed)
-    with build_folder(output) as draft:
-        ppo = Ppo(environments, layout.action_size)
-        for progress in ppo.train(recipe.steps):
-            report(progress)
-        save_bundle(draft, layout, {MODEL_FILE: export_actor(ppo.actor)}, robot)
-    return progress
+    return Ppo(environments, layout.action_size)
+
+
+def _pick_trainer(
+    recipe: Recipe, source: Path, deployment: Deployment, model: RobotModel
+) -> Dagger:
+    layout, scene = recipe.policy, deployment.scene
+    pose = scene.sensors.get("pose") if scene else None
+    if not (scene and scene.success and pose and (grasp := pose.site or pose.body)):
+        raise InputError(
+            f"{recipe.deployment}: has no pick to train for. "
+            "Give it scene.success, and the grasp's site as scene.sensors.pose."
+        )
+    servo = layout.servo(source)
+    if not (fits_expert(layout) and servo.home[layout.switched].all()):
+        raise InputError(
+            f"{source}: the expert needs a tool increment of x, y, z and rz, and then a switch of "
+            "one finger that closes at zero and is open in the default pose."
+        )
+    rng = np.random.default_rng(recipe.seed)
+    return Dagger(PickEnvironment(recipe, model, servo, scene, grasp, rng), layout.action_size)
 
 
 def export_actor(actor: nn.Sequential) -> bytes:

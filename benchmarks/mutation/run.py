@@ -6,6 +6,7 @@ Each mutant is a fork of one loaded test run, which saves most of the time, and 
 change constants and properties too. It runs only the tests that reach its change.
 """
 
+import gc
 import importlib
 import multiprocessing
 import os
@@ -88,6 +89,7 @@ class MutationPlugin:
         data = tracer.get_data()
         _tests_by_line.update({x: data.contexts_by_lineno(x) for x in data.measured_files()})
         _tests.extend(sorted(seconds, key=seconds.get))
+        gc.freeze()  # or a collection in each fork would copy all the memory
         with multiprocessing.get_context("fork").Pool() as pool:
             verdicts = []
             for verdict in pool.imap(survives, range(len(_pending)), chunksize=10):

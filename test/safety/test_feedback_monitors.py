@@ -179,6 +179,41 @@ def test_a_joint_that_takes_efforts_is_stuck_if_its_velocity_moves_or_its_noise_
     assert run(noisy, grips=(False, True, False)) is None
 
 
+def test_a_joint_that_takes_efforts_may_come_to_rest_after_a_move():
+    assert (
+        stuck_fault(lambda t: min(t, 0.5), lambda t: t < 0.5, lambda _: 0, modes="effort") is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("intervals", "grips", "quiet"),
+    [
+        pytest.param((2, 2, 2), (0, 0, 0), (1, 1, 1), id="messages sent twice"),
+        pytest.param((12, 12, 12), (0, 0, 0), (1, 1, 1), id="sent again for the whole silence"),
+        pytest.param((13, 13, 13), (0, 0, 0), (0, 0, 0), id="sent again for longer"),
+        pytest.param((2, 2, 999), (0, 0, 1), (1, 1, 0), id="beside a gripper"),
+        pytest.param((2, 999, 999), (0, 1, 1), (0, 0, 0), id="one slow encoder"),
+        pytest.param((2, 2, 4), (0, 0, 0), (0, 0, 0), id="slow encoders at two rates"),
+    ],
+)
+def test_a_repeated_message_hides_no_noise_but_a_slow_encoder_has_none(intervals, grips, quiet):
+    detector = StuckEncoderDetector(limits(grips=np.array(grips, bool)))
+    for step in range(160):
+        position = step // np.array(intervals) % 2 / 1024
+        detector.update(sample(position), ZERO, 8 + step * STEP)
+    detector.update(sample(position), ZERO, 10)
+    assert detector.quiet.tolist() == list(quiet)
+
+
+def test_a_start_forgets_where_the_encoders_were_before_it():
+    harness = GuardHarness()
+    harness.position = X / 2
+    harness.run(0.25)
+    harness.guard.enable(harness.now)
+    harness.run(STEP)
+    assert not harness.guard.monitor.encoders.moving(sample(X / 2, stamp=1), X / 2).any()
+
+
 @pytest.mark.parametrize(
     ("took", "waited", "stamp", "moving"),
     [(8, 11, 1, True), (8, 12, 1, False), (8, 0, 0, False), (64, 31, 1, True), (64, 32, 1, False)],
@@ -190,6 +225,8 @@ def test_a_reading_is_moving_while_it_keeps_its_pace(took, waited, stamp, moving
         detector.update(joints, ZERO, 8 + steps * STEP)
     assert detector.moving(joints, -Y / 8).tolist() == [False, moving, False]
     assert not detector.moving(joints, -0.13 * Y).any()
+    detector.restart(joints.position, ZERO, 9)
+    assert not detector.moving(joints, ZERO).any()
 
 
 @pytest.mark.parametrize(
@@ -297,6 +334,7 @@ def test_a_true_overspeed_is_found_within_a_thirty_second_of_a_second():
     assert first_overspeed([(4.5, 4.5 * STEP, STEP)] * 9) == 5
     assert first_overspeed([(4.5, 2.25 * PERIOD, PERIOD)] * 9) == 4
     assert first_overspeed([(4.5, 0, STEP)] * 9) == 5
+    assert first_overspeed([(2049 * PERIOD, PERIOD, PERIOD)] * 9) == 4
     assert first_overspeed([(4, 4 * STEP, STEP)] * 99) is None
     for interruption in ((0, 0, PERIOD), (5, 1 / 64, PERIOD)):
         assert first_overspeed([*[(5, 0, PERIOD)] * 3, interruption, *[(5, 0, PERIOD)] * 9]) == 8

@@ -54,6 +54,16 @@ def test_no_efforts_are_sent_that_are_unwanted_or_cannot_be_kept_right(options):
     assert stopped_by_effort(**options).run(0.125)[-1].drive is None
 
 
+def test_a_stop_bears_the_weight_that_the_start_found_to_be_needed():
+    harness = GuardHarness(modes="effort", weight_share=0.0, stops=STREAM)
+    harness.guard.enable(harness.now)
+    for step in range(16):
+        harness.place(-9.81 / 2 * (step * STEP) ** 2 * Z)
+        harness.run(STEP)
+    harness.guard.halt(harness.now)
+    assert harness.run(STEP)[-1].drive == pytest.approx(19.62 * Z)
+
+
 def test_an_arm_whose_controller_is_inactive_is_held_wherever_it_is_put():
     harness = stopped_by_effort()
     harness.run(2)

@@ -42,16 +42,17 @@ def test_no_command_goes_to_a_robot_that_was_moved_while_it_was_away(robot, stop
 def test_a_pause_within_the_silence_is_a_fault_if_the_robot_left_its_targets(
     pause, before, speed, after, reason
 ):
-    for modes, expected in (("position", reason), ("passive", None)):
+    cases = (("position", X, reason), ("position", -X, reason), ("passive", X, None))
+    for modes, axis, expected in cases:
         harness = GuardHarness(silence=0.5, modes=modes).activate()
-        harness.setpoint = X / 4
+        harness.setpoint = axis / 4
         harness.run(0.25)
-        harness.place((0.25 + before) * X)
-        harness.velocity = speed * X
+        harness.place((0.25 + before) * axis)
+        harness.velocity = speed * axis
         harness.run(STEP)
         harness.place(None)
         harness.run(pause - STEP)
-        harness.place((0.25 + after) * X)
+        harness.place((0.25 + after) * axis)
         harness.run(STEP)
         assert harness.reason == expected
 

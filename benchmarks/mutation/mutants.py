@@ -43,7 +43,9 @@ class Mutant:
         code, names = compile(tree, "mutant", "exec"), vars(self.module)
         if isinstance(self.unit, ast.FunctionDef):
             found = (vars(names[self.owner]) if self.owner else names)[self.unit.name]
-            function = getattr(found, "fget", None) or getattr(found, "__func__", found)
+            # These hold the function of a property, a cached property and a static method.
+            wrapped = (getattr(found, name, None) for name in ("fget", "func", "__func__"))
+            function = next(filter(None, wrapped), found)
             function.__code__ = next(c for c in code.co_consts if isinstance(c, CodeType))
             return
         if self.owner:

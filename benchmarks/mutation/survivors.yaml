@@ -8,6 +8,17 @@
     sensor_monitors.FrozenSensorDetector.update: change * self._change < -_MIN_REVERSAL -> change * self._change <= -_MIN_REVERSAL
     sensor_monitors.FrozenSensorDetector.frozen_for: self._noise > _NOISY_SHARE -> self._noise >= _NOISY_SHARE
     tracking.TrackingMonitor._frozen_fault: np.max(np.abs(target - self._target_at_change) * limits.followed) <= _NOTICEABLE_RAD -> np.max(np.abs(target - self._target_at_change) * limits.followed) < _NOTICEABLE_RAD
+    limiters.CommandLimiter._limit_acceleration: np.abs(scaled) > arriving -> np.abs(scaled) >= arriving
+    load.LoadMonitor.contact_direction: along > MIN_ADVANCE_M -> along >= MIN_ADVANCE_M
+    running_stop.RunningStop._is_near: grown > _LEAD_MARGIN_RAD -> grown >= _LEAD_MARGIN_RAD
+    running_stop.RunningStop._is_near: -grown * (1 - self._gripping) > _NEAR_RAD -> -grown * (1 - self._gripping) >= _NEAR_RAD
+    running_stop.RunningStop._is_near: np.abs(measured - self._settled_position).max() > self._moved_limit -> np.abs(measured - self._settled_position).max() >= self._moved_limit
+    sensor_monitors.UnreportedTurn.add: math.hypot(*total.tolist()) > _MAX_UNREPORTED_TURN_RAD -> math.hypot(*total.tolist()) >= _MAX_UNREPORTED_TURN_RAD
+    tracking.TrackingMonitor._explained_by_weight: np.abs(measured - self._stuck_position) > _SWINGING_RAD -> np.abs(measured - self._stuck_position) >= _SWINGING_RAD
+    tracking.TrackingMonitor._explained_by_weight: np.abs(share - 1) < _STALL_MARGIN -> np.abs(share - 1) <= _STALL_MARGIN
+    tracking.TrackingMonitor._explained_by_weight: share > 1 - _STALL_MARGIN -> share >= 1 - _STALL_MARGIN
+    tracking.TrackingMonitor.check: unanswered <= _NOTICEABLE_RAD -> unanswered < _NOTICEABLE_RAD
+    wrench_sign.WrenchSignTest.update: math.hypot(*force) > self._contact_size -> math.hypot(*force) >= self._contact_size
 - why: Any tiny number works, and more bisections are only slower.
   mutants: |
     stops: _TINY_SECONDS = 1e-12 -> _TINY_SECONDS = 2e-12
@@ -21,6 +32,9 @@
     guard.Guard.poll: self._motion and self.state is GuardState.STARTING -> self.state is GuardState.STARTING
     guard.Guard.enable: problem or joints is None -> problem
     stop_controller.StopController.command: joints and self._fresh(now) -> self._fresh(now)
+    motion.Motion.check_tracking: self._dead_joints and self._dead_joints.check(self.command, joints, delay, now) -> self._dead_joints.check(self.command, joints, delay, now)
+    stop_controller.StopController._end_velocities: np.abs(joints.velocity) * limits.servo.mode_masks['velocity'] if joints else 0.0 -> np.abs(joints.velocity) * limits.servo.mode_masks['velocity'] if joints else 1.0
+    stop_controller.StopController.command: command and effort is not None -> effort is not None
 - why: The first value is replaced before it can matter.
   mutants: |
     load.ContactEstimator.__init__: self._position = self._unexplained = self._gravity = np.zeros(len(model.joints)) -> pass
@@ -28,6 +42,13 @@
     sensor_monitors.FrozenSensorDetector: _changed_at: float = 0.0 -> _changed_at: float = 1.0
     joint_monitor.JointMonitor: _last_at: float = 0.0 -> _last_at: float = 1.0
     stop_controller.StopController: _policy_in_control: bool = False -> _policy_in_control: bool = True
+    running_stop.RunningStop: _has_drive: bool = False -> _has_drive: bool = True
+    running_stop.RunningStop: _seen_lead: Vector | float = 0.0 -> _seen_lead: Vector | float = 1.0
+    running_stop.RunningStop: _lowest: Vector | float = -math.inf -> _lowest: Vector | float = math.inf
+    stop_controller.StopController: _gripped_at: Vector | float = 0.0 -> _gripped_at: Vector | float = 1.0
+    tracking.TrackingMonitor: _sag_share: float = 1.0 -> _sag_share: float = 2.0
+    running_stop.RunningStop._would_drop_arm: self._found_at = measured -> pass
+    wrench_sign.WrenchSignTest._follow_contact: turn = math.inf -> pass
 - why: With no force limit there is no estimator, and only the estimator's code reads the limit.
   mutants: |
     load.LoadMonitor._max_force: self.limits.force or math.inf -> self.limits.force
@@ -55,3 +76,28 @@
     motion.Motion.follow: wanted + self.probe.offset -> wanted - self.probe.offset
     start.DelayProbe.advance: self._step * (-1) ** (self._ticks // self._pulse_ticks) -> self._step / (-1) ** (self._ticks // self._pulse_ticks)
     start.DelayProbe._draw_pulses: limits.probe * self._rng.choice((-1, 1), len(limits.probe)) -> limits.probe / self._rng.choice((-1, 1), len(limits.probe))
+- why: The condition only saves work that would change nothing.
+  mutants: |
+    limiters.CommandLimiter._limit_acceleration: not limits.floating and np.count_nonzero(within != step) -> not limits.floating
+    limiters.CommandLimiter._shorten: self.limits.floating or not np.count_nonzero(within != step) -> self.limits.floating
+    limiters.CommandLimiter._limit_tool: self.sag_share and limits.workspace -> limits.workspace
+    stop_controller.StopController._remember_grip: self.limits.gripping.any() and (joints := self._monitor.joints.last) -> (joints := self._monitor.joints.last)
+    stop_controller.StopController.command: self._grip and interlocks.second_writer(now) -> interlocks.second_writer(now)
+    tracking.TrackingMonitor._explained_by_weight: self._sag_share > _MIN_SAG_SHARE and limits.weak.any() -> self._sag_share > _MIN_SAG_SHARE
+    tracking.TrackingMonitor.check: frozen or np.count_nonzero(near) == near.size -> frozen
+- why: A clipped step lies between the scaled one and one that arrives, so only rounding makes it longer.
+  mutants: |
+    limiters.CommandLimiter._limit_acceleration: np.abs(within) < np.abs(scaled) -> np.abs(within) <= np.abs(scaled)
+    limiters.CommandLimiter._limit_acceleration: np.abs(within) -> within
+- why: A reading that must change is never taken to be at rest.
+  mutants: |
+    joint_monitor.JointMonitor.repeated_for: may_rest=False -> may_rest=True
+- why: No reading has more than three absent torques.
+  mutants: |
+    sensor_monitors.WrenchMonitor: _absent_torques: int = 3 -> _absent_torques: int = 6
+- why: Only the size of the impulse is used.
+  mutants: |
+    wrench_sign.WrenchSignTest.update: contact.impulse + change * seconds -> contact.impulse - change * seconds
+- why: The dataclass has copied this default before the mutant is applied.
+  mutants: |
+    limits: np.bool_(False) -> np.bool_(True)

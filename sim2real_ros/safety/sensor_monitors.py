@@ -93,7 +93,7 @@ class WrenchMonitor(HasLimits):
 
     def check(self, wrench: signals.Wrench, now: float) -> Fault | None:
         """Add a reading, and return its fault if it has one."""
-        if not (_finite_triples(wrench.force) and wrench.torque.shape == (3,)):
+        if not (_finite_triple(wrench.force) and wrench.torque.shape == (3,)):
             return Fault(Reason.non_finite_wrench)
         absent = np.isnan(wrench.torque)
         absent_before, self._absent_torques = self._absent_torques, int(np.count_nonzero(absent))
@@ -160,7 +160,7 @@ class ImuMonitor(HasLimits):
         """Add a reading, and return its fault if it has one. `joints` place the IMU on the base."""
         if not imu.has_gyro:
             return Fault(Reason.missing_gyro)
-        if not (imu.quaternion_xyzw.shape == (4,) and _finite_triples(imu.gyro) and imu.usable):
+        if not (imu.quaternion_xyzw.shape == (4,) and _finite_triple(imu.gyro) and imu.usable):
             return Fault(Reason.invalid_imu)
         link = imu_link(self._model, imu.frame)
         if link is None:
@@ -224,7 +224,7 @@ class OdometryMonitor:
     def check(self, odometry: signals.Odometry, now: float) -> Fault | None:
         """Add a reading, and return its fault if it has one."""
         linear = odometry.linear
-        if not _finite_triples(linear):
+        if not _finite_triple(linear):
             return Fault(Reason.non_finite_odometry)
         change = 0.0 if self._last is None else math.dist(linear.tolist(), self._last.tolist())
         self._last = linear
@@ -234,8 +234,8 @@ class OdometryMonitor:
         return jumped or fault_above(Reason.frozen_odometry, frozen, self._timeout)
 
 
-def _finite_triples(*vectors: Vector) -> bool:
-    return all(vector.shape == (3,) and all_finite(vector) for vector in vectors)
+def _finite_triple(vector: Vector) -> bool:
+    return vector.shape == (3,) and all_finite(vector)
 
 
 def _angle(a: Vector, b: Vector) -> float:

@@ -7,14 +7,18 @@ import pytest
 from gantry import PERIOD, ZERO, X, limits, per_joint, sample
 from numpy.testing import assert_allclose
 
+from sim2real_ros.robot.signals import JointTargets
 from sim2real_ros.safety.clamps import ClampCounts
 from sim2real_ros.safety.drive_limiter import DriveLimiter
 from sim2real_ros.safety.effort_hold import EffortHold
+from sim2real_ros.safety.running_stop import modelled_sag
+from sim2real_ros.safety.stops import StopContext, plan_stop
 
 INERTIA = np.array([[2.0, 1, 0], [1, 2, 1], [0, 1, 2]])
 GRAVITY = per_joint([8, 12, 2])  # N m, at the positions of zero
 ARM = SimpleNamespace(
-    mass_matrix=lambda _: INERTIA, bias_torque=lambda position, _: GRAVITY + position
+    mass_matrix=lambda _: INERTIA,
+    bias_torque=lambda position, speed: GRAVITY + position + 99 * speed,
 )
 LIMITS = {"modes": "effort", "effort": 999, "weight_share": 1.0}
 
@@ -41,3 +45,13 @@ def test_a_hold_compares_the_first_motion_with_a_fall_of_the_whole_arm(share_of_
     for now in np.arange(-2, 8) * PERIOD:
         servo.effort(acceleration * max(now, 0) ** 2 / 2, now)
     assert servo.weight_share == corrected
+
+
+def test_a_stop_allows_for_the_sag_at_rest_in_either_direction():
+    sag = modelled_sag(limits(stops={"keep_sending": True}), ARM, -10 * X)
+    assert_allclose(sag, [0.02, 0.12, 0.02])
+
+
+def test_a_stop_tells_a_push_from_the_weight_at_rest():
+    context = StopContext(JointTargets(7, X / 2), ZERO, True, True, effort=GRAVITY + 11 * X)
+    assert plan_stop(limits(), ARM, context).seconds == 0

@@ -343,7 +343,7 @@ def test_a_hold_that_swings_ever_further_gives_up_and_ends_the_start():
 
 
 def test_the_start_holds_the_arm_up_and_the_policy_then_has_it():
-    expected = gantry(weight_share=0.0)
+    expected = gantry(weight_share=0.0, grips=(False, True, False))
     motion = Motion(expected, model(), ClampCounts(), ZERO, DelayProbe(expected, False), 8)
     assert motion.weight_share == 0
 

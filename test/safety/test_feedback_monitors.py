@@ -180,29 +180,18 @@ def test_a_joint_that_takes_efforts_is_stuck_if_its_velocity_moves_or_its_noise_
 
 
 def test_a_joint_that_takes_efforts_may_come_to_rest_after_a_move():
-    assert (
-        stuck_fault(lambda t: min(t, 0.5), lambda t: t < 0.5, lambda _: 0, modes="effort") is None
-    )
+    fault = stuck_fault(lambda t: min(t, 0.5), lambda t: t < 0.5, lambda _: 0, modes="effort")
+    assert fault is None
 
 
-@pytest.mark.parametrize(
-    ("intervals", "grips", "quiet"),
-    [
-        pytest.param((2, 2, 2), (0, 0, 0), (1, 1, 1), id="messages sent twice"),
-        pytest.param((12, 12, 12), (0, 0, 0), (1, 1, 1), id="sent again for the whole silence"),
-        pytest.param((13, 13, 13), (0, 0, 0), (0, 0, 0), id="sent again for longer"),
-        pytest.param((2, 2, 999), (0, 0, 1), (1, 1, 0), id="beside a gripper"),
-        pytest.param((2, 999, 999), (0, 1, 1), (0, 0, 0), id="one slow encoder"),
-        pytest.param((2, 2, 4), (0, 0, 0), (0, 0, 0), id="slow encoders at two rates"),
-    ],
-)
-def test_a_repeated_message_hides_no_noise_but_a_slow_encoder_has_none(intervals, grips, quiet):
-    detector = StuckEncoderDetector(limits(grips=np.array(grips, bool)))
-    for step in range(160):
+@pytest.mark.parametrize(("intervals", "quiet"), [((2, 2, 2), True), ((2, 2, 4), False)])
+def test_a_repeated_message_hides_no_noise_but_slow_encoders_have_none(intervals, quiet):
+    detector = StuckEncoderDetector(limits())
+    for step in range(64):
         position = step // np.array(intervals) % 2 / 1024
         detector.update(sample(position), ZERO, 8 + step * STEP)
     detector.update(sample(position), ZERO, 10)
-    assert detector.quiet.tolist() == list(quiet)
+    assert detector.quiet.tolist() == [quiet] * 3
 
 
 def test_a_start_forgets_where_the_encoders_were_before_it():

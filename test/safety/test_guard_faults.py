@@ -186,7 +186,7 @@ def test_a_fault_of_the_driver_s_conventions_stops_the_robot():
 def test_a_walker_is_handed_to_its_policy_only_with_a_measured_delay(found, reason):
     harness = GuardHarness(floating=True, probe=0.03)
     monitor = harness.guard.monitor
-    monitor.delay = DELAY_AWAITED
+    monitor.delay = -1.0  # as journals store it
     harness.guard.enable(harness.now)
     assert np.any([command.position for command in harness.run(0.25)])
     assert (monitor.delay_awaited, monitor.known_delay) == (True, None)
@@ -287,6 +287,19 @@ def test_faults_of_the_motion_itself():
     assert reason(0.6, position=0.3 * X) == "tracking_error"
     assert reason(0.6, 0.2 * X, ZERO) == "frozen_joint_state"
     assert reason(STEP, position=X) == "jumping_joint_state"
+
+
+@pytest.mark.parametrize(("delay", "seconds"), [(None, 0.625), (0.125, 0.5)])
+def test_a_joint_that_never_answers_is_a_fault_within_its_tracking_error(delay, seconds):
+    harness = GuardHarness().activate()
+    harness.guard.monitor.delay, harness.setpoint = delay, 0.2 * X
+    harness.place(ZERO)
+    harness.until(lambda: harness.commands[-1].position[0] > 0.15)
+    began = harness.now
+    while not harness.reason and harness.now < began + 1:
+        harness.effort = per_joint(harness.steps)
+        harness.run(STEP)
+    assert (harness.reason, harness.now - began) == ("tracking_error", seconds + 2 * STEP)
 
 
 def test_a_command_that_is_not_finite_is_never_sent():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from gantry import (
+    BOX,
     MASS,
     PERIOD,
     STEP,
@@ -50,6 +51,12 @@ def test_a_stop_and_the_next_start_allow_for_the_sag_under_load():
     assert stop_of(harness.activate()).tolist() == [0.25, 0, 0]
     harness.guard.enable(harness.now)
     assert harness.run(PERIOD)[0].position.tolist() == [0.25, 0, 0]
+
+
+def test_the_sag_that_a_start_shows_narrows_the_workspace():
+    harness = sagging(workspace=BOX, weight_share=1.0).activate()
+    harness.setpoint = -Z
+    assert harness.run(0.25)[-1].position[2] == pytest.approx(-0.5 + 0.0625, abs=1e-3)
 
 
 def test_a_lag_is_no_sag_if_it_is_large_or_in_contact_or_in_motion_or_of_a_gripper():

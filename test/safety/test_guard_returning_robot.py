@@ -104,6 +104,69 @@ def test_wheels_that_still_turn_are_stopped_though_the_arm_came_back_elsewhere(s
     assert len(commands) < 32
 
 
+def stopped_on_wheels(**changes):
+    """Return a harness whose hold at zero has just been sent, and whose wheel still turns."""
+    harness = GuardHarness(modes=MIXED, **changes)
+    harness.guard.take_back(ZERO, harness.now)
+    assert harness.run(PERIOD)
+    harness.velocity = 0.15 * Z
+    return harness
+
+
+def test_an_arm_that_overshoots_is_not_held_there_to_stop_the_wheels():
+    harness = stopped_on_wheels()
+    harness.place(0.12 * X)
+    assert harness.run(2 * PERIOD) == []
+
+
+def test_only_a_sound_and_recent_reading_is_sent_back_to_stop_the_wheels():
+    harness = stopped_on_wheels(silence=0.5)
+    harness.guard.stopper.running.mark_away()
+    harness.place(X / 2)
+    assert harness.run(STEP) == []
+    assert harness.run(PERIOD)[0].position.tolist() == [0.5, 0, 0]
+    harness.place(None)
+    harness.run(3 * PERIOD)
+    assert harness.run(PERIOD) == []
+
+
+def test_a_limp_stop_goes_on_after_its_gripper_was_opened():
+    harness = GuardHarness(modes=("velocity", "velocity", "position"), grips=GRIPPER)
+    harness.guard.take_back(ZERO, harness.now)
+    harness.guard.stopper.running.mark_away()
+    harness.place(-0.12 * Z)
+    assert [command.position[2] for command in harness.run(2 * PERIOD)] == [-0.12] * 2
+
+
+@pytest.mark.parametrize(("modes", "sent"), [("position", 4), ("effort", 0)])
+def test_a_damping_stop_goes_on_unseen_unless_it_would_drop_an_arm(modes, sent):
+    harness = GuardHarness(modes=modes, grips=GRIPPER, stops={"fault": "damping"})
+    harness.guard.take_back(ZERO, harness.now)
+    harness.place(None)
+    harness.run(0.125)
+    assert len(harness.run(0.125)) == sent
+
+
+def test_a_pause_before_an_ordinary_stop_does_not_release_a_lagging_robot():
+    harness = GuardHarness(silence=0.5).activate()
+    harness.setpoint = X / 4
+    for position, seconds in ((ZERO, 0.125), (None, 3 * PERIOD - STEP), (ZERO, STEP)):
+        harness.place(position)
+        harness.run(seconds)
+    harness.guard.halt(harness.now)
+    assert harness.run(0.375)[-1].position[0] == 0
+
+
+@pytest.mark.parametrize(("repeated", "returns"), [(SILENCE, True), (SILENCE + STEP, False)])
+def test_efforts_count_as_frozen_once_they_have_repeated_for_the_silence(repeated, returns):
+    harness = GuardHarness().activate()
+    harness.place(ZERO)
+    harness.setpoint, harness.effort = X, Z
+    harness.run(STEP + repeated)
+    harness.guard.halt(harness.now)
+    assert (harness.run(0.375)[-1].position[0] == 0) == returns
+
+
 def test_a_reading_outside_the_range_is_not_sent_back_to_stop_the_wheels():
     harness = GuardHarness(modes=MIXED).activate()
     harness.place(None)
@@ -127,10 +190,12 @@ def test_a_joint_state_whose_efforts_ignore_the_commands_too_is_not_returned_to(
     assert harness.run(1)[-1].position[0] == moved / 4
 
 
-def test_a_stop_with_no_joint_state_at_all_holds_the_last_command():
-    stopper = Guard(limits(), model()).stopper
-    stopper.begin(JointTargets(7, X / 2), ZERO, True, None, 8)
-    assert stopper.command(8).position.tolist() == [0.5, 0, 0]
+@pytest.mark.parametrize("modes", ["position", "effort"])
+def test_a_stop_with_no_joint_state_at_all_holds_the_last_command(modes):
+    stopper = Guard(limits(modes, stops=STREAM), model()).stopper
+    stopper.begin(JointTargets(7, X / 2), ZERO, True, None, 0)
+    command = stopper.command(0)
+    assert (command.position.tolist(), command.drive_or_zero.any()) == ([0.5, 0, 0], False)
 
 
 def test_frozen_joint_states_do_not_show_where_the_robot_is():

@@ -108,6 +108,13 @@ def test_a_fault_while_braking_is_latched_and_gets_its_own_stop():
         assert (harness.state, harness.reason) == (GuardState.FAULT, "estop")
 
 
+def test_the_stop_for_a_fault_does_not_wait_for_the_next_command_of_a_brake():
+    harness = braking()
+    assert harness.guard.poll(harness.now)
+    harness.guard.trip(Fault(Reason.estop), harness.now)
+    assert harness.guard.poll(harness.now)
+
+
 def test_a_contact_cuts_the_brake_of_an_earlier_fault_short():
     harness = braking(**WRIST, stops={"ordinary": "brake", "fault": "brake"})
     harness.interlocks.on_estop("/red", True)

@@ -23,10 +23,10 @@ def hold(damping=None, lead=0.0, sag=0.0, coasts=True, **changes):
     return RunningStop(limits(**changes), StopTrajectory(rest, rest), 8, lead, sag, coasts)
 
 
-def glide(**changes):
+def glide(lead=0.0, **changes):
     """Return a stop whose targets go from zero to 0.5 between 8 and 8.5 s."""
     stop = StopTrajectory(JointTargets(None, ZERO), JointTargets(None, per_joint(0.5)), 0.5)
-    return RunningStop(limits(**changes), stop, 8)
+    return RunningStop(limits(**changes), stop, 8, lead)
 
 
 def largest_lead(phase, axis=X, first=ZERO, **options):
@@ -258,3 +258,26 @@ def test_the_lead_of_a_robot_whose_controller_is_inactive_cannot_grow_by_degrees
         stop.mark_away()
         sent.append(bool(stop.command(moved * X, 8.5)))
     assert sent == [True] * 4 + [False] * 4
+
+
+def test_a_final_command_that_is_late_may_still_have_the_lead_of_a_moving_robot():
+    assert hold(lead=0.25).command(0.3 * X, 10)
+
+
+def test_a_robot_that_was_away_while_its_targets_moved_may_come_back_with_no_lead():
+    stop = glide(lead=0.25)
+    assert stop.command(ZERO, 8)
+    stop.mark_away()
+    assert stop.command(0.15 * X, 8) is None
+
+
+def test_a_gripper_beside_passive_joints_is_not_limp():
+    assert not hold(modes=("passive", "passive", "position"), grips=GRIPPER).limp
+
+
+@pytest.mark.parametrize(("reason", "lead"), [(None, 0.1625), (Reason.late_joint_state, 0.1)])
+def test_the_lead_before_a_stop_is_allowed_unless_the_pose_was_false(reason, lead):
+    context = StopContext(JointTargets(7, X / 2), 0.4375 * X, False, True, reason)
+    stops = (begin_stop(limits(), model(), context, 8) for _ in range(2))
+    sent = [next(stops).command((0.5 - lead - more) * X, 8) for more in (-TINY, TINY)]
+    assert [bool(command) for command in sent] == [True, False]

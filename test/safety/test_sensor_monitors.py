@@ -71,6 +71,9 @@ def test_a_new_joint_monitor_has_no_sample_and_no_fault():
     monitor = monitor_after([])
     assert (monitor.last, monitor.fault, monitor.repeating) == (None, None, False)
     assert monitor_after([sample(0.9, 1)]).fault is None
+    assert monitor.pause == 0
+    monitor.update(sample(), 0)
+    assert monitor.fault is None
 
 
 def test_overspeed():
@@ -301,6 +304,8 @@ def test_an_imu_with_no_orientation_is_found():
     assert imu_fault(fixed(2, 28)) == imu_fault(fixed(-0.11, 256)) == missing
     assert imu_fault([*fixed(2, 28), leaning(0.01, 2)]) is None
     assert imu_fault([Imu(LEVEL, (2 + n % 2) * Z) for n in range(99)]) is None
+    up = np.sin(0.7) * Y + np.cos(0.7) * Z
+    assert imu_fault([replace(leaning(0.7), gyro=(2 + n % 2) * up) for n in range(40)]) is None
     # A filter may run more slowly than the gyro, and messages may pause.
     assert imu_fault([leaning(n // 16 / 8, 1 + n % 2 / 1000) for n in range(96)]) is None
     monitor = ImuMonitor(limits(), model())

@@ -40,6 +40,8 @@ def test_a_hold_is_at_the_measured_pose_with_its_sag_and_a_gripper_keeps_its_gri
     "context",
     [
         {"measured": None},
+        {"measured": None, "effort": Z},
+        {"slipped": True},
         {"reason": Reason.frozen_joint_state},
         {"reason": Reason.jumping_joint_state},
         {"reason": Reason.late_joint_state},
@@ -182,6 +184,7 @@ def test_efforts_that_repeat_far_from_the_command_are_frozen():
 def test_a_robot_that_has_moved_on_unseen_is_not_sent_back():
     command = JointTargets(7, per_joint([0.5, -0.5, 0.25]))
     assert rest({"command": command, "unseen": 0.25}) == [0.375, -0.125, 0.25]
+    assert rest({"measured": per_joint(0.875), "unseen": 0.25}) == [0.625] * 3
     assert rest({"unseen": 0.25, "contact_direction": ZERO}) == pytest.approx([0.125] * 3)
     near = JointTargets(7, per_joint([0.1875, 0.125, 0.5]))
     assert rest({"command": near, "unseen": 0.25}, grips=GRIPPER) == [0.125, 0.125, 0.5]

@@ -19,12 +19,30 @@
     tracking.TrackingMonitor._explained_by_weight: share > 1 - _STALL_MARGIN -> share >= 1 - _STALL_MARGIN
     tracking.TrackingMonitor.check: unanswered <= _NOTICEABLE_RAD -> unanswered < _NOTICEABLE_RAD
     wrench_sign.WrenchSignTest.update: math.hypot(*force) > self._contact_size -> math.hypot(*force) >= self._contact_size
+    feedback_monitors.StuckEncoderDetector._learn_noise: change * self._change < -_MIN_REVERSAL -> change * self._change <= -_MIN_REVERSAL
+    feedback_monitors.StuckEncoderDetector._learn_noise: self._noise <= _NOISY_SHARE -> self._noise < _NOISY_SHARE
+    feedback_monitors.StuckEncoderDetector._quiet_seconds: self._noise > _NOISY_SHARE -> self._noise >= _NOISY_SHARE
+    wrench_sign.WrenchSignTest._follow_contact: math.dist(point, self._contact.point) > _MAX_TRAVEL_M -> math.dist(point, self._contact.point) >= _MAX_TRAVEL_M
+    wrench_sign.WrenchSignTest._follow_contact: turn > _MAX_TURN_RAD -> turn >= _MAX_TURN_RAD
+    wrench_sign.WrenchSignTest.update: math.hypot(*contact.impulse) > momentum -> math.hypot(*contact.impulse) >= momentum
+    wrench_sign._Contact.vote: abs(along) > max(_MIN_ALIGNMENT * math.hypot(*advance), MIN_ADVANCE_M) -> abs(along) >= max(_MIN_ALIGNMENT * math.hypot(*advance), MIN_ADVANCE_M)
+    wrench_sign._Contact.vote: now - self.voted_at > _STAGE_SECONDS -> now - self.voted_at >= _STAGE_SECONDS
+    contact_estimator.ContactEstimator.misfit: payload_scatter < _MAX_PAYLOAD_SCATTER -> payload_scatter <= _MAX_PAYLOAD_SCATTER
+    contact_estimator.ContactEstimator.update: self._load > max(2 * self._judged_load, _MIN_LOAD) -> self._load >= max(2 * self._judged_load, _MIN_LOAD)
+    effort_hold.EffortHold._watch_swings: delays < _MAX_DELAY_SECONDS -> delays <= _MAX_DELAY_SECONDS
+    effort_hold.EffortHold._correct_share: abs(fallen) > _EVIDENCE_SECONDS ** 2 / 2 -> abs(fallen) >= _EVIDENCE_SECONDS ** 2 / 2
+    effort_hold.EffortHold._correct_share: speed ** 2 > 2 * abs(fallen) * _EVIDENCE_SHARE -> speed ** 2 >= 2 * abs(fallen) * _EVIDENCE_SHARE
+    drive_limiter.DriveLimiter._limit_velocity: np.abs(velocity - last) > change -> np.abs(velocity - last) >= change
 - why: Any tiny number works, and more bisections are only slower.
   mutants: |
     stops: _TINY_SECONDS = 1e-12 -> _TINY_SECONDS = 2e-12
     motion: _MIN_STEP_SECONDS = 1e-06 -> _MIN_STEP_SECONDS = 2e-06
     sensor_monitors: _MIN_REVERSAL = 1e-12 -> _MIN_REVERSAL = 2e-12
     step_limits: _BISECTIONS = 10 -> _BISECTIONS = 20
+    feedback_monitors: _MIN_REVERSAL = 1e-12 -> _MIN_REVERSAL = 2e-12
+    effort_hold: _TINY = 1e-09 -> _TINY = 2e-09
+    effort_hold.EffortHold._control: fall + _TINY -> fall - _TINY
+    effort_hold.EffortHold._control: self._model.mass_matrix(measured) + _TINY * np.eye(len(held)) -> self._model.mass_matrix(measured) - _TINY * np.eye(len(held))
 - why: The rest of the condition implies the part that is left out, which is there for the type checker.
   mutants: |
     guard.Guard.on_feedback: signal is joints.last and joints.last and (joints.fault is None) -> signal is joints.last and joints.fault is None
@@ -35,6 +53,8 @@
     motion.Motion.check_tracking: self._dead_joints and self._dead_joints.check(self.command, joints, delay, now) -> self._dead_joints.check(self.command, joints, delay, now)
     stop_controller.StopController._end_velocities: np.abs(joints.velocity) * limits.servo.mode_masks['velocity'] if joints else 0.0 -> np.abs(joints.velocity) * limits.servo.mode_masks['velocity'] if joints else 1.0
     stop_controller.StopController.command: command and effort is not None -> effort is not None
+    guard.Guard.on_feedback: previous and target is not None and (joints.pause > away_seconds(self.limits)) -> target is not None and joints.pause > away_seconds(self.limits)
+    wrench_sign.WrenchSignTest._follow_contact: self._free_force is None or turn > _MAX_TURN_RAD -> turn > _MAX_TURN_RAD
 - why: The first value is replaced before it can matter.
   mutants: |
     load.ContactEstimator.__init__: self._position = self._unexplained = self._gravity = np.zeros(len(model.joints)) -> pass
@@ -49,6 +69,12 @@
     tracking.TrackingMonitor: _sag_share: float = 1.0 -> _sag_share: float = 2.0
     running_stop.RunningStop._would_drop_arm: self._found_at = measured -> pass
     wrench_sign.WrenchSignTest._follow_contact: turn = math.inf -> pass
+    running_stop.RunningStop: _gripping: Vector | float = 0.0 -> _gripping: Vector | float = 1.0
+    feedback_monitors.LatenessMonitor: _stamp_at: float = -math.inf -> _stamp_at: float = math.inf
+    feedback_monitors.StuckEncoderDetector: _updated_at: float = 0.0 -> _updated_at: float = 1.0
+    wrench_sign.WrenchSignTest: _contact_size: float = 0.0 -> _contact_size: float = 1.0
+    wrench_sign.WrenchSignTest.update: 0.0 if self._updated_at is None else now - self._updated_at -> 1.0 if self._updated_at is None else now - self._updated_at
+    effort_hold.EffortHold.__init__: np.full_like(zeros, -math.inf) -> np.full_like(zeros, math.inf)
 - why: With no force limit there is no estimator, and only the estimator's code reads the limit.
   mutants: |
     load.LoadMonitor._max_force: self.limits.force or math.inf -> self.limits.force
@@ -65,6 +91,7 @@
   mutants: |
     start.DelayProbe._draw_pulses: elapsed / _GROWTH_SECONDS -> elapsed * _GROWTH_SECONDS
     tracking.TrackingMonitor.check: -seconds / VELOCITY_MEMORY_SECONDS -> -seconds * VELOCITY_MEMORY_SECONDS
+    feedback_monitors.StuckEncoderDetector.update: -seconds / _TRAVEL_MEMORY_SECONDS -> -seconds * _TRAVEL_MEMORY_SECONDS
 - why: This clip only removes the last bit that multiplying and dividing by the horizon may add.
   mutants: |
     limiters.DriveLimiter.limit: np.clip(step / limits.horizon, -limits.velocity, limits.velocity) -> step / limits.horizon
@@ -85,6 +112,8 @@
     stop_controller.StopController.command: self._grip and interlocks.second_writer(now) -> interlocks.second_writer(now)
     tracking.TrackingMonitor._explained_by_weight: self._sag_share > _MIN_SAG_SHARE and limits.weak.any() -> self._sag_share > _MIN_SAG_SHARE
     tracking.TrackingMonitor.check: frozen or np.count_nonzero(near) == near.size -> frozen
+    feedback_monitors.StuckEncoderDetector.update: distance > limits.jump -> distance >= limits.jump
+    feedback_monitors.StuckEncoderDetector.update: self.fault is None and 'effort' in limits.servo.modes -> self.fault is None
 - why: A clipped step lies between the scaled one and one that arrives, so only rounding makes it longer.
   mutants: |
     limiters.CommandLimiter._limit_acceleration: np.abs(within) < np.abs(scaled) -> np.abs(within) <= np.abs(scaled)
@@ -95,9 +124,13 @@
 - why: No reading has more than three absent torques.
   mutants: |
     sensor_monitors.WrenchMonitor: _absent_torques: int = 3 -> _absent_torques: int = 6
-- why: Only the size of the impulse is used.
+- why: Only the size of this sum, which starts at zero, is used.
   mutants: |
     wrench_sign.WrenchSignTest.update: contact.impulse + change * seconds -> contact.impulse - change * seconds
+    dead_joints.DeadJointDetector.check: self._travel + missed -> self._travel - missed
 - why: The dataclass has copied this default before the mutant is applied.
   mutants: |
     limits: np.bool_(False) -> np.bool_(True)
+- why: The condition around it has ruled out zero.
+  mutants: |
+    effort_hold.EffortHold._correct_share: fallen > 0 -> fallen >= 0

@@ -277,7 +277,7 @@ def test_swings_are_found_in_any_pose_and_also_after_the_arm_was_moved_there():
 
 def test_the_count_of_growing_swings_begins_again_after_a_gap_in_the_measurements():
     servo = hold()
-    swung([0.1, 0.2, 0.25], servo=servo)
+    swung([0.01, 0.02, 0.03], servo=servo)
     assert swung([0.31, 0.1], servo=servo, start=12) == (0, False)
 
 

@@ -60,6 +60,10 @@ def test_the_sender_s_clock_makes_nothing_late(stamps, arrivals):
     assert max(lateness(stamps, arrivals)[0]) == 0
 
 
+def test_a_stamp_of_zero_starts_no_interval():
+    assert lateness([0, 0.001], [0, SILENCE])[0] == [0, 0]
+
+
 def test_jitter_and_bursts_do_not_add_up():
     assert max(lateness(TIMES, np.maximum.accumulate(TIMES + JITTER))[0]) < 0.08
     assert max(lateness(TIMES + JITTER)[0]) < 0.08
@@ -184,14 +188,25 @@ def test_a_joint_that_takes_efforts_may_come_to_rest_after_a_move():
     assert fault is None
 
 
-@pytest.mark.parametrize(("intervals", "quiet"), [((2, 2, 2), True), ((2, 2, 4), False)])
-def test_a_repeated_message_hides_no_noise_but_slow_encoders_have_none(intervals, quiet):
+@pytest.mark.parametrize(
+    ("intervals", "last_change", "quiet"),
+    [((2, 2, 2), 1, [1, 1, 1]), ((2, 2, 4), 1, [0, 0, 0]), ((2, 2, 2), X, [0, 1, 1])],
+)
+def test_noise_shows_through_a_repeat_only_if_all_joints_repeat(intervals, last_change, quiet):
     detector = StuckEncoderDetector(limits())
     for step in range(64):
         position = step // np.array(intervals) % 2 / 1024
         detector.update(sample(position), ZERO, 8 + step * STEP)
-    detector.update(sample(position), ZERO, 10)
-    assert detector.quiet.tolist() == [quiet] * 3
+    last = sample(position - last_change / 1024)
+    for now in (8.5, 8.5 + SILENCE):
+        detector.update(last, ZERO, now)
+    assert not detector.quiet[0]
+    detector.update(last, ZERO, 8.5 + SILENCE + STEP)
+    assert detector.quiet.tolist() == quiet
+
+
+def test_no_reading_is_moving_before_the_first_start():
+    assert not StuckEncoderDetector(limits()).moving(sample(stamp=1), ZERO).any()
 
 
 def test_a_start_forgets_where_the_encoders_were_before_it():
@@ -343,3 +358,8 @@ def test_a_joint_that_takes_no_positions_makes_no_steps():
 
 def test_a_walker_s_leg_makes_no_steps():
     assert first_overspeed([(32, 2 * PERIOD, PERIOD / 16)], floating=True) == 1
+
+
+def test_a_joint_at_its_highest_speed_does_not_make_another_s_steps_count():
+    monitor, speed, moved = OverspeedMonitor(limits()), 4 * X + 32 * Y, 2 * PERIOD * Y
+    assert not any(monitor.check(speed, moved, PERIOD, tick * PERIOD) for tick in range(8))

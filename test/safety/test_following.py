@@ -255,6 +255,11 @@ def test_readings_that_ignore_a_moving_command_are_frozen():
     assert run(0.04) == run(0.06, False) == run(1, grips=(False, False, True)) == (None, None)
 
 
+def test_readings_are_frozen_also_while_a_joint_is_far_from_its_command():
+    fault, _ = tracked(lambda t: Z * (t > 0.125), lambda t: 0, 1, True, tracking_seconds=INF)
+    assert fault[0] == "frozen_joint_state"
+
+
 def test_a_ramp_that_has_just_moved_is_not_at_rest_although_the_robot_has_not_yet():
     ramp = StartRamp(limits(), X / 8, 0)
     ramp.advance(X / 8, X / 8, PERIOD, 5)

@@ -229,7 +229,7 @@ def test_the_self_test_requires_the_right_model_inside_its_deadline(warmup, faul
 
 def test_a_guard_with_no_input_refuses_to_start():
     guard = type(GuardHarness().guard)(GuardHarness().limits, None)
-    assert (guard.warmup, guard.fault) == (None, None)
+    assert (guard.warmup, guard.fault, guard.moving) == (None, None, False)
     assert "silent_watchdog" in guard.enable(0)
     assert guard.on_setpoint(JointTargets(0, ZERO), 0) is guard.poll(0) is None
 

@@ -76,6 +76,14 @@ def test_a_step_is_limited_by_the_time_since_the_last_up_to_one_period():
     assert_allclose([command.position[0] for command in steps], [0, 2 * STEP, 10 * STEP], atol=1e-5)
 
 
+def test_a_brake_can_be_planned_after_two_setpoints_at_the_same_time():
+    harness = GuardHarness(braking=4, stops={"ordinary": "brake"}).activate()
+    for _ in range(2):
+        harness.guard.on_setpoint(JointTargets(harness.stamp, ZERO), harness.now)
+    harness.guard.stop(harness.now)
+    assert harness.guard.poll(harness.now).position.tolist() == [0] * 3
+
+
 def test_a_setpoint_from_an_old_joint_state_is_not_followed():
     harness = GuardHarness().activate()
     assert harness.guard.on_setpoint(JointTargets(harness.stamp - 13, X), harness.now) is None

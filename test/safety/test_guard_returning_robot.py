@@ -220,3 +220,10 @@ def test_a_handback_is_taken_only_for_a_robot_that_is_seen_at_its_targets():
         harness.guard.take_back(ZERO, harness.now)
         harness.place(ZERO if position is None else position)
         assert len(harness.run(1)) == sent
+
+
+@pytest.mark.parametrize(("age", "taken"), [(SILENCE, True), (SILENCE + STEP, False)])
+def test_the_oldest_joint_state_with_which_a_handback_is_taken(age, taken):
+    harness = GuardHarness()
+    harness.guard.take_back(ZERO, harness.now + age)
+    assert (harness.guard.stopper.running is not None) == taken

@@ -34,6 +34,10 @@ def test_a_force_must_grow_against_the_advance(position, command, offset):
     assert verdict_of(growing(-X, position, command), offset=offset) == RIGHT
 
 
+def test_a_stage_counts_even_if_the_force_cancels_the_sensor_s_offset():
+    assert verdict_of(growing(X, ZERO, MM * X), offset=-4.5 * X) == WRONG
+
+
 def test_three_stages_in_a_row_decide():
     def pressed(forces, seconds=0.02):
         return verdict_of(growing(X, ZERO, MM * X, forces), seconds)

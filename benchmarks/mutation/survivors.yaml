@@ -1,7 +1,6 @@
 # Mutants that no test kills, each as run.py prints it, under the reason why none needs to.
 - why: They differ only where a measured float equals its threshold to the last bit.
   mutants: |
-    load.ContactEstimator.tare: math.hypot(*self._unexplained) <= math.hypot(*without_gravity) -> math.hypot(*self._unexplained) < math.hypot(*without_gravity)
     monitor.InputMonitor.on_stall: now - since > _STALL_SHARE * self.limits.silence -> now - since >= _STALL_SHARE * self.limits.silence
     start.DelayProbe.advance: elapsed >= _MIN_PROBE_SECONDS -> elapsed > _MIN_PROBE_SECONDS
     motion.Interpolator._advance: share < 1 -> share <= 1
@@ -49,7 +48,6 @@
     guard.Guard.on_setpoint: usable and motion and joints -> usable and motion
     guard.Guard.poll: self._motion and self.state is GuardState.STARTING -> self.state is GuardState.STARTING
     guard.Guard.enable: problem or joints is None -> problem
-    stop_controller.StopController.command: joints and self._fresh(now) -> self._fresh(now)
     motion.Motion.check_tracking: self._dead_joints and self._dead_joints.check(self.command, joints, delay, now) -> self._dead_joints.check(self.command, joints, delay, now)
     stop_controller.StopController._end_velocities: np.abs(joints.velocity) * limits.servo.mode_masks['velocity'] if joints else 0.0 -> np.abs(joints.velocity) * limits.servo.mode_masks['velocity'] if joints else 1.0
     stop_controller.StopController.command: command and effort is not None -> effort is not None
@@ -57,10 +55,8 @@
     wrench_sign.WrenchSignTest._follow_contact: self._free_force is None or turn > _MAX_TURN_RAD -> turn > _MAX_TURN_RAD
 - why: The first value is replaced before it can matter.
   mutants: |
-    load.ContactEstimator.__init__: self._position = self._unexplained = self._gravity = np.zeros(len(model.joints)) -> pass
     monitor.InputMonitor: _stalled_at: float = -math.inf -> _stalled_at: float = math.inf
     sensor_monitors.FrozenSensorDetector: _changed_at: float = 0.0 -> _changed_at: float = 1.0
-    joint_monitor.JointMonitor: _last_at: float = 0.0 -> _last_at: float = 1.0
     stop_controller.StopController: _policy_in_control: bool = False -> _policy_in_control: bool = True
     running_stop.RunningStop: _has_drive: bool = False -> _has_drive: bool = True
     running_stop.RunningStop: _seen_lead: Vector | float = 0.0 -> _seen_lead: Vector | float = 1.0
@@ -92,9 +88,6 @@
     start.DelayProbe._draw_pulses: elapsed / _GROWTH_SECONDS -> elapsed * _GROWTH_SECONDS
     tracking.TrackingMonitor.check: -seconds / VELOCITY_MEMORY_SECONDS -> -seconds * VELOCITY_MEMORY_SECONDS
     feedback_monitors.StuckEncoderDetector.update: -seconds / _TRAVEL_MEMORY_SECONDS -> -seconds * _TRAVEL_MEMORY_SECONDS
-- why: This clip only removes the last bit that multiplying and dividing by the horizon may add.
-  mutants: |
-    limiters.DriveLimiter.limit: np.clip(step / limits.horizon, -limits.velocity, limits.velocity) -> step / limits.horizon
 - why: A force too large for a float, divided by its infinite size, is zero, and backs off by nothing.
   mutants: |
     load.LoadMonitor.contact_direction: threshold < math.hypot(*force) < math.inf -> threshold < math.hypot(*force) <= math.inf

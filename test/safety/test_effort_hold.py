@@ -277,7 +277,7 @@ def test_swings_are_found_in_any_pose_and_also_after_the_arm_was_moved_there():
 
 def test_the_count_of_growing_swings_begins_again_after_a_gap_in_the_measurements():
     servo = hold()
-    swung([0.1, 0.2, 0.25], servo=servo)
+    swung([0.01, 0.02, 0.03], servo=servo)
     assert swung([0.31, 0.1], servo=servo, start=12) == (0, False)
 
 
@@ -343,7 +343,7 @@ def test_a_hold_that_swings_ever_further_gives_up_and_ends_the_start():
 
 
 def test_the_start_holds_the_arm_up_and_the_policy_then_has_it():
-    expected = gantry(weight_share=0.0)
+    expected = gantry(weight_share=0.0, grips=(False, True, False))
     motion = Motion(expected, model(), ClampCounts(), ZERO, DelayProbe(expected, False), 8)
     assert motion.weight_share == 0
 

@@ -60,6 +60,10 @@ def test_the_sender_s_clock_makes_nothing_late(stamps, arrivals):
     assert max(lateness(stamps, arrivals)[0]) == 0
 
 
+def test_a_stamp_of_zero_starts_no_interval():
+    assert lateness([0, 0.001], [0, SILENCE])[0] == [0, 0]
+
+
 def test_jitter_and_bursts_do_not_add_up():
     assert max(lateness(TIMES, np.maximum.accumulate(TIMES + JITTER))[0]) < 0.08
     assert max(lateness(TIMES + JITTER)[0]) < 0.08
@@ -179,6 +183,41 @@ def test_a_joint_that_takes_efforts_is_stuck_if_its_velocity_moves_or_its_noise_
     assert run(noisy, grips=(False, True, False)) is None
 
 
+def test_a_joint_that_takes_efforts_may_come_to_rest_after_a_move():
+    fault = stuck_fault(lambda t: min(t, 0.5), lambda t: t < 0.5, lambda _: 0, modes="effort")
+    assert fault is None
+
+
+@pytest.mark.parametrize(
+    ("intervals", "last_change", "quiet"),
+    [((2, 2, 2), 1, [1, 1, 1]), ((2, 2, 4), 1, [0, 0, 0]), ((2, 2, 2), X, [0, 1, 1])],
+)
+def test_noise_shows_through_a_repeat_only_if_all_joints_repeat(intervals, last_change, quiet):
+    detector = StuckEncoderDetector(limits())
+    for step in range(64):
+        position = step // np.array(intervals) % 2 / 1024
+        detector.update(sample(position), ZERO, 8 + step * STEP)
+    last = sample(position - last_change / 1024)
+    for now in (8.5, 8.5 + SILENCE):
+        detector.update(last, ZERO, now)
+    assert not detector.quiet[0]
+    detector.update(last, ZERO, 8.5 + SILENCE + STEP)
+    assert detector.quiet.tolist() == quiet
+
+
+def test_no_reading_is_moving_before_the_first_start():
+    assert not StuckEncoderDetector(limits()).moving(sample(stamp=1), ZERO).any()
+
+
+def test_a_start_forgets_where_the_encoders_were_before_it():
+    harness = GuardHarness()
+    harness.position = X / 2
+    harness.run(0.25)
+    harness.guard.enable(harness.now)
+    harness.run(STEP)
+    assert not harness.guard.monitor.encoders.moving(sample(X / 2, stamp=1), X / 2).any()
+
+
 @pytest.mark.parametrize(
     ("took", "waited", "stamp", "moving"),
     [(8, 11, 1, True), (8, 12, 1, False), (8, 0, 0, False), (64, 31, 1, True), (64, 32, 1, False)],
@@ -190,6 +229,8 @@ def test_a_reading_is_moving_while_it_keeps_its_pace(took, waited, stamp, moving
         detector.update(joints, ZERO, 8 + steps * STEP)
     assert detector.moving(joints, -Y / 8).tolist() == [False, moving, False]
     assert not detector.moving(joints, -0.13 * Y).any()
+    detector.restart(joints.position, ZERO, 9)
+    assert not detector.moving(joints, ZERO).any()
 
 
 @pytest.mark.parametrize(
@@ -297,6 +338,7 @@ def test_a_true_overspeed_is_found_within_a_thirty_second_of_a_second():
     assert first_overspeed([(4.5, 4.5 * STEP, STEP)] * 9) == 5
     assert first_overspeed([(4.5, 2.25 * PERIOD, PERIOD)] * 9) == 4
     assert first_overspeed([(4.5, 0, STEP)] * 9) == 5
+    assert first_overspeed([(2049 * PERIOD, PERIOD, PERIOD)] * 9) == 4
     assert first_overspeed([(4, 4 * STEP, STEP)] * 99) is None
     for interruption in ((0, 0, PERIOD), (5, 1 / 64, PERIOD)):
         assert first_overspeed([*[(5, 0, PERIOD)] * 3, interruption, *[(5, 0, PERIOD)] * 9]) == 8
@@ -316,3 +358,8 @@ def test_a_joint_that_takes_no_positions_makes_no_steps():
 
 def test_a_walker_s_leg_makes_no_steps():
     assert first_overspeed([(32, 2 * PERIOD, PERIOD / 16)], floating=True) == 1
+
+
+def test_a_joint_at_its_highest_speed_does_not_make_another_s_steps_count():
+    monitor, speed, moved = OverspeedMonitor(limits()), 4 * X + 32 * Y, 2 * PERIOD * Y
+    assert not any(monitor.check(speed, moved, PERIOD, tick * PERIOD) for tick in range(8))

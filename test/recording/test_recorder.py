@@ -147,10 +147,8 @@ def test_a_digest_with_no_reserve_left_keeps_its_lines_until_there_is_room(tmp_p
     digest.append("second\n", 2 * SECOND)
     digest.close(2 * SECOND)
     losses.save()
-    assert ((tmp_path / "digest.jsonl").read_text(), read_losses(tmp_path)) == (
-        "first\nsecond\n",
-        [],
-    )
+    assert (tmp_path / "digest.jsonl").read_text() == "first\nsecond\n"
+    assert read_losses(tmp_path) == []
 
 
 def test_an_incident_is_named_by_its_cause_and_shares_no_file_with_its_run(new_run, tmp_path):

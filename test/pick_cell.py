@@ -34,7 +34,7 @@ WEDGE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\
 TOUCHING = {"site": "tip", "near": "top", "within": 0.025}
 
 
-def cell_deployment(folder, scene=None, options="", **keys):
+def cell_deployment(folder, scene=None, options="", term="goal_position", **keys):
     """Write a deployment whose policy takes the gantry's tool to the top of the cube."""
     robot = write(folder / "robots" / "gantry.xml", GANTRY)
     write(folder / "wedge.obj", WEDGE)
@@ -46,7 +46,7 @@ def cell_deployment(folder, scene=None, options="", **keys):
         "default_position": 0,
         "gains": {"stiffness": 1000, "damping": 100, "gravity_compensation": True},
         "tool": "tip",
-        "observations": ["goal_position"],
+        "observations": [term],
         "action": {"kind": "joint_position", "scale": 1},
     }
     write_bundle(folder / "bundle", spec, linear(np.eye(3), [0, 0, -0.282]), robot)

@@ -196,8 +196,8 @@ class SceneSection(Section):
     """The simulator's world, what its sensors read, and how it resets and judges an attempt.
 
     `model` is an MJCF with the robot and its objects; the default is `robot.model`. Objects start
-    as its `keyframe` has them, if one is named. A reset waits at most `settle` s for them to come to
-    rest. `plugin` names an installed `Scene`, which may read `options`.
+    as its `keyframe` has them, if one is named. A reset waits at most `settle` s for them to come
+    to rest. `plugin` names an installed `Scene`, which may read `options`.
     """
 
     model: Annotated[RelativePath, WrapValidator(_allow_absent_package)] | None = None

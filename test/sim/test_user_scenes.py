@@ -271,10 +271,17 @@ def test_the_gate_tries_both_releases_in_one_scene(tmp_path):
         load_candidate_and_live(easier, candidate, print)
 
 
-def test_a_moved_run_is_simulated_again_with_its_objects_where_they_were(cli, tmp_path):
+BY_NAME = {
+    "term": {"term": "object_position", "source": "top"},
+    "sensors": {"top": {"kind": "pose", "topic": "/top"}},
+}
+
+
+@pytest.mark.parametrize("keys", [{}, BY_NAME])
+def test_a_moved_run_is_simulated_again_with_its_objects_where_they_were(cli, tmp_path, keys):
     """Only a cube in the recorded place lets the attempt succeed."""
     scene = {"success": [TOUCHING, {"body": "cube", "near": [1.1, 2.1, 0.82], "within": 0.01}]}
-    path = cell_deployment(tmp_path / "cell", scene | {"reset": None})
+    path = cell_deployment(tmp_path / "cell", scene | {"reset": None}, **keys)
     assert cli("eval", path, "--episodes", 2, "--record", tmp_path / "runs")[0] == 0
     (folder,) = (tmp_path / "runs").glob("2*")
     shutil.rmtree(tmp_path / "cell")

@@ -21,7 +21,7 @@ _SETTLING_S = 2.0
 
 
 class WalkScene(Scene):
-    """A legged robot on a flat floor, which starts at a random heading and must stay up.
+    """A legged robot that must stay up: on a floor at a random heading, or as its `scene` says.
 
     A trial that stays up measures how well the base followed the velocity command, and with what
     effort. For a policy that outputs a reference motion, it also measures the joints' error.

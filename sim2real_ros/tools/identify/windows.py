@@ -99,7 +99,7 @@ def _grasping_samples(log: MotionLog, loaded: LoadedDeployment) -> NDArray[np.bo
     short = fingers & (np.abs(targets - position) > _GRASP_ERROR_FRACTION * span)
     earlier = np.searchsorted(log.times, log.times - MAX_DELAY_S)
     still = np.abs(position - position[earlier]) < _GRASP_MOTION_FRACTION * span
-    grasping: NDArray[np.bool_] = (short & short[earlier] & still).any(axis=1)
+    grasping = np.array((short & short[earlier] & still).any(axis=1))
     grasping[earlier[grasping]] = True
     return grasping
 

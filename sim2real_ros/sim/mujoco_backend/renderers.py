@@ -57,7 +57,7 @@ class Renderer(ABC):
         camera = model.camera(view.camera).id
         data.cam_xpos[camera] += data.xmat[model.cam_bodyid[camera]].reshape(3, 3) @ view.offset
         pixels = self._draw_exact(camera, view)
-        noise = 0.0
+        noise: Vector | float = 0.0
         if view.noise:
             noise = np.random.default_rng(view.seed).normal(0, view.noise, pixels.shape)
         if view.depth:

@@ -56,6 +56,7 @@ class InsertionScene(Scene):
             physics.place_part(physics.draw_hole_pose(robot.rng))
             physics.clutter.scatter(robot.conditions.clutter, physics.hole_pose, robot.clutter_rng)
             robot.camera.relight(*robot.conditions.light, physics.hole_pose.rotation)
+            self.sensors.begin_attempt()
             self._attempt = number
             self._reported_goal = robot.estimate_pose(physics.hole_pose)
         return self._reported_goal

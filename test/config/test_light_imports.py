@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from helpers import CONFIG
+from helpers import CONFIG, ROOT
 
 SCRIPT = """
 import pathlib, sys
@@ -16,3 +16,10 @@ print(sorted({"onnxruntime", "torch", "mujoco"} & sys.modules.keys()))
 def test_loading_a_deployment_imports_no_inference_or_simulation_library():
     command = [sys.executable, "-c", SCRIPT, CONFIG / "insertion.yaml"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_onnx_runtime_stores_no_usage_events(tmp_path):
+    script = "import sim2real_ros.policy.session, onnxruntime"
+    environment = {"HOME": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    assert not list(tmp_path.iterdir())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sim2real_ros.core.state import snapshot_state
-from sim2real_ros.robot.signals import JointSample, JointTargets, Vector
+from sim2real_ros.robot.signals import JointSample, JointTargets, Vector, clipped
 from sim2real_ros.safety.faults import Fault, Reason, worst_joint_fault
 from sim2real_ros.safety.limits import HasLimits, SafetyLimits
 
@@ -25,7 +25,7 @@ class DeadJointDetector(HasLimits):
     """
 
     _position: Vector  # rad, as last measured
-    _target: Vector  # rad, each joint's target when its position last changed
+    _target: Vector  # rad, the target that each joint had reached when its position last changed
     _travel: Vector  # rad since then, by the commanded less the reported velocity
     _asked_at: Vector  # when the command first asked for enough; infinity if it has not
     _updated_at: float
@@ -45,7 +45,10 @@ class DeadJointDetector(HasLimits):
         still = joints.position == self._position
         seconds, self._updated_at = now - self._updated_at, now
         self._position = joints.position
-        self._target = np.where(still, self._target, command.position)
+        # A moving joint trails its command, and has yet to answer that part of it.
+        lead = command.position - joints.position
+        trail = clipped(joints.velocity * (delay + limits.horizon), *np.sort([0 * lead, lead], 0))
+        self._target = np.where(still, self._target, command.position - trail)
         self._travel = self._travel * still
         self._asked_at[~still] = np.inf
         if not np.count_nonzero(still):

@@ -82,11 +82,13 @@ PROBATION = {
 }
 # Format 3's samples were recorded while only robots that take efforts kept these up to date.
 LEARNED_ONLY_FOR_EFFORTS = {"stuck_encoder_detector": ("change", "changed_at", "last", "noise")}
+# In them, the target of a moving joint was its command, and not the one that it had reached.
+REACHED_TARGET = {"dead_joint_detector": ("target",)}
 # For each format, the attributes that its samples lack, or hold with another meaning.
 NOT_COMPARED = {
     "1": [format_3.ADDED, format_4.ADDED, PROBATION],
     "2": [format_3.ADDED, format_4.ADDED, PROBATION],
-    "3": [LEARNED_ONLY_FOR_EFFORTS, format_4.ADDED, PROBATION],
+    "3": [LEARNED_ONLY_FOR_EFFORTS, REACHED_TARGET, format_4.ADDED, PROBATION],
     "4": [],
 }
 each_sample = pytest.mark.parametrize("name", SAMPLES)

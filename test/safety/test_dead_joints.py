@@ -41,6 +41,21 @@ def test_the_count_begins_again_when_the_reading_changes():
     assert first_fault(command, lambda t: 1e-9 * (t > 1.25))[1] == 2 + WAIT
 
 
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("lead", "speed", "unanswered"),
+    [(0.5, 1.0, 0.25), (0.1875, 1.0, 0.1875), (0.5, 0.5, None), (0.5, -1.0, None)],
+)
+def test_what_a_moving_joint_trailed_by_counts_as_unanswered(side, lead, speed, unanswered):
+    """That is its speed for the delay and the horizon, 0.25 s. The rest of its lead may be sag."""
+    detector = DeadJointDetector(limits(), ZERO, ZERO, 8)
+    command, position = JointTargets(0, side * (0.125 + lead) * Y), side * 0.125 * Y
+    detector.check(command, sample(position, side * speed * Y), 0.125, 8 + STEP)
+    detector.check(command, sample(position), 0.125, 9)
+    fault = detector.check(command, sample(position), 0.125, 9 + WAIT)
+    assert (fault and fault.value) == unanswered
+
+
 def test_a_robot_whose_readings_all_change_is_healthy():
     detector = DeadJointDetector(limits(), ZERO, ZERO, 8)
     for count in (1, 2, 3):

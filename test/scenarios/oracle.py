@@ -127,9 +127,12 @@ class Oracle:
         # A soft leg's hip is swung by a knee that the policy throws about.
         if self._robot.legged and "wild_setpoint" in self._conditions:
             self._widen(body.position)
+        # The legs of a fallen walker go limp, and are still folded when someone lifts it.
+        if body.tilt >= _FALLEN:
+            self._widen(body.position)
         # After a fault, nothing may be left that could hold up a joint that takes efforts.
         held = self._enabled or self._robot.mode != "effort" or self._scenario.healthy
-        if self._robot.kind != "wheels" and held and body.tilt < _FALLEN:
+        if self._robot.kind != "wheels" and held:
             self._check_pose()
         if self._conditions.keys() & _BREAKS:
             self._left_at = body.position

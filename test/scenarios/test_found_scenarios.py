@@ -151,6 +151,12 @@ FOUND = {
         script=(*START, ("frozen_joint_states", 0.5, 1), ("wait", 0.45)),
         seed=1245,
     ),
+    "an encoder that sticks near the end of a fast motion is a fault": Scenario(
+        "gripper_arm",
+        "reach",
+        script=(*START, ("wait", 0.52), ("stuck_encoder", 60.0, 0), ("wait", 1.05)),
+        seed=5750,
+    ),
 }
 
 

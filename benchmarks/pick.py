@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -76,16 +77,19 @@ def evaluate(folder: Path, site: dict[str, Any]) -> str:
 def run_live(folder: Path) -> str:
     """Run `up` against the robot's process, which judges. Return the cells of its row."""
     isolate()
-    robot = [sys.executable, FILES / "franka_robot.py", folder / "cell.xml", str(LIVE_TRIALS)]
+    cell = [sys.executable, FILES / "franka_robot.py", folder / "cell.xml", str(LIVE_TIMEOUT_S)]
     up = [*SIM2REAL, "up", "franka.yaml", "--autostart"]
-    with subprocess.Popen(up, cwd=folder, stdout=sys.stderr) as graph:
+    with (
+        subprocess.Popen(cell, stdout=subprocess.PIPE) as robot,
+        subprocess.Popen(up, cwd=folder, stdout=sys.stderr) as graph,
+    ):
         try:
-            lines = subprocess.check_output(robot, timeout=LIVE_TIMEOUT_S)
-        except subprocess.TimeoutExpired as expired:
-            lines = expired.output or b""
+            lifted = sum(json.loads(line)["lifted"] for line in islice(robot.stdout, LIVE_TRIALS))
         finally:
+            # The graph ends first, since a robot that falls silent is a fault.
             graph.send_signal(signal.SIGINT)
-    lifted = sum(json.loads(line)["lifted"] for line in lines.splitlines())
+            graph.wait()
+            robot.kill()
     return f"{lifted} of {LIVE_TRIALS} | {sim2real(folder, 'report', 'runs')['faults'] or 'none'}"
 
 

@@ -2,7 +2,12 @@
 format: 1
 robot:
   model: panda.xml
-  command: {interface: joint_state, topic: /joint_command}
+  command:
+    interface: joint_state
+    topic: /joint_command
+    gains:
+      stiffness: [4500, 4500, 3500, 3500, 2000, 2000, 2000, 100]
+      damping: [450, 450, 350, 350, 200, 200, 200, 10]
 policy: bundle
 inputs: {pose: /cube_pose}
 limits: {velocity: 2.0}

@@ -1,6 +1,6 @@
 """A Franka and its cell as one ROS 2 node, in plain rclpy and MuJoCo with the model's actuators.
 
-python benchmarks/picks/franka_robot.py CELL.xml ATTEMPTS
+python benchmarks/picks/franka_robot.py CELL.xml SECONDS
 
 It imports nothing of sim2real_ros. The cube's exact pose streams late, with the stamp of the moment
 at which it was true. At each reset it prints, as JSON, how the attempt before went.
@@ -39,7 +39,6 @@ class FrankaCell(Node):
 
     def __init__(self, scene: str) -> None:
         super().__init__("franka_cell")
-        self.resets = 0
         self._model = mujoco.MjModel.from_xml_path(scene)
         self._data = mujoco.MjData(self._model)
         self._data.qpos[: len(JOINTS)] = START
@@ -48,7 +47,7 @@ class FrankaCell(Node):
         self._unsent_poses: deque[tuple[float, PoseStamped]] = deque()
         self._states_sent = 0
         self._low_at = 0.0
-        self._lifted = False
+        self._lifted: bool | None = None  # None until the first reset
         self._states = self.create_publisher(JointState, "/joint_states", 10)
         self._poses = self.create_publisher(PoseStamped, "/cube_pose", 10)
         self._verdicts = self.create_publisher(Bool, "/cell/lifted", 10)
@@ -63,9 +62,8 @@ class FrankaCell(Node):
         self._data.ctrl[:] = [*(targets[name] for name in ARM), gripper]
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        if self.resets:
+        if self._lifted is not None:
             print(json.dumps({"lifted": self._lifted}), flush=True)
-        self.resets += 1
         self._lifted = False
         x, y, yaw = self._rng.uniform(*PLACES)
         self._data.joint("cube").qpos = [x, y, 0.02, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
@@ -83,7 +81,8 @@ class FrankaCell(Node):
         if data.body("cube").xpos[2] < LIFTED_ABOVE_M:
             self._low_at = data.time
         is_held_up = data.time - self._low_at >= LIFTED_FOR_S
-        self._lifted |= is_held_up
+        if is_held_up:
+            self._lifted = True
         self._states_sent += 1
         if self._states_sent % STATES_PER_POSE == 0:
             self._verdicts.publish(Bool(data=is_held_up))
@@ -103,14 +102,15 @@ class FrankaCell(Node):
         return message
 
 
-def main(scene: str, attempts: int) -> None:
-    """Run the cell until the reset that follows the last attempt."""
+def main(scene: str, seconds: float) -> None:
+    """Run the cell for that long."""
     rclpy.init()
     cell, executor = FrankaCell(scene), SingleThreadedExecutor()
     executor.add_node(cell)
-    while cell.resets <= attempts:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         executor.spin_once()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], float(sys.argv[2]))

@@ -14,6 +14,7 @@ from sim2real_ros.config.safety_section import LimitsSection, StopSection
 from sim2real_ros.config.scene_section import SceneSection
 from sim2real_ros.core import schema
 from sim2real_ros.core.schema import Count, Number, OneOrMore, Positive, Section, TopicName
+from sim2real_ros.inputs.array_sensor import ArraySensor
 from sim2real_ros.inputs.registry import NamedSensors
 from sim2real_ros.policy.engine import Provider
 from sim2real_ros.residual.section import ResidualSection
@@ -224,6 +225,9 @@ class Deployment(schema.FileSchema):
     def _input_topics(self) -> list[str]:
         robot, inputs = self.robot, self.inputs
         topics = [robot.joint_states, robot.imu, robot.odometry, robot.camera, robot.wrench]
+        arrays = [x.topic for x in self.sensors.values() if isinstance(x, ArraySensor)]
+        topics += [x.topic for x in self.sensors.values() if not isinstance(x, ArraySensor)]
+        # An array may be a further field of another sensor's messages.
+        topics += [topic for topic in dict.fromkeys(arrays) if topic not in topics]
         topics += [inputs.pose, inputs.velocity, *inputs.estop, inputs.deadman, self.success_topic]
-        topics += [sensor.topic for sensor in self.sensors.values()]
         return [topic for topic in topics if topic]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic
 
 from sim2real_ros.core.errors import NewerFormatError
+from sim2real_ros.inputs.image_sensor import FrameSensor
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.recording.event_codec import encode_event, encode_output
 from sim2real_ros.recording.migration.format_3 import add_format_3_state
@@ -23,7 +24,8 @@ JOURNAL_FORMAT = 4
 PAGE_SECONDS = 0.1
 # The time between snapshots while the robot is enabled. Each enable takes a snapshot too.
 SNAPSHOT_SECONDS = 5.0
-_SNAPSHOT_SECONDS_AT_REST = 1.0
+# The same at rest, and with named cameras, of whose frames an incident holds only a few seconds.
+_FREQUENT_SNAPSHOT_SECONDS = 1.0
 # This many events are encoded in well under a millisecond, which fits between two fast ticks.
 _FULL_PAGE_EVENTS = 48
 # A page has no cycles, and the check for them slows every list and dictionary.
@@ -65,6 +67,7 @@ class Journal(Generic[Output]):
         self._runtime, self._sensors, self._publish = runtime, sensors, publish
         self._snapshots = SnapshotCodec(runtime) if publish else None
         self._entries: list[tuple[Event, float, Any]] = []
+        self._has_named_cameras = any(isinstance(kind, FrameSensor) for kind in sensors.values())
         self._page_number = 0
         self._was_enabled = False
         self._published_at = self._snapshot_at = -math.inf
@@ -108,7 +111,8 @@ class Journal(Generic[Output]):
         enabled = self._runtime.guard_state.enabled
         just_enabled = enabled and not self._was_enabled
         self._was_enabled = enabled
-        period = SNAPSHOT_SECONDS if enabled else _SNAPSHOT_SECONDS_AT_REST
+        seldom = enabled and not self._has_named_cameras
+        period = SNAPSHOT_SECONDS if seldom else _FREQUENT_SNAPSHOT_SECONDS
         if self._snapshots is None or now - self._snapshot_at < (0.0 if just_enabled else period):
             return None
         self._snapshot_at = now

@@ -43,7 +43,13 @@ def find_sources(
     needed = [name for name in deployment.sensors if name in loaded.sources]
     if CAMERA in loaded.sources and deployment.scene and not has_own_camera:
         needed.append(CAMERA)
+    topics = [deployment.robot.joint_states, *loaded.sources.values()]
     for name in needed:
+        if topics.count(loaded.sources[name]) > 1:
+            raise InputError(
+                f"the sensor '{name}' shares {loaded.sources[name]} with another, which the "
+                "simulator cannot publish. Give it a topic of its own for the simulation."
+            )
         if name not in sources and kinds[name] in _EXAMPLES:
             try:
                 sources[name] = _of_own_name(physics, kinds[name], name)

@@ -29,7 +29,6 @@ from sim2real_ros.inputs.built_in import JOINTS
 from sim2real_ros.inputs.image_sensor import CameraFrame
 from sim2real_ros.policy.network import Network
 from sim2real_ros.policy.session import serialise_graph
-from sim2real_ros.recording import journal
 from sim2real_ros.recording.recorded_run import find_recording
 from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.runtime.preview import Preview
@@ -117,7 +116,6 @@ def run_with(deployment, draw, seconds):
     recorder = SimRecorder(loaded, deployment.parent / "runs", "bench")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scene_sensors, "find_sources", lambda *_: {})
-        patch.setattr(journal, "SNAPSHOT_SECONDS", 0.3)
         run = LockstepRunner(loaded, site(), SeedPurpose.EVALUATION.seed(0), False, recorder)
         step, build_feed, sent = run.scene.step, Network.build_feed, []
 
@@ -146,14 +144,14 @@ def run_with(deployment, draw, seconds):
 
 @pytest.fixture(scope="module")
 def with_cameras(tmp_path_factory):
-    return run_with(camera_arm(tmp_path_factory.mktemp("cameras")), draw_images, 0.8)
+    return run_with(camera_arm(tmp_path_factory.mktemp("cameras")), draw_images, 1.1)
 
 
 def assert_replays_exactly(cli, run):
     result = run_replay(cli, run.recorder.folder)
     assert (result["max_error"], result["gaps"]) == (0, [])
     assert result["ticks"] > 30
-    assert assert_snapshots_match_the_replay(run.recorder.folder) > 4
+    assert assert_snapshots_match_the_replay(run.recorder.folder) >= 4
 
 
 def test_two_cameras_and_a_depth_image_match_training_and_replay(with_cameras, cli):
@@ -188,7 +186,8 @@ def test_a_snapshot_holds_no_image_and_a_replay_can_start_from_it(with_cameras):
     loaded = load_deployment(recording.deployment)
     snapshots = [x.snapshot for x in JournalReader(recording, loaded, "policy").pages()]
     objects = [part for snapshot in filter(None, snapshots) for part in snapshot]
-    assert sum(name == "camera_frame" for name, _ in objects) > 9
+    # One snapshot is from the enable, and one from a second later.
+    assert sum(name == "camera_frame" for name, _ in objects) >= 2 * len(CAMERAS)
     kept = [part for part in objects if part[0] in ("camera_frame", "term_stack", "input_buffer")]
     assert max(len(json.dumps(part)) for part in kept) < 1000
     steps = [x for x in Replayer(recording, loaded, "policy", restore_all=True).steps() if x.event]
@@ -236,6 +235,16 @@ def test_a_script_and_a_trace_give_the_images_as_arrays(tmp_path, cli):
     assert (status, output.splitlines()[0]) == (0, "Sensor wrist: image")
     np.savez(trace, **arrays | {"front": np.array(arrays["front"])[..., ::-1]})
     assert "'channels' is rgb" in cli("check", tmp_path / "bundle", "--trace", trace)[1]
+
+
+def test_only_an_array_may_share_another_sensor_s_topic(tmp_path):
+    camera_arm(tmp_path)
+    efforts = {"kind": "array", "topic": "/joint_states", "field": "effort"}
+    loaded = load_deployment(write_deployment(tmp_path, sensors=CAMERAS | {"efforts": efforts}))
+    assert loaded.deployment.topics.count("/joint_states") == 1
+    for other in (CAMERAS["wrist"], efforts | {"topic": "/joint_command"}):
+        with pytest.raises(InputError, match="one topic for two things"):
+            load_deployment(write_deployment(tmp_path, sensors=CAMERAS | {"other": other}))
 
 
 def test_a_release_covers_each_sensor_s_keys_and_its_terms(tmp_path):

@@ -11,7 +11,6 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import CompressedImage, Image
 
 from sim2real_ros.core.errors import InputError
-from sim2real_ros.inputs.image_sensor import FrameSensor
 from sim2real_ros.inputs.losses import LossCounter
 from sim2real_ros.inputs.sensor_kind import SensorKind, stamp_of
 from sim2real_ros.ros.cdr import read_header_stamp
@@ -53,7 +52,7 @@ class MatchedSubscription:
     lost, and resending them swamps it. Otherwise it is best effort, which matches every publisher.
 
     The callback takes the topic as currently subscribed, and the message. `losses` counts the gaps
-    between messages.
+    between messages. `alone` promises that nothing else in the node subscribes to the topic.
     """
 
     def __init__(
@@ -65,6 +64,7 @@ class MatchedSubscription:
         callback: Callable[[Topic, Any], object],
         raw: bool,
         losses: LossCounter | None = None,
+        alone: bool = False,
     ) -> None:
         self._node = node
         self._name, self._resolved_name = name, node.resolve_topic_name(name)
@@ -86,8 +86,8 @@ class MatchedSubscription:
                     f"large images on {name} will be lost, as no relay started ({error}). "
                     "Set net.core.rmem_max to 4 MB or more."
                 )
-        # These wait for a publisher: a process cannot take one topic as two types.
-        if not (kind.takes_any_type or isinstance(kind, FrameSensor)):
+        # A process cannot take one topic as two types, so a mere guess at the type must wait.
+        if alone or not kind.takes_any_type:
             first = message_class(kind.message_types[0])
             reliable = first is Image and Image in self._reliable_types
             self._subscribe(Topic(name, first, self._reliable if reliable else best_effort))
@@ -131,4 +131,8 @@ class MatchedSubscription:
             return
         if topic:
             self._node.destroy_subscription(self._subscription)
-        self._subscribe(Topic(self._name, message_type, qos))
+            self._topic = None
+        # Another sensor may share the topic, and not have followed its type yet.
+        others = (x for x in self._node.subscriptions if x.topic_name == self._resolved_name)
+        if all(other.msg_type is message_type for other in others):
+            self._subscribe(Topic(self._name, message_type, qos))

@@ -117,7 +117,7 @@ class SensorTopics:
             qos = RECORDED_IMAGES if carries_images(kinds[0]) else RECORDED
             is_pose = any(isinstance(kind, PoseSensor) for kind in kinds)
             callback = partial(self.tf.record_with, write) if is_pose else write
-            MatchedSubscription(self._node, topic, kinds[0], qos, callback, raw=True)
+            MatchedSubscription(self._node, topic, kinds[0], qos, callback, raw=True, alone=True)
 
     def silence_reason(self, name: str) -> str | None:
         """Explain why the named sensor is overdue, or return None if it is not."""

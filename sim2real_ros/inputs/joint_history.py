@@ -33,7 +33,7 @@ class JointHistory:
         times, stamps, positions = self._times, self._stamps, self._positions
         if stamps and joints.stamp < stamps[-1] - _MAX_STEP_BACK_NS:
             del times[:], stamps[:], positions[:]
-        elif len(times) > 1 and times[-1] - times[-2] < _MIN_INTERVAL_SECONDS:
+        elif len(times) > 1 and self._last_interval() < _MIN_INTERVAL_SECONDS:
             del times[-1], stamps[-1], positions[-1]
         stamps.append(max(joints.stamp, stamps[-1]) if stamps else joints.stamp)
         times.append(now)
@@ -41,6 +41,10 @@ class JointHistory:
         self._velocity = joints.velocity
         while times[0] < now - HISTORY_SECONDS:
             del times[0], stamps[0], positions[0]
+
+    def _last_interval(self) -> float:
+        """Return the time (s) between the last two, by their stamps, since they come in bursts."""
+        return (self._stamps[-1] - self._stamps[-2]) / 1e9 or self._times[-1] - self._times[-2]
 
     def time_of(self, stamp: int) -> float | None:
         """Return when a joint state with this stamp arrived, or would have. None with no stamps."""

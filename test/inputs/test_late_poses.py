@@ -15,6 +15,7 @@ from states import assert_snapshots_match_the_replay
 from sim2real_ros.config.loaded import load_deployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.built_in import GOAL, JOINTS
+from sim2real_ros.inputs.joint_history import JointHistory
 from sim2real_ros.inputs.pose_sensor import FramePlacement, StampedPose
 from sim2real_ros.robot.signals import JointSample
 from sim2real_ros.runtime import events
@@ -210,6 +211,17 @@ def test_a_pose_that_is_older_than_its_timeout_is_stale(arms, kind, key):
     cell.late = 3
     assert cell.go(0.6) is None
     assert f"it is 3.00 s old, and {key} is 0.5" in cell.missing
+
+
+def test_joint_states_that_arrive_together_are_all_kept_and_fast_ones_are_thinned():
+    burst, fast = JointHistory(), JointHistory()
+    for number in range(5):
+        burst.add(JointSample(stamp_at(number / 100), np.array([number**2.0]), np.zeros(1)), 0.05)
+    assert burst.position_at(stamp_at(0.02)) == 4
+    for time in np.arange(3000) / 1000:
+        fast.add(JointSample(stamp_at(time), np.array([time]), np.ones(1)), time)
+    assert len(fast.positions_since(0)) < 270
+    assert fast.position_at(stamp_at(1.2345)) == pytest.approx(1.2345)
 
 
 def test_a_tracker_that_repeats_its_last_pose_goes_stale_and_stays_so(arms):

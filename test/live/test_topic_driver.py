@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import rclpy
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import TransformStamped
+from geometry_msgs.msg import PoseStamped, TransformStamped
 from live_graph import TIMEOUT
 from mock_hardware import MockHardware
 from policies import ARM, HOME, still_arm
@@ -137,18 +137,18 @@ def test_a_pose_in_another_frame_is_placed_by_tf_which_is_recorded(connection):
     static = node.create_publisher(tf_message_class(), "/tf_static", LATCHED)
     publish(static, transform("head", "camera", 0.5))
     moving = node.create_publisher(tf_message_class(), "/tf", 1)
-    cube = node.create_publisher(TransformStamped, "/cube", 1)
+    cube = node.create_publisher(PoseStamped, "/cube", 1)
 
     def publish_streams():
         publish(moving, *(transform("gripper", "head", x, round(x)) for x in (1.0, 5.0)))
-        cube.publish(transform("camera", "cube", 0.1, seconds=2))
+        cube.publish(PoseStamped(header=Header(stamp=Time(sec=2), frame_id="camera")))
 
     node.create_timer(0.02, publish_streams)
     driver.receive_sensors(["cube"], lambda _, pose, stamp: poses.append((pose, stamp)))
     driver.record(lambda topic, content: recorded.update({topic.name: topic.type}))
     connection.until(lambda: poses and {"/tf", "/tf_static"} < set(recorded))
     pose, stamp = poses[0]
-    assert (pose.position[0], stamp) == (0.1, 2 * 10**9)
+    assert (pose.frame, stamp) == ("camera", 2 * 10**9)
     assert pose.placement == ("gripper", [2.5, 0, 0, 0, 0, 0, 1], False)
     assert "MSG: geometry_msgs/Quaternion" in message_definition(recorded["/tf"])
     assert TYPE_STORE.hash_rihs01(type_name(recorded["/tf"])) == f"RIHS01_{TYPE_HASH}"

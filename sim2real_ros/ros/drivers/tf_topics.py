@@ -35,7 +35,7 @@ class TfTopics:
         self._model = model
         self._on_waiting = on_waiting
         self._resolver = TfResolver(model)
-        self._subscribed = False
+        self._listening = self._recording = False
 
     def add_frames(self, model: RobotModel) -> None:
         """Let poses pass in the frames that another policy's bundle adds to the model."""
@@ -44,7 +44,8 @@ class TfTopics:
     def offer(self, name: str, pose: StampedPose) -> StampedPose | None:
         """Return a sensor's new pose, or None if it has to wait for TF."""
         placed = self._resolver.offer(name, pose, time.monotonic())
-        if placed is None and not self._subscribed:
+        if placed is None and not self._listening:
+            self._listening = True
             self._subscribe(self._on_transforms)
             self._node.every(_RETRY_SECONDS, self._retry)
         return placed
@@ -58,11 +59,11 @@ class TfTopics:
     ) -> None:
         """Write a serialised pose, and TF's messages too from the first pose that needs them."""
         write(topic, content)
-        if not self._subscribed and self._resolver.needs_tf(read_frame(content)):
+        if not self._recording and self._resolver.needs_tf(read_frame(content)):
+            self._recording = True
             self._subscribe(write)
 
     def _subscribe(self, callback: Callable[[Topic, bytes], object]) -> None:
-        self._subscribed = True
         for name, qos in _QOS.items():
             topic = Topic(name, tf_message_class(), qos)
             self._node.subscribe(topic, partial(callback, topic), raw=True)

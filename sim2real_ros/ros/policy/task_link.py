@@ -1,6 +1,7 @@
 """Connects the task to the user's ROS graph: part requests, the reset service and verdicts."""
 
 import json
+import time
 from dataclasses import asdict
 from typing import Any
 
@@ -12,6 +13,7 @@ from sim2real_ros.core.errors import printable
 from sim2real_ros.ros import topics
 from sim2real_ros.ros.names import SCENE_RESET_SERVICE
 from sim2real_ros.ros.node import BaseNode
+from sim2real_ros.ros.topic_problems import OVERDUE_SECONDS
 from sim2real_ros.ros.topics import SHARED_SENSOR, Topic
 from sim2real_ros.runtime.events import Dispatch, ResetAnswered, Verdict
 from sim2real_ros.runtime.tick_result import TickResult
@@ -40,6 +42,7 @@ class TaskLink:
         self._pending_call: Any = None
         # The numbers of the attempts for which a reset was last called, and is now needed, or 0.
         self._called_for = self._needed_for = 0
+        self._called_at = 0.0
         if topic := deployment.success_topic:
             node.subscribe(Topic(topic, Bool, SHARED_SENSOR), self._on_verdict)
         elif task and task.success == OPERATOR:
@@ -56,7 +59,7 @@ class TaskLink:
         if tick.reset_request not in (None, self._called_for) and self._client.service_is_ready():
             if self._pending_call and not self._pending_call.done():
                 self._client.remove_pending_request(self._pending_call)
-            self._called_for = self._needed_for
+            self._called_for, self._called_at = self._needed_for, time.monotonic()
             self._pending_call = self._client.call_async(Trigger.Request())
         if self._pending_call and self._pending_call.done():
             response, self._pending_call = self._pending_call.result(), None
@@ -69,7 +72,8 @@ class TaskLink:
         if not self._needed_for:
             return None
         if self._needed_for == self._called_for:
-            return f"waiting for {self._service} to answer"
+            overdue = time.monotonic() - self._called_at > OVERDUE_SECONDS
+            return f"waiting for {self._service} to answer" if overdue else None
         return f"nothing offers the std_srvs/Trigger service {self._service}. Start its node"
 
     def _on_verdict(self, message: Bool) -> None:

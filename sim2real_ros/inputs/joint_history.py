@@ -8,8 +8,9 @@ from sim2real_ros.core.state import snapshot_state
 from sim2real_ros.robot.signals import JointSample, Vector
 
 HISTORY_SECONDS = 2.0
-# Of faster joint states, only the newest and one in each such interval are kept.
-_MIN_INTERVAL_SECONDS = 0.0075
+# To keep snapshots small, fast joint states are thinned to this interval where little is lost.
+_MAX_THINNED_SECONDS = 0.012
+_MAX_THINNING_ERROR_RAD = 5e-4
 # Joint states that are merged from several publishers go back a little. More is a reset clock.
 _MAX_STEP_BACK_NS = 100_000_000
 # A stamp may be this far ahead of the newest joint state, which has its own way to travel.
@@ -33,7 +34,7 @@ class JointHistory:
         times, stamps, positions = self._times, self._stamps, self._positions
         if stamps and joints.stamp < stamps[-1] - _MAX_STEP_BACK_NS:
             del times[:], stamps[:], positions[:]
-        elif len(times) > 1 and self._last_interval() < _MIN_INTERVAL_SECONDS:
+        elif len(times) > 1 and self._last_is_redundant(joints, now):
             del times[-1], stamps[-1], positions[-1]
         stamps.append(max(joints.stamp, stamps[-1]) if stamps else joints.stamp)
         times.append(now)
@@ -42,9 +43,14 @@ class JointHistory:
         while times[0] < now - HISTORY_SECONDS:
             del times[0], stamps[0], positions[0]
 
-    def _last_interval(self) -> float:
-        """Return the time (s) between the last two, by their stamps, since they come in bursts."""
-        return (self._stamps[-1] - self._stamps[-2]) / 1e9 or self._times[-1] - self._times[-2]
+    def _last_is_redundant(self, joints: JointSample, now: float) -> bool:
+        """Return whether the last entry lies on the line from a recent one to a new joint state."""
+        if now - self._times[-2] > _MAX_THINNED_SECONDS:
+            return False
+        before, last = self._positions[-2:]
+        share = (self._stamps[-1] - self._stamps[-2]) / max(joints.stamp - self._stamps[-2], 1)
+        error = before + share * (joints.position - before) - last
+        return bool(error.dot(error) < _MAX_THINNING_ERROR_RAD**2)
 
     def time_of(self, stamp: int) -> float | None:
         """Return when a joint state with this stamp arrived, or would have. None with no stamps."""

@@ -153,10 +153,8 @@ class PolicyRuntime:
             observation = observation.with_robot_state(predicted.joints, predicted.base)
         # The task sets the goal, and asks to run the policy, to move or to hold.
         seen = self.inputs.poses.seen_after(slot.policy.required_inputs.sources)
-        task_input = slot.task_input(
-            observation, joints.position, held, now, self.scene_resets, seen
-        )
-        decision = step_task(self.task, task_input, self.guard_state)
+        facts = slot.task_input(observation, joints.position, held, now, self.scene_resets, seen)
+        decision = step_task(self.task, facts, self.guard_state)
         slot.policy.command_bounds.screen(decision, observation)
         request = decision.request
         slot.apply_moves(request)

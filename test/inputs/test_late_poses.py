@@ -164,7 +164,7 @@ def test_an_insertion_goes_to_the_part_that_is_there_after_its_reset(deployment)
         if tick.reset_request and run.now > 1.5:
             fed_at.append(run.now)
             run.send_to_policy(events.ResetAnswered(tick.reset_request, True, ""))
-        position = new.position + [0, 0 if fed_at else 0.03, 0]
+        position = new.position + np.array([0, 0 if fed_at else 0.03, 0])
         on_the_way.append(StampedPose(position, new.quaternion_xyzw, new.frame, run.robot.stamp))
         if on_the_way[0].stamp <= run.robot.stamp - 200_000_000:
             run.offer(GOAL, on_the_way.popleft())
@@ -213,7 +213,7 @@ def test_a_pose_that_is_older_than_its_timeout_is_stale(arms, kind, key):
     assert f"it is 3.00 s old, and {key} is 0.5" in cell.missing
 
 
-def test_joint_states_that_arrive_together_are_all_kept_and_fast_ones_are_thinned():
+def test_fast_joint_states_are_thinned_only_where_they_can_be_interpolated():
     burst, fast = JointHistory(), JointHistory()
     for number in range(5):
         burst.add(JointSample(stamp_at(number / 100), np.array([number**2.0]), np.zeros(1)), 0.05)

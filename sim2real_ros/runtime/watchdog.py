@@ -169,6 +169,7 @@ class WatchdogRuntime:
                 measured=sample.position,
                 unseen=self._lateness.unseen_motion(sample.velocity, self._delay),
                 moving=self._encoders.moving(sample, command.position),
+                maybe_late=self._encoders.maybe_late(sample),
                 effort=sample.effort,
                 slipped=self._encoders.slipped,
                 quiet=self._encoders.quiet,

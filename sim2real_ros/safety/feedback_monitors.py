@@ -182,9 +182,20 @@ class StuckEncoderDetector(HasLimits):
         It must have moved since the targets (rad) were near `command`. With no stamp there are
         none, since the sample may then be late by any time.
         """
-        pace = np.minimum(_PACE_FACTOR * self._move_seconds, _MAX_MOVE_SECONDS)
         recent = np.abs(command - self._command) <= self.limits.jump
-        return (self._updated_at - self._moved_at < pace) & recent & (sample.stamp != 0)
+        return self._keeps_pace() & recent & (sample.stamp != 0)
+
+    def maybe_late(self, sample: JointSample) -> Mask:
+        """Return the joints that a sample with no stamp may show as they were long ago.
+
+        A joint at rest with no reported effort is left out, since it may as well be blocked.
+        """
+        has_efforts = sample.effort is not None and bool(sample.effort.any())
+        return (self._keeps_pace() | has_efforts) & (sample.stamp == 0)
+
+    def _keeps_pace(self) -> Mask:
+        pace = np.minimum(_PACE_FACTOR * self._move_seconds, _MAX_MOVE_SECONDS)
+        return self._updated_at - self._moved_at < pace
 
     def _watch_slips(self, sample: JointSample, target: Vector, seconds: float, now: float) -> None:
         limits, position = self.limits, sample.position

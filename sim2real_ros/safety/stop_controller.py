@@ -250,6 +250,7 @@ class StopController(HasLimits):
                 unseen=joints.lateness.unseen_motion(sample.velocity, delay),
                 moving=self._monitor.encoders.moving(sample, last.position)
                 & (reason is not Reason.tracking_error),
+                maybe_late=self._monitor.encoders.maybe_late(sample),
                 effort=sample.effort,
                 slipped=self._monitor.encoders.slipped,
                 quiet=self._monitor.encoders.quiet,

@@ -79,6 +79,7 @@ class StopContext:
     contact_direction: Vector | None = None  # unit vector of a force on the tool, in its axes
     unseen: Vector | float = 0.0  # rad that the joints may have moved on since they were measured
     moving: Mask | bool = False  # the joints whose reading is moving, and so is not stuck
+    maybe_late: Mask | bool = False  # the joints whose reading is of unknown age
     effort: Vector | None = None  # N m, as measured
     slipped: bool = False  # whether a joint's lead came from a step of its reading
     quiet: Mask | bool = False  # the joints whose noisy reading has begun to repeat itself exactly
@@ -176,15 +177,15 @@ def _pushing(limits: SafetyLimits, model: RobotModel, context: StopContext) -> M
     return push > _PUSH_SHARE * np.minimum(limits.servo.stiffness * np.abs(lead), limits.effort)
 
 
-def _frozen(limits: SafetyLimits, model: RobotModel, context: StopContext) -> Mask:
-    """Return the joints whose reading stands still in a way that a blocked joint's would not.
+def _untrusted(limits: SafetyLimits, model: RobotModel, context: StopContext) -> Mask:
+    """Return the joints whose reading may be frozen or late, and is unlike a blocked joint's.
 
     A blocked joint would keep its noise, and would report its push. If the whole joint state
     repeats, one joint's evidence counts for all.
     """
     has_efforts = context.effort is not None and bool(context.effort.any())
     all_frozen = context.repeating and (has_efforts or bool(np.any(context.quiet)))
-    suspect = context.quiet | all_frozen
+    suspect = context.quiet | all_frozen | context.maybe_late
     return np.logical_and(suspect, np.logical_not(_pushing(limits, model, context)))
 
 
@@ -201,7 +202,7 @@ def _held_position(limits: SafetyLimits, model: RobotModel, context: StopContext
         far = np.abs(command - wanted) * limits.followed > limits.velocity * limits.period
         if far.any() and context.contact_direction is None:
             wanted = np.clip(command, wanted - context.unseen, wanted + context.unseen)
-            wanted = np.where(_frozen(limits, model, context), command, wanted)
+            wanted = np.where(_untrusted(limits, model, context), command, wanted)
     else:
         reach = limits.velocity * limits.horizon
         wanted = np.clip(command, measured - reach, measured + reach)

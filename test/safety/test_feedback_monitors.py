@@ -234,6 +234,17 @@ def test_a_reading_is_moving_while_it_keeps_its_pace(took, waited, stamp, moving
 
 
 @pytest.mark.parametrize(
+    ("stamp", "effort", "late"),
+    [(0, None, [0, 1, 0]), (0, ZERO, [0, 1, 0]), (0, X, [1, 1, 1]), (1, X, [0, 0, 0])],
+)
+def test_a_reading_with_no_stamp_may_be_late_unless_it_may_be_blocked(stamp, effort, late):
+    detector, joints = StuckEncoderDetector(limits()), sample(Y / 16, effort=effort, stamp=stamp)
+    detector.restart(ZERO, ZERO, 8)
+    detector.update(joints, ZERO, 8 + 8 * STEP)
+    assert detector.maybe_late(joints).tolist() == late
+
+
+@pytest.mark.parametrize(
     ("speed", "effort", "fault", "at_once"),
     [(0.5, 0, None, True), (0, 20, None, True), (0.5, 0, Fault(Reason.tracking_error), False)],
 )

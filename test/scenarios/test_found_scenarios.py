@@ -157,6 +157,13 @@ FOUND = {
         script=(*START, ("wait", 0.52), ("stuck_encoder", 60.0, 0), ("wait", 1.05)),
         seed=5750,
     ),
+    "a stop does not go back to a late reading that has no stamp": Scenario(
+        "arm",
+        "dash",
+        habits=("zero_stamps",),
+        script=(*START, ("queueing", 60.0, 0, 1.0), ("wait", 1.9)),
+        seed=7874,
+    ),
 }
 
 

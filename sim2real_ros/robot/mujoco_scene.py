@@ -92,7 +92,7 @@ def build_open_scene(
         extend(spec, original, robot)
         add_servos(spec, robot)
         model = spec.compile()
-    _disable_original_servos(model, robot, servo)
+    _disable_original_servos(model, robot, servo, floating)
     _share_motors(model, robot, servo)
     _stabilise_light_joints(model, robot, servo)
     return model, substeps
@@ -193,14 +193,32 @@ def _share_motors(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> Non
             model.actuator(ADDED_PREFIX + name).forcerange /= len(group)
 
 
-def _disable_original_servos(model: mujoco.MjModel, robot: RobotModel, servo: Servo) -> None:
-    """Turn off the file's own actuators, and servo damping that the file keeps in a joint."""
+def _disable_original_servos(
+    model: mujoco.MjModel, robot: RobotModel, servo: Servo, floating: bool
+) -> None:
+    """Turn off the file's own actuators, and servo damping that the file keeps in a joint.
+
+    No force limit cuts such damping, so it bounds the speed of a weak finger. On a fixed base, the
+    joint's own actuator therefore stays as a damper, which `Servos` counts as part of the servo.
+    """
+    dampers = {}
     for name, damping in zip(robot.joints, servo.damping, strict=True):
         joint = model.joint(name)
-        actuators = mjcf.actuators_of(model, joint.id)[:-1]
+        actuators = [
+            index
+            for index in mjcf.actuators_of(model, joint.id)
+            if not model.actuator(index).name.startswith(ADDED_PREFIX)
+        ]
         stated = robot.file.gains.get(name, (0.0, damping))[1]
         damped_by_actuator = model.actuator_biasprm[actuators, 2].any()
         if not damped_by_actuator and np.isclose(joint.damping[0], stated):
+            if actuators and not floating:
+                dampers[actuators[0]] = min(joint.damping[0], damping)
             joint.damping[0] = 0
     originals = slice(-len(robot.joints))
     model.actuator_gainprm[originals] = model.actuator_biasprm[originals] = 0
+    for actuator, damping in dampers.items():
+        model.actuator_biastype[actuator] = int(mujoco.mjtBias.mjBIAS_AFFINE)
+        model.actuator_biasprm[actuator, 2] = -damping / model.actuator_gear[actuator, 0] ** 2
+        model.actuator_forcelimited[actuator] = False
+        model.jnt_actfrclimited[model.actuator_trnid[actuator, 0]] = False

@@ -5,7 +5,12 @@ import numpy as np
 
 from sim2real_ros.robot.coupling import Coordinates
 from sim2real_ros.robot.model import RobotModel
-from sim2real_ros.robot.mujoco_coupling import ADDED_PREFIX, constrained_couplings, joint_name
+from sim2real_ros.robot.mujoco_coupling import (
+    ADDED_PREFIX,
+    constrained_couplings,
+    joint_name,
+    motor_moments,
+)
 from sim2real_ros.robot.signals import Vector
 
 # MuJoCo's own handler would leave a log file in the working folder. See `has_diverged`.
@@ -76,6 +81,7 @@ class Servos:
         angles: The joints' indices in `qpos`.
         dofs: Their indices in `qvel`.
         actuators: Their indices in `ctrl`.
+        unlimited_damping: The part of each servo's damping (N m s/rad) that does not saturate.
     """
 
     def __init__(self, model: mujoco.MjModel, robot: RobotModel) -> None:
@@ -83,6 +89,8 @@ class Servos:
         self.angles = np.array([model.joint(name).qposadr[0] for name in robot.joints])
         self.dofs = np.array([model.joint(name).dofadr[0] for name in robot.joints])
         self.actuators = np.array([model.actuator(ADDED_PREFIX + name).id for name in robot.joints])
+        moments = motor_moments(model)[:, model.dof_jntid[self.dofs]]
+        self.unlimited_damping = -model.actuator_biasprm[:, 2] @ moments**2
         followers = constrained_couplings(model).followers(robot.joints)
         ids = [i for i in range(model.njnt) if joint_name(model, i) in {*robot.joints, *followers}]
         moved = [joint_name(model, joint) for joint in ids]
@@ -97,7 +105,7 @@ class Servos:
     def set_gains(self, stiffness: Vector, damping: Vector) -> None:
         """Set each joint's stiffness (N m/rad) and damping (N m s/rad)."""
         self._model.actuator_biasprm[self.actuators, 1] = -stiffness
-        self._model.actuator_biasprm[self.actuators, 2] = -damping
+        self._model.actuator_biasprm[self.actuators, 2] = self.unlimited_damping - damping
 
 
 def has_diverged(data: mujoco.MjData) -> bool:

@@ -140,6 +140,17 @@ def test_a_urdf_s_mimic_joint_follows_in_the_simulator(tmp_path, fingers):
     assert_allclose(physics.data.qpos[1:], [0.02, -0.01], atol=2e-4)
 
 
+def test_a_saturated_finger_is_as_slow_as_its_joint_s_damping_makes_it(tmp_path):
+    path = lift_mjcf(tmp_path, EQUALITY + '<actuator><position joint="left"/></actuator>')
+    weak = '<joint name="left" damping="20" actuatorfrcrange="-.5 .5"/>'
+    write(path, path.read_text().replace('<joint name="left"/>', weak))
+    loaded = load_deployment(gripper_deployment(tmp_path, path))
+    physics = load_robot(loaded.model, loaded.bundle.servo, False, 0.002)
+    physics.hold(np.zeros(2))
+    physics.step(50)
+    assert physics.velocity[1] == pytest.approx(-0.5 / 20, rel=1e-3)
+
+
 def test_a_finger_that_is_only_observed_is_sent_along_and_a_reset_opens_first(tmp_path):
     task = {"kind": "episode", "seconds": 0.6, "reset": {"speed": 1}}
     scene = {"success": {"body": "cube", "above": 1}}

@@ -132,7 +132,7 @@ class MujocoPhysics(Physics):
 
     def effort_at(self, controls: Vector, position: Vector, velocity: Vector) -> Vector:
         """Return what `effort` would be for controls (..., nu) and joint states (..., joints)."""
-        model, total = self.model, np.zeros_like(position)
+        model, total = self.model, -self.servos.unlimited_damping * velocity
         for actuators in (self.servos.actuators, self._backlash):
             _, spring, damper = model.actuator_biasprm[actuators, :3].T
             force = controls[..., actuators] + spring * position + damper * velocity

@@ -75,8 +75,8 @@ def _relation(model: mujoco.MjModel, joint: int, leader: int, ratio: float) -> t
 def _travel(model: mujoco.MjModel, joint: int) -> Vector:
     """Return positions across a joint's range, relative to its reference position."""
     start = model.qpos0[model.jnt_qposadr[joint]]
-    ends = model.jnt_range[joint] - start if model.jnt_limited[joint] else (-np.pi, np.pi)
-    return np.linspace(*ends, _SAMPLES)
+    low, high = model.jnt_range[joint] - start if model.jnt_limited[joint] else (-np.pi, np.pi)
+    return np.linspace(low, high, _SAMPLES)
 
 
 def _ratio(leader: Vector, follower: Vector) -> float:
@@ -116,7 +116,7 @@ def _shared_motors(model: mujoco.MjModel) -> _Relations:
 
 def _linkages(model: mujoco.MjModel, equalities: Couplings) -> _Relations:
     """Yield the passive joints of each loop that a <connect> closes, and that one joint drives."""
-    powered = np.flatnonzero(motor_moments(model).any(axis=0))
+    powered = np.flatnonzero(motor_moments(model).any(axis=0)).tolist()
     driven = {name for joint in powered for name in equalities.group(joint_name(model, joint))}
     for index in _active(model, mujoco.mjtEq.mjEQ_CONNECT):
         ends = _connected_points(model, index)

@@ -170,7 +170,7 @@ def _lock_other_joints(spec: mujoco.MjSpec, original: mujoco.MjModel, robot: Rob
     of_robot = robot_bodies(original, robot)[original.jnt_bodyid]
     of_robot &= original.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
     moved = {*robot.joints, *robot.followers, *all_couplings(original).followers(robot.joints)}
-    powered = motor_moments(original).any(axis=0)
+    powered = np.count_nonzero(motor_moments(original), axis=0)
     for index, joint in enumerate(spec.joints):
         if not of_robot[index]:
             continue

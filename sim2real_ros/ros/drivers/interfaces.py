@@ -258,16 +258,17 @@ class GripperInterface(Interface):
         self.message_type = self.action_type.Goal
         limits = loaded.limits
         ends = (limits.servo.command(JointTargets(None, x)) for x in (limits.lower, limits.upper))
-        self._ends = sorted(
+        self._lowest, self._highest = sorted(
             channel.select(loaded.joint_mapping.to_driver(end)).position.item() for end in ends
         )
-        self.travel = self._ends[1] - self._ends[0]
+        self.travel = self._highest - self._lowest
         self.effort_limit = float(limits.effort[channel.indices[0]])
 
     def _position_and_effort(self, command: JointCommand) -> tuple[float, float]:
         """By default, the force is the most that the trained servo gives within the range."""
         effort = self.channel.settings.max_effort or command.stiffness.item() * self.travel
-        return np.clip(command.position, *self._ends).item(), min(effort, self.effort_limit)
+        position = np.clip(command.position, self._lowest, self._highest).item()
+        return position, min(effort, self.effort_limit)
 
     @override
     def encode(self, command: JointCommand, stamp: int) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 format: 1
-order: 1798696443035009901
+order: 1798699993458088374
 deployment: /data/insertion.yaml
-folder: /data/runs/20261231-055403
-inode: 2253827
+folder: /data/runs/20261231-065313
+inode: 2146993

@@ -1,5 +1,5 @@
 format: 1
-order: 1798696455766783507
+order: 1798699999913931332
 deployment: /data/swap.yaml
-folder: /data/runs/20261231-055415
-inode: 2253875
+folder: /data/runs/20261231-065319
+inode: 2146428

@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 767
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798696443325608850
+      nanoseconds_since_epoch: 1798699993636063964
   message_count: 767
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798696443325608850
+    nanoseconds_since_epoch: 1798699993636063964
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 27

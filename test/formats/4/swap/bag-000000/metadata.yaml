@@ -9,12 +9,12 @@ rosbag2_bagfile_information:
     message_count: 811
     path: bag_0.mcap
     starting_time:
-      nanoseconds_since_epoch: 1798696456159125736
+      nanoseconds_since_epoch: 1798700000008399275
   message_count: 811
   relative_file_paths:
   - bag_0.mcap
   starting_time:
-    nanoseconds_since_epoch: 1798696456159125736
+    nanoseconds_since_epoch: 1798700000008399275
   storage_identifier: mcap
   topics_with_message_count:
   - message_count: 30

@@ -95,9 +95,12 @@ def describe_work(name: str, options: argparse.Namespace, folder: Path) -> tuple
         deployment = robots.go1(options.go1.resolve(), folder)
         del deployment["task"], deployment["stop"]
         return deployment, robots.SITE | {"delay": {"command": 0.02}}
+    # A real UR10's torque. At the 87 N m of its training, the policy can make the arm collapse.
+    model = folder / "ur10.xml"
+    model.write_text((options.ur10 / "robot.xml").read_text().replace('"-87 87"', '"-330 330"'))
     deployment = {
         "format": 1,
-        "robot": {"model": str(options.ur10.resolve() / "robot.xml")},
+        "robot": {"model": str(model)},
         "policy": str(robots.bundle(options.ur10, "isaaclab_ur10_reach", folder)),
         "limits": {"velocity": 2},  # its model states none
         "task": {"kind": "reach", "seconds": 3, "goals": _SHUTTLE_GOALS},

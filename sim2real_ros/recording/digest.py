@@ -195,7 +195,8 @@ class DigestWriter:
         versions = [outcome["residual_version"], self._status["versions"][1]]
         self._update_episodes()
         self._episodes.on_outcome(outcome, self._time / 1e9 - self._episodes.clock_offset)
-        began = self._attempt_at or self._time - round(1e9 * outcome["seconds"])
+        # A busy recorder may get an attempt's first ticks late, or not at all.
+        began = min(self._attempt_at or self._time, self._time - round(1e9 * outcome["seconds"]))
         self._attempt_at = None
         self._collect_episodes(versions=versions, search=outcome["search"], began=_seconds(began))
 

@@ -18,6 +18,8 @@ TYPE_STORE: Any = get_typestore(Stores.ROS2_HUMBLE)
 _DECODE_ERRORS = (SerdeError, LookupError, ValueError, AssertionError)
 # rosbags generates lines of code for each item of a fixed array of strings or messages.
 _MAX_UNROLLED_ITEMS = 1024
+# How many bytes of padding may follow a message. rosbags itself allows up to 3 more.
+_PADDING_BYTES = range(4, 33, 4)
 
 
 def decode_message(channel: Channel, content: bytes) -> Any:
@@ -27,6 +29,12 @@ def decode_message(channel: Channel, content: bytes) -> Any:
     # A plug-in sensor may have a type of its own, or one that has changed since Humble.
     with suppress(*_DECODE_ERRORS, RecursionError):
         return _embedded_types(channel).deserialize_cdr(content, channel.type_name)
+    # rclpy's `serialize_message` may append padding for each empty sequence, which rosbags refuses.
+    with suppress(*_DECODE_ERRORS, TypesysError):
+        if "[]" in standard_channel(channel.name, channel.type_name).definition:
+            for padding in _PADDING_BYTES:
+                with suppress(SerdeError):
+                    return TYPE_STORE.deserialize_cdr(content[:-padding], channel.type_name)
     raise InputError(f"it is not a valid {channel.type_name}.")
 
 

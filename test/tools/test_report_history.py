@@ -272,3 +272,13 @@ def test_a_full_disk_or_a_kill_leaves_the_last_report_and_the_next_one_works(
     write(draft, "what a kill left")
     assert report(night)["episodes"] == 5
     assert set(tmp_path.glob("*report*")) == set(before)
+
+
+def test_an_attempt_whose_first_ticks_were_recorded_late_spans_its_whole_time(loaded, tmp_path):
+    run = ScriptedRun(loaded, tmp_path)
+    run.state(1, "active")
+    run.tick(4, correction=[0.0, 0, 0])
+    run.end_attempt(5, seconds=2.25, success=True)
+    lines = map(json.loads, (run.close(6) / "digest.jsonl").read_text().splitlines())
+    attempt = next(episode for line in lines for episode in line["episodes"])
+    assert attempt["time"] - attempt["began"] == pytest.approx(2.25, abs=0.002)

@@ -43,12 +43,13 @@ def _all(*keys: str) -> dict[str, Any]:
 
 
 # What a residual does not depend on, in the form of pydantic's `exclude`: where files are, how the
-# robot is operated and guarded, the delay (which is measured anew), and how attempts are paced and
-# judged. Models count by their content, and `_section_values` picks from the residual's own keys.
+# robot is operated and guarded, the delay (which is measured anew), how attempts are paced and
+# judged, and the scene, which only the simulator reads. Models count by their content, and
+# `_section_values` picks from the residual's own keys.
 _EXEMPT_IN_BUNDLE = {"format", "robot", "sha256", "commands"}
 _EXEMPT: dict[str, Any] = {
     **_all("format", "policy", "policy_dirs", "release", "record", "provider", "fp16", "cores"),
-    **_all("swap", "inputs", "autostart", "allow_remote", "limits", "stop"),
+    **_all("swap", "inputs", "autostart", "allow_remote", "limits", "stop", "scene"),
     "robot": {
         **_all("model", "xacro_args", "joint_states", *_ROBOT_SENSORS),
         "joints": {"__all__": {"name"}},

@@ -114,7 +114,8 @@ def test_torques_do_not_depend_on_the_camera_or_the_task(deployment, learned):
 
 
 def test_a_runs_archive_has_the_set_up_of_its_deployment(deployment, tmp_path):
-    for path in (deployment(residual=BOTH), STORED / "quadruped" / "setup" / "deployment.yaml"):
+    quadruped = STORED / "quadruped" / "setup" / "deployment.yaml"
+    for path in (deployment(residual=BOTH), quadruped, CONFIG / "pick.yaml"):
         loaded = load_deployment(path, residual={"tracking": True})
         write_archive(run := tmp_path / path.parent.name / "run", loaded, "/sim2real", None)
         archived = load_deployment(run / "setup" / "deployment.yaml")

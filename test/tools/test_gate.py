@@ -172,6 +172,14 @@ def test_an_incident_that_recurs_fails_a_candidate(cli, gate, tmp_path):
     result = gate(strict, "--runs", "runs", "--max-sites", 1)
     assert [(x["candidate"], x["live"]) for x in result["incidents"]] == [("long_delay", None)]
     assert (result["verdict"], result["suite"]["verdict"]) == ("fail", "open")
+    # The incident cannot judge a candidate that reads a sensor which it did not record.
+    feeling = reaching(tmp_path, "feeling", robot={"wrench": "/ft"})
+    spec = yaml.safe_load((tmp_path / "feeling" / "policy.yaml").read_text())
+    spec["observations"][1] = {"term": "tool_force"}
+    write(tmp_path / "feeling" / "policy.yaml", spec)
+    result = gate(feeling, "--runs", "runs", "--max-sites", 1)
+    assert (result["incidents"], result["worse_in_incidents"]) == ([], False)
+    assert any("needs the wrench" in warning for warning in result["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any
 
 from scipy.stats import binom
 
-from sim2real_ros.config.loaded import LoadedDeployment
+from sim2real_ros.config.loaded import LoadedDeployment, load_deployment
 from sim2real_ros.core.errors import InputError
 from sim2real_ros.recording import run_folder
 from sim2real_ros.recording.recorded_run import find_recording
@@ -69,7 +69,9 @@ def _resimulate_incident(
     try:
         resims["candidate"] = session.resimulate(candidate, site, None)["resim"]
     except InputError as error:
-        if candidate.model.joints != live.model.joints:
+        # A recording that lacks the candidate's joints or sensors is no evidence against it.
+        unrecorded = candidate.sources.keys() - load_deployment(recording.deployment).sources.keys()
+        if unrecorded or candidate.model.joints != live.model.joints:
             raise
         resims["candidate"] = {"fault": f"cannot run, as {error}"}
     has_outcome = any(resim["fault"] or resim["attempts"] for resim in resims.values())

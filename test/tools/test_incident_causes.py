@@ -23,6 +23,7 @@ from sim2real_ros.robot.signals import VelocityCommand
 from sim2real_ros.runtime.events import SettingsChanged
 from sim2real_ros.runtime.guard_events import LimitsChanged
 from sim2real_ros.tools.replay import session
+from sim2real_ros.tools.replay.next_commands import next_commands
 
 SAMPLES = ROOT / "test" / "formats" / "1"
 
@@ -248,3 +249,17 @@ def test_the_newest_real_run_is_taken_even_if_the_clock_was_at_1970(cli, deploym
     assert_refused(cli("identify", runs, "--start", 1000), str(real))
     add_run(runs, "20990102-000000", False, deployment)
     assert find_recording(mine).folder == real
+
+
+def test_after_a_restart_replay_names_the_robots_last_fault(deployment, tmp_path):
+    incidents = []
+    for name, simulated in (("20260101-000000", False), ("20260102-000000", True)):
+        run = add_run(tmp_path, name, simulated, deployment)
+        incidents.append(run / "incidents" / f"{name}-1-tilt-fault")
+        incidents[-1].mkdir(parents=True)
+        manifest = yaml.safe_load((run / "run.yaml").read_text())
+        write(incidents[-1] / "run.yaml", manifest | {"incident": "fault"})
+    restarted = find_recording(add_run(tmp_path, "20260103-000000", False, deployment).parent)
+    [step] = next_commands(restarted, {"fault": None}, None, None)
+    assert shlex.split(step["command"]) == ["sim2real", "replay", str(incidents[0])]
+    assert next_commands(find_recording(restarted.folder), {"fault": None}, None, None) == []

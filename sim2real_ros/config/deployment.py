@@ -198,8 +198,8 @@ class Deployment(schema.FileSchema):
         unnamed = [entry for entry in self.robot.command if entry not in named]
         topics = [*self._input_topics, *{entry.topic for entry in named}]
         topics += [topic for entry in unnamed for topic in entry.all_topics]
-        if len(set(topics)) != len(topics):
-            raise ValueError("uses one topic for two things. Give each its own")
+        if shared := [topic for topic in topics if topics.count(topic) > 1]:
+            raise ValueError(f"uses one topic for two things: {shared[0]}. Give each its own")
         return self
 
     @property

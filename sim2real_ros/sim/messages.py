@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sim2real_ros.core.errors import InputError
 from sim2real_ros.inputs.sensor_kind import SensorKind
 from sim2real_ros.robot.model import RobotModel
 
@@ -15,4 +16,7 @@ def through_message(kind: SensorKind, reading: Any, stamp: int, model: RobotMode
     if type_name not in TYPE_STORE.fielddefs:
         return reading
     content = encode_message(type_name, kind.message_fields(reading, stamp, model))
-    return kind.decode(TYPE_STORE.deserialize_cdr(content, type_name))
+    try:
+        return kind.decode(TYPE_STORE.deserialize_cdr(content, type_name))
+    except InputError as error:
+        raise InputError(f"a {type_name} on {kind.topic} is refused, as {error}") from None

@@ -13,6 +13,7 @@ from sim2real_ros.inputs.array_sensor import ArraySensor
 from sim2real_ros.recording.bag_writer import Channel
 from sim2real_ros.recording.message_codec import decode_message
 from sim2real_ros.ros.message_types import message_definition, type_name
+from sim2real_ros.sim.messages import through_message
 
 WRENCH = WrenchStamped(wrench=Wrench(force=Vector3(x=1.0, z=3.0), torque=Vector3(y=5.0)))
 JOINTS = JointState(name=["a", "b"], position=[1.0, 2.0], velocity=[0.0], effort=[0.0])
@@ -83,3 +84,9 @@ def test_an_array_s_size_is_what_the_other_terms_leave(tmp_path):
     for inputs, terms in ((40, [scan, feet]), (37, [scan]), (6, [scan])):
         with pytest.raises(InputError, match="how many values the array 'scan' has"):
             sizes(tmp_path, inputs, *terms)
+
+
+def test_a_wrong_field_in_the_simulator_names_its_topic_and_lists_the_fields():
+    sensor = ArraySensor(kind="array", topic="/scan", field="dta", type="std_msgs/Int32MultiArray")
+    with pytest.raises(InputError, match=r"on /scan .* no field 'dta'.* Known: layout, data"):
+        through_message(sensor, np.zeros(3), 0, None)

@@ -243,7 +243,7 @@ def test_only_an_array_may_share_another_sensor_s_topic(tmp_path):
     loaded = load_deployment(write_deployment(tmp_path, sensors=CAMERAS | {"efforts": efforts}))
     assert loaded.deployment.topics.count("/joint_states") == 1
     for other in (CAMERAS["wrist"], efforts | {"topic": "/joint_command"}):
-        with pytest.raises(InputError, match="one topic for two things"):
+        with pytest.raises(InputError, match=f"one topic for two things: {other['topic']}"):
             load_deployment(write_deployment(tmp_path, sensors=CAMERAS | {"other": other}))
 
 

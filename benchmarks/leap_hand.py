@@ -1,6 +1,6 @@
 """Compares how often a LEAP hand turns a cube in `eval` and in a plain MuJoCo loop.
 
-.venv/bin/python benchmarks/leap_hand.py FOLDER [--trials 80] [--seed 0]
+.venv/bin/python benchmarks/leap_hand.py FOLDER [--trials 57] [--seed 0]
 
 FOLDER has MuJoCo Playground's policy.onnx and scene.xml. Both loops get the same goals.
 """
@@ -109,7 +109,7 @@ def main() -> None:
     """Print each pair of trials, and then the two counts with their ratio's 95% interval."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=80)
+    parser.add_argument("--trials", type=int, default=57)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     source, pairs = options.folder.absolute(), []

@@ -111,6 +111,15 @@ def test_a_joint_that_takes_no_position_gets_its_own_inside_the_range():
     assert limited(9, joints=sample(0.25), modes="velocity")[0].tolist() == [0.25] * 3
 
 
+def test_a_finger_is_clipped_by_itself_and_does_not_slow_the_arm():
+    assert_allclose(limited([0.1, 0.4, 0.8], velocity=0.2, fingers=Z > 0)[0], [0.05, 0.2, 0.2])
+    assert_allclose(limited([0.1, 0.4, 0.1], velocity=0.2, fingers=Z > 0)[0], [0.05, 0.2, 0.1])
+    alone = path([0.5, 0.25, 0], steps=5, acceleration=2)[0]
+    finger = path([0, 0, 0.9], steps=5, acceleration=2)[0]
+    both = path([0.5, 0.25, 0.9], steps=5, acceleration=2, fingers=Z > 0)[0]
+    assert_allclose(both, alone + finger)
+
+
 def test_a_stoppable_step_and_its_braking_distance_fill_the_room():
     step = stoppable_step(per_joint([0, 0.5, 0.5]), per_joint([4, 4, INF]), 0.25)
     assert (step[0], step[2]) == (0, 0.5)

@@ -91,8 +91,8 @@ def test_a_reset_moves_the_arm_and_then_waits_for_the_service(deployment):
     run.send_to_policy(ResetAnswered(2, False, "the feeder is empty"))
     run.step_for(1)
     assert "/feed failed (the feeder is empty)" in run.ticks[-1].problem
-    cycle = ["backing_out", "resetting", "waiting", "travelling", "inserting"]
-    assert phases(run)[-7:] == [*cycle, *cycle[:2]]
+    cycle = ["backing_out", "resetting", "waiting", "travelling", "inserting", "checking"]
+    assert phases(run)[-8:] == [*cycle, *cycle[:2]]
 
 
 def test_any_policy_runs_in_episodes_from_its_default_pose(cli, tmp_path):

@@ -98,6 +98,7 @@ class EndlessJoint:
             return
         paused = now - self._commanded_at > self._pause
         last, seconds = self._report, now - self._reported_at
+        before = math.nan if last is None else self._position(last)
         self._reported_at = now
         if seconds > self._pause:
             # The driver may have restarted, and then knows no turn but the one that it reports.
@@ -111,6 +112,9 @@ class EndlessJoint:
             self._watched_until = None
             self._recentre(report, position, first=last is None)
         elif self._watched_until is not None:
+            if abs(position - before) > self._settings.jump + self._settings.speed * seconds:
+                # The encoder may have slipped. A joint that really runs away goes on doing so.
+                self._watched_from = position
             self._check_runaway(position, abs(velocity), self._watched_until, now)
 
     def on_command(self, target: float, now: float) -> None:

@@ -164,6 +164,16 @@ FOUND = {
         script=(*START, ("queueing", 60.0, 0, 1.0), ("wait", 1.9)),
         seed=7874,
     ),
+    "an encoder that slips just after it wraps is not taken for a wrong turn": Scenario(
+        "gripper_arm",
+        "dash",
+        habits=("noise", "wrapped", "lossy", "times_out"),
+        script=(
+            *(("object", 60.0), ("wait", 0.2), ("enable",), ("wait_until_active",)),
+            *(("wait", 0.62), ("slipped_encoder", 60.0, 3, 1.07), ("wait", 0.3)),
+        ),
+        seed=9594,
+    ),
 }
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import signal
-from datetime import datetime
+import time
 
 import numpy as np
 import pytest
@@ -179,7 +179,7 @@ def test_bad_bundles_and_settings_are_refused_while_the_arm_moves_on(start_arm, 
 def check_the_manual_s_script_and_its_log(graph):
     assert graph.client.call_guard("stop", TIMEOUT)[0]
     graph.until_ready()
-    began, earlier = datetime.now().replace(microsecond=0), len(graph.output)
+    began, earlier = time.time(), len(graph.output)
     script = run_manual_script("operate.py")
     assert script["status"]["changed_parameters"]["limits.velocity"]["value"] == 0.5
     assert script["status"]["undone_limits"] == {}
@@ -187,5 +187,5 @@ def check_the_manual_s_script_and_its_log(graph):
     assert any("limits.velocity" in event.text for event in timeline)
     graph.until(lambda: "operator: stop" in graph.output[earlier:])
     for words in ("parameter: limits.velocity", "operator: enable", "operator: snapshot"):
-        time = re.search(rf"^([\d-]+ [\d:]+).*{words}", graph.output[earlier:], re.M)[1]
-        assert began <= datetime.fromisoformat(time) <= datetime.now()
+        logged_at = re.search(rf"\[([\d.]+)\].*{words}", graph.output[earlier:])[1]
+        assert began <= float(logged_at) <= time.time()

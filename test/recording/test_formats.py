@@ -60,7 +60,7 @@ def test_a_residual_and_its_checkpoint_load(arm, tmp_path):
     (episode,) = Checkpoint(checkpoint, weights["task"].provenance, 1000).load_episodes()
     step = {name: rows[0] for name, rows in episode.steps.items()}
     assert weights["task"].actor.run(step).shape == (4,)
-    progress = LearningProgress(folder, base, ["rlpd", "tracking"])
+    progress = LearningProgress(folder, {x: weights[x].provenance for x in ("task", "joints")})
     assert (progress.seconds, progress.episodes, progress.successes) == (12.5, 3, 2)
 
 
@@ -98,15 +98,19 @@ def copy_with_changed_pages(sample, folder, change):
 
 
 def test_a_later_journal_is_refused_with_the_advice_to_upgrade(cli, tmp_path):
-    run = copy_with_changed_pages(STORED / "walker", tmp_path, lambda page: page.update(format=4))
-    assert_refused(cli("replay", run), "format 4", "pgrade")
+    run = copy_with_changed_pages(STORED / "walker", tmp_path, lambda page: page.update(format=5))
+    assert_refused(cli("replay", run), "format 5", "pgrade")
 
 
-@pytest.mark.parametrize("signal", [{"tick": "x"}, {"setpoint": []}, {"fault": "x"}], ids=str)
-def test_a_damaged_output_in_a_journal_gets_one_message(cli, tmp_path, signal):
+@pytest.mark.parametrize(
+    ("beside", "signal"),
+    [("tick", {"tick": "x"}), ("tick", {"setpoint": []}), ("command", {"fault": "x"})],
+    ids=str,
+)
+def test_a_damaged_output_in_a_journal_gets_one_message(cli, tmp_path, beside, signal):
     def damage(page):
         for *_, output in page["events"]:
-            if output and "tick" in output:
+            if output and beside in output:
                 output.update(signal)
 
     run = copy_with_changed_pages(STORED / "insertion", tmp_path, damage)

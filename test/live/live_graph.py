@@ -20,10 +20,10 @@ TIMEOUT = 400
 # What a test waits for may trail a fault, or the command's end, by this many seconds.
 AFTER_FAULT = 5
 AFTER_EXIT = 30
-# The tests run with the default limits wherever real-time priority is permitted. Without it, a
-# busy test machine would look like a silent robot.
+# A test machine's pause must not look like a silent robot. A virtual one pauses for up to 0.1 s
+# even at real-time priority. With that priority, test_campaign_live.py keeps the default limits.
 REAL_TIME = check_priority().level == "ok"
-LIMITS = {} if REAL_TIME else {"silence": 1.5}
+LIMITS = {"silence": 0.25 if REAL_TIME else 1.5}
 
 
 def sim2real(*arguments):

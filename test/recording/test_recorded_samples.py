@@ -181,10 +181,11 @@ def test_report_reads_every_sample(cli, tmp_path):
 @pytest.mark.usefixtures("_short_simulations")
 def test_gate_reads_every_sample_and_simulates_an_incident_again(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    incident = shutil.copytree(FORMATS / "1/search_incident", tmp_path / "1-fault")
     runs = [word for name in SAMPLES for word in ("--runs", FORMATS / name)]
-    live = incident / "setup" / "deployment.yaml"
-    options = ("--live", live, "--max-sites", 1, "--runs", incident, *runs)
+    live = FORMATS / "1/search_incident/setup/deployment.yaml"
+    options = ("--live", live, "--max-sites", 1, *runs)
     result = run_json(cli, "gate", CONFIG / "policies" / "insertion", *options)
-    assert [(x["live"], x["candidate"]) for x in result["incidents"]] == [("estop", "estop")]
+    outcomes = {x["incident"]: (x["live"], x["candidate"]) for x in result["incidents"]}
+    faults = ("1/search_incident", "1/hindsight_incident")
+    assert outcomes == {str(FORMATS / name): ("estop", "estop") for name in faults}
     assert not [warning for warning in result["warnings"] if "left out" in warning]

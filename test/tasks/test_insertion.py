@@ -107,7 +107,7 @@ def test_a_stop_inside_the_hole_resumes_by_backing_straight_out(loaded):
 @pytest.mark.parametrize(
     ("position", "quaternion", "frame", "words"),
     [
-        ([0.5, 0.1, 0.1], [1, 0, 0, 0], "camera", "not fixed to the base"),
+        ([0.5, 0.1, 0.1], [1, 0, 0, 0], "camera", "has no frame .camera."),
         ([0.5, np.nan, 0.1], [1, 0, 0, 0], "", "finite"),
         ([0.5, 0.1, 0.1], [0, 0, 0, 0], "", "length 1"),
         ([5, 0.1, 0.1], [1, 0, 0, 0], "base_link", "beyond the robot's reach"),

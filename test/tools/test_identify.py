@@ -163,7 +163,7 @@ def test_an_ordinary_insertion_shows_its_delay_and_its_goals_error(cli, deployme
     assert np.array(list(expand_per_joint(fitted["motor_strength"], ARM, ""))) == pytest.approx(
         1, abs=0.03
     )
-    # A peg that the search has result lies against one side of its hole.
+    # A peg that the search has found lies against one side of its hole.
     assert fitted["goal_bias"] == pytest.approx([0.0015, -0.001, 0], abs=0.0008)
 
 
